@@ -1,0 +1,187 @@
+"""What an include that is not installed might have changed.
+
+The preprocessor takes an unknown macro as 0 without a word. So after a missing include, an `#if` on
+a macro that nothing defined is open, and so is every macro and declaration that it selects.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from dtypegate.headers.declarations import Declaration
+from dtypegate.headers.preprocess import Unit, read_source
+from dtypegate.headers.tokens import Place
+
+_COMMENT_OR_STRING = re.compile(r'//(?:\\\n|.)*|/\*(?s:.*?)\*/|"(?:[^"\\\n]|\\.)*"')
+_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)((?:\\\n|.)*)", re.MULTILINE)
+_NAME = re.compile(r"\b[^\W\d]\w*")
+_MACRO = re.compile(r"\s*(\w+)(?:\([^)]*\))?(.*)", re.DOTALL)
+# Names that the compiler answers for, such as _WIN32 and __CUDACC__.
+_SETTLED = re.compile(r"_[A-Z_]\w*|defined|true|false|and|or|not")
+_ONLY_AN_ATTRIBUTE = re.compile(r"[\s\\]*($|__attribute__|__declspec|\[\[)")
+
+
+@dataclass
+class _Conditional:
+    """One `#if` with all its branches."""
+
+    file: str
+    #: The lines of its `#if`, `#elif`, `#else` and `#endif`.
+    lines: list[int]
+    tests: set[str] = field(default_factory=set)
+    #: The undefined macro that it hangs on, once one is known.
+    cause: str | None = None
+
+    def holds(self, place: Place) -> bool:
+        return place.file == self.file and self.lines[0] < place.line < self.lines[-1]
+
+
+@dataclass(frozen=True)
+class _Macro:
+    name: str
+    body: str
+    place: Place
+
+
+class Doubts:
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+        self._sources: dict[str, list[str]] = {}
+        self._conditionals: list[_Conditional] = []
+        self._macros: list[_Macro] = []
+        #: Macros whose definition is open, each with the undefined macro behind it.
+        self._open: dict[str, str] = {}
+        exposed: dict[str, int] = {}
+        for file, line in unit.tokens.visits:
+            if exposed or file in unit.missing:
+                exposed.setdefault(file, line)
+        for file in {visit.file for visit in unit.tokens.visits} if unit.missing else ():
+            if file not in unit.tokens.system_files:
+                self._read(file, exposed.get(file))
+        self._spread()
+
+    def about(self, declarations: Iterable[Declaration]) -> str | None:
+        """Why these declarations might read otherwise with every include in place."""
+        missing = self._unit.missing
+        for declaration in sorted(declarations, key=lambda found: found.start) if missing else ():
+            inside = [
+                file
+                for index, file in self._unit.tokens.entered
+                if declaration.start < index < declaration.end
+            ]
+            if absent := [missing[file] for file in inside if file in missing]:
+                return (
+                    f"part of it is in {absent[0]}, which was not found. Name its folder with -I."
+                )
+            if cause := next(self._causes(declaration, inside), None):
+                return (
+                    f"it depends on the macro {cause}, which an include that was not found "
+                    f"({', '.join(list(missing.values())[:5])}) may define. "
+                    f"Name that include's folder with -I, or define {cause} with -D."
+                )
+        return None
+
+    def _causes(self, declaration: Declaration, included: list[str]) -> Iterator[str]:
+        places = self._unit.tokens.places[declaration.start : declaration.end]
+        spans = [(file, 1, len(self._sources.get(file, ()))) for file in included]
+        spans.append((places[0].file, places[0].line, self._last_line(places[0], places[-1])))
+        for file, first, last in spans:
+            yield from (self._open[n] for n in self._names(file, first, last) if n in self._open)
+            for found in self._conditionals:
+                if found.cause and found.file == file:
+                    yield from (found.cause for line in found.lines if first <= line <= last)
+        # Under an open condition it is only in doubt if another branch could declare it too.
+        for found in self._conditionals:
+            if found.cause and found.holds(places[0]) and self._has_rival(declaration, places[0]):
+                yield found.cause
+
+    def _has_rival(self, declaration: Declaration, place: Place) -> bool:
+        return any(
+            not declaration.declares.isdisjoint(self._names(found.file, first, last))
+            for found in self._conditionals
+            if found.cause
+            for first, last in zip(found.lines, found.lines[1:], strict=False)
+            if not (found.file == place.file and first < place.line < last)
+        )
+
+    def _last_line(self, first: Place, last: Place) -> int:
+        """All that a macro expands to is placed on its first line, so follow its brackets."""
+        lines = self._sources.get(first.file, [])
+        end = last.line if last.file == first.file else len(lines)
+        depth = sum(line.count("(") - line.count(")") for line in lines[first.line - 1 : end])
+        while depth > 0 and end < len(lines):
+            depth += lines[end].count("(") - lines[end].count(")")
+            end += 1
+        return end
+
+    def _names(self, file: str, first: int, last: int) -> list[str]:
+        return _NAME.findall("\n".join(self._sources.get(file, [])[first - 1 : last]))
+
+    def _read(self, file: str, exposed_from: int | None) -> None:
+        try:
+            source = read_source(file)
+        except OSError:  # "<built-in>", or a name from #line.
+            return
+        # A comment keeps its lines, and a directive that it interrupts goes on after it.
+        text = _COMMENT_OR_STRING.sub(lambda m: " " + "\\\n" * m[0].count("\n"), source)
+        self._sources[file] = text.split("\n")
+        nested: list[_Conditional] = []
+        line, position = 1, 0
+        for directive in _DIRECTIVE.finditer(text):
+            line += text.count("\n", position, directive.start())
+            position, keyword, rest = directive.start(), directive[1], directive[2]
+            if keyword == "define" and (macro := _MACRO.match(rest)):
+                self._macros.append(_Macro(macro[1], macro[2], Place(file, line)))
+            elif keyword.startswith("if"):
+                nested.append(_Conditional(file, [line], set(_NAME.findall(rest))))
+            elif nested and keyword.startswith(("el", "endif")):
+                nested[-1].lines.append(line)
+                if keyword.startswith("elif"):
+                    nested[-1].tests.update(_NAME.findall(rest))
+                elif keyword == "endif":
+                    found = nested.pop()
+                    if exposed_from is not None and line > exposed_from:
+                        found.cause = self._undefined(found, exposed_from)
+                        self._conditionals.append(found)
+
+    def _undefined(self, found: _Conditional, exposed_from: int) -> str | None:
+        """A macro that the condition tests and that nothing outside it defines."""
+        if found.lines[-2] <= exposed_from:
+            return None
+        definitions = self._unit.tokens.definitions
+        for name in sorted(found.tests):
+            if not _SETTLED.fullmatch(name) and all(map(found.holds, definitions.get(name, ()))):
+                return None if self._is_include_guard(found) else name
+        return None
+
+    def _is_include_guard(self, found: _Conditional) -> bool:
+        lines = self._sources[found.file]
+        outside = "".join(lines[: found.lines[0] - 1] + lines[found.lines[-1] :])
+        defines_its_test = not found.tests.isdisjoint(self._unit.tokens.definitions)
+        bare = not re.sub(r"#\s*pragma\s+once|[\s\\]", "", outside)
+        return len(found.lines) == 2 and defines_its_test and bare
+
+    def _spread(self) -> None:
+        """From open conditions to the macros they define, and on to the users of those."""
+        macros = [
+            (macro, _NAME.findall(macro.body))
+            for macro in self._macros
+            if not _ONLY_AN_ATTRIBUTE.match(macro.body) or self._is_tested(macro.name)
+        ]
+        known = -1
+        while known < (known := len(self._open)):
+            for found in self._conditionals:
+                found.cause = found.cause or self._first_open(sorted(found.tests))
+            undecided = [found for found in self._conditionals if found.cause]
+            for macro, names in macros:
+                around = (found.cause for found in undecided if found.holds(macro.place))
+                if cause := next(around, None) or self._first_open(names):
+                    self._open.setdefault(macro.name, cause)
+
+    def _is_tested(self, name: str) -> bool:
+        return any(name in found.tests for found in self._conditionals)
+
+    def _first_open(self, names: Iterable[str]) -> str | None:
+        return next((self._open[name] for name in names if name in self._open), None)

@@ -1,0 +1,145 @@
+"""Preprocessing a header, with empty stand-ins for includes that are not installed."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dtypegate.headers.compiler import Diagnostic, Language, find_compiler, run_compiler
+from dtypegate.headers.model import HeaderError
+from dtypegate.headers.tokens import Tokens, tokenize
+
+MAX_HEADER_BYTES = 16 * 2**20
+MAX_MISSING_INCLUDES = 200
+_NOT_FOUND = re.compile(r"(.+): No such file or directory$|'(.+)' file not found")
+# What a version test says when the include that holds its macros is absent.
+_FROM_A_MISSING_MACRO = re.compile(r"#error|missing binary operator|function-like macro")
+
+
+@dataclass(frozen=True)
+class Request:
+    header: Path
+    include_dirs: tuple[Path, ...]
+    defines: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A header as one language's preprocessor leaves it."""
+
+    language: Language
+    compiler: tuple[str, ...]
+    #: The -I, -D and -include options that led to it.
+    options: tuple[str, ...]
+    tokens: Tokens
+    #: The name in each `#include` that was not found, by the path of its stand-in.
+    missing: dict[str, str]
+
+
+def make_request(
+    header: str | os.PathLike[str],
+    include_dirs: Sequence[str | os.PathLike[str]],
+    defines: Sequence[str],
+) -> Request:
+    path = Path(header).absolute()
+    try:
+        if not path.is_file():
+            fault = "is not a file" if path.exists() else "does not exist"
+            raise HeaderError(f"the header {path} {fault}. Check the path.")
+        if path.stat().st_size > MAX_HEADER_BYTES:
+            raise HeaderError(
+                f"the header {path} is larger than the limit of {MAX_HEADER_BYTES >> 20} MiB. "
+                "Move the enum into a header of its own."
+            )
+        path.open("rb").close()
+    except OSError as error:
+        raise HeaderError(f"the header {path} cannot be read: {error.strerror}.") from None
+    folders = tuple(Path(folder).absolute() for folder in include_dirs)
+    for folder in folders:
+        if not folder.is_dir():
+            raise HeaderError(f"the include folder {folder} does not exist. Check the path.")
+    for define in defines:
+        if not re.fullmatch(r"[^\W\d]\w*(\([\w\s,.]*\))?(=.*)?", define):
+            raise HeaderError(f"-D {define!r} is not a macro definition. Write NAME or NAME=VALUE.")
+    return Request(path, folders, tuple(defines))
+
+
+def read_source(path: str | Path) -> str:
+    """A source file's text, whichever byte-order mark and line ends it was saved with."""
+    raw = Path(path).read_bytes()
+    text = raw.decode(_wide_encoding(raw) or "utf-8-sig", errors="replace")
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def preprocess(request: Request, language: Language, scratch: Path) -> Unit:
+    compiler = find_compiler()
+    # Deep enough that the stand-in for "../../config.h" stays inside the scratch folder.
+    stand_ins = scratch.joinpath(language.name, *"dddddddd")
+    stand_ins.mkdir(parents=True)
+    options = [f"-I{folder}" for folder in request.include_dirs]
+    options += [f"-D{define}" for define in request.defines]
+    source = _as_utf8(request.header, scratch)
+    missing: dict[str, str] = {}
+    while True:
+        command = [*compiler, *language.options, *options, "-idirafter", str(stand_ins)]
+        outcome = run_compiler([*command, *source, "-E", "-dD", os.devnull])
+        name = _missing_include(outcome.errors)
+        if name is None:
+            break
+        root = _include_root(request.header, name)
+        if root is not None and f"-I{root}" not in options:
+            options.append(f"-I{root}")
+            continue
+        stand_in = Path(os.path.normpath(stand_ins / name))
+        if scratch not in stand_in.parents or stand_in.exists():
+            raise HeaderError(f"{request.header} includes {name}, which does not exist. Mend it.")
+        if len(missing) == MAX_MISSING_INCLUDES:
+            raise HeaderError(
+                f"{request.header} needs more than {MAX_MISSING_INCLUDES} includes that were not "
+                f"found, such as {name}. Name their folders with -I."
+            )
+        stand_in.parent.mkdir(parents=True, exist_ok=True)
+        stand_in.touch()
+        missing[f"{stand_ins}/{name}"] = name
+    for error in outcome.errors:
+        if not (missing and _FROM_A_MISSING_MACRO.search(error.message)):
+            raise HeaderError(
+                f"{request.header} is unresolved, as the preprocessor rejects it: {error.text}. "
+                "Pass the -I and -D options that your build uses."
+            )
+    tokens = tokenize(outcome.output.decode(errors="surrogateescape"))
+    return Unit(language, compiler, (*options, "-include", str(request.header)), tokens, missing)
+
+
+def _missing_include(errors: list[Diagnostic]) -> str | None:
+    found = _NOT_FOUND.match(errors[-1].message) if errors else None
+    return (found[1] or found[2]) if found else None
+
+
+def _include_root(header: Path, name: str) -> Path | None:
+    """The folder from which a header's own tree is included: `include` for <torch/x.h>."""
+    top = Path(name).parts[0]
+    roots = [header.parent, *(folder.parent for folder in header.parents if folder.name == top)]
+    return next((root for root in roots if (root / name).is_file()), None)
+
+
+def _wide_encoding(raw: bytes) -> str | None:
+    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    return "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
+
+
+def _as_utf8(header: Path, scratch: Path) -> list[str]:
+    """Options that include the header, through a copy if the compiler cannot read its encoding."""
+    with header.open("rb") as file:
+        if not _wide_encoding(file.read(4)):
+            return ["-include", str(header)]
+    copy = scratch / "utf8.h"
+    text = f"#line 1 {json.dumps(str(header), ensure_ascii=False)}\n{read_source(header)}"
+    copy.write_bytes(text.encode(errors="surrogateescape"))
+    return ["-iquote", str(header.parent), "-include", str(copy)]

@@ -1,0 +1,163 @@
+"""From a header's path to its enums."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from dtypegate.headers.compiler import CXX, C, Language
+from dtypegate.headers.declarations import EnumDeclaration
+from dtypegate.headers.doubts import Doubts
+from dtypegate.headers.evaluate import Values, evaluate_excerpts, evaluate_in_place, qualifier
+from dtypegate.headers.excerpt import Excerpts
+from dtypegate.headers.model import HeaderEnum, HeaderError
+from dtypegate.headers.preprocess import Request, make_request, preprocess
+from dtypegate.headers.scanner import scan
+
+_CXX_SUFFIXES = {".hpp", ".hh", ".hxx", ".h++", ".cuh", ".cu", ".cpp", ".cc", ".cxx"}
+
+
+def read_enums(
+    header: str | os.PathLike[str],
+    *,
+    include_dirs: Sequence[str | os.PathLike[str]] = (),
+    defines: Sequence[str] = (),
+) -> list[HeaderEnum]:
+    """The enums of a header and its includes, system headers aside. Some may be unresolved."""
+    request = make_request(header, include_dirs, defines)
+    return _read(request, lambda reading: reading.own_enums)[0]
+
+
+def read_enum(
+    header: str | os.PathLike[str],
+    name: str,
+    *,
+    include_dirs: Sequence[str | os.PathLike[str]] = (),
+    defines: Sequence[str] = (),
+) -> HeaderEnum:
+    """The one enum that `name` means, with its values; raises HeaderError otherwise.
+
+    `name` is a tag, a typedef or an alias, with as many of its scopes as make it unique. An enum
+    that has no name goes by that of any of its enumerators.
+    """
+    request = make_request(header, include_dirs, defines)
+    found, reading = _read(request, lambda reading: reading.named(name))
+    if not found:
+        raise HeaderError(_not_found(request.header, name, reading))
+    if len(found) > 1:
+        choices = ", ".join(f"::{enum.name} ({enum.location})" for enum in found)
+        raise HeaderError(f"the name {name!r} is ambiguous in {header}. Use one of: {choices}.")
+    found[0].members  # noqa: B018 - raises if the enum is unresolved
+    return found[0]
+
+
+class _Reading:
+    """A header read as one language."""
+
+    def __init__(self, request: Request, language: Language, scratch: Path) -> None:
+        self.scratch = scratch
+        self.unit = preprocess(request, language, scratch)
+        self.declarations = scan(self.unit.tokens, cxx=language is CXX)
+        self.enums = [found for found in self.declarations if isinstance(found, EnumDeclaration)]
+        places, system = self.unit.tokens.places, self.unit.tokens.system_files
+        self.own_enums = [enum for enum in self.enums if places[enum.start].file not in system]
+
+    @cached_property
+    def excerpts(self) -> Excerpts:
+        return Excerpts(self.unit.tokens, self.declarations)
+
+    def named(self, name: str) -> list[EnumDeclaration]:
+        """Only a leading `::` picks the global one among enums of one name."""
+        wanted = "".join(name.split())
+
+        def matches(enum: EnumDeclaration) -> bool:
+            names = enum.names or enum.enumerators
+            if wanted.startswith("::"):
+                return wanted[2:] in names
+            return any(f"::{known}".endswith(f"::{wanted}") for known in names)
+
+        found = list(filter(matches, self.own_enums)) or list(filter(matches, self.enums))
+        exact = [enum for enum in found if "::" in wanted and wanted in enum.names]
+        return exact or found
+
+    def compile(self, enums: list[EnumDeclaration]) -> Values | None:
+        return evaluate_in_place(self.unit, [e for e in enums if not e.problem], self.scratch)
+
+    def finish(self, enums: list[EnumDeclaration], values: Values) -> list[HeaderEnum]:
+        """Fill in, from excerpts, what compiling the whole header did not give."""
+        doubts = Doubts(self.unit)
+        for enum in enums:
+            problem = doubts.about(self.excerpts.needs(enum)) if self.unit.missing else None
+            problem = problem or enum.problem
+            if not problem and enum not in values:
+                problem = self.excerpts.obstacle(enum)
+            if problem:
+                values[enum] = problem
+        left = [enum for enum in enums if enum not in values]
+        if left:
+            values |= evaluate_excerpts(self.unit, self.excerpts, left, self.scratch)
+        return [self._describe(enum, values[enum]) for enum in enums]
+
+    def _describe(self, enum: EnumDeclaration, values: tuple[int, ...] | str) -> HeaderEnum:
+        unit = self.unit
+        file, line = unit.tokens.places[enum.start]
+        missing = tuple(unit.missing.values())
+        if isinstance(values, str) and missing and "not found" not in values:
+            values += f" Includes that were not found: {', '.join(missing[:5])}."
+        strays = [f"-D{macro}=" for macro in enum.stray_macros]
+        return HeaderEnum(
+            names=tuple(enum.names),
+            file=file,
+            line=line,
+            enumerators=tuple(enum.enumerators),
+            values=() if isinstance(values, str) else values,
+            unresolved=values if isinstance(values, str) else None,
+            qualifier=qualifier(enum, enum.scopes, unit.language),
+            command=(*unit.compiler, *unit.language.options, *strays, *unit.options),
+            missing_includes=missing,
+        )
+
+
+def _read(
+    request: Request, select: Callable[[_Reading], list[EnumDeclaration]]
+) -> tuple[list[HeaderEnum], _Reading]:
+    """Trust the first language that compiles the whole header; failing that, use excerpts."""
+    languages = [CXX] if request.header.suffix.lower() in _CXX_SUFFIXES else [CXX, C]
+    readings: list[tuple[_Reading, list[EnumDeclaration]]] = []
+    errors: dict[Language, HeaderError] = {}
+    with tempfile.TemporaryDirectory(prefix="dtypegate-header-") as folder:
+        for language in languages:
+            try:
+                reading = _Reading(request, language, Path(folder).resolve())
+            except HeaderError as error:
+                errors[language] = error
+                continue
+            enums = select(reading)
+            # C sees fewer enums where the rest are under `#ifdef __cplusplus`.
+            complete = all(len(enums) >= len(earlier) for _, earlier in readings)
+            if enums and complete and (values := reading.compile(enums)) is not None:
+                return reading.finish(enums, values), reading
+            readings.append((reading, enums))
+        if CXX in errors and not any(enums for _, enums in readings):
+            raise errors[CXX]
+        reading, enums = next((found for found in readings if found[1]), readings[0])
+        return reading.finish(enums, {}), reading
+
+
+def _not_found(header: Path, name: str, reading: _Reading) -> str:
+    known = [known for enum in reading.own_enums for known in enum.names]
+    last = name.rpartition("::")[2].lower()
+    near = [found for found in known if found.rpartition("::")[2].lower() == last]
+    near = near or difflib.get_close_matches(name, known)
+    message = f"{header} defines no enum named {name!r}."
+    if near:
+        return f"{message} Did you mean {' or '.join(near[:3])}?"
+    if known:
+        message += f" It has {', '.join(known[:8])}{', ...' * (len(known) > 8)}."
+    if missing := list(reading.unit.missing.values()):
+        message += f" Includes that were not found: {', '.join(missing[:5])}."
+    return f"{message} If it is under an #if or in another file, pass the -D or -I that it needs."
