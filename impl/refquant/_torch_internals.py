@@ -1,0 +1,73 @@
+"""Every private torch name that refquant's core relies on."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import torch
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Operator: TypeAlias = "torch._ops.OpOverload[..., Any]"
+
+
+def _find(module: str, path: str) -> Any:
+    try:
+        found: Any = importlib.import_module(module)
+        for name in path.split("."):
+            found = getattr(found, name)
+    except (ImportError, AttributeError) as error:
+        raise ImportError(
+            f"refquant needs {module}.{path}, which torch {torch.__version__} lacks; "
+            "install a version of torch that docs/refquant.md lists as tested"
+        ) from error
+    return found
+
+
+make_wrapper_subclass = _find("torch", "Tensor._make_wrapper_subclass")
+no_torch_function = _find("torch", "_C._disabled_torch_function_impl")
+active_dispatch_modes: Callable[[], int] = _find("torch", "_C._len_torch_dispatch_stack")
+correct_aliasing = _find("torch.utils._python_dispatch", "return_and_correct_aliasing")
+tree_map_only = _find("torch.utils._pytree", "tree_map_only")
+
+
+def written_arguments(operator: Operator, args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    """The arguments that an operator writes to."""
+    return [
+        args[position] if position < len(args) else kwargs.get(argument.name)
+        for position, argument in enumerate(operator._schema.arguments)
+        if argument.alias_info is not None and argument.alias_info.is_write
+    ]
+
+
+def constant_under_compile(function: F) -> F:
+    """`torch.compiler.assume_constant_result`, without the second it takes to import Dynamo."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
+
+def raw_stream_getter() -> Callable[[int], int]:
+    """From a device's index to the handle of its current stream, without a Stream object."""
+    fast = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    return fast or (lambda index: torch.cuda.current_stream(index).cuda_stream)
+
+
+def allocator(
+    shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
+) -> Callable[[], torch.Tensor]:
+    """`torch.empty` for these arguments. On a GPU it skips the dispatcher, as Inductor does."""
+    shape = tuple(shape)
+    public = functools.partial(torch.empty, shape, dtype=dtype, device=device)
+    if device.type != "cuda":
+        return public
+    try:
+        fast = _find("torch", "_C._dynamo.guards._empty_strided_cuda")
+        current_device = _find("torch", "_C._cuda_getDevice")
+    except ImportError:
+        return public
+    strides, index = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), device.index
+    return lambda: fast(shape, strides, dtype) if current_device() == index else public()

@@ -1,0 +1,28 @@
+// Codes and scales back to a contiguous matrix of the wide type.
+#include "formats.cuh"
+#include "memory.cuh"
+#include "scales.cuh"
+
+// Only NVFP4 reads *amax.
+extern "C" __global__ void __launch_bounds__(kThreads)
+    dequantize(const u8* __restrict__ codes, const void* __restrict__ scales, const float* amax,
+               u8* out, i64 rows, i64 cols) {
+  const Tile tile = Tile::numbered(blockIdx.x, rows, cols);
+  u32 stored[kPasses] = {};
+  FOR_EACH_PASS(pass) {
+    if (tile.holds(pass))
+      stored[pass] = load_scale(scales, scale_index(tile.row(pass), tile.col(pass), cols));
+  }
+  CodeRun runs[kPasses];
+  load_tile(runs, codes, ceil_div(cols * V::bits, 8), 1, tile);
+
+  const float tensor_scale = V::scaling == Scaling::nvfp4 ? nvfp4_tensor_scale(*amax) : 1.0f;
+  const bool whole_runs = V::access == Access::aligned || cols % V::run == 0;
+  FOR_EACH_PASS(pass) {
+    const float factor = scale_factor(stored[pass], tensor_scale);
+    float values[V::run];
+#pragma unroll
+    for (int i = 0; i < V::run; ++i) values[i] = decode(runs[pass], i) * factor;
+    store_run(out, narrow(values), tile, pass, whole_runs);
+  }
+}

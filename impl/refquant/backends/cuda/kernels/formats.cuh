@@ -1,0 +1,76 @@
+// Conversions between float32 and the formats in memory.
+#pragma once
+
+#include "ptx.cuh"
+
+// Element i of words that hold the wide type.
+__device__ inline float widen(const u32* words, int i) {
+  if constexpr (V::wide == Wide::float32) return __uint_as_float(words[i]);
+  const u32 pair = words[i / 2];
+  if constexpr (V::wide == Wide::float16) return float16_to_float(i % 2 ? pair >> 16 : pair);
+  return __uint_as_float(i % 2 ? pair & 0xFFFF0000 : pair << 16);
+}
+
+__device__ inline WideRun narrow(const float (&values)[V::run]) {
+  WideRun run;
+#pragma unroll
+  for (int i = 0; i < WideRun::kWords; ++i) {
+    if constexpr (V::wide == Wide::float32) run.words[i] = __float_as_uint(values[i]);
+    else run.words[i] = narrow_pair<V::wide>(values[2 * i], values[2 * i + 1]);
+  }
+  return run;
+}
+
+// The largest magnitude in a run, as float32 bits: these order as integers do, with NaN above
+// infinity. Without Spread, NaN is left out, and a run of nothing else gives zero.
+template <bool Spread>
+__device__ u32 run_amax(const WideRun& run) {
+  u32 amax = 0;
+#pragma unroll
+  for (u32 word : run.words) amax = packed_max_magnitude<V::wide, Spread>(amax, word);
+  if constexpr (kWideBits == 16) amax = packed_max_magnitude<V::wide, Spread>(amax, amax >> 16);
+  return __float_as_uint(widen(&amax, 0)) & kMagnitudeMask;
+}
+
+// With a = |v|, the E2M1 code is min(2a, a + 2, a/2 + 4, 7) rounded to nearest even. Adding 2^23
+// does that rounding, and leaves the code in the low bits of the sum.
+__device__ inline u32 e2m1_magnitude(float v) {
+  constexpr float kRound = 0x1p23f;
+  const float a = fabsf(v);
+  const float low = fminf(fmaf(a, 2.0f, kRound), a + (kRound + 2));
+  const float high = fminf(fmaf(a, 0.5f, kRound + 4), kRound + 7);
+  return __float_as_uint(fminf(low, high)) - __float_as_uint(kRound);
+}
+
+// The codes of run * multiplier.
+__device__ inline CodeRun encode(const WideRun& run, float multiplier) {
+  CodeRun codes;
+#pragma unroll
+  for (int w = 0; w < CodeRun::kWords; ++w) {
+    const auto scaled = [&](int i) { return widen(run.words, w * 32 / V::bits + i) * multiplier; };
+    u32 word = 0;
+    if constexpr (V::bits == 8) {
+      word = encode_fp8_pair<V::mantissa_bits>(scaled(0), scaled(1)) |
+             u32(encode_fp8_pair<V::mantissa_bits>(scaled(2), scaled(3))) << 16;
+    } else {
+      // Last element first: shift in its sign, then its magnitude.
+#pragma unroll
+      for (int i = 7; i >= 0; --i)
+        word = __funnelshift_l(__float_as_uint(scaled(i)), word, 1) * 8 + e2m1_magnitude(scaled(i));
+    }
+    codes.words[w] = word;
+  }
+  return codes;
+}
+
+// The value of code i.
+__device__ inline float decode(const CodeRun& codes, int i) {
+  if constexpr (V::bits == 8) {
+    const u32 pair = decode_fp8_pair<V::mantissa_bits>(codes.words[i / 4] >> (i / 2 % 2 * 16));
+    return float16_to_float(pair >> (i % 2 * 16));
+  } else {
+    // With its sign on bit 31 and the rest on bits 24 to 22, a code is the float value * 2^-126.
+    const int on_top = codes.words[i / 8] << (28 - i % 8 * 4);
+    return __uint_as_float((on_top >> 6) & 0x81C00000) * 0x1p126f;
+  }
+}

@@ -1,0 +1,56 @@
+// How a matrix is shared out: a tile to each thread block, and kPasses runs to each thread.
+// A tile's runs are numbered row by row. Each warp takes a stretch of them, 32 in a pass.
+#pragma once
+
+#include "types.cuh"
+
+constexpr int kRunsPerRow = V::tile_cols / V::run;
+constexpr int kPasses = V::tile_rows * kRunsPerRow / kThreads;
+constexpr int kLanesPerRow = kRunsPerRow < 32 ? kRunsPerRow : 32;
+static_assert(kPasses * kThreads * V::run == V::tile_rows * V::tile_cols);
+
+#define FOR_EACH_PASS(pass) _Pragma("unroll") for (int pass = 0; pass < kPasses; ++pass)
+
+__device__ inline u32 lane() { return threadIdx.x % 32; }
+__device__ inline u32 warp() { return threadIdx.x / 32; }
+
+// Where this thread's run starts, within the tile.
+__device__ inline u32 run_number(int pass) { return (warp() * kPasses + pass) * 32 + lane(); }
+__device__ inline int run_row(int pass) { return run_number(pass) / kRunsPerRow; }
+__device__ inline int run_col(int pass) { return run_number(pass) % kRunsPerRow * V::run; }
+
+struct Tile {
+  i64 rows, cols;  // of the matrix
+  i64 top, left;
+
+  // Tiles are numbered down a group of rows and then across.
+  __device__ static Tile numbered(u32 index, i64 rows, i64 cols) {
+    const u32 across = ceil_div(cols, V::tile_cols);
+    const u32 stack = index / V::group;
+    const u32 down = stack / across * V::group + index % V::group;
+    return {rows, cols, i64(down) * V::tile_rows, i64(stack % across) * V::tile_cols};
+  }
+
+  __device__ Tile transposed() const { return {cols, rows, left, top}; }
+
+  // The part of the tile that lies in the matrix.
+  __device__ int height() const { return lesser<i64>(rows - top, V::tile_rows); }
+  __device__ int width() const { return lesser<i64>(cols - left, V::tile_cols); }
+  __device__ bool holds(int pass) const { return run_row(pass) < height() && run_col(pass) < width(); }
+
+  // Where this thread's run starts, within the matrix.
+  __device__ u64 row(int pass) const { return top + run_row(pass); }
+  __device__ u64 col(int pass) const { return left + run_col(pass); }
+};
+
+// Raises *target to the largest value in the thread block.
+__device__ inline void fold_max(u32* target, u32 value) {
+  __shared__ u32 of_warp[V::warps];
+  value = __reduce_max_sync(kWholeWarp, value);
+  if (lane() == 0) of_warp[warp()] = value;
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  for (u32 other : of_warp) value = greater(value, other);
+  if (V::entry == Entry::amax && gridDim.x == 1) *target = value;  // needs no zeroing
+  else atomicMax(target, value);
+}

@@ -1,0 +1,151 @@
+"""A kernel made of the entry points amax, quantize and dequantize, whoever compiles them.
+
+amax(x, amax, rows, cols, row_stride, col_stride, tiles)
+    `amax` must start at zero unless a single thread block runs.
+quantize(x, codes, scales, codes_t, scales_t, given, amax, rows, cols, row_stride, col_stride)
+    Reads `given`: the delayed scale, or the tensor's amax. Delayed scaling raises `amax` to that
+    of x, and NVFP4 copies a caller's amax there.
+dequantize(codes, scales, amax, out, rows, cols)
+"""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from refquant import _torch_internals, cache, native
+from refquant.backends.gpu.variant import Entry, Plan, Tuning, Variant, access, plan
+from refquant.kernel import DequantizeLaunch, Kernel, Outputs, QuantizeLaunch, Request
+
+Launch = Callable[..., None]  # Takes a tensor or None for each operand.
+
+# Up to this many tiles, one thread block takes the amax, which saves the launch that zeroes it.
+SINGLE_BLOCK_TILES = 4
+AMAX_BLOCKS_PER_SM = 8
+
+
+class Binary(NamedTuple):
+    cubin: bytes
+    shared_bytes: int
+
+
+def architecture(device: torch.device) -> int:
+    """90 for sm_90."""
+    major, minor = torch.cuda.get_device_capability(device)
+    return 10 * major + minor
+
+
+def job(entry: Entry, request: Request) -> str:
+    """The kind of work, as the backends' tuning tables name it."""
+    recipe = request.recipe
+    if entry == "amax":
+        return entry
+    if entry == "dequantize":
+        return "dequantize fp4" if recipe.packed else "dequantize fp8"
+    if request.columnwise:
+        return "rows and columns"
+    if recipe.block is not None and recipe.block[0] > 1:
+        return "{}x{}".format(*recipe.block)
+    if access(request) != "aligned":
+        return "unaligned"
+    if recipe.swizzled:
+        return "swizzled"
+    return "fp4" if recipe.packed else "fp8"
+
+
+class TiledKernel(Kernel):
+    oldest_architecture: int
+    tunings: Mapping[str, Tuning]
+
+    @abc.abstractmethod
+    def compile(self, plan: Plan, architecture: int) -> Binary:
+        """Needs no GPU."""
+
+    def format_reason(self, request: Request) -> str | None:
+        element = request.recipe.element
+        if 8 % element.bits:
+            return f"{element.name} is a sub-byte type of {element.bits} bits, which do not pack"
+        return None
+
+    def device_reason(self, device: torch.device) -> str | None:
+        if device.type != "cuda":
+            return f"the tensor is on {device.type}, not on a CUDA device"
+        if torch.version.hip:
+            return "the device is not an NVIDIA GPU"
+        if (found := architecture(device)) < self.oldest_architecture:
+            return f"the architecture is sm_{found}; sm_{self.oldest_architecture} is the oldest"
+        return None
+
+    def plan(self, entry: Entry, request: Request) -> Plan:
+        return plan(entry, request, self.tunings[job(entry, request)])
+
+    def bind(self, plan: Plan, device: torch.device) -> Launch:
+        variant: Variant = plan.variant
+
+        def load() -> native._GpuFunction:
+            cubin, shared_bytes = self.compile(plan, architecture(device))
+            threads = 32 * variant.warps
+            return native._GpuFunction(cubin, variant.entry, device.index, threads, shared_bytes)
+
+        function = cache.compiled((self.name, variant, device.index), load)
+        processors = torch.cuda.get_device_properties(device).multi_processor_count
+        blocks, zeroed = grid(plan, processors)
+        stream = _torch_internals.raw_stream_getter()
+        return native._GpuLaunch(function, blocks, plan.operands, plan.sizes, stream, zeroed).run
+
+    def prepare_quantize(self, request: Request) -> QuantizeLaunch:
+        recipe, device = request.recipe, request.device
+        quantize = self.bind(self.plan("quantize", request), device)
+        measures = recipe.scaling in ("current", "nvfp4") and not request.amax_given
+        measure = self.bind(self.plan("amax", request), device) if measures else None
+        keeps_amax, columnwise = recipe.scaling == "nvfp4", request.columnwise
+        per_tensor = recipe.block is None
+
+        new_codes, new_codes_t, new_scales, new_scales_t = (
+            _torch_internals.allocator(shape_of(shape), dtype, device)
+            for shape_of, dtype in (
+                (recipe.codes_shape, torch.uint8),
+                (recipe.scales_shape, recipe.scale_dtype),
+            )
+            for shape in (request.shape, (request.columns, request.rows))
+        )
+        new_amax = _torch_internals.allocator((1,), torch.float32, device)
+
+        def launch(x: Tensor, given: Tensor | None, history: Tensor | None) -> Outputs:
+            amax = codes_t = scales_t = None
+            if keeps_amax:
+                amax = history = new_amax()
+            if measure is not None:
+                given = amax if keeps_amax else new_amax()
+                measure(x, given)
+            codes, scales = new_codes(), new_scales()
+            if columnwise:
+                codes_t, scales_t = new_codes_t(), scales if per_tensor else new_scales_t()
+            quantize(x, codes, scales, codes_t, scales_t, given, history)
+            return codes, scales, amax, codes_t, scales_t
+
+        return launch
+
+    def prepare_dequantize(self, request: Request) -> DequantizeLaunch:
+        dequantize = self.bind(self.plan("dequantize", request), request.device)
+        new_values = _torch_internals.allocator(request.shape, request.dtype, request.device)
+
+        def launch(codes: Tensor, scales: Tensor, amax: Tensor | None) -> Tensor:
+            values = new_values()
+            dequantize(codes, scales, amax, values)
+            return values
+
+        return launch
+
+
+def grid(plan: Plan, processors: int) -> tuple[int, int | None]:
+    """How many thread blocks to launch, and which operand to zero first, if any."""
+    if plan.variant.entry != "amax":
+        return plan.tiles, None
+    if plan.tiles <= SINGLE_BLOCK_TILES:
+        return 1, None
+    return min(plan.tiles, AMAX_BLOCKS_PER_SM * processors), 1

@@ -1,0 +1,167 @@
+"""Splits a request into what a kernel is compiled for and what it is launched with."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from refquant.dtype import FROM_TORCH, DType
+from refquant.formats import ScaleRule
+from refquant.kernel import MAX_ALIGNMENT, Request
+from refquant.recipe import SWIZZLE_ROWS, cdiv
+
+Entry = Literal["amax", "quantize", "dequantize"]
+# aligned: every row starts on a 16-byte border and is a whole number of 16-element runs.
+# shifted: rows are dense, but start anywhere. strided: anything else.
+Access = Literal["aligned", "shifted", "strided"]
+
+NARROWEST_TILE = 128
+
+
+class Tuning(NamedTuple):
+    """How a backend shares out a matrix. Tiles are as wide as the rows, up to `widest`."""
+
+    elements: int  # In a tile.
+    widest: int
+    warps: int
+    run: int  # Consecutive elements that one thread holds.
+    group: int = 1  # Tiles are numbered down this many rows of tiles, and then across.
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The compile-time constants of a kernel, `V` in its source. None depends on the row count."""
+
+    entry: Entry
+    wide: str  # The high-precision type.
+    access: Access
+    columnwise: bool
+    amax_given: bool
+    # The element format.
+    bits: int
+    mantissa_bits: int
+    bias: int
+    max_code: int
+    infinity_code: int  # -1 where there is none.
+    max_value: float
+    # The scales.
+    scaling: str
+    block_rows: int
+    block_cols: int
+    scale_rows: int  # Rows of elements to a row of scales.
+    swizzled: bool
+    pow2_scales: bool
+    amax_epsilon: float
+    scale_cap: float
+    # The fields of formats.ScaleRule.
+    rule_factor: float
+    rule_zero_up_to: int
+    rule_round_up: int
+    rule_shift: int
+    rule_overflow_is_nan: bool
+    # The tiling.
+    tile_rows: int
+    tile_cols: int
+    warps: int
+    run: int
+    group: int
+
+
+class Plan(NamedTuple):
+    """One launch. The kernel takes a pointer for each operand and then the sizes."""
+
+    variant: Variant
+    tiles: int
+    operands: tuple[DType, ...]
+    sizes: tuple[int, ...]
+
+
+def access(request: Request) -> Access:
+    row_stride, col_stride = request.strides
+    if col_stride != 1:
+        return "strided"
+    whole_vectors = row_stride % 8 == 0 and request.columns % 16 == 0
+    return "aligned" if whole_vectors and request.alignment == MAX_ALIGNMENT else "shifted"
+
+
+def _is_one_long_row(entry: Entry, request: Request) -> bool:
+    """Whether the rows can be joined without changing a byte. Narrow ones then fill the tiles."""
+    recipe = request.recipe
+    if not request.contiguous:
+        return False
+    if entry == "amax":
+        return True
+    if request.columnwise or recipe.swizzled:
+        return False
+    return recipe.block is None or (recipe.block[0] == 1 and request.columns % recipe.block[1] == 0)
+
+
+def plan(entry: Entry, request: Request, tuning: Tuning) -> Plan:
+    recipe = request.recipe
+    rows, cols = request.rows, request.columns
+    if _is_one_long_row(entry, request):
+        rows, cols, tile_cols = 1, rows * cols, tuning.elements
+        strides = (0, 1)
+    else:
+        tile_cols = min(max(1 << (cols - 1).bit_length(), NARROWEST_TILE), tuning.widest)
+        strides = request.strides
+    variant = _variant(entry, request, tuning, tile_cols)
+
+    if entry == "quantize" and recipe.swizzled:
+        down = cdiv(rows, SWIZZLE_ROWS) * SWIZZLE_ROWS // variant.tile_rows  # Padding too.
+    else:
+        down = cdiv(rows, variant.tile_rows)
+    tiles = cdiv(down, tuning.group) * tuning.group * cdiv(cols, tile_cols)
+
+    wide, scale = FROM_TORCH[request.dtype], FROM_TORCH[recipe.scale_dtype]
+    codes, single = DType.kByte, DType.kFloat32
+    if entry == "amax":
+        return Plan(variant, tiles, (wide, single), (rows, cols, *strides, tiles))
+    if entry == "dequantize":
+        return Plan(variant, tiles, (codes, scale, single, wide), (rows, cols))
+    operands = (wide, codes, scale, codes, scale, single, single)
+    return Plan(variant, tiles, operands, (rows, cols, *strides))
+
+
+def _variant(entry: Entry, request: Request, tuning: Tuning, tile_cols: int) -> Variant:
+    recipe, element = request.recipe, request.recipe.format
+    block_rows, block_cols = recipe.block or (1, 1)
+    # What an entry point does not read stays at its default, so that recipes share kernels.
+    quantizes = entry == "quantize"
+    rule = recipe.rule if quantizes and recipe.scaling == "mx" else ScaleRule()
+    return Variant(
+        entry=entry,
+        wide=str(request.dtype).removeprefix("torch."),
+        access=access(request),
+        columnwise=quantizes and request.columnwise,
+        amax_given=request.amax_given,
+        bits=recipe.element.bits,
+        mantissa_bits=element.mantissa_bits,
+        bias=element.bias,
+        max_code=element.max_code,
+        infinity_code=element.infinity_code or -1,
+        max_value=element.max,
+        scaling=recipe.scaling,
+        block_rows=block_rows,
+        block_cols=block_cols,
+        scale_rows=block_rows if recipe.scaling == "block" else 1,
+        swizzled=entry != "amax" and recipe.swizzled,
+        pow2_scales=quantizes and recipe.pow2_scales,
+        amax_epsilon=_float32(recipe.amax_epsilon) if quantizes else 0.0,
+        scale_cap=recipe.scale_cap(request.dtype),
+        rule_factor=_float32(rule.factor),
+        rule_zero_up_to=rule.zero_up_to,
+        rule_round_up=rule.round_up,
+        rule_shift=rule.shift,
+        rule_overflow_is_nan=rule.overflow_is_nan,
+        tile_rows=tuning.elements // tile_cols,
+        tile_cols=tile_cols,
+        warps=tuning.warps,
+        run=tuning.run,
+        group=tuning.group,
+    )
+
+
+def _float32(value: float) -> float:
+    return float(struct.unpack("f", struct.pack("f", value))[0])

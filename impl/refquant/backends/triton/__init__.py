@@ -1,0 +1,97 @@
+"""The Triton backend. With TRITON_INTERPRET=1 it runs in Triton's interpreter, also on a CPU."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+
+import torch
+from packaging.version import Version
+
+from refquant.backends.gpu.tiled import Binary, Launch, TiledKernel
+from refquant.backends.gpu.variant import Entry, Plan, Tuning, plan
+from refquant.kernel import Request
+
+OLDEST_TRITON = Version("3.6.0.dev0")
+
+TUNINGS = {
+    "amax": Tuning(elements=16384, widest=4096, warps=8, run=8),
+    "fp8": Tuning(elements=4096, widest=4096, warps=4, run=16),
+    "fp4": Tuning(elements=4096, widest=4096, warps=4, run=16),
+    "swizzled": Tuning(elements=4096, widest=512, warps=4, run=16),
+    "unaligned": Tuning(elements=2048, widest=512, warps=4, run=16),
+    "16x16": Tuning(elements=4096, widest=256, warps=4, run=16),
+    "128x128": Tuning(elements=16384, widest=128, warps=8, run=16),
+    "rows and columns": Tuning(elements=16384, widest=128, warps=8, run=16, group=8),
+    "dequantize fp8": Tuning(elements=4096, widest=4096, warps=4, run=8),
+    "dequantize fp4": Tuning(elements=4096, widest=4096, warps=4, run=8),
+}
+# The interpreter's time goes with the number of programs, so it takes the largest tile throughout.
+INTERPRETER_TUNING = Tuning(elements=16384, widest=128, warps=8, run=16)
+
+
+def _interpreter_requested() -> bool:
+    return os.environ.get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y")
+
+
+@functools.cache
+def _install_reason() -> str | None:
+    if importlib.util.find_spec("triton") is None:
+        return "Triton is not installed"
+    import triton
+
+    if Version(triton.__version__) < OLDEST_TRITON:
+        return f"Triton {triton.__version__} is older than {OLDEST_TRITON.base_version}"
+    return None
+
+
+def _mode_reason() -> str | None:
+    from refquant.backends.triton import driver
+
+    if driver.interpreted() != {_interpreter_requested()}:
+        return "TRITON_INTERPRET changed after Triton was imported; set it before Python starts"
+    return None
+
+
+class TritonKernel(TiledKernel):
+    name = "triton"
+    oldest_architecture = 80
+    tunings = TUNINGS
+
+    def reject_reason(self, request: Request) -> str | None:
+        return (
+            self.format_reason(request)
+            or self.device_reason(request.device)
+            or _install_reason()
+            or _mode_reason()
+        )
+
+    def device_reason(self, device: torch.device) -> str | None:
+        if device.type == "cpu":
+            hint = "the tensor is on cpu, which needs the interpreter: set TRITON_INTERPRET=1"
+            return None if _interpreter_requested() else hint
+        return super().device_reason(device)
+
+    def priority(self, request: Request) -> int:
+        return -1 if _interpreter_requested() else 1
+
+    def plan(self, entry: Entry, request: Request) -> Plan:
+        if _interpreter_requested():
+            return plan(entry, request, INTERPRETER_TUNING)
+        return super().plan(entry, request)
+
+    def compile(self, plan: Plan, architecture: int) -> Binary:
+        from refquant.backends.triton import driver
+
+        return driver.compile_plan(plan, architecture)
+
+    def bind(self, plan: Plan, device: torch.device) -> Launch:
+        if _interpreter_requested():
+            from refquant.backends.triton import driver
+
+            return driver.interpreter_launch(plan)
+        return super().bind(plan, device)
+
+
+KERNELS = (TritonKernel(),)

@@ -1,0 +1,81 @@
+"""Compiles or interprets the kernels. Importing this imports Triton."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+import numpy as np
+import triton
+import triton.language as tl
+from torch import Tensor
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from refquant import cache
+from refquant.backends.gpu.tiled import Binary, Launch, grid
+from refquant.backends.gpu.variant import Plan
+from refquant.backends.triton import kernels
+from refquant.dtype import DType
+
+_POINTERS = {
+    DType.kByte: "*u8",
+    DType.kFloat32: "*fp32",
+    DType.kFloat16: "*fp16",
+    DType.kBFloat16: "*bf16",
+}
+_FIRST_WITH_FP8 = 89
+_interpreter_lock = threading.Lock()  # The interpreter keeps its state in globals.
+
+
+def interpreted() -> set[bool]:
+    """Whether Triton's own functions and ours are interpreted. Each was decided at its import."""
+    return {not isinstance(function, triton.JITFunction) for function in (tl.max, kernels.amax)}
+
+
+def compile_plan(plan: Plan, architecture: int) -> Binary:
+    """A cubin for the native launcher, which costs a third of Triton's own."""
+    variant = plan.variant
+    function = _entry(plan)
+    constants = {"V": variant, "NATIVE": architecture >= _FIRST_WITH_FP8}
+    types = [_POINTERS[dtype] for dtype in plan.operands] + ["i64"] * len(plan.sizes)
+    signature = dict(zip(function.arg_names, types + ["constexpr"] * len(constants), strict=True))
+
+    # Outputs are fresh allocations. Anything else is aligned only if the variant says so.
+    multiples = {"out": 16} if variant.entry == "dequantize" else {"codes": 16, "codes_t": 16}
+    if variant.access == "aligned":
+        multiples |= {"x": 16, "codes": 16, "cols": 16, "row_stride": 8}
+    attributes = {
+        (index,): [["tt.divisibility", multiples[name]]]
+        for index, name in enumerate(signature)
+        if name in multiples
+    }
+    compiled = triton.compile(
+        ASTSource(function, signature, constants, attributes),
+        target=GPUTarget("cuda", architecture, 32),
+        options={"num_warps": variant.warps, "enable_fp_fusion": False},
+    )
+    metadata = compiled.metadata
+    if metadata.global_scratch_size or metadata.profile_scratch_size:
+        raise RuntimeError(
+            f"Triton {triton.__version__} wants scratch memory for {variant.entry}, which "
+            "refquant does not provide. Turn its instrumentation off, or use backend='cuda'."
+        )
+    return Binary(compiled.asm["cubin"], metadata.shared)
+
+
+def interpreter_launch(plan: Plan) -> Launch:
+    blocks, zeroed = grid(plan, processors=1)
+    function = cache.compiled(("interpreter", plan.variant), lambda: _entry(plan))
+
+    def launch(*tensors: Tensor | None) -> None:
+        if zeroed is not None and (target := tensors[zeroed]) is not None:
+            target.zero_()
+        with _interpreter_lock, np.errstate(all="ignore"):
+            function[(blocks,)](*tensors, *plan.sizes, V=plan.variant, NATIVE=False)
+
+    return launch
+
+
+def _entry(plan: Plan) -> Any:
+    return getattr(kernels, plan.variant.entry)
