@@ -48,6 +48,7 @@ class _Macro:
 class Doubts:
     def __init__(self, unit: Unit) -> None:
         self._unit = unit
+        self._compiled = set(unit.tokens.places) if unit.missing else set()
         self._sources: dict[str, list[str]] = {}
         self._conditionals: list[_Conditional] = []
         self._macros: list[_Macro] = []
@@ -92,18 +93,18 @@ class Doubts:
             for found in self._conditionals:
                 if found.cause and found.file == file:
                     yield from (found.cause for line in found.lines if first <= line <= last)
-        # Under an open condition it is only in doubt if another branch could declare it too.
+        # Under an open condition it is only in doubt if a skipped branch could declare it too.
         for found in self._conditionals:
-            if found.cause and found.holds(places[0]) and self._has_rival(declaration, places[0]):
+            if found.cause and found.holds(places[0]) and self._has_rival(declaration):
                 yield found.cause
 
-    def _has_rival(self, declaration: Declaration, place: Place) -> bool:
+    def _has_rival(self, declaration: Declaration) -> bool:
         return any(
             not declaration.declares.isdisjoint(self._names(found.file, first, last))
             for found in self._conditionals
             if found.cause
             for first, last in zip(found.lines, found.lines[1:], strict=False)
-            if not (found.file == place.file and first < place.line < last)
+            if not any(Place(found.file, line) in self._compiled for line in range(first, last))
         )
 
     def _last_line(self, first: Place, last: Place) -> int:
@@ -148,13 +149,18 @@ class Doubts:
 
     def _undefined(self, found: _Conditional, exposed_from: int) -> str | None:
         """A macro that the condition tests and that nothing outside it defines."""
-        if found.lines[-2] <= exposed_from:
+        if found.lines[-2] <= exposed_from or self._has_no_alternative(found):
             return None
         definitions = self._unit.tokens.definitions
         for name in sorted(found.tests):
             if not _SETTLED.fullmatch(name) and all(map(found.holds, definitions.get(name, ()))):
                 return None if self._is_include_guard(found) else name
         return None
+
+    def _has_no_alternative(self, found: _Conditional) -> bool:
+        """Whether its `#else` only stops the build, as around each of torch's headers."""
+        last_branch = "".join(self._sources[found.file][found.lines[-2] : found.lines[-1] - 1])
+        return len(found.lines) == 3 and bool(re.match(r"[\s\\]*#\s*error", last_branch))
 
     def _is_include_guard(self, found: _Conditional) -> bool:
         lines = self._sources[found.file]

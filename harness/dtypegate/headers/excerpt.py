@@ -47,7 +47,7 @@ class Excerpts:
                 if visible and other not in needed:
                     needed.add(other)
                     pending.append(other)
-        namespaces = {scope.name for found in needed for scope in found.scopes}
+        namespaces = {scope.name for found in needed - {enum} for scope in found.scopes}
         return needed | {
             directive
             for directive in self._directives
@@ -78,9 +78,11 @@ def as_namespaces(scopes: tuple[Scope, ...]) -> tuple[Scope, ...]:
 
 def render(declarations: Iterable[Declaration]) -> str:
     """C++ source that holds just these declarations."""
-    lines = []
+    declarations = sorted(declarations, key=lambda found: found.start)
+    # A `using namespace` may come before all that the excerpt keeps of that namespace.
+    lines = list(dict.fromkeys(enclose(found.scopes, "") for found in declarations))
     names: set[str] = set()
-    for declaration in sorted(declarations, key=lambda found: found.start):
+    for declaration in declarations:
         words = [word for word in declaration.words if word not in _CUDA_SPECIFIERS]
         names.update(filter(is_name, words), (scope.name for scope in declaration.scopes))
         lines.append(enclose(declaration.scopes, " ".join(words)))

@@ -14,6 +14,7 @@ from dtypegate.headers.tokens import Tokens, is_name
 _ATTRIBUTES = {"__attribute__", "__attribute", "__declspec", "alignas", "_Alignas"}
 _C_KEYS = {"enum", "struct", "union"}
 _SPECIFIERS = {"typedef", "static", "const", "constexpr", "extern", "inline", "volatile", "export"}
+_BUILT_IN = {"bool", "char", "short", "int", "long", "signed", "unsigned", "sizeof", "decltype"}
 _MAX_DEPTH = 256
 
 
@@ -164,6 +165,7 @@ class _Scanner:
             in_initializer = word == "=" or (in_initializer and word != ",")
             if not in_initializer and following in ("=", ";", ",", "(", "[", "{"):
                 declares.add(word)
+        declares -= _BUILT_IN | _SPECIFIERS
         self.found.append(Declaration(scopes, start, end, declares, self.words[start:end]))
         if self.enums and text[:1] in (["using"], ["typedef"]):
             noise = ("enum", "const", "__device_builtin__")
