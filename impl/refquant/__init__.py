@@ -3,17 +3,51 @@
 from refquant import _requirements  # noqa: F401
 
 # isort: split
-from refquant import native
+import torch
+
+from refquant import checkpoint, native
 from refquant.cache import cache_clear, cache_info
+from refquant.delayed import Float8DelayedScalingQuantizer
 from refquant.dtype import FROM_TORCH, TO_TORCH, DType, DTypeSupported, cast_precision_bits
+from refquant.executor import NoKernelError
+from refquant.quantizers import (
+    Float8BlockQuantizer,
+    Float8CurrentScalingQuantizer,
+    MXQuantizer,
+    NVFP4Quantizer,
+    Quantizer,
+)
+from refquant.tensor import QuantizedTensor
 
 __all__ = [
     "FROM_TORCH",
     "TO_TORCH",
     "DType",
     "DTypeSupported",
+    "Float8BlockQuantizer",
+    "Float8CurrentScalingQuantizer",
+    "Float8DelayedScalingQuantizer",
+    "MXQuantizer",
+    "NVFP4Quantizer",
+    "NoKernelError",
+    "QuantizedTensor",
+    "Quantizer",
     "cache_clear",
     "cache_info",
     "cast_precision_bits",
     "native",
 ]
+
+torch.serialization.add_safe_globals(
+    [
+        DType,
+        # A checkpoint that holds the native enum loads as DType.
+        (DType, "refquant.native.DType"),
+        Float8BlockQuantizer,
+        Float8CurrentScalingQuantizer,
+        Float8DelayedScalingQuantizer,
+        MXQuantizer,
+        NVFP4Quantizer,
+        checkpoint.load_tensor,
+    ]
+)

@@ -14,8 +14,5 @@ BACKENDS = ("cuda", "triton", "torch")
 
 
 def kernels(backend: str) -> tuple[Kernel, ...]:
-    try:
-        found: tuple[Kernel, ...] = importlib.import_module(f"{__name__}.{backend}").KERNELS
-    except (ModuleNotFoundError, AttributeError):  # TEMPORARY
-        return ()
+    found: tuple[Kernel, ...] = importlib.import_module(f"{__name__}.{backend}").KERNELS
     return found

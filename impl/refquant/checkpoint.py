@@ -1,0 +1,69 @@
+"""The stored form of tensors, and its version. Checkpoints name `load_tensor`: never move it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from refquant.executor import require_input_dtype
+from refquant.recipe import Recipe, matrix_shape
+from refquant.tensor import QuantizedTensor
+
+FORMAT_VERSION = 1
+
+
+def require_known_version(version: object) -> None:
+    if version != FORMAT_VERSION:
+        raise ValueError(
+            f"this checkpoint has refquant format version {version!r}, but this refquant reads "
+            f"version {FORMAT_VERSION}; upgrade dtypegate to load it"
+        )
+
+
+def tensor_state(tensor: QuantizedTensor) -> dict[str, Any]:
+    return {
+        "version": FORMAT_VERSION,
+        "recipe": Recipe.from_text(tensor._recipe).options(),
+        "shape": tuple(tensor.shape),
+        "dtype": tensor.dtype,
+        "parts": tensor._parts(),
+        "requires_grad": tensor.requires_grad,
+        "parameter": isinstance(tensor, torch.nn.Parameter),
+    }
+
+
+def load_tensor(state: dict[str, Any]) -> torch.Tensor:
+    require_known_version(state.get("version"))
+    try:
+        recipe, shape, parts = Recipe(**state["recipe"]), tuple(state["shape"]), state["parts"]
+        require_input_dtype(state["dtype"])
+        _require_layout(recipe, shape, parts)
+        # The backend is not stored: it is a choice of speed, and this machine may lack it.
+        context = recipe.text, "auto", state["dtype"]
+        tensor = QuantizedTensor.__tensor_unflatten__(parts, context, shape)
+        if state["parameter"]:
+            return torch.nn.Parameter(tensor, state["requires_grad"])
+        return tensor.requires_grad_(state["requires_grad"])
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"this checkpoint holds a damaged QuantizedTensor: {error!r}") from error
+
+
+def _require_layout(recipe: Recipe, shape: tuple[int, ...], parts: dict[str, Any]) -> None:
+    """Kernels trust these sizes, so a file must not be able to misstate them."""
+    expected = {
+        "codes": (recipe.codes_shape(shape), torch.uint8),
+        "scales": (recipe.scales_shape(shape), recipe.scale_dtype),
+    }
+    if recipe.scaling == "nvfp4":
+        expected["amax"] = (1,), torch.float32
+    if "columnwise" in parts:
+        expected["columnwise"] = matrix_shape(shape)[::-1], parts["columnwise"].dtype
+        if parts["columnwise"]._recipe != recipe.text:
+            raise ValueError("the column-wise copy has another recipe")
+    found = {name: (tuple(part.shape), part.dtype) for name, part in parts.items()}
+    if found != expected:
+        raise ValueError(f"{recipe} of shape {shape} needs {expected}, not {found}")
+    device = parts["codes"].device
+    if not all(part.is_contiguous() and part.device == device for part in parts.values()):
+        raise ValueError("its parts must be contiguous and on one device")

@@ -1,0 +1,1 @@
+../../csrc/dtype.h

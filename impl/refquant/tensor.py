@@ -1,0 +1,220 @@
+"""QuantizedTensor: codes and scales that stand in for a high-precision tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from refquant import executor, ops, tensor_ops
+from refquant._torch_internals import Operator, make_wrapper_subclass, no_torch_function
+from refquant.dtype import DType
+from refquant.kernel import Outputs
+from refquant.recipe import Recipe, matrix_shape
+
+_PARTS = ("codes", "scales", "amax", "columnwise")
+
+
+class QuantizedTensor(Tensor):
+    """What a quantizer returns. It has the input's shape and dtype, and holds:
+
+    codes: uint8, row-major; FP4 two a byte, the even element in the low nibble.
+    scales: the dequantizing scales, float32 for FP8 and bytes for MX and NVFP4.
+    amax: NVFP4's tensor amax, else None.
+    columnwise: the quantization of the transposed matrix if it was asked for, else None.
+
+    Operations that have no quantized form see the dequantized values.
+    """
+
+    codes: Tensor
+    scales: Tensor
+    amax: Tensor | None = None
+    columnwise: QuantizedTensor | None = None
+    _recipe: str
+    _backend: str
+
+    __torch_function__ = no_torch_function
+
+    def __new__(cls, *args: object, **kwargs: object) -> QuantizedTensor:
+        raise TypeError("call a quantizer, such as refquant.MXQuantizer, to make a QuantizedTensor")
+
+    @property
+    def element_dtype(self) -> DType:
+        return Recipe.from_text(self._recipe).element
+
+    def dequantize(self, dtype: torch.dtype | None = None) -> Tensor:
+        """A plain tensor, in `self.dtype` by default. The gradient passes straight through."""
+        if dtype is None:
+            dtype = self.dtype
+        if self.requires_grad and torch.is_grad_enabled():
+            result: Tensor = _Dequantize.apply(self, dtype)  # type: ignore[no-untyped-call]
+            return result
+        return self._values(dtype)
+
+    def quantize_(self, source: Tensor) -> QuantizedTensor:
+        """Quantize `source` into this tensor's storage, by this tensor's recipe."""
+        self.copy_(source)
+        return self
+
+    def _values(self, dtype: torch.dtype) -> Tensor:
+        codes = self.codes
+        run = executor.dequantize if ops.is_eager(codes) else torch.ops.refquant.dequantize.default
+        return run(codes, self.scales, self.amax, self._recipe, self._backend, self.shape, dtype)
+
+    def _parts(self) -> dict[str, Tensor]:
+        return {name: part for name in _PARTS if (part := getattr(self, name)) is not None}
+
+    def _replace(
+        self,
+        parts: dict[str, Any],
+        shape: Sequence[int] | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> QuantizedTensor:
+        """A tensor of the same recipe with other parts."""
+        moved = parts["codes"].device.type != self.device.type
+        context = self._recipe, "auto" if moved else self._backend, dtype or self.dtype
+        return self.__tensor_unflatten__(parts, context, self.shape if shape is None else shape)
+
+    def _map(
+        self, function: Callable[[Tensor], Tensor], dtype: torch.dtype | None = None
+    ) -> QuantizedTensor:
+        parts = {
+            name: part._map(function, dtype) if isinstance(part, type(self)) else function(part)
+            for name, part in self._parts().items()
+        }
+        return self._replace(parts, dtype=dtype)
+
+    def __tensor_flatten__(self) -> tuple[list[str], tuple[str, str, torch.dtype]]:
+        return list(self._parts()), (self._recipe, self._backend, self.dtype)
+
+    @staticmethod
+    def __tensor_unflatten__(
+        parts: dict[str, Any],
+        context: tuple[str, str, torch.dtype],
+        outer_size: Sequence[int],
+        outer_stride: Sequence[int] | None = None,
+    ) -> QuantizedTensor:
+        recipe, backend, dtype = context
+        tensor: QuantizedTensor = make_wrapper_subclass(
+            QuantizedTensor, outer_size, outer_stride, dtype=dtype, device=parts["codes"].device
+        )
+        vars(tensor).update(parts, _recipe=recipe, _backend=backend)
+        return tensor
+
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, func: Operator, types: object, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        return tensor_ops.dispatch(cls, func, args, kwargs or {})
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        from refquant import checkpoint
+
+        return checkpoint.load_tensor, (checkpoint.tensor_state(self),)
+
+    def __repr__(self, *, tensor_contents: object = None) -> str:
+        # No values: they may be fake, and reading real ones would wait for the GPU.
+        details = [
+            str(Recipe.from_text(self._recipe)),
+            f"shape={tuple(self.shape)}",
+            f"dtype={self.dtype}",
+            f"device='{self.device}'",
+        ]
+        if self.columnwise is not None:
+            details.append("columnwise=True")
+        if self.requires_grad:
+            details.append("requires_grad=True")
+        return f"QuantizedTensor({', '.join(details)})"
+
+    # The rest would act on a temporary or on the wrapper's empty storage.
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        values = self.dequantize()
+        values[index] = value
+        self.copy_(values)
+
+    def _set_data(self, source: Tensor) -> None:
+        if not isinstance(source, QuantizedTensor):
+            raise TypeError("`data` must stay a QuantizedTensor; use quantize_() to store values")
+        Tensor.data.__set__(self, source)  # type: ignore[attr-defined]
+        vars(self).update(
+            {name: getattr(source, name) for name in (*_PARTS, "_recipe", "_backend")}
+        )
+
+    data = property(Tensor.data.__get__, _set_data)  # type: ignore[assignment,attr-defined]
+
+    def share_memory_(self) -> QuantizedTensor:
+        for part in self._parts().values():
+            part.share_memory_()  # type: ignore[no-untyped-call]
+        return self
+
+    def tolist(self) -> Any:
+        return self._values(self.dtype).tolist()
+
+    def numpy(self, *, force: bool = False) -> Any:
+        return self.dequantize().numpy(force=force)
+
+
+def wrap(x: Tensor, outputs: Outputs, recipe: str, backend: str) -> QuantizedTensor:
+    """The tensor for a kernel's outputs. On the hot path, so it sets only what it must."""
+    codes, scales, amax, column_codes, column_scales = outputs
+    tensor: QuantizedTensor = make_wrapper_subclass(
+        QuantizedTensor, x.shape, dtype=x.dtype, device=x.device
+    )
+    tensor.__dict__ = {
+        "codes": codes,
+        "scales": scales,
+        "amax": amax,
+        "_recipe": recipe,
+        "_backend": backend,
+    }
+    if column_codes is not None:
+        parts = {"codes": column_codes, "scales": column_scales, "amax": amax}
+        transposed = matrix_shape(x.shape)[::-1]
+        tensor.columnwise = tensor.__tensor_unflatten__(
+            parts, (recipe, backend, x.dtype), transposed
+        )
+    return tensor
+
+
+class _Quantize(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, outputs: Outputs, recipe: str, backend: str
+    ) -> QuantizedTensor:
+        return wrap(x, outputs, recipe, backend)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
+        return gradients[0], None, None, None
+
+
+class _Dequantize(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, tensor: QuantizedTensor, dtype: torch.dtype) -> Tensor:
+        return tensor._values(dtype)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return gradients[0], None
+
+
+def quantize_tensor(
+    x: Tensor, given: Tensor | None, recipe: str, backend: str, columnwise: bool
+) -> list[Tensor]:
+    """The differentiable, traceable way: [tensor], and for delayed scaling the amax seen in x."""
+    values = x._values(x.dtype) if isinstance(x, QuantizedTensor) else x.detach()
+    outputs = ops.quantize(values, given, recipe, backend, columnwise)
+    seen = []
+    if Recipe.from_text(recipe).scaling == "delayed":
+        seen, outputs = [outputs[2]], (*outputs[:2], None, *outputs[3:])
+    return [_Quantize.apply(x, outputs, recipe, backend), *seen]  # type: ignore[no-untyped-call,list-item]
+
+
+# To Dynamo this is one operator, so it never traces the making of a tensor subclass.
+ops.LIBRARY.define(
+    "quantize_tensor(Tensor x, Tensor? given, str recipe, str backend, bool columnwise) -> Tensor[]"
+)
+ops.LIBRARY.impl("quantize_tensor", quantize_tensor, "CompositeImplicitAutograd")

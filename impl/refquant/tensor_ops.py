@@ -1,0 +1,170 @@
+"""What torch's operators do to a QuantizedTensor."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from refquant import ops
+from refquant._torch_internals import Operator, correct_aliasing, tree_map_only, written_arguments
+from refquant.backends.torch import tensor_amax
+from refquant.backends.torch.scales import divide
+from refquant.formats import INPUT_DTYPES
+from refquant.recipe import Recipe, matrix_shape
+
+if TYPE_CHECKING:
+    from refquant.tensor import QuantizedTensor
+
+aten = torch.ops.aten
+
+
+def dispatch(cls: type[QuantizedTensor], func: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
+    # Inference mode hands over composite operators such as `reshape` and `to` whole.
+    if torch.is_inference_mode_enabled():
+        result = func.decompose(*args, **kwargs)
+        if result is not NotImplemented:
+            return result
+    if torch.Tag.inplace_view in func.tags:
+        raise NotImplementedError(
+            f"{func} would change a QuantizedTensor's layout in place; dequantize() it first"
+        )
+    # A view of a normal tensor must be a normal tensor, even in inference mode.
+    normal_view = func.is_view and torch.is_inference_mode_enabled() and not args[0].is_inference()
+    with torch.inference_mode(False) if normal_view else contextlib.nullcontext():
+        if func in _HANDLERS and isinstance(args[0], cls):
+            result = _HANDLERS[func](*args, **kwargs)
+            if func.is_view and isinstance(result, cls):
+                return correct_aliasing(func, args, kwargs, result)
+            return result
+        return _on_values(cls, func, args, kwargs)
+
+
+def _on_values(cls: type[QuantizedTensor], func: Operator, args: Any, kwargs: Any) -> Any:
+    """Run on dequantized values, then requantize whatever the operator wrote to."""
+    values: dict[int, Tensor] = {}
+    written: dict[int, QuantizedTensor] = {}
+
+    def dequantized(tensor: QuantizedTensor) -> Tensor:
+        if id(tensor) not in values:
+            values[id(tensor)] = tensor._values(tensor.dtype)
+        return values[id(tensor)]
+
+    def store(tensor: QuantizedTensor) -> None:
+        written[id(values[id(tensor)])] = _copy(tensor, values[id(tensor)])
+
+    plain_args, plain_kwargs = tree_map_only(cls, dequantized, (args, kwargs))
+    result = func(*plain_args, **plain_kwargs)
+    tree_map_only(cls, store, written_arguments(func, args, kwargs))
+    return tree_map_only(Tensor, lambda output: written.get(id(output), output), result)
+
+
+def _keeps_blocks(recipe: Recipe, old_columns: int, new_columns: int) -> bool:
+    if recipe.block is None or old_columns == new_columns:
+        return True
+    rows, width = recipe.block
+    return rows == 1 and not recipe.swizzled and old_columns % width == new_columns % width == 0
+
+
+def _view(tensor: QuantizedTensor, size: Sequence[int]) -> Tensor:
+    recipe = Recipe.from_text(tensor._recipe)
+    shape = torch.empty(tensor.shape, device="meta").view(size).shape
+    old_columns, new_columns = matrix_shape(tensor.shape)[1], matrix_shape(shape)[1]
+    if not _keeps_blocks(recipe, old_columns, new_columns):
+        warnings.warn(
+            f"reshaping {tuple(tensor.shape)} to {tuple(shape)} would cut or move the blocks of "
+            f"{recipe}, so the result is a dequantized copy. Keep the last dimension to stay "
+            "quantized, or call dequantize() first.",
+            stacklevel=4,
+        )
+        return tensor._values(tensor.dtype).view(shape)
+    if tensor.columnwise is not None and old_columns != new_columns:
+        # This is another matrix, so the transposed copy is dropped. Were the codes shared, a write
+        # to the result would leave that copy stale in the original.
+        tensor = tensor._replace(
+            {name: part.clone() for name, part in tensor._parts().items() if name != "columnwise"}
+        )
+    parts = tensor._parts() | {
+        "codes": tensor.codes.view(recipe.codes_shape(shape)),
+        "scales": tensor.scales.view(recipe.scales_shape(shape)),
+    }
+    return tensor._replace(parts, shape)
+
+
+def _alias(tensor: QuantizedTensor) -> Tensor:
+    return tensor._map(Tensor.detach)
+
+
+def _clone(tensor: QuantizedTensor, memory_format: torch.memory_format | None = None) -> Tensor:
+    if memory_format not in (None, torch.preserve_format, torch.contiguous_format):
+        return tensor._values(tensor.dtype).clone(memory_format=memory_format)
+    return tensor._map(Tensor.clone)
+
+
+def _to_copy(tensor: QuantizedTensor, dtype: torch.dtype | None = None, **options: Any) -> Any:
+    if dtype not in (None, *INPUT_DTYPES):
+        return aten._to_copy.default(tensor._values(torch.float32), dtype=dtype, **options)
+    options.pop("memory_format", None)
+    return tensor._map(lambda part: aten._to_copy.default(part, **options), dtype)
+
+
+def _record_stream(tensor: QuantizedTensor, stream: torch.Stream) -> None:
+    for part in tensor._parts().values():
+        part.record_stream(stream)
+
+
+def _same_encoding(target: QuantizedTensor, source: QuantizedTensor) -> bool:
+    return (
+        target._recipe == source._recipe
+        and target.shape == source.shape
+        and (target.columnwise is None or source.columnwise is not None)
+    )
+
+
+def _delayed_scale(tensor: QuantizedTensor, recipe: Recipe, values: Tensor) -> Tensor:
+    """A tensor has no amax history. It keeps its scale, lowered if the new values would clip."""
+    fitting = divide(recipe.format.max, tensor_amax(values, finite_only=True))
+    return divide(1.0, tensor.scales).minimum(fitting)
+
+
+def _copy(target: QuantizedTensor, source: Tensor, non_blocking: bool = False) -> QuantizedTensor:
+    if isinstance(source, type(target)):
+        if _same_encoding(target, source):
+            for name, part in target._parts().items():
+                part.copy_(getattr(source, name), non_blocking)
+            return target
+        source = source._values(source.dtype)
+    dtype = source.dtype if source.dtype in INPUT_DTYPES else target.dtype
+    values = source.detach().to(target.device, dtype).expand(target.shape)
+    recipe, columns = Recipe.from_text(target._recipe), target.columnwise
+    scale = _delayed_scale(target, recipe, values) if recipe.scaling == "delayed" else None
+    codes, scales, amax, column_codes, column_scales = ops.quantize(
+        values, scale, target._recipe, target._backend, columns is not None
+    )
+    _store(target, codes, scales, amax)
+    if columns is not None:
+        _store(columns, column_codes, column_scales, amax)
+    return target
+
+
+def _store(target: QuantizedTensor, *new_parts: Tensor | None) -> None:
+    for part, new in zip((target.codes, target.scales, target.amax), new_parts, strict=True):
+        if part is not None and new is not None:
+            part.copy_(new)
+
+
+_HANDLERS: dict[Operator, Callable[..., Any]] = {
+    aten.view.default: _view,
+    aten._unsafe_view.default: _view,
+    aten._reshape_alias.default: lambda tensor, size, stride: _view(tensor, size),
+    aten.alias.default: _alias,
+    aten.detach.default: _alias,
+    aten.clone.default: _clone,
+    aten._to_copy.default: _to_copy,
+    aten.copy_.default: _copy,
+    aten.record_stream.default: _record_stream,
+}
