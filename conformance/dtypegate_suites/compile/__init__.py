@@ -1,0 +1,3 @@
+from dtypegate.authoring import Suite
+
+SUITE = Suite("compile", "", ())

@@ -1,0 +1,121 @@
+"""The objects that the laws are held over, and the pairs of them."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, count
+
+# Half a million pairs take under a second even with an `__eq__` written in Python.
+MOST_OPERANDS_IN_FULL = 1000
+_RANDOM_PARTNERS = 24
+_MOST_LOOKALIKES = 8
+
+Pair = tuple[Member, Member]
+
+
+def own_operands(subject: EnumSubject) -> list[Member]:
+    """Each member, and the new object that lookup by value makes of it, where it makes one."""
+    operands = list(subject.members)
+    if subject.family in ("pybind11", "registry"):
+        known = {id(member.obj) for member in operands}
+        for member in subject.distinct:
+            with suppress(Exception):
+                twin = subject.obj(member.value)
+                if member.value is not None and id(twin) not in known:
+                    expr = f"{subject.expr}({member.value})"
+                    operands.append(dataclasses.replace(member, obj=twin, expr=expr))
+    return operands
+
+
+def operands_of(subject: EnumSubject) -> list[Member]:
+    return own_operands(subject) + (own_operands(subject.mirror) if subject.mirror else [])
+
+
+def pairs_of(operands: Sequence[Member]) -> Iterator[Pair]:
+    """Every unordered pair, each operand with itself included; for a huge type, a sample."""
+    if len(operands) <= MOST_OPERANDS_IN_FULL:
+        yield from itertools.combinations_with_replacement(operands, 2)
+        return
+    # Faults gather among neighbours, and among operands that have something in common.
+    yield from zip(operands, operands, strict=True)
+    yield from itertools.pairwise(operands)
+    keys: list[Callable[[Member], object]] = [
+        lambda each: each.name,
+        lambda each: each.value,
+        lambda each: (each.value or 0) & 0xFF,
+        lambda each: hash_or_none(each.obj),
+    ]
+    for key in keys:
+        groups: dict[object, list[Member]] = defaultdict(list)
+        for operand in operands:
+            group = groups[key(operand)]
+            yield from ((earlier, operand) for earlier in group[-_MOST_LOOKALIKES:])
+            group.append(operand)
+    draw = random.Random(0)
+    for operand in operands:
+        yield from ((operand, other) for other in draw.choices(operands, k=_RANDOM_PARTNERS))
+
+
+def sampling_note(operands: Sequence[Member]) -> Iterator[Finding]:
+    if len(operands) > MOST_OPERANDS_IN_FULL:
+        message = (
+            f"pairs were sampled: each of {count(len(operands), 'operand')} against itself, its "
+            f"neighbours, its look-alikes and {_RANDOM_PARTNERS} others"
+        )
+        yield Finding(Status.PASS, message)
+
+
+def equal(left: object, right: object) -> bool | None:
+    """`left == right`, or None if that raises, which `equality.comparable` reports."""
+    try:
+        return bool(left == right)
+    except Exception:
+        return None
+
+
+def hash_or_none(obj: object) -> int | None:
+    try:
+        return hash(obj)
+    except Exception:
+        return None
+
+
+def program(subject: EnumSubject, body: str, imports: str = "") -> str:
+    return subject.program(body, imports=imports, uses=[subject.mirror] if subject.mirror else [])
+
+
+def members_source(subject: EnumSubject) -> str:
+    """An expression for the list of all members, the mirror's included."""
+    lists = [
+        f"list({side.expr}.__members__.values())"
+        if hasattr(side.obj, "__members__")
+        else f"[{', '.join(member.expr for member in side.members)}]"
+        for side in (subject, subject.mirror)
+        if side
+    ]
+    return " + ".join(lists)
+
+
+def attempt_on_all(subject: EnumSubject, context: Context, doing: str, statement: str) -> bool:
+    """Announce that `statement` is about to run for every two members `a` and `b`."""
+    body = f"members = {members_source(subject)}\nfor a in members:\n    for b in members:\n"
+    return context.attempt(doing, program(subject, f"{body}        {statement}"))
+
+
+class Once:
+    """Lets a law report each member once a cause, so that its output grows with the members."""
+
+    def __init__(self) -> None:
+        self._reported: set[tuple[str, str]] = set()
+
+    def is_new(self, cause: str, *operands: Member) -> bool:
+        keys = {(cause, operand.name) for operand in operands}
+        is_new = not keys <= self._reported
+        self._reported |= keys
+        return is_new

@@ -1,0 +1,14 @@
+"""The `pickle` suite: what is saved or copied comes back as what it was."""
+
+from dtypegate.authoring import Suite
+from dtypegate_suites.pickle import checkpoints, processes, roundtrip
+
+SUITE = Suite(
+    "pickle",
+    "Pickles, copies and `torch.save` checkpoints give back what was put in.",
+    (
+        *roundtrip.CHECKS,
+        *processes.CHECKS,
+        *checkpoints.CHECKS,
+    ),
+)

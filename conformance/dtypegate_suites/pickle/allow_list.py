@@ -1,0 +1,70 @@
+"""Loading a checkpoint with `weights_only=True`, and what must be allow-listed for that."""
+
+from __future__ import annotations
+
+import io
+import pickle
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+# Modules whose every name reaches arbitrary objects or code.
+_PLUMBING = {"__builtin__", "builtins", "copy_reg", "copyreg", "functools", "importlib", "operator"}
+_PLUMBING |= {"_functools", "_operator", "_pickle", "pickle", "os", "posix", "subprocess", "types"}
+_DATA_TYPES = (bool, bytes, complex, dict, float, frozenset, int, list, set, str, tuple)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """What `torch.save` made of an object. Making one raises whatever `torch.save` does."""
+
+    data: bytes
+    #: The globals that `weights_only` refuses unless they are allow-listed, by name.
+    needed: dict[str, Any]
+
+    @classmethod
+    def of(cls, obj: object) -> Checkpoint:
+        import torch
+
+        file = io.BytesIO()
+        torch.save(obj, file)
+        data = file.getvalue()
+        names = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(data))
+        finder = pickle.Unpickler(io.BytesIO())
+        return cls(data, {name: finder.find_class(*name.rsplit(".", 1)) for name in sorted(names)})
+
+    def unsafe(self, own_module: str) -> list[str]:
+        """The needed globals that nobody should allow: general tools such as `getattr`."""
+        return [
+            name for name, obj in self.needed.items() if _is_general_tool(name, obj, own_module)
+        ]
+
+    def load(self) -> Any:
+        import torch
+
+        with torch.serialization.safe_globals([(obj, name) for name, obj in self.needed.items()]):
+            return torch.load(io.BytesIO(self.data), weights_only=True)
+
+
+#: The modules that `save_and_load` uses.
+IMPORTS = "io, pydoc, torch"
+_SOURCE = """\
+torch.save(member, file := io.BytesIO())
+names = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(file.getvalue()))
+allowed = [(pydoc.locate(name), name) for name in names if name not in {unsafe!r}]
+with torch.serialization.safe_globals(allowed):
+    back = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+"""
+
+
+def save_and_load(unsafe: list[str]) -> str:
+    """Statements that save `member` and load it as `back`, allowing every global but these."""
+    return _SOURCE.format(unsafe=unsafe)
+
+
+def _is_general_tool(name: str, obj: object, own_module: str) -> bool:
+    package = name.partition(".")[0]
+    if any(obj is each for each in _DATA_TYPES) or package == own_module.partition(".")[0]:
+        return False
+    is_function = callable(obj) and not isinstance(obj, type)
+    return package in _PLUMBING or (package in sys.stdlib_module_names and is_function)

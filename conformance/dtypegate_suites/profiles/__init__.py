@@ -1,0 +1,1 @@
+"""Shipped configs for known libraries: each `NAME.toml` here is `--profile NAME`."""

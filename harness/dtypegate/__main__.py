@@ -1,0 +1,3 @@
+from dtypegate.cli import main
+
+main()

@@ -1,0 +1,75 @@
+"""The command-line front.
+
+Each command is a function in a module of its own. Those modules import the rest of dtypegate only
+inside the function, which keeps `--help` quick.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import dtypegate
+from dtypegate.cli import catalogue, check, mirror
+from dtypegate.errors import UsageError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("check")(check.check)
+app.command("mirror")(mirror.mirror)
+app.command("list")(catalogue.list_checks)
+app.command("explain")(catalogue.explain)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"dtypegate {dtypegate.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Find broken dtype enums and quantizers before your users do.
+
+    Checking a package runs its code. Exit status: 1 if a check fails; 2 if one could not run, none
+    ran, or the input is bad; otherwise 0.
+    """
+
+
+def main() -> None:
+    # A CI job is cancelled with SIGTERM; unwind as for Ctrl-C, so that every clean-up runs.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="dtypegate")
+    except UsageError as error:
+        _exit_with(f"error: {error}")
+    except Exception as error:
+        if os.environ.get("DTYPEGATE_DEBUG"):
+            raise
+        _exit_with(
+            f"internal error: {type(error).__name__}: {error}\n"
+            "Set DTYPEGATE_DEBUG=1 for a traceback, and please report it."
+        )
+
+
+def _exit_with(message: str) -> None:
+    from dtypegate.reports.digest import printable
+
+    print(f"dtypegate: {printable(message, multiline=True)}", file=sys.stderr)
+    sys.exit(2)

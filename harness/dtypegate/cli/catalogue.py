@@ -1,0 +1,35 @@
+"""`dtypegate list` and `dtypegate explain`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from dtypegate.cli import options
+
+
+def list_checks(
+    suites: options.Suites = None,
+    format: Annotated[
+        str, typer.Option("--format", metavar="FORMAT", help="text, json or markdown.")
+    ] = "text",
+) -> None:
+    """List the suites, their checks, and the profiles."""
+    from dtypegate.errors import unknown
+    from dtypegate.registry import registry
+    from dtypegate.reports.catalogue import FORMATS
+
+    if format not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    typer.echo(FORMATS[format]([registry().suite(name) for name in suites or registry().suites]))
+
+
+def explain(
+    id: Annotated[str, typer.Argument(metavar="ID", help="A check's id, or a suite's name.")],
+) -> None:
+    """Say what a check holds, why it matters, and how to mend a failure."""
+    from dtypegate.registry import registry
+    from dtypegate.reports.catalogue import explanation
+
+    typer.echo("\n\n".join(map(explanation, registry().matching(id))))

@@ -1,0 +1,80 @@
+"""Progress on standard error, and the report on standard output or in a file."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NoReturn
+
+import typer
+from rich.console import Console
+
+from dtypegate.config.settings import Settings
+from dtypegate.files import require_writable, write_atomically
+from dtypegate.reports import render, text
+from dtypegate.results import Report
+from dtypegate.running.runner import OnProgress
+
+_LOG_EVERY_SECONDS = 15
+
+
+@contextlib.contextmanager
+def working(settings: Settings) -> Iterator[OnProgress]:
+    """Around a command's work: refuse a bad `-o` at once, then show progress."""
+    if settings.output:
+        require_writable(Path(settings.output))
+    with _bar() if sys.stderr.isatty() else _log_lines() as on_progress:
+        yield on_progress
+
+
+@contextlib.contextmanager
+def _bar() -> Iterator[OnProgress]:
+    from rich import progress
+
+    columns = (
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("importing", total=None)
+        yield lambda done, total, doing: bar.update(
+            task, completed=done, total=total, description=doing
+        )
+
+
+@contextlib.contextmanager
+def _log_lines() -> Iterator[OnProgress]:
+    """A line now and then, for a CI log, where a bar cannot redraw itself."""
+    last = time.monotonic()
+
+    def log(done: int, total: int, doing: str) -> None:
+        nonlocal last
+        if time.monotonic() - last > _LOG_EVERY_SECONDS:
+            last = time.monotonic()
+            print(f"[{done}/{total}] {doing}", file=sys.stderr, flush=True)
+
+    yield log
+
+
+def finish(report: Report, settings: Settings) -> NoReturn:
+    """Deliver the report and exit with its status."""
+    if settings.output:
+        write_atomically(Path(settings.output), render(report, settings.format))
+        _print_text(report, Console(stderr=True))  # a red CI job should still say why
+    elif settings.format == "text":
+        _print_text(report, Console())
+    else:
+        sys.stdout.buffer.write(render(report, settings.format).encode("utf-8", "backslashreplace"))
+        sys.stdout.flush()
+    raise typer.Exit(report.exit_status)
+
+
+def _print_text(report: Report, console: Console) -> None:
+    if reconfigure := getattr(console.file, "reconfigure", None):
+        reconfigure(errors="backslashreplace")
+    console.print(text.styled(report), soft_wrap=True)  # a wrapped repro could not be pasted

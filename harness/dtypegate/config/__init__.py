@@ -1,0 +1,1 @@
+"""Settings, from `[tool.dtypegate]`, a profile and the caller's own options."""

@@ -1,0 +1,63 @@
+"""Finding and reading a config file."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from dtypegate import limits
+from dtypegate.config.settings import Settings
+from dtypegate.config.tables import read_table
+from dtypegate.errors import UsageError
+from dtypegate.files import read_text
+from dtypegate.subjects.spec import PACKAGE_PATH, SubjectSpec
+
+
+def nearest_pyproject() -> Path | None:
+    """In the current folder, or the nearest one above it."""
+    here = Path.cwd()
+    candidates = (folder / "pyproject.toml" for folder in (here, *here.parents))
+    return next((each for each in candidates if each.is_file()), None)
+
+
+def read_config(file: Path, *, required: bool) -> dict[str, Any]:
+    """The file's values by `Settings` field, with every path made absolute."""
+    import tomllib
+
+    text = read_text(file, "config", limits.CONFIG_BYTES)
+    try:
+        document = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{file} is not valid TOML: {error}.") from None
+    tools = document.get("tool")
+    if not isinstance(tools, dict) or "dtypegate" not in tools:
+        if required:
+            raise UsageError(f"{file} has no [tool.dtypegate] table. `dtypegate init` writes one.")
+        return {}
+    values = read_table(tools["dtypegate"], Settings, f"{file}: tool.dtypegate")
+    return with_absolute_paths(values, file.absolute().parent)
+
+
+def with_absolute_paths(values: dict[str, Any], base: Path) -> dict[str, Any]:
+    def absolute(path: str) -> str:
+        if path.startswith(PACKAGE_PATH):
+            return path
+        return os.path.normpath(base / Path(path).expanduser())
+
+    def placed(spec: SubjectSpec) -> SubjectSpec:
+        header, include = (tuple(map(absolute, paths)) for paths in (spec.header, spec.include))
+        return dataclasses.replace(spec, header=header, include=include)
+
+    values = dict(values)
+    if "subjects" in values:
+        values["subjects"] = tuple(map(placed, values["subjects"]))
+    if "path" in values:
+        values["path"] = tuple(map(absolute, values["path"]))
+    if "output" in values:
+        values["output"] = absolute(values["output"])
+    # A bare name that is no folder here is a command, to be looked up on PATH.
+    if "python" in values and ("/" in values["python"] or (base / values["python"]).is_dir()):
+        values["python"] = absolute(values["python"])
+    return values

@@ -1,0 +1,112 @@
+"""Layering the config, a profile and the caller's options into one `Settings`."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dtypegate.config.file import nearest_pyproject, read_config, with_absolute_paths
+from dtypegate.config.settings import Settings
+from dtypegate.config.tables import read_table
+from dtypegate.config.validation import validate
+from dtypegate.errors import UsageError, unknown
+from dtypegate.registry import profiles
+from dtypegate.subjects.spec import SubjectSpec
+
+_RUN_KEYS = {each.name for each in dataclasses.fields(Settings)}
+_SUBJECT_KEYS = {each.name for each in dataclasses.fields(SubjectSpec)} - _RUN_KEYS
+
+
+def gather_settings(
+    targets: Sequence[str] = (),
+    *,
+    config: str | os.PathLike[str] | None = None,
+    profile: str | None = None,
+    **options: Any,
+) -> Settings:
+    """Options win over a profile, and a profile over the config; waivers and paths add up.
+
+    `options` are config keys, of the run or of a subject. One that is None, False or empty is
+    taken as not given.
+    """
+    if profile is not None and targets:
+        raise UsageError("a profile brings its own subjects. Give targets or --profile, not both.")
+    layers = [_from_config(config), _from_profile(profile), _from_options(targets, options)]
+    values: dict[str, Any] = {}
+    for layer in layers:
+        paths = (*layer.get("path", ()), *values.get("path", ()))
+        waivers = (*values.get("waivers", ()), *layer.get("waivers", ()))
+        values.update(layer, path=paths, waivers=waivers)
+
+    # The config's suites were named for its own subjects, and may not apply to others.
+    named_for_these = "suites" in layers[2] or not (targets or profile)
+    settings = Settings(
+        **values, required_suites=values.get("suites", ()) if named_for_these else ()
+    )
+    validate(settings)
+    return dataclasses.replace(settings, subjects=_uniquely_named(settings.subjects))
+
+
+def _from_config(config: str | os.PathLike[str] | None) -> dict[str, Any]:
+    file = nearest_pyproject() if config is None else Path(config)
+    values = read_config(file, required=config is not None) if file else {}
+    if file and values:
+        try:
+            validate(Settings(**values))
+        except UsageError as error:
+            raise UsageError(f"{file}: {error}") from None
+        if (home := file.absolute().parent) != Path.cwd():
+            values["path"] = (*values.get("path", ()), str(home))
+    return values
+
+
+def _from_profile(name: str | None) -> dict[str, Any]:
+    if name is None:
+        return {}
+    if name not in (known := profiles()):
+        raise unknown("profile", name, known)
+    return {"suites": (), **read_config(known[name], required=True)}
+
+
+def _from_options(targets: Sequence[str], options: Mapping[str, Any]) -> dict[str, Any]:
+    given = {
+        key: _plain(value)
+        for key, value in options.items()
+        if value is not None and value is not False and value not in ([], ())
+    }
+    for_subjects = {key: given.pop(key) for key in _SUBJECT_KEYS & given.keys()}
+    if for_subjects and not targets:
+        flags = ", ".join(f"--{key.replace('_', '-')}" for key in sorted(for_subjects))
+        raise UsageError(f"{flags} must go with a target. In a config, set it on the subject.")
+    if targets:
+        given["subject"] = [{"target": target, **for_subjects} for target in targets]
+    return with_absolute_paths(read_table(given, Settings, "options"), Path.cwd())
+
+
+def _plain(value: Any) -> Any:
+    """As TOML would have given it."""
+    if isinstance(value, (list, tuple, set, frozenset)):
+        return [_plain(each) for each in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _uniquely_named(specs: Sequence[SubjectSpec]) -> tuple[SubjectSpec, ...]:
+    """Tell apart the entries of one target by what they hold it against."""
+    distinct = list({repr(spec): spec for spec in specs}.values())
+    uses = Counter(spec.label for spec in distinct)
+    named: dict[str, SubjectSpec] = {}
+    for spec in distinct:
+        against = spec.recipe or spec.mirror or spec.enum or _file_names(spec.header)
+        if uses[spec.label] > 1 and against and not spec.name:
+            spec = dataclasses.replace(spec, name=f"{spec.target}[{against}]")
+        if named.setdefault(spec.label, spec) is not spec:
+            raise UsageError(f"{spec.label} is declared twice. Give one entry a `name` of its own.")
+    return tuple(named.values())
+
+
+def _file_names(paths: Sequence[str]) -> str:
+    return ",".join(Path(path).name for path in paths)

@@ -1,0 +1,38 @@
+"""Everything that a run is told. A field's name is its config key and, mostly, its option."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Literal
+
+from dtypegate.subjects.spec import Device, SubjectSpec
+from dtypegate.waivers import Waiver
+
+Format = Literal["text", "json", "junit", "github", "markdown", "html"]
+
+# Each worker imports torch for itself, so more than this costs memory and gains little.
+_MOST_DEFAULT_JOBS = 8
+
+
+def _default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_DEFAULT_JOBS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    subjects: tuple[SubjectSpec, ...] = field(default=(), metadata={"key": "subject"})
+    waivers: tuple[Waiver, ...] = field(default=(), metadata={"key": "waiver"})
+    #: Empty means the default suites.
+    suites: tuple[str, ...] = ()
+    #: The suites that the user named for these subjects: it is an error if one cannot run.
+    required_suites: tuple[str, ...] = field(default=(), metadata={"key": None})
+    path: tuple[str, ...] = ()
+    python: str | None = None
+    timeout: float = 120.0
+    device: Device = "cpu"
+    jobs: int = field(default_factory=_default_jobs)
+    strict: bool = False
+    format: Format = "text"
+    output: str | None = None

@@ -1,0 +1,70 @@
+"""Refusing settings that are well-formed but cannot be meant, before any worker starts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from dtypegate.config.settings import Settings
+from dtypegate.errors import UsageError
+from dtypegate.registry import registry
+from dtypegate.subjects.spec import SubjectSpec
+from dtypegate.subjects.target import Target
+from dtypegate.waivers import Waiver
+
+
+def validate(settings: Settings) -> None:
+    if not settings.timeout > 0:
+        raise UsageError(f"timeout must be above 0 seconds, not {settings.timeout:g}.")
+    if settings.jobs < 1:
+        raise UsageError(f"jobs must be 1 or more, not {settings.jobs}.")
+    for folder in settings.path:
+        if not Path(folder).exists():
+            raise UsageError(f"the folder {folder} does not exist. Mend --path or `path`.")
+    _validate_suites(settings.suites)
+    for spec in settings.subjects:
+        _validate_subject(spec)
+    for waiver in settings.waivers:
+        _validate_waiver(waiver)
+
+
+def _validate_suites(names: Iterable[str]) -> None:
+    for name in names:
+        registry().suite(name)
+
+
+def _validate_subject(spec: SubjectSpec) -> None:
+    _validate_suites(spec.suites)
+    for text in (spec.target, spec.mirror, spec.dequantize, *spec.roundtrip, *spec.maps):
+        if text is not None:
+            Target.parse(text)
+    if spec.enum and not spec.header:
+        raise UsageError(f"{spec.label}: --enum names an enum in a header, so add --header FILE.")
+    if spec.recipe and (spec.mirror or spec.header):
+        raise UsageError(
+            f"{spec.label}: a recipe is for a function, a mirror or header for an enum."
+        )
+    if (spec.dequantize or spec.tolerance) and not spec.recipe:
+        raise UsageError(f"{spec.label}: `dequantize` and `tolerance` need a recipe.")
+    if not 0 <= spec.tolerance < 1:
+        raise UsageError(f"{spec.label}: `tolerance` is a relative error, from 0 to below 1.")
+    for suite in registry().suites.values():
+        if suite.validate:
+            suite.validate(spec)
+
+
+def _validate_waiver(waiver: Waiver) -> None:
+    try:
+        registry().matching(waiver.check)
+    except UsageError as error:
+        raise UsageError(f"the waiver for {waiver.subject}: {error}") from None
+    if waiver.versions is not None:
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+        try:
+            SpecifierSet(waiver.versions)
+        except InvalidSpecifier:
+            raise UsageError(
+                f"the waiver for {waiver.subject}: {waiver.versions!r} is not a version range. "
+                "Write one such as '>=1.2,<2'."
+            ) from None

@@ -1,0 +1,122 @@
+"""The suites and profiles that entry points publish: ours, and any third party's."""
+
+from __future__ import annotations
+
+import dataclasses
+import fnmatch
+import functools
+import importlib
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from dtypegate.authoring import Check, Suite
+from dtypegate.errors import UsageError, unknown
+from dtypegate.wording import describe
+
+LOAD = Check(
+    id="run.load",
+    law="The subject can be imported and is what its settings say.",
+    why="Nothing is known about a subject that did not load, so the run cannot be green.",
+    remedy="Follow the message: it names what is missing or what the import did.",
+)
+STALE_WAIVER = Check(
+    id="run.stale_waiver",
+    law="Every waiver whose check ran still covers a fault.",
+    why="A waiver that outlives its fault would hide the fault's return.",
+    remedy="Delete the waiver from the config.",
+)
+_OWN = Suite("run", "What the harness itself reports.", (LOAD, STALE_WAIVER), default=False)
+
+
+@dataclass(frozen=True)
+class Registry:
+    suites: Mapping[str, Suite]
+    checks: Mapping[str, Check]
+    #: For each check's id, the entry point through which a worker finds it.
+    sources: Mapping[str, str]
+    #: For each package that holds checks, the folder from which a worker imports it.
+    packages: Mapping[str, str]
+
+    def suite(self, name: str) -> Suite:
+        if name not in self.suites:
+            raise unknown("suite", name, set(self.suites) - {_OWN.name})
+        return self.suites[name]
+
+    def matching(self, pattern: str) -> list[Check]:
+        """The checks that an id, a suite's name or a pattern such as `pickle.*` stands for."""
+        found = [check for check in self.checks.values() if matches(check.id, pattern)]
+        if not found:
+            raise unknown("check", pattern, self.checks)
+        return found
+
+
+def matches(check_id: str, pattern: str) -> bool:
+    return fnmatch.fnmatchcase(check_id, pattern) or check_id.partition(".")[0] == pattern
+
+
+def _suites_from(source: str) -> list[Suite]:
+    module, _, name = source.partition(":")
+    published = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+    suites = list(published) if isinstance(published, (list, tuple)) else [published]
+    if not all(isinstance(suite, Suite) for suite in suites):
+        raise TypeError("it is neither a Suite nor a sequence of them")
+    return suites
+
+
+@functools.cache
+def checks_from(source: str) -> dict[str, Check]:
+    return {check.id: check for suite in _suites_from(source) for check in suite.checks}
+
+
+@functools.cache
+def registry() -> Registry:
+    suites: dict[str, Suite] = {}
+    sources: dict[str, str] = {}
+    packages: dict[str, str] = {}
+    points = metadata.entry_points(group="dtypegate.suites")
+    # Ours first, so that a third party's checks join our suites rather than the reverse.
+    for point in sorted(points, key=lambda point: (point.name != "builtin", point.name)):
+        try:
+            published = _suites_from(point.value)
+        except Exception as error:
+            raise UsageError(
+                f"the suite plugin {point.value} does not load: {describe(error)}. "
+                "Mend or uninstall it."
+            ) from None
+        for suite in published:
+            for check in suite.checks:
+                if check.id in sources or check.suite != suite.name:
+                    raise UsageError(
+                        f"{point.value} gives a check the id {check.id!r}, which must be "
+                        f"unique and start with '{suite.name}.'."
+                    )
+                sources[check.id] = point.value
+            known = suites.setdefault(suite.name, dataclasses.replace(suite, checks=()))
+            suites[suite.name] = dataclasses.replace(known, checks=(*known.checks, *suite.checks))
+        package = point.module.partition(".")[0]
+        packages[package] = _folder_holding(package)
+    if not suites:
+        raise UsageError("no suites are registered. Install dtypegate with pip, not by its path.")
+    suites[_OWN.name] = _OWN
+    checks = {check.id: check for suite in suites.values() for check in suite.checks}
+    return Registry(suites, checks, sources, packages)
+
+
+def _folder_holding(package: str) -> str:
+    module = sys.modules[package]
+    if module.__file__ is None:
+        return str(Path(next(iter(module.__path__))).parent)
+    return str(Path(module.__file__).parents[1 if hasattr(module, "__path__") else 0])
+
+
+def profiles() -> dict[str, Path]:
+    """Each entry point names a package, and each `NAME.toml` in that package is a profile."""
+    return {
+        file.stem: file
+        for point in metadata.entry_points(group="dtypegate.profiles")
+        for folder in point.load().__path__
+        for file in sorted(Path(folder).glob("*.toml"))
+    }

@@ -1,0 +1,98 @@
+"""What every report for people shows: entries grouped by cause, and the lines around them."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dtypegate.authoring import Check
+from dtypegate.registry import registry
+from dtypegate.results import Report, Result, Status
+from dtypegate.wording import count
+
+_GRAVITY = {status: place for place, status in enumerate(Status)}
+_TALLIES = {
+    Status.FAIL: "failed",
+    Status.ERROR: "could not run",
+    Status.WARN: "warned",
+    Status.WAIVED: "waived",
+    Status.PASS: "passed",
+    Status.SKIP: "skipped",
+}
+# Controls, direction overrides, lone surrogates, and line and paragraph separators.
+_UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The results that share one cause, across members, subjects and the checks of a suite."""
+
+    results: list[Result]
+
+    @property
+    def example(self) -> Result:
+        """The result whose text and repro speak for all: one that was really probed."""
+        return min(self.results, key=lambda result: result.shared_with is not None)
+
+    @property
+    def record(self) -> Check | None:
+        return registry().checks.get(self.example.check)
+
+    @property
+    def checks(self) -> list[str]:
+        return list(dict.fromkeys(result.check for result in (self.example, *self.results)))
+
+    @property
+    def subjects(self) -> list[str]:
+        return list(dict.fromkeys(result.subject for result in (self.example, *self.results)))
+
+
+def entries(results: Iterable[Result]) -> list[Entry]:
+    """Gravest first, and otherwise in the order of the results."""
+    groups: dict[tuple[object, ...], list[Result]] = defaultdict(list)
+    for each in results:
+        cause = each.cause or each.message
+        groups[each.status, each.suite, cause, each.waiver, each.operation].append(each)
+    ordered = sorted(groups.values(), key=lambda group: _GRAVITY[group[0].status])
+    return [Entry(group) for group in ordered]
+
+
+def gravest(results: Iterable[Result]) -> Status:
+    return min((result.status for result in results), key=_GRAVITY.__getitem__)
+
+
+def tally(report: Report) -> str:
+    """Such as "2 failed, 31 passed, 4 skipped on 3 subjects in 1.2 s"."""
+    counts = Counter(result.status for result in report.results)
+    parts = [f"{counts[status]:,} {word}" for status, word in _TALLIES.items() if counts[status]]
+    if set(counts) <= {Status.SKIP}:
+        parts.insert(0, "No check ran")
+    subjects = count(len({result.subject for result in report.results}), "subject")
+    return f"{', '.join(parts)} on {subjects} in {report.seconds:.1f} s"
+
+
+def environment_lines(environment: Mapping[str, Any]) -> list[str]:
+    """One line of versions, or one for each side."""
+    sides = [side for side in ("old", "new") if side in environment]
+    if sides:
+        return [
+            f"{side}: {line}" for side in sides for line in environment_lines(environment[side])
+        ]
+    parts = [f"{name} {version}" for name, version in environment.get("packages", {}).items()]
+    versions = ", ".join([*parts, f"Python {environment.get('python', 'unknown')}"])
+    return [f"{environment['source']} ({versions})" if "source" in environment else versions]
+
+
+def printable(text: str, *, multiline: bool = False) -> str:
+    """Text in which nothing can steer a terminal, start a line, or break an encoder."""
+    if text.isprintable():
+        return text
+    return "".join(
+        repr(char)[1:-1]
+        if unicodedata.category(char) in _UNPRINTABLE and not (multiline and char == "\n")
+        else char
+        for char in text
+    )

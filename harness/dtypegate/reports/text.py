@@ -1,0 +1,140 @@
+"""The report for a terminal: one entry a cause, the broken law first."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from dtypegate.reports.digest import Entry, entries, environment_lines, printable, tally
+from dtypegate.results import Report, Result, Status
+from dtypegate.wording import count, listing
+
+_COLOURS = {
+    Status.FAIL: "red",
+    Status.ERROR: "magenta",
+    Status.WARN: "yellow",
+    Status.WAIVED: "cyan",
+    Status.PASS: "green",
+    Status.SKIP: "bright_black",
+}
+_MOST_NOTES = 12
+
+
+def render(report: Report) -> str:
+    return styled(report).plain + "\n"
+
+
+def styled(report: Report) -> Text:
+    """Built from plain strings, so nothing that a subject says is read as markup."""
+    grouped = entries(report.results)
+    blocks = [
+        [_line(line, "dim") for line in environment_lines(report.environment)],
+        *(list(entry_lines(entry)) for entry in grouped if _needs_attention(entry.example)),
+        list(_measurements(report)),
+        list(_quiet_lines(grouped)),
+        list(_suite_table(report)),
+        [_line(tally(report), "bold green" if report.exit_status == 0 else "bold red")],
+    ]
+    return Text("\n\n").join(Text("\n").join(block) for block in blocks if block)
+
+
+def _needs_attention(result: Result) -> bool:
+    return result.status in (Status.FAIL, Status.ERROR, Status.WARN)
+
+
+def entry_lines(entry: Entry) -> Iterator[Text]:
+    result, record = entry.example, entry.record
+    is_fault = result.status is not Status.ERROR
+    law = record.law if record and is_fault else ""
+    yield Text.assemble(_badge(result.status), (f" {result.check}", "bold"), law and f"  {law}")
+    yield from _block(f"{printable(result.subject)}: {result.message}", indent=2)
+
+    rows = dict(result.sides)
+    if len(result.members) > 1:
+        rows["members"] = listing(result.members)
+    if len(entry.subjects) > 1:
+        rows["also in"] = listing(entry.subjects[1:], most=3)
+    if len(entry.checks) > 1:
+        rows["also breaks"] = listing(entry.checks[1:])
+    if result.upstream:
+        rows["upstream"] = f"{result.upstream}: a plain IntEnum fails in the same way"
+    elif record and is_fault:
+        rows["remedy"] = record.remedy
+    width = max(map(len, rows), default=0)
+    for label, value in rows.items():
+        first, *rest = printable(value, multiline=True).split("\n")
+        yield Text.assemble((f"    {printable(label):<{width}}  ", "dim"), _inert(first))
+        yield from (_line(" " * (width + 6) + line) for line in rest)
+    if result.repro and result.status is Status.FAIL:
+        yield _line("    repro", "dim")
+        yield from _block(result.repro.rstrip(), indent=6, style="cyan")
+
+
+def _measurements(report: Report) -> Iterator[Text]:
+    """Every timed operation, since a speed-up is news too."""
+    timed = [result for result in report.results if result.operation is not None]
+    width = max((len(printable(result.operation or "")) for result in timed), default=0)
+    subject = None
+    for result in timed:
+        if result.subject != subject:
+            yield _line(subject := result.subject, "bold")
+        ratio = "" if result.ratio is None else f"{result.ratio:.3f}x"
+        interval = "[{:.3f}, {:.3f}]".format(*result.interval) if result.interval else ""
+        sides = "  ".join(f"{k} {v}" for k, v in result.sides.items() if "\n" not in v)
+        row = f" {printable(result.operation or ''):<{width}}  {ratio:>8} {interval:<16}  {sides}"
+        yield Text.assemble("  ", _badge(result.status), _line(row.rstrip()))
+
+
+def _quiet_lines(grouped: list[Entry]) -> Iterator[Text]:
+    """Waivers, notes and skips, a line each."""
+    notes = 0
+    for entry in grouped:
+        result = entry.example
+        is_note = result.status is Status.PASS
+        said = result.waiver or result.message
+        if _needs_attention(result) or result.operation or result.shared_with or not said:
+            continue
+        notes += is_note
+        if not is_note or notes <= _MOST_NOTES:
+            where = f"{listing(entry.checks, most=2)} on {listing(entry.subjects, most=1)}"
+            yield Text.assemble(_badge(result.status), _line(f" {where}: {said}"))
+    if notes > _MOST_NOTES:
+        yield _line(f"({notes - _MOST_NOTES} more notes; --format json has them all)", "dim")
+
+
+def _suite_table(report: Report) -> Iterator[Text]:
+    by_suite: dict[str, list[Result]] = defaultdict(list)
+    for result in report.results:
+        by_suite[result.suite].append(result)
+    width = max(map(len, by_suite), default=0)
+    for suite, results in by_suite.items():
+        counts = Counter(result.status for result in results)
+        cells = [Text(f"{counts[s]:,} {s}", _COLOURS[s]) for s in Status if counts[s]]
+        row = Text.assemble(f"{suite:<{width}}  ", Text(", ").join(cells))
+        if sharing := {result.subject for result in results if result.shared_with}:
+            probed = {result.shared_with for result in results if result.shared_with}
+            note = f"{count(len(sharing), 'type')} shared costly probes with {len(probed)}"
+            row.append(f"  ({note} of the same implementation)", "dim")
+        yield row
+
+
+def _badge(status: Status) -> tuple[str, str]:
+    return status.name, f"bold {_COLOURS[status]}"
+
+
+def _block(text: str, indent: int, style: str = "") -> Iterator[Text]:
+    for line in printable(text, multiline=True).split("\n"):
+        yield _line((" " * indent + line).rstrip(), style)
+
+
+def _line(text: str, style: str = "") -> Text:
+    return Text(_inert(printable(text)), style)
+
+
+def _inert(line: str) -> str:
+    """CI runners obey a log line that starts with `::`, and `##[` anywhere in one."""
+    if line.lstrip().startswith("::"):
+        line = line.replace("::", r"\x3a:", 1)
+    return line.replace("##[", r"#\x23[").replace("##vso[", r"#\x23vso[")

@@ -1,0 +1,109 @@
+"""What a run produces: results, and the report that holds them."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+class Status(str, enum.Enum):
+    """A result's verdict, gravest first. Each member equals its lower-case name."""
+
+    FAIL = "fail"
+    ERROR = "error"
+    WARN = "warn"
+    WAIVED = "waived"
+    PASS = "pass"
+    SKIP = "skip"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One verdict of one check on one subject."""
+
+    check: str
+    suite: str
+    subject: str
+    status: Status
+    message: str = ""
+    members: tuple[str, ...] = ()
+    #: The project at fault, where a plain `IntEnum` fails in the same way.
+    upstream: str | None = None
+    #: A program that needs no dtypegate and exits non-zero while the fault lasts.
+    repro: str | None = None
+    #: Labelled values to show side by side, such as expected and actual.
+    sides: Mapping[str, str] = field(default_factory=dict)
+    #: Results with the same cause are one entry in a report. Empty means the message.
+    cause: str = ""
+    #: The subject that a shared probe really ran on.
+    shared_with: str | None = None
+    #: The reason of the waiver that covers this result.
+    waiver: str | None = None
+    operation: str | None = None
+    ratio: float | None = None
+    interval: tuple[float, float] | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain data. The fields that every result has are always there; others only when set."""
+        data = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        data.update(status=self.status.value, members=list(self.members), sides=dict(self.sides))
+        if self.interval is not None:
+            data["interval"] = list(self.interval)
+        return {
+            key: value
+            for key, value in data.items()
+            if key in _ALWAYS_WRITTEN or value not in (None, "", {})
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Result:
+        """The inverse of `to_json`."""
+        typed = {"status": Status(data["status"]), "members": tuple(data.get("members", ()))}
+        if data.get("interval") is not None:
+            typed["interval"] = tuple(data["interval"])
+        return cls(**{**data, **typed})
+
+
+_ALWAYS_WRITTEN = {"check", "suite", "subject", "status", "message", "members", "upstream", "repro"}
+
+
+@dataclass(frozen=True)
+class Report:
+    """Everything that a renderer needs."""
+
+    command: str
+    results: Sequence[Result]
+    #: `python` and `packages`; commands with two sides add `old` and `new` of the same form.
+    environment: Mapping[str, Any]
+    seconds: float = 0.0
+
+    @property
+    def exit_status(self) -> int:
+        statuses = {result.status for result in self.results}
+        if Status.FAIL in statuses:
+            return 1
+        return 2 if Status.ERROR in statuses or statuses <= {Status.SKIP} else 0
+
+
+def merge_by_cause(results: Iterable[Result]) -> list[Result]:
+    """Fold the results of one check and subject that share a cause into the first of them."""
+    merged: dict[tuple[object, ...], tuple[Result, dict[str, None]]] = {}
+    for result in results:
+        cause = result.cause or result.message
+        key = (result.check, result.subject, result.status, cause, result.waiver, result.operation)
+        merged.setdefault(key, (result, {}))[1].update(dict.fromkeys(result.members))
+    return [dataclasses.replace(first, members=tuple(names)) for first, names in merged.values()]
+
+
+def warnings_as_failures(results: Iterable[Result]) -> list[Result]:
+    """What `--strict` does."""
+    return [
+        dataclasses.replace(result, status=Status.FAIL) if result.status is Status.WARN else result
+        for result in results
+    ]

@@ -1,0 +1,1 @@
+"""From a target's name to the live objects that checks run on."""

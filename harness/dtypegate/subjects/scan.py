@@ -1,0 +1,77 @@
+"""Finding every enum-like type that a module offers."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from types import ModuleType
+from typing import Any
+
+from dtypegate.subjects.members import declared_members, instances_on, public_attributes
+from dtypegate.subjects.target import is_identifier
+
+_DEEPEST_NESTING = 3
+# Without a list of members, only numbers set an enum apart from a class with a default instance.
+_FEWEST_ON_A_CLASS = 2
+_FEWEST_ON_A_MODULE = 3
+
+
+def enum_names(module: ModuleType) -> list[str]:
+    """The dotted names of the module's enum-like types, each type once, outermost name first."""
+    attributes = public_attributes(module)
+    by_class = defaultdict(set)
+    for value in attributes.values():
+        if not callable(value):
+            for cls in type(value).__mro__:
+                by_class[id(cls)].add(id(value))
+
+    names: list[str] = []
+    seen: dict[int, object] = {}
+    level = [(name, obj) for name, obj in attributes.items() if _is_offered(module, name, obj)]
+    for _ in range(_DEEPEST_NESTING):
+        nested = []
+        for name, obj in _own_names_first(level):
+            if id(obj) in seen or not all(map(is_identifier, name.split("."))):
+                continue
+            seen[id(obj)] = obj
+            if _is_enum(module, obj, len(by_class[id(obj)])):
+                names.append(name)
+            elif isinstance(obj, type) and _package(obj) == _package(module):
+                nested += [(f"{name}.{key}", each) for key, each in public_attributes(obj).items()]
+        level = nested
+    return sorted(names)
+
+
+def _own_names_first(level: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """So that a type with two names goes by the one it was defined with."""
+    return sorted(level, key=lambda item: not _goes_by(item[1], item[0]))
+
+
+def _goes_by(obj: object, name: str) -> bool:
+    return isinstance(obj, type) and obj.__name__ == name.rpartition(".")[2]
+
+
+def _is_offered(module: ModuleType, name: str, obj: object) -> bool:
+    """A standard-library type that the module merely imports is not the module's to answer for."""
+    if not isinstance(obj, type) or name in getattr(module, "__all__", ()):
+        return True
+    package = _package(obj)
+    # `Enum("Name", ...)` and C types without a dotted name claim these two as their module.
+    unplaced = package in ("enum", "builtins") and declared_members(obj) is not None
+    return unplaced or package == _package(module) or package not in sys.stdlib_module_names
+
+
+def _is_enum(module: ModuleType, obj: object, kept_on_module: int) -> bool:
+    if declared := declared_members(obj):
+        return bool(declared[1])
+    if not isinstance(obj, type) or obj.__module__ == "builtins":
+        return False
+    if len({id(each) for each in instances_on(obj, obj).values()}) >= _FEWEST_ON_A_CLASS:
+        return True
+    is_own_value_type = _package(obj) == _package(module) and obj.__hash__ is not None
+    return is_own_value_type and kept_on_module >= _FEWEST_ON_A_MODULE
+
+
+def _package(obj: type | ModuleType) -> str:
+    name = obj.__name__ if isinstance(obj, ModuleType) else str(obj.__module__)
+    return name.partition(".")[0]

@@ -1,0 +1,88 @@
+"""A subject as the user declares it, and as the host sees it once a worker has loaded it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Kind = Literal["enum", "quantizer"]
+Device = Literal["cpu", "cuda"]
+
+#: Marks a file inside an installed package, as in `pkg:torch/include/c10/core/ScalarType.h`.
+PACKAGE_PATH = "pkg:"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubjectSpec:
+    """One `[[tool.dtypegate.subject]]` table, or a target with its command-line options."""
+
+    target: str
+    #: What results call the subject, where one target is declared twice.
+    name: str | None = None
+    #: The only suites that run on this subject; empty means all.
+    suites: tuple[str, ...] = ()
+    #: The subject is skipped unless the run is on this device.
+    device: Device | None = None
+
+    mirror: str | None = None
+    header: tuple[str, ...] = ()
+    enum: str | None = None
+    include: tuple[str, ...] = ()
+    define: tuple[str, ...] = ()
+    strip_prefix: tuple[str, ...] = ()
+    subset: bool = False
+    #: This side's name -> the other side's.
+    rename: Mapping[str, str] = field(default_factory=dict)
+    sentinels: tuple[str, ...] = ()
+    #: Native functions that take a member and return it.
+    roundtrip: tuple[str, ...] = ()
+    #: Mappings keyed by member.
+    maps: tuple[str, ...] = ()
+    #: Members that the maps may leave out.
+    unmapped: tuple[str, ...] = ()
+
+    recipe: str | None = None
+    dequantize: str | None = None
+    tolerance: float = 0.0
+
+    #: Free-form settings for third-party checks.
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return self.name or self.target
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> SubjectSpec:
+        typed: dict[str, Any] = {k: tuple(v) for k, v in data.items() if isinstance(v, list)}
+        return cls(**{**data, **typed})
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubjectInfo:
+    """What the host knows of a loaded subject: enough to plan, with no live object."""
+
+    name: str
+    kind: Kind
+    spec: SubjectSpec
+    #: For an enum, how it is built (see `Family`); for a quantizer, `function` or `object`.
+    family: str
+    #: Equal for types that share their code, so that a costly probe can run on one of them.
+    implementation: str | None = None
+    member_count: int = 0
+    has_mirror: bool = False
+    #: The distribution that holds the subject, and its version.
+    package: str | None = None
+    version: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> SubjectInfo:
+        return cls(**{**data, "spec": SubjectSpec.from_json(data["spec"])})

@@ -1,0 +1,102 @@
+"""Waivers: known faults that do not fail the run, for as long as they last."""
+
+from __future__ import annotations
+
+import dataclasses
+import fnmatch
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from dtypegate.authoring import Finding, SubjectInfo
+from dtypegate.registry import STALE_WAIVER, matches
+from dtypegate.results import Result, Status
+
+_WAIVABLE = (Status.FAIL, Status.WARN)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Waiver:
+    """One `[[tool.dtypegate.waiver]]` table."""
+
+    #: An id, a suite's name, or a pattern with `*`.
+    check: str
+    #: A subject's name, a module (all its subjects), or a pattern with `*`.
+    subject: str
+    reason: str
+    #: Empty means every member.
+    members: tuple[str, ...] = ()
+    #: A range such as `<2.0`, held against the version of the subject's package.
+    versions: str | None = None
+
+    def applies_to(self, result: Result, version: str | None) -> bool:
+        names_subject = self.subject in (result.subject, result.subject.partition(":")[0])
+        return (
+            matches(result.check, self.check)
+            and (names_subject or fnmatch.fnmatchcase(result.subject, self.subject))
+            and self._includes(version)
+        )
+
+    def covers(self, result: Result) -> bool:
+        """Given that it applies: whether this waives the result, or some of its members."""
+        if result.status not in _WAIVABLE:
+            return False
+        return not self.members or not set(self.members).isdisjoint(result.members)
+
+    def _includes(self, version: str | None) -> bool:
+        if self.versions is None:
+            return True
+        from packaging.specifiers import SpecifierSet
+        from packaging.version import InvalidVersion, Version
+
+        try:
+            return SpecifierSet(self.versions).contains(Version(version or ""), prereleases=True)
+        except InvalidVersion:  # an unknown version is in no range
+            return False
+
+
+def apply_waivers(
+    results: Iterable[Result], waivers: Sequence[Waiver], subjects: Sequence[SubjectInfo]
+) -> Iterator[Result]:
+    """Mark what is waived. A result with members on both sides of a waiver is split in two."""
+    versions = {subject.name: subject.version for subject in subjects}
+    for result in results:
+        for waiver in waivers:
+            if not (
+                waiver.covers(result) and waiver.applies_to(result, versions.get(result.subject))
+            ):
+                continue
+            named = set(waiver.members or result.members)
+            waived = tuple(name for name in result.members if name in named)
+            others = tuple(name for name in result.members if name not in named)
+            yield dataclasses.replace(
+                result, status=Status.WAIVED, members=waived, waiver=waiver.reason
+            )
+            if not others:
+                break
+            result = dataclasses.replace(result, members=others)
+        else:
+            yield result
+
+
+def stale_waivers(
+    results: Sequence[Result], waivers: Sequence[Waiver], subjects: Sequence[SubjectInfo]
+) -> list[Result]:
+    """A failure for each waiver whose check ran and found nothing for it to waive.
+
+    `results` are those from before `apply_waivers`.
+    """
+    versions = {subject.name: subject.version for subject in subjects}
+    stale = []
+    for waiver in waivers:
+        seen = [each for each in results if waiver.applies_to(each, versions.get(each.subject))]
+        ran = [each for each in seen if each.status not in (Status.SKIP, Status.ERROR)]
+        unsettled = any(each.status is Status.ERROR for each in seen)
+        if ran and not unsettled and not any(map(waiver.covers, ran)):
+            members = f" for {', '.join(waiver.members)}" if waiver.members else ""
+            message = (
+                f"stale waiver: {waiver.check} no longer fails on {waiver.subject}{members}. "
+                "Delete the waiver from the config."
+            )
+            finding = Finding(Status.FAIL, message, sides={"its reason": waiver.reason})
+            stale.append(finding.to_result(STALE_WAIVER, ran[0].subject))
+    return stale
