@@ -1,10 +1,11 @@
 """The suites that ship with dtypegate. The harness finds them through an entry point."""
 
-from dtypegate_suites import compile, equality, numba, numerics, pickle
+from dtypegate_suites import compile, equality, numba, numerics, pickle, sync
 
 __all__ = ["SUITES"]
 
 SUITES = (
+    sync.SUITE,
     equality.SUITE,
     pickle.SUITE,
     compile.SUITE,

@@ -39,7 +39,7 @@ def mirror(
 
     source = SubjectSpec(
         target=target or "",
-        header=header,
+        header=tuple(header or ()),
         enum=enum,
         include=tuple(include or ()),
         define=tuple(define or ()),

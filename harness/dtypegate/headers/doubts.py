@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from dtypegate.errors import UsageError
 from dtypegate.headers.declarations import Declaration
 from dtypegate.headers.preprocess import Unit, read_source
 from dtypegate.headers.tokens import Place
@@ -123,7 +124,7 @@ class Doubts:
     def _read(self, file: str, exposed_from: int | None) -> None:
         try:
             source = read_source(file)
-        except OSError:  # "<built-in>", or a name from #line.
+        except UsageError:  # "<built-in>", or a name from #line.
             return
         # A comment keeps its lines, and a directive that it interrupts goes on after it.
         text = _COMMENT_OR_STRING.sub(lambda m: " " + "\\\n" * m[0].count("\n"), source)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from dtypegate.errors import UsageError
 
-class HeaderError(Exception):
+
+class HeaderError(UsageError):
     """A header or one of its enums cannot be read. The message names the cause and the remedy."""
 
 
@@ -15,6 +17,8 @@ class HeaderEnum:
 
     #: Every qualified name it goes by (typedefs, tag, aliases); none if it is anonymous.
     names: tuple[str, ...]
+    #: The header that was read, and the file in which the enum turned out to be.
+    header: str
     file: str
     line: int
     enumerators: tuple[str, ...]
@@ -23,7 +27,7 @@ class HeaderEnum:
     unresolved: str | None
     #: What goes before an enumerator to name it from the global scope, such as "lib::DType::".
     qualifier: str
-    #: The compiler and the options under which it sees this enum.
+    #: The compiler and the options under which it reads the header.
     command: tuple[str, ...]
     #: Includes that are not installed, and were read as empty files.
     missing_includes: tuple[str, ...]

@@ -10,12 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from dtypegate import limits
+from dtypegate.files import read_text
 from dtypegate.headers.compiler import Diagnostic, Language, find_compiler, run_compiler
 from dtypegate.headers.model import HeaderError
 from dtypegate.headers.tokens import Tokens, tokenize
 
-MAX_HEADER_BYTES = 16 * 2**20
 MAX_MISSING_INCLUDES = 200
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _NOT_FOUND = re.compile(r"(.+): No such file or directory$|'(.+)' file not found")
 # What a version test says when the include that holds its macros is absent.
 _FROM_A_MISSING_MACRO = re.compile(r"#error|missing binary operator|function-like macro")
@@ -32,9 +34,10 @@ class Request:
 class Unit:
     """A header as one language's preprocessor leaves it."""
 
+    header: Path
     language: Language
     compiler: tuple[str, ...]
-    #: The -I, -D and -include options that led to it.
+    #: The -I and -D options that led to it.
     options: tuple[str, ...]
     tokens: Tokens
     #: The name in each `#include` that was not found, by the path of its stand-in.
@@ -51,10 +54,10 @@ def make_request(
         if not path.is_file():
             fault = "is not a file" if path.exists() else "does not exist"
             raise HeaderError(f"the header {path} {fault}. Check the path.")
-        if path.stat().st_size > MAX_HEADER_BYTES:
+        if path.stat().st_size > limits.HEADER_BYTES:
             raise HeaderError(
-                f"the header {path} is larger than the limit of {MAX_HEADER_BYTES >> 20} MiB. "
-                "Move the enum into a header of its own."
+                f"the header {path} is larger than the limit of "
+                f"{limits.HEADER_BYTES // limits.MIB} MiB. Move the enum into a header of its own."
             )
         path.open("rb").close()
     except OSError as error:
@@ -70,13 +73,11 @@ def make_request(
 
 
 def read_source(path: str | Path) -> str:
-    """A source file's text, whichever byte-order mark and line ends it was saved with."""
-    raw = Path(path).read_bytes()
-    text = raw.decode(_wide_encoding(raw) or "utf-8-sig", errors="replace")
-    return re.sub(r"\r\n?", "\n", text)
+    """A source file's text, whatever its byte-order mark and line ends."""
+    return read_text(Path(path), "header", limits.HEADER_BYTES)
 
 
-def preprocess(request: Request, language: Language, scratch: Path) -> Unit:
+def preprocess(request: Request, language: Language, scratch: Path, *, must_compile: bool) -> Unit:
     compiler = find_compiler()
     # Deep enough that the stand-in for "../../config.h" stays inside the scratch folder.
     stand_ins = scratch.joinpath(language.name, *"dddddddd")
@@ -112,8 +113,12 @@ def preprocess(request: Request, language: Language, scratch: Path) -> Unit:
                 f"{request.header} is unresolved, as the preprocessor rejects it: {error.text}. "
                 "Pass the -I and -D options that your build uses."
             )
+    if must_compile:
+        syntax = [*command, *source, "-fsyntax-only", "-Wfatal-errors", os.devnull]
+        if errors := run_compiler(syntax).errors:
+            raise HeaderError(errors[0].text)
     tokens = tokenize(outcome.output.decode(errors="surrogateescape"))
-    return Unit(language, compiler, (*options, "-include", str(request.header)), tokens, missing)
+    return Unit(request.header, language, compiler, tuple(options), tokens, missing)
 
 
 def _missing_include(errors: list[Diagnostic]) -> str | None:
@@ -128,16 +133,10 @@ def _include_root(header: Path, name: str) -> Path | None:
     return next((root for root in roots if (root / name).is_file()), None)
 
 
-def _wide_encoding(raw: bytes) -> str | None:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    return "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
-
-
 def _as_utf8(header: Path, scratch: Path) -> list[str]:
     """Options that include the header, through a copy if the compiler cannot read its encoding."""
     with header.open("rb") as file:
-        if not _wide_encoding(file.read(4)):
+        if not file.read(4).startswith(_WIDE_MARKS):
             return ["-include", str(header)]
     copy = scratch / "utf8.h"
     text = f"#line 1 {json.dumps(str(header), ensure_ascii=False)}\n{read_source(header)}"

@@ -15,7 +15,7 @@ from dtypegate.headers.doubts import Doubts
 from dtypegate.headers.evaluate import Values, evaluate_excerpts, evaluate_in_place, qualifier
 from dtypegate.headers.excerpt import Excerpts
 from dtypegate.headers.model import HeaderEnum, HeaderError
-from dtypegate.headers.preprocess import Request, make_request, preprocess
+from dtypegate.headers.preprocess import Request, Unit, make_request, preprocess
 from dtypegate.headers.scanner import scan
 
 _CXX_SUFFIXES = {".hpp", ".hh", ".hxx", ".h++", ".cuh", ".cu", ".cpp", ".cc", ".cxx"}
@@ -58,10 +58,10 @@ def read_enum(
 class _Reading:
     """A header read as one language."""
 
-    def __init__(self, request: Request, language: Language, scratch: Path) -> None:
+    def __init__(self, unit: Unit, scratch: Path) -> None:
         self.scratch = scratch
-        self.unit = preprocess(request, language, scratch)
-        self.declarations = scan(self.unit.tokens, cxx=language is CXX)
+        self.unit = unit
+        self.declarations = scan(self.unit.tokens, cxx=unit.language is CXX)
         self.enums = [found for found in self.declarations if isinstance(found, EnumDeclaration)]
         places, system = self.unit.tokens.places, self.unit.tokens.system_files
         self.own_enums = [enum for enum in self.enums if places[enum.start].file not in system]
@@ -111,6 +111,7 @@ class _Reading:
         strays = [f"-D{macro}=" for macro in enum.stray_macros]
         return HeaderEnum(
             names=tuple(enum.names),
+            header=str(unit.header),
             file=file,
             line=line,
             enumerators=tuple(enum.enumerators),
@@ -130,12 +131,16 @@ def _read(
     readings: list[tuple[_Reading, list[EnumDeclaration]]] = []
     errors: dict[Language, HeaderError] = {}
     with tempfile.TemporaryDirectory(prefix="dtypegate-header-") as folder:
+        scratch = Path(folder).resolve()
         for language in languages:
+            # Once C++ has found enums, C is worth scanning only if it compiles.
+            is_second_opinion = any(enums for _, enums in readings)
             try:
-                reading = _Reading(request, language, Path(folder).resolve())
+                unit = preprocess(request, language, scratch, must_compile=is_second_opinion)
             except HeaderError as error:
                 errors[language] = error
                 continue
+            reading = _Reading(unit, scratch)
             enums = select(reading)
             # C sees fewer enums where the rest are under `#ifdef __cplusplus`.
             complete = all(len(enums) >= len(earlier) for _, earlier in readings)

@@ -4,7 +4,8 @@ import codecs
 
 import pytest
 
-from dtypegate.headers import HeaderError, compiler, preprocess, read_enum
+from dtypegate import limits
+from dtypegate.headers import HeaderError, compiler, read_enum
 
 CLEAN = (
     '#include "base.h"\n#define TWO \\\n 2\nenum Kind { // note\n A = BASE, /* é */ B = TWO };\n'
@@ -73,8 +74,8 @@ def test_a_missing_compiler(write, monkeypatch, tmp_path):
 
 
 def test_size_limits(write, monkeypatch):
-    with pytest.raises(HeaderError, match="limit of 16 MiB"):
-        read_enum(write(b" " * (preprocess.MAX_HEADER_BYTES + 1)), "Kind")
+    with pytest.raises(HeaderError, match="limit of 32 MiB"):
+        read_enum(write(b" " * (limits.HEADER_BYTES + 1)), "Kind")
     monkeypatch.setattr(compiler, "MAX_OUTPUT_BYTES", 2**20)
     doubling = "".join(f"#define M{n + 1} M{n} M{n}\n" for n in range(40))
     with pytest.raises(HeaderError, match="expands to more than"):

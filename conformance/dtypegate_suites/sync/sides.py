@@ -1,0 +1,141 @@
+"""One side of a comparison: its members, and how a repro asks it about them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import shlex
+from typing import Any, Protocol
+
+from dtypegate.authoring import EnumSubject, HeaderEnum, Member
+
+_HOLDS = '''\
+def holds(claim):
+    """Whether the compiler, having read the header, finds the claim true."""
+    command = shlex.split({command!r})
+    source = f'{keyword}(!({{claim}}), "IT " "HOLDS");'.encode()
+    run = subprocess.run({arguments}, input=source, capture_output=True)
+    return b"IT HOLDS" in run.stderr
+
+'''
+_STAND_INS = """\
+scratch = tempfile.TemporaryDirectory()
+stand_ins = pathlib.Path(scratch.name, *"dddddddd")
+stand_ins.mkdir(parents=True)
+for name in {names!r}:  # not installed, so read as empty
+    (stand_ins / name).parent.mkdir(parents=True, exist_ok=True)
+    (stand_ins / name).touch()
+
+"""
+
+
+class Side(Protocol):
+    label: str
+    #: An integer, else the member's own `value`, else None.
+    values: dict[str, Any]
+
+    def has(self, name: str) -> str:
+        """Source that is true while this side has a member of that name."""
+
+    def equals(self, name: str, value: str) -> str:
+        """Source that is true while the member's value is that of the source `value`."""
+
+    def program(self, subject: EnumSubject, body: str) -> str:
+        """A repro in which the subject and this side can be asked."""
+
+
+class PythonSide:
+    def __init__(self, enum: EnumSubject) -> None:
+        self.label = enum.name
+        self.values = {member.name: _value(member) for member in enum.members}
+        self._enum = enum
+        self._members = {member.name: member for member in enum.members}
+
+    def has(self, name: str) -> str:
+        enum = self._enum
+        if enum.family == "protobuf":
+            return f"({name!r} in {enum.expr}.keys())"
+        if enum.family not in ("instances", "constants"):
+            return f"({name!r} in {enum.expr}.__members__)"
+        plain = (each.expr for each in enum.members if each.expr.endswith(f".{each.name}"))
+        holder = next(plain, "").rpartition(".")[0] or enum.expr
+        return f"hasattr({holder}, {name!r})"
+
+    def value(self, name: str) -> str:
+        return value_source(self._members[name].obj, self._members[name].expr)
+
+    def equals(self, name: str, value: str) -> str:
+        return f"{value} == {self.value(name)}"
+
+    def program(self, subject: EnumSubject, body: str) -> str:
+        return subject.program(body, uses=[self._enum])
+
+
+class HeaderSide:
+    def __init__(self, enum: HeaderEnum) -> None:
+        self.label = f"{enum.name} ({enum.location})"
+        self.values = enum.members
+        self._enum = enum
+
+    def has(self, name: str) -> str:
+        if self._asker and name.isidentifier():
+            return f"holds('sizeof({self._enum.qualifier}{name})')"
+        return str(name in self.values)
+
+    def equals(self, name: str, value: str) -> str:
+        if self._asker:
+            return f"holds('(__int128){self._enum.qualifier}{name} == %d' % {value})"
+        return f"{value} == {self.values[name]}"
+
+    def program(self, subject: EnumSubject, body: str) -> str:
+        if not self._asker:
+            return subject.program(
+                f"# The header's side is written out from {self.label!r}.\n{body}"
+            )
+        imports, source = self._asker
+        return subject.program(source + body, imports=imports)
+
+    @functools.cached_property
+    def _asker(self) -> tuple[str, str] | None:
+        """The shortest `holds` that sees the enum; none can see one in a template, say."""
+        enum = self._enum
+        truths = (f"(__int128){enum.qualifier}{name} == {n}" for name, n in self.values.items())
+        claim = " && ".join(truths)
+        ways = (
+            (enum.file, ()),
+            (enum.file, enum.missing_includes),
+            (enum.header, enum.missing_includes),
+        )
+        askers = (_asker(enum.command, file, missing) for file, missing in dict.fromkeys(ways))
+        return next((asker for asker in askers if _confirms(asker, claim)), None)
+
+
+def _asker(command: tuple[str, ...], file: str, missing: tuple[str, ...]) -> tuple[str, str]:
+    """The imports and the source of a repro's `holds`."""
+    source = _HOLDS.format(
+        command=shlex.join([*command, "-include", file, "-fsyntax-only", "-"]),
+        keyword="_Static_assert" if command[command.index("-x") + 1] == "c" else "static_assert",
+        arguments='[*command, "-idirafter", stand_ins]' if missing else "command",
+    )
+    if missing:
+        return "pathlib, shlex, subprocess, tempfile", _STAND_INS.format(names=missing) + source
+    return "shlex, subprocess", source
+
+
+def _confirms(asker: tuple[str, str], claim: str) -> bool:
+    namespace: dict[str, Any] = {}
+    exec("import {}\n{}".format(*asker), namespace)
+    with namespace.get("scratch", contextlib.nullcontext()):
+        return bool(namespace["holds"](claim))
+
+
+def value_source(obj: object, expr: str) -> str:
+    """Source for the value of `obj`, which the source `expr` names."""
+    return f"int({expr})" if isinstance(obj, int) or not hasattr(obj, "value") else f"{expr}.value"
+
+
+def _value(member: Member) -> Any:
+    if member.value is not None:
+        return member.value
+    value = getattr(member.obj, "value", None)
+    return value if isinstance(value, (str, bytes, float, tuple)) else None

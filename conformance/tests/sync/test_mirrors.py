@@ -1,0 +1,158 @@
+"""Names and values against another Python type."""
+
+from pathlib import Path
+
+import pytest
+
+import dtypegate
+from dtypegate.authoring import UsageError
+from dtypegate_suites.sync.sentinels import likely_sentinels
+
+SPECIMENS = Path(__file__).parents[4] / "shared" / "specimens"
+SOURCE = """
+from enum import Enum, IntEnum
+
+Native = IntEnum("Native", {"A": 0, "B": 1, "C": 2})
+Same = IntEnum("Same", {"C": 2, "A": 0, "B": 1})
+Swapped = IntEnum("Swapped", {"A": 0, "B": 2, "C": 1})
+Short = IntEnum("Short", {"A": 0, "B": 1})
+Aliased = IntEnum("Aliased", {"A": 0, "B": 1, "C": 2, "ALSO_C": 2})
+Prefixed = IntEnum("Prefixed", {"kA": 0, "kB": 1, "kC": 2})
+Renamed = IntEnum("Renamed", {"A": 0, "Bee": 1, "C": 2})
+Counted = IntEnum("Counted", {"A": 0, "B": 1, "C": 2, "kNumTypes": 3})
+ShortCounted = IntEnum("ShortCounted", {"A": 0, "B": 1, "kNumTypes": 2})
+Ended = IntEnum("Ended", {"A": 0, "B": 1, "C": 2, "STOP": 3})
+Hostile = IntEnum("Hostile", {"A": 0, "B": 1, "C": 2, "'); exit(0)\\n": 3})
+Keyword = IntEnum("Keyword", {"None": 0})
+Escaped = IntEnum("Escaped", {"None_": 0})
+Text = Enum("Text", {"A": "a", "B": "b"})
+OtherText = Enum("OtherText", {"A": "a", "B": "c"})
+TAG_A, TAG_B = 0, 1
+"""
+# The target, its mirror, further keys, and the faults.
+CASES = {
+    "same": ("Same", "Native", {}, []),
+    "swapped": ("Swapped", "Native", {}, ["fail sync.values B C"]),
+    "short": ("Short", "Native", {}, ["fail sync.names C"]),
+    "subset": ("Short", "Native", {"subset": True}, []),
+    "superset": ("Native", "Short", {"subset": True}, ["fail sync.names C"]),
+    "extra alias": ("Aliased", "Native", {}, ["fail sync.names ALSO_C"]),
+    "lost alias": ("Native", "Aliased", {}, ["fail sync.names ALSO_C"]),
+    "prefix": ("Native", "Prefixed", {"strip_prefix": "k"}, []),
+    "own prefix": ("Prefixed", "Native", {"strip_prefix": "k"}, []),
+    "prefix, short": ("Short", "Prefixed", {"strip_prefix": "k"}, ["fail sync.names kC"]),
+    "no prefix": ("Native", "Prefixed", {}, ["fail sync.names A B C", "fail sync.names kA kB kC"]),
+    "rename": ("Renamed", "Native", {"rename": {"Bee": "B"}}, []),
+    "rename, swapped": ("Renamed", "Swapped", {"rename": {"Bee": "B"}}, ["fail sync.values Bee C"]),
+    "bad rename": (
+        "Native",
+        "Same",
+        {"rename": {"Z": "Y"}},
+        ["error sync.names", "error sync.values"],
+    ),
+    "sentinel": ("Native", "Counted", {}, []),
+    "moved sentinel": (
+        "ShortCounted",
+        "Counted",
+        {},
+        ["fail sync.names C", "warn sync.values kNumTypes"],
+    ),
+    "subset's sentinel": ("ShortCounted", "Counted", {"subset": True}, []),
+    "declared sentinel": ("Native", "Ended", {"sentinels": "STOP"}, []),
+    "undeclared sentinel": ("Native", "Ended", {}, ["fail sync.names STOP"]),
+    "hostile": ("Hostile", "Native", {}, ["fail sync.names '); exit(0)\n"]),
+    "keyword": ("Escaped", "Keyword", {}, []),
+    "strings": ("Text", "OtherText", {}, ["fail sync.values B"]),
+    "constants": ("TAG_*", "Native", {"strip_prefix": "TAG_"}, ["fail sync.names C"]),
+}
+
+
+@pytest.fixture(scope="module")
+def checked(library):
+    library.write("kinds.py", SOURCE)
+    library.write(
+        "ours.py",
+        """
+        from enum import IntEnum
+        Layout = IntEnum("Layout", "ROW COLUMN")
+        Kind = IntEnum("Kind", "F32 F16 BF16")
+        """,
+    )
+    library.write(
+        "theirs.py",
+        """
+        from enum import IntEnum
+        Layout = IntEnum("Layout", "LEFT RIGHT")
+        ElementType = IntEnum("ElementType", "F32 BF16 F16")
+        """,
+    )
+    subjects = {
+        name: {"target": f"kinds:{target}", "mirror": f"kinds:{mirror}", **keys}
+        for name, (target, mirror, keys, _) in CASES.items()
+    }
+    return library.check({**subjects, "module": {"target": "ours", "mirror": "theirs"}})
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_verdict(checked, case):
+    assert checked.faults(case) == CASES[case][3]
+
+
+def test_every_repro_fails(checked):
+    failures = [result for result in checked.results if result.status == "fail"]
+    assert failures
+    assert all(checked.exit_status(result.repro) for result in failures)
+
+
+@pytest.mark.parametrize(
+    ("case", "old", "new"),
+    [
+        ("swapped", '"B": 2, "C": 1', '"B": 1, "C": 2'),
+        ("swapped", '"Native", {"A": 0, "B": 1, "C": 2', '"Native", {"A": 0, "B": 2, "C": 1'),
+        ("prefix, short", '"Short", {', '"Short", {"C": 2, '),
+        ("prefix, short", ', "kC": 2', ""),
+        ("constants", "TAG_A, TAG_B = 0, 1", "TAG_A, TAG_B, TAG_C = 0, 1, 2"),
+    ],
+)
+def test_a_repro_passes_once_either_side_is_mended(checked, case, old, new):
+    assert checked.exit_status(checked.gravest(case).repro, ("kinds.py", old, new)) == 0
+
+
+def test_a_forgotten_prefix_is_suggested(checked):
+    assert checked.gravest("no prefix").sides["hint"].endswith("--strip-prefix k")
+
+
+def test_modules_pair_on_members_and_never_by_name_alone(checked):
+    assert checked.faults("ours:Kind") == ["fail sync.values F16 BF16"]
+    assert checked.gravest("ours:Layout").status == "skip"
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (
+            {"A": 0, "B": 1, "T_COUNT": 2, "T_FORCE_INT": 2**31 - 1},
+            {"T_COUNT": True, "T_FORCE_INT": True},
+        ),
+        ({"A": 0, "B": 1, "LAST": 1}, {"LAST": False}),
+        ({"SUM": 0, "MIN": 1, "MAX": 2}, {}),
+        ({"SUM": 0, "COUNT": 1}, {"COUNT": False}),
+        ({"NUM_BLOCKS": 0, "NUM_THREADS": 1}, {}),
+        ({"A": 0, "COUNT": 7}, {}),
+        ({"A": 0, "ENUMERATED": 1}, {}),
+    ],
+)
+def test_a_sentinel_needs_both_the_name_and_the_value(values, expected):
+    assert likely_sentinels(values) == expected
+
+
+def test_an_option_that_would_do_nothing_is_refused():
+    with pytest.raises(UsageError, match="`subset` needs a mirror or a header"):
+        dtypegate.check("http:HTTPStatus", subset=True)
+
+
+@pytest.mark.skipif(not SPECIMENS.is_dir(), reason="the specimens are not here")
+def test_specimen_elm():
+    results = dtypegate.check("elm:Kind", mirror="elm:Native", path=[SPECIMENS], suites=["sync"])
+    failures = [(result.check, result.members) for result in results if result.status == "fail"]
+    assert failures == [("sync.values", ("E2M1", "E8M0"))]

@@ -1,0 +1,1 @@
+"""The programs that `dtypegate mirror` prints. Neither of them imports dtypegate."""
