@@ -70,4 +70,6 @@ def allocator(
     except ImportError:
         return public
     strides, index = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), device.index
+    if torch.cuda.device_count() == 1:
+        return functools.partial(fast, shape, strides, dtype)
     return lambda: fast(shape, strides, dtype) if current_device() == index else public()

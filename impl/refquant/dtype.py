@@ -86,6 +86,11 @@ class DType(_PlainAttributes, metaclass=_FastLookup):
             raise ValueError(f"{self.name} is {self.bits} bits, not whole bytes; use DType.bits")
         return self.bits // 8
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("name", "value", "bits"):
+            raise AttributeError(f"the {name} of a DType cannot change")
+        super().__setattr__(name, value)
+
     def __reduce_ex__(self, protocol: object) -> tuple[type[DType], tuple[int]]:
         # Some Python versions reduce a member with getattr, which `weights_only` refuses.
         return DType, (self.value,)

@@ -7,10 +7,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, is_grad_enabled
 
-from refquant import executor
+from refquant import checkpoint, executor
 from refquant._torch_internals import constant_under_compile
 from refquant.backends import BACKENDS
-from refquant.checkpoint import FORMAT_VERSION, require_known_version
 from refquant.dtype import DType, DTypeSupported
 from refquant.kernel import MAX_ALIGNMENT
 from refquant.ops import is_eager
@@ -27,8 +26,13 @@ def _recipe_text(
     return Recipe(scaling, DType(element), **options).text
 
 
+@constant_under_compile
+def _read_option(recipe: str, name: str) -> Any:
+    return getattr(Recipe.from_text(recipe), name)
+
+
 def _recipe_option(name: str) -> Any:
-    return property(lambda self: getattr(Recipe.from_text(self._recipe), name))
+    return property(lambda self: _read_option(self._recipe, name))
 
 
 class Quantizer:
@@ -44,16 +48,17 @@ class Quantizer:
         columnwise: bool,
         **options: Any,
     ) -> None:
-        # Calls read the recipe as text, never the enum: Dynamo guards a string by its value, while
-        # torch 2.13 can reuse a graph for another member of an enum.
-        self._dtype = DType.cast(dtype)
-        self._recipe = _recipe_text(scaling, self._dtype.value, backend, columnwise, **options)
+        # Only strings are kept. Dynamo guards those by value, while from torch 2.13 on it can reuse
+        # a graph for another member of an enum.
+        element = DType.cast(dtype)
+        self._dtype_name = element.name
+        self._recipe = _recipe_text(scaling, element.value, backend, columnwise, **options)
         self._backend = backend
         self._columnwise = columnwise
 
     @property
     def dtype(self) -> DType:
-        return self._dtype
+        return DType[self._dtype_name]
 
     @property
     def backend(self) -> str:
@@ -98,10 +103,11 @@ class Quantizer:
         return f"{type(self).__name__}(DType.{self.dtype.name}{keywords})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": FORMAT_VERSION, "dtype": self.dtype.value, "keywords": self._keywords()}
+        version = checkpoint.FORMAT_VERSION
+        return {"version": version, "dtype": self.dtype.value, "keywords": self._keywords()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        require_known_version(state.get("version"))
+        checkpoint.require_known_version(state.get("version"))
         self.__init__(state["dtype"], **state["keywords"])  # type: ignore[misc,call-arg]
 
 
