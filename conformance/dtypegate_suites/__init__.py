@@ -1,6 +1,6 @@
 """The suites that ship with dtypegate. The harness finds them through an entry point."""
 
-from dtypegate_suites import compile, equality, numba, numerics, pickle, sync
+from dtypegate_suites import compile, equality, numba, numerics, overhead, pickle, sync
 
 __all__ = ["SUITES"]
 
@@ -11,4 +11,5 @@ SUITES = (
     compile.SUITE,
     numba.SUITE,
     numerics.SUITE,
+    overhead.SUITE,
 )

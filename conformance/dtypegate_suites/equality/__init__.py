@@ -1,7 +1,7 @@
 """The `equality` suite: the laws that dicts, sets and `if` statements rely on."""
 
 from dtypegate.authoring import Suite
-from dtypegate_suites.equality import containers, foreign, laws
+from dtypegate_suites.equality import containers, foreign, laws, quantizers
 
 SUITE = Suite(
     "equality",
@@ -10,5 +10,6 @@ SUITE = Suite(
         *laws.CHECKS,
         *containers.CHECKS,
         *foreign.CHECKS,
+        *quantizers.CHECKS,
     ),
 )

@@ -1,7 +1,7 @@
 """The `pickle` suite: what is saved or copied comes back as what it was."""
 
 from dtypegate.authoring import Suite
-from dtypegate_suites.pickle import checkpoints, processes, roundtrip
+from dtypegate_suites.pickle import checkpoints, processes, quantizers, roundtrip
 
 SUITE = Suite(
     "pickle",
@@ -10,5 +10,6 @@ SUITE = Suite(
         *roundtrip.CHECKS,
         *processes.CHECKS,
         *checkpoints.CHECKS,
+        *quantizers.CHECKS,
     ),
 )

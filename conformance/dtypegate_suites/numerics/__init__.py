@@ -1,0 +1,27 @@
+"""The numerics suite: a quantizer's bytes against the oracle's, and what is wrong with them."""
+
+from __future__ import annotations
+
+from dtypegate.authoring import SubjectSpec, Suite, UsageError
+from dtypegate_suites.numerics.checks import CHECKS
+from dtypegate_suites.oracle.recipe import AUTO, parse_recipe
+
+__all__ = ["SUITE"]
+
+
+def _validate(spec: SubjectSpec) -> None:
+    if spec.recipe and spec.recipe != AUTO:
+        try:
+            parse_recipe(spec.recipe)
+        except ValueError as error:
+            raise UsageError(f"{spec.label}: {error}. The recipe `auto` finds it out.") from None
+    if not 0 <= spec.tolerance < 1:
+        raise UsageError(
+            f"{spec.label}: tolerance is a relative error, from 0 to below 1, not {spec.tolerance}. "
+            "1e-6 admits a few units in the last place of float32."
+        )
+
+
+SUITE = Suite(
+    "numerics", "A quantizer gives its recipe's bytes on every input.", CHECKS, validate=_validate
+)

@@ -1,0 +1,137 @@
+"""The worker's side of each check of the suite, by the check's name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from dtypegate.authoring import Context, Finding, QuantizerSubject, Status
+from dtypegate_suites.numerics import laws
+from dtypegate_suites.numerics.cases import noise
+from dtypegate_suites.numerics.dequantizing import judge_dequantize
+from dtypegate_suites.numerics.diagnosis import name_variant, other_variant
+from dtypegate_suites.numerics.identify import telltale
+from dtypegate_suites.numerics.inputs import CASES
+from dtypegate_suites.numerics.judge import judge
+from dtypegate_suites.numerics.outputs import Malformed
+from dtypegate_suites.numerics.programs import program
+from dtypegate_suites.numerics.quantizer import Raised
+from dtypegate_suites.numerics.trial import Trial
+from dtypegate_suites.numerics.upholding import NO_OUTPUT, uphold
+from dtypegate_suites.oracle.formats import BFLOAT16, INPUTS
+
+_CONTRACT = "Return (codes, scales), or (codes, scales, amax) for NVFP4"
+
+
+def run(name: str, subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
+    if name == "output":
+        yield from _output(subject, context)
+        return
+    try:
+        trial = Trial(subject, context)
+    except (Raised, Malformed):
+        yield NO_OUTPUT
+        return
+    if trial.misfit:
+        yield NO_OUTPUT
+    elif name in CASES:
+        yield from judge(trial, CASES[name](trial))
+    else:
+        yield from _OTHERS[name](trial)
+
+
+def _output(subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
+    try:
+        trial = Trial(subject, context)
+    except Raised as error:
+        hint = " If it runs only on a GPU, add --device cuda." * (context.device == "cpu")
+        source = noise((128, 256), BFLOAT16).source(context.device)
+        attempts = "for dtype in (torch.float32, torch.float16):"
+        fallback = ["    try:", "        quantize(x.to(dtype))", "        raise SystemExit"]
+        body = [
+            *source,
+            attempts,
+            *fallback,
+            "    except Exception:",
+            "        pass",
+            "quantize(x)",
+        ]
+        message = f"it refuses every input: {str(error).rstrip('.')}.{hint}"
+        yield Finding(Status.FAIL, message, repro=program(subject, body))
+        return
+    except Malformed as error:
+        yield Finding(Status.ERROR, f"it returns {error}. {_CONTRACT}.")
+        return
+    if not trial.misfit:
+        return
+    variant = other_variant(trial)
+    if variant and variant.name == trial.recipe.name:
+        yield from judge(trial, [trial.plain])
+        return
+    step = f"{_CONTRACT}, in the recipe's shapes, or try --recipe auto"
+    if variant:
+        step = f"By its bytes {name_variant(variant, trial.recipe)}"
+    yield Finding(
+        Status.ERROR,
+        f"it returns the wrong shapes or dtypes: {trial.plain} gives {trial.output.description}, "
+        f"where {trial.recipe} has {trial.misfit}. {step}.",
+    )
+
+
+def _recipe(trial: Trial) -> Iterator[Finding]:
+    if trial.declared is None:
+        spelled = ", ".join(f"{key}={value}" for key, value in trial.recipe.options.items())
+        if trial.matches[0].exact:
+            yield Finding(Status.PASS, f"this is {trial.recipe} ({spelled})")
+        else:
+            yield Finding(Status.WARN, f"no recipe fits; the nearest is {trial.recipe} ({spelled})")
+    yield from judge(trial, [trial.plain, telltale(trial.quantizer)])
+
+
+def _input_unchanged(trial: Trial) -> Iterator[Finding]:
+    for dtype in INPUTS.values():
+        plain = noise(trial.plain.shape, dtype)
+        values = plain.values.copy()
+        values[0, :5] = np.nan, np.inf, -0.0, dtype.smallest, dtype.max
+        for case in (plain, replace(plain, values=values)):
+            try:
+                trial.quantizer.result(case)
+            except Raised:
+                continue
+            law, doing = laws.leaves_input_alone, f"quantizing {case} again"
+            if found := list(uphold(trial.quantizer, law, doing=doing, case=case)):
+                yield from found
+                return
+
+
+def _explore(trial: Trial) -> Iterator[Finding]:
+    from dtypegate_suites.numerics.exploring import explore  # the only check that needs Hypothesis
+
+    return explore(trial)
+
+
+def _after_huge_input(error: Exception) -> Status:
+    """Running out of memory says nothing, and a clean refusal is allowed."""
+    if isinstance(error, (torch.OutOfMemoryError, MemoryError)):
+        return Status.SKIP
+    return Status.FAIL if "CUDA" in str(error) else Status.WARN
+
+
+_OTHERS: dict[str, Callable[[Trial], Iterable[Finding]]] = {
+    "recipe": _recipe,
+    "input_unchanged": _input_unchanged,
+    "repeatable": lambda t: uphold(t.quantizer, laws.repeats_itself, doing="calling it again"),
+    "dequantize": judge_dequantize,
+    "explore": _explore,
+    "stream": lambda t: uphold(t.quantizer, laws.follows_the_stream, doing="using a side stream"),
+    "cuda_graph": lambda t: uphold(t.quantizer, laws.replays_in_a_graph, doing="graph capture"),
+    "huge": lambda t: uphold(
+        t.quantizer,
+        laws.reaches_past_int32,
+        doing="an input past 2^31 elements",
+        on_error=_after_huge_input,
+    ),
+}

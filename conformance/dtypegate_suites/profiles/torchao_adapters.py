@@ -1,0 +1,48 @@
+"""Torchao's quantizers, as functions that return (codes, scales).
+
+A repro quotes an adapter's source, so each one imports what it uses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+
+def float8(element: str, pow2: bool = False) -> Callable[[Any], Any]:
+    import torch
+    from torchao.float8.float8_utils import tensor_to_scale, to_fp8_saturated
+
+    def quantize(x: Any) -> Any:
+        dtype = getattr(torch, element)
+        scale = tensor_to_scale(x, dtype, round_scales_to_power_of_2=pow2)
+        return to_fp8_saturated(x.float() * scale, dtype), scale.reciprocal()
+
+    return quantize
+
+
+def mx(element: str, mode: str, swizzled: bool = False) -> Callable[[Any], Any]:
+    import torch
+    from torchao.prototype.mx_formats.mx_tensor import ScaleCalculationMode, to_mx
+
+    dtype = getattr(torch, element, element)  # torchao names FP6 with strings
+    return lambda x: to_mx(x, dtype, 32, ScaleCalculationMode[mode], swizzled)[::-1]
+
+
+def from_mx(element: str) -> Callable[[Any, Any], Any]:
+    import torch
+    from torchao.prototype.mx_formats.mx_tensor import to_dtype
+
+    dtype = getattr(torch, element, element)
+    return lambda codes, scales: to_dtype(codes, scales, dtype, 32, torch.float32)
+
+
+def nvfp4(two_level: bool) -> Callable[[Any], Any]:
+    from torchao.prototype.mx_formats.nvfp4_tensor import nvfp4_quantize, per_tensor_amax_to_scale
+
+    def quantize(x: Any) -> Any:
+        amax = x.abs().max()
+        scales, codes = nvfp4_quantize(x, 16, per_tensor_amax_to_scale(amax) if two_level else None)
+        return codes, scales, amax
+
+    return quantize
