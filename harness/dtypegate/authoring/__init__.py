@@ -10,6 +10,7 @@ installed, so those modules import anything beyond the standard library lazily.
 
 from dtypegate.authoring.context import Context
 from dtypegate.authoring.findings import Finding
+from dtypegate.authoring.operations import Operation
 from dtypegate.authoring.records import Check, Suite, check
 from dtypegate.errors import UsageError, unknown
 from dtypegate.headers import HeaderEnum, HeaderError, read_enum, read_enums
@@ -31,6 +32,7 @@ __all__ = [
     "HeaderEnum",
     "HeaderError",
     "Member",
+    "Operation",
     "Outline",
     "QuantizerSubject",
     "Reference",

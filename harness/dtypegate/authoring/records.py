@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from dtypegate.authoring.context import Context
 from dtypegate.authoring.findings import Finding
+from dtypegate.authoring.operations import Operation
 from dtypegate.subjects.spec import Kind, SubjectInfo, SubjectSpec
 
 Probe = Callable[[Any, Context], Iterable[Finding]]
@@ -26,9 +27,12 @@ class Check:
     remedy: str
     #: None for a check that another command carries out, such as `diff` or `bench`.
     run: Probe | None = None
+    #: For a check that `bench` carries out: called in a worker, it yields what to measure.
+    operations: Callable[[Any, Context], Iterable[Operation]] | None = None
     #: The gravest status that the check gives.
     severity: Literal["fail", "warn"] = "fail"
-    kind: Kind = "enum"
+    #: `any` is for checks that compare versions.
+    kind: Kind | Literal["any"] = "enum"
     #: Modules without which the check is skipped. The worker imports them before it forks.
     needs: tuple[str, ...] = ()
     #: The check is skipped unless the run is on this device.

@@ -1,0 +1,57 @@
+"""The operations beyond an enum's own: a quantizer's call, an import, and the user's statements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dtypegate.authoring import Check, Context, Operation, QuantizerSubject, Subject
+
+# The tensor is tiny so that the time is the host's; some quantizers insist on whole tiles.
+_QUANTIZE_SETUP = """
+quantize = {quantizer}
+inputs = [
+    torch.linspace(-4, 4, rows * columns, device={device!r}).reshape(rows, columns).to(dtype)
+    for rows, columns in [(1, 32), (16, 128), (128, 128)]
+    for dtype in [torch.float32, torch.bfloat16]
+]
+for x in inputs:
+    with contextlib.suppress(Exception):
+        quantize(x)
+        break
+"""
+
+
+def _quantize(subject: QuantizerSubject, context: Context) -> Iterator[Operation]:
+    body = _QUANTIZE_SETUP.format(quantizer=subject.expr, device=context.device)
+    yield Operation("quantize", "quantize(x)", subject.program(body, imports="contextlib, torch"))
+
+
+def _import(subject: Subject, context: Context) -> Iterator[Operation]:
+    module = subject.spec.target.partition(":")[0].strip()
+    yield Operation("import", f"import {module}", once=True)
+
+
+CHECKS = (
+    Check(
+        id="overhead.quantize",
+        law="Quantizing a tiny tensor is no slower than it was.",
+        why="On a GPU, small layers wait for the host's share of a call, not for the kernel.",
+        remedy="Validate and choose the kernel once for each shape and dtype, then reuse it.",
+        kind="quantizer",
+        operations=_quantize,
+    ),
+    Check(
+        id="overhead.import",
+        law="Importing the subject's module is no slower than it was.",
+        why="Every process of every job pays for the import, whatever it goes on to use.",
+        remedy="Import heavy dependencies, and build large tables, on first use.",
+        kind="any",
+        operations=_import,
+    ),
+    Check(
+        id="overhead.statement",
+        law="A statement given with `--stmt` is no slower than it was.",
+        why="A library's hot paths are its own, and each release tends to add a little to them.",
+        remedy="Take the added work off the path, or raise this operation's threshold.",
+    ),
+)

@@ -1,0 +1,1 @@
+"""Measuring what operations cost, and whether one version is slower than another."""
