@@ -1,3 +1,11 @@
-from dtypegate.authoring import Suite
+"""The `compile` suite: enums and quantizers under `torch.compile(fullgraph=True)`."""
 
-SUITE = Suite("compile", "", ())
+from dtypegate.authoring import Suite
+from dtypegate_suites.compile import enums
+
+SUITE = Suite(
+    "compile",
+    "Code that uses the subject compiles under `torch.compile` into one graph, once, and agrees "
+    "with eager.",
+    (*enums.CHECKS,),
+)

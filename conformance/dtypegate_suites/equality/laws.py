@@ -56,7 +56,7 @@ def _over_pairs(
 @check(
     "equality.comparable",
     why="A comparison that raises turns an ordinary `if` or dict lookup into a crash.",
-    remedy="Return `NotImplemented` from `__eq__` and `__ne__` for an operand that they cannot read.",
+    remedy="Return `NotImplemented` from `__eq__` and `__ne__` for an unknown operand.",
 )
 def comparable(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Any two members can be compared with `==` and `!=`."""
@@ -97,7 +97,7 @@ def reflexive(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 @check(
     "equality.symmetric",
     why="The answer depends on which operand is written first, and a dict may ask either way.",
-    remedy="Return `NotImplemented`, not `False`, for another type, so that Python asks the other side.",
+    remedy="Return `NotImplemented`, not `False`, for another type: Python then asks that one.",
 )
 def symmetric(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """`a == b` and `b == a` agree."""
@@ -156,7 +156,7 @@ def _open_triangles(
 @check(
     "equality.negation",
     why="`if a != b` and `if not a == b` take different branches.",
-    remedy="Define `__ne__` beside `__eq__`: a subclass of `int` otherwise keeps the `!=` of `int`.",
+    remedy="Define `__ne__` beside `__eq__`, or a subclass of `int` keeps the `!=` of `int`.",
 )
 def negation(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """`a != b` is the opposite of `a == b`."""
@@ -180,7 +180,7 @@ def negation(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 @check(
     "equality.distinct",
     why="Code meant for one dtype runs on another, and a dict keeps one entry for both.",
-    remedy=f"Compare what tells the members apart, not a property such as their width. {_DROP_THE_OVERRIDE}",
+    remedy=f"Compare the number, not a property such as the width. {_DROP_THE_OVERRIDE}",
 )
 def distinct(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Members that are not aliases of each other are not equal."""
@@ -227,7 +227,7 @@ def hashable(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 
 @check(
     "equality.hash",
-    why="A dict misses a key that it holds, so a lookup with the twin of a member raises `KeyError`.",
+    why="A dict misses a key that it holds, so a lookup with a member's twin raises `KeyError`.",
     remedy="Hash what `__eq__` compares. `Enum` hashes the name, so a type that equals its integer "
     "or its mirror must hash the integer.",
 )

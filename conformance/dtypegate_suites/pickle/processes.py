@@ -39,7 +39,7 @@ with tempfile.NamedTemporaryFile() as file:
 
 
 def _seeds(subject: EnumSubject) -> range:
-    """Few members have few orders, so that one other seed may well leave a set of them as it was."""
+    """Few members have few orders, so one other seed may leave a set of them as it was."""
     return range(1, 1 + {2: 4, 3: 2, 4: 2}.get(len(subject.distinct), 1))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import sys
 import types
 
 from dtypegate.subjects.model import EnumSubject
@@ -28,6 +29,7 @@ def implementation_of(subject: EnumSubject) -> str | None:
         [(min(values) < bound, max(values) < bound) for bound in _VALUE_BOUNDS if values],
         len({id(obj) for obj in objects}) > len(subject.distinct),
         len(subject.distinct) > 1,
+        getattr(sys.modules.get(cls.__module__), cls.__qualname__, None) is cls,
     )
     return hashlib.sha256(repr(traits).encode()).hexdigest()[:16]
 

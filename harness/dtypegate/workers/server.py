@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import inspect
 import json
@@ -33,7 +34,10 @@ def serve(requests: int, replies: int, lifeline: int, interpreter: dict[str, Any
         os.set_inheritable(descriptor, False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # aborts are routine here
     peers.interpreter = Interpreter(**interpreter)
-    sys.path[:0] = references.extra_paths[:] = interpreter["paths"]
+    sys.path[:0] = interpreter["paths"]
+    references.extra_paths[:] = dict.fromkeys(
+        [*interpreter["paths"], *interpreter["fallback"].values()]
+    )
 
     send({"ready": True})
     for line in os.fdopen(requests, "rb"):
@@ -74,6 +78,7 @@ def _call_in_fork(request: dict[str, Any]) -> None:
     child = os.fork()
     if child == 0:
         _speaker = os.getpid()
+        gc.freeze()  # a collection would touch, and so copy, every page that torch has filled
         try:
             _call(request)
         finally:

@@ -1,0 +1,42 @@
+"""The suites' only use of torch's private API, each with a fallback."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+from dtypegate.authoring import clip, describe
+
+#: For `Check.needs`: importing Dynamo takes seconds, so the worker does it before it forks.
+MODULES = ("torch", "torch._dynamo")
+
+#: For repros: one graph a member is normal, and Dynamo gives up after eight by default.
+RAISE_RECOMPILE_LIMIT = "torch._dynamo.config.recompile_limit = 256"
+
+
+@contextlib.contextmanager
+def clean_slate() -> Iterator[None]:
+    """No cached graphs, and room for one graph a member."""
+    import torch
+    import torch._dynamo
+
+    torch.compiler.reset()
+    config = torch._dynamo.config
+    limits = ("recompile_limit", "accumulated_recompile_limit")
+    with config.patch({name: 256 for name in limits if hasattr(config, name)}):
+        yield
+
+
+def reason_for(error: Exception) -> tuple[str, str]:
+    """Dynamo's short name for a graph break, and its explanation if it gives one."""
+    explanation = re.search(r"^\s*Explanation: (.+)$", str(error), re.MULTILINE)
+    headline = describe(error).removeprefix("Unsupported: ")
+    return headline, clip(explanation[1].strip()) if explanation else ""
+
+
+def warm_up() -> None:
+    """The first compilation imports for another second."""
+    import torch
+
+    torch.compile(lambda x: x + 1, backend="eager")(torch.zeros(1))

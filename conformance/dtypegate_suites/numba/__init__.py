@@ -1,3 +1,0 @@
-from dtypegate.authoring import Suite
-
-SUITE = Suite("numba", "", ())
