@@ -20,6 +20,11 @@ Targets = Annotated[
         show_default=False,
     ),
 ]
+Old = Annotated[str, Argument(metavar="OLD", help="name==1.2, git:REF, a folder or python:PATH.")]
+New = Annotated[str, Argument(metavar="NEW", help="As for OLD.")]
+With = Annotated[
+    list[str] | None, _option("--with", "REQ", "Add a package to every source. Repeats.")
+]
 Config = Annotated[
     str | None, _option("--config", "FILE", "Read [tool.dtypegate] here, not in pyproject.toml.")
 ]

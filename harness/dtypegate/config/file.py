@@ -55,6 +55,11 @@ def with_absolute_paths(values: dict[str, Any], base: Path) -> dict[str, Any]:
         values["subjects"] = tuple(map(placed, values["subjects"]))
     if "path" in values:
         values["path"] = tuple(map(absolute, values["path"]))
+    if "extras" in values:  # requirements, or paths of projects and wheels
+        values["extras"] = tuple(
+            absolute(each) if {"/", "."} & set(each) and os.path.exists(base / each) else each  # noqa: PTH110
+            for each in values["extras"]
+        )
     if "output" in values:
         values["output"] = absolute(values["output"])
     # A bare name that is no folder here is a command, to be looked up on PATH.

@@ -31,7 +31,7 @@ def gather_settings(
     """Options win over a profile, and a profile over the config; waivers and paths add up.
 
     `options` are config keys, of the run or of a subject. One that is None, False or empty is
-    taken as not given.
+    taken as not given. `with_` stands for `with`.
     """
     if profile is not None and targets:
         raise UsageError("a profile brings its own subjects. Give targets or --profile, not both.")
@@ -74,7 +74,7 @@ def _from_profile(name: str | None) -> dict[str, Any]:
 
 def _from_options(targets: Sequence[str], options: Mapping[str, Any]) -> dict[str, Any]:
     given = {
-        key: _plain(value)
+        key.removesuffix("_"): _plain(value)
         for key, value in options.items()
         if value is not None and value is not False and value not in ([], ())
     }

@@ -30,6 +30,8 @@ class Settings:
     required_suites: tuple[str, ...] = field(default=(), metadata={"key": None})
     path: tuple[str, ...] = ()
     python: str | None = None
+    #: Packages added to every source.
+    extras: tuple[str, ...] = field(default=(), metadata={"key": "with"})
     timeout: float = 120.0
     device: Device = "cpu"
     jobs: int = field(default_factory=_default_jobs)

@@ -14,7 +14,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 
 class LentPackages:
-    """Finds the named packages by their folders, ahead of any copy that is installed here."""
+    """Finds the named packages by their folders, and nothing else that those hold."""
 
     def __init__(self, folders: "dict[str, str]") -> None:
         self._folders = folders
@@ -26,9 +26,21 @@ class LentPackages:
         return PathFinder.find_spec(name, path or [folder]) if folder else None
 
 
+class BlockedPackages:
+    def __init__(self, names: "Sequence[str]") -> None:
+        self._names = set(names)
+
+    def find_spec(self, name: str, path: "Sequence[str] | None", target: object = None) -> None:
+        if name in self._names:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
 def main() -> None:
     start = json.loads(sys.argv.pop())
-    sys.meta_path.insert(0, LentPackages(start["interpreter"]["packages"]))
+    interpreter = start["interpreter"]
+    sys.meta_path.insert(0, BlockedPackages(interpreter["blocked"]))
+    sys.meta_path.insert(0, LentPackages(interpreter["packages"]))
+    sys.meta_path.append(LentPackages(interpreter["fallback"]))
     from dtypegate.workers.server import serve
 
     serve(**start)

@@ -32,6 +32,10 @@ class Interpreter:
     paths: tuple[str, ...] = ()
     #: Our packages by name, each with the folder that holds it. Nothing else there is importable.
     packages: Mapping[str, str] = field(default_factory=dict)
+    #: Modules by name, each with a folder to try only if the interpreter has none of that name.
+    fallback: Mapping[str, str] = field(default_factory=dict)
+    #: Top-level modules that cannot be imported, even if they are installed.
+    blocked: tuple[str, ...] = ()
     #: Whether to pass on `PYTHONPATH`, which would show another interpreter the host's packages.
     inherit_path: bool = True
     cwd: str = field(default_factory=os.getcwd)

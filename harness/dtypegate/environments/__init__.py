@@ -1,0 +1,18 @@
+"""Sources, such as a release or a git ref, and the interpreters in which each one runs."""
+
+from dtypegate.environments.between import commits_between, releases_between, sources_between
+from dtypegate.environments.environment import Environment, prepare, prepare_pair
+from dtypegate.environments.sources import Source, parse_source
+from dtypegate.environments.uv import InstallError
+
+__all__ = [
+    "Environment",
+    "InstallError",
+    "Source",
+    "commits_between",
+    "parse_source",
+    "prepare",
+    "prepare_pair",
+    "releases_between",
+    "sources_between",
+]

@@ -1,0 +1,192 @@
+"""A source made ready to run."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+
+from dtypegate.config.settings import Settings
+from dtypegate.environments import building
+from dtypegate.environments.between import pinned
+from dtypegate.environments.folders import modules_in
+from dtypegate.environments.installed import allows, installation_of, name_of
+from dtypegate.environments.sources import Source, parse_source
+from dtypegate.environments.tree import Tree, tracked_modules, tree_of
+from dtypegate.environments.uv import InstallError
+from dtypegate.errors import UsageError
+from dtypegate.running import tasks
+from dtypegate.running.runner import interpreter_for
+from dtypegate.subjects.target import Target
+from dtypegate.workers.client import SETUP_TIMEOUT, Worker
+from dtypegate.workers.interpreter import Interpreter
+
+
+@dataclass(frozen=True, kw_only=True)
+class Environment:
+    """`Runner(environment.settings, environment.interpreter)` runs subjects in the source."""
+
+    source: Source
+    interpreter: Interpreter
+    #: The caller's settings, with the headers of this side.
+    settings: Settings
+    #: The versions of the source's package and of those added to it.
+    packages: Mapping[str, str]
+    #: The top-level modules that the source itself holds.
+    modules: frozenset[str]
+
+    @property
+    def label(self) -> str:
+        return self.source.label
+
+    def describe(self, surveyed: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """A report's `old` or `new`. Pass a runner's `environment`, to save starting a worker."""
+        if surveyed is None:
+            with Worker(self.interpreter) as worker:
+                surveyed = worker.ask(tasks.survey, {"needs": []}, timeout=SETUP_TIMEOUT)
+        packages = {**self.packages, **surveyed["packages"]}
+        return {"source": self.label, "python": surveyed["python"], "packages": packages}
+
+    def owning(self, modules: Collection[str]) -> Environment:
+        """Let no other copy of these modules stand in where the source lacks them."""
+        lacking = set(modules) - self.modules - sys.stdlib_module_names
+        interpreter = self.interpreter
+        if interpreter.paths:  # a plain folder, which sees the host's packages too
+            interpreter = dataclasses.replace(
+                interpreter, blocked=tuple(sorted({*interpreter.blocked, *lacking}))
+            )
+        fallback = {name: at for name, at in interpreter.fallback.items() if name not in lacking}
+        return dataclasses.replace(
+            self, interpreter=dataclasses.replace(interpreter, fallback=fallback)
+        )
+
+
+def prepare_pair(
+    old: Source | str, new: Source | str, settings: Settings
+) -> tuple[Environment, Environment]:
+    """Both sides of a comparison. A module that one source holds comes from the source in both."""
+    sources = [parse_source(each) if isinstance(each, str) else each for each in (old, new)]
+    first, second = (prepare(each, settings, beside=sources) for each in sources)
+    return first.owning(second.modules), second.owning(first.modules)
+
+
+def prepare(
+    source: Source | str,
+    settings: Settings,
+    *,
+    beside: Sequence[Source] = (),
+) -> Environment:
+    """Install the source and the `--with` extras, or find them in the cache.
+
+    Raises `InstallError` where the installer fails, and `UsageError` for other bad input.
+    """
+    source = parse_source(source) if isinstance(source, str) else source
+    if source.kind == "snapshot":
+        raise UsageError(
+            f"{source.label} is a file, and only `diff` takes a snapshot. For a module, name its "
+            "folder; for an interpreter, write python:PATH."
+        )
+    added = [building.parse_extra(text) for text in settings.extras]
+    tree = tree_of(source, beside) if source.kind in ("git", "folder") else None
+    try:
+        if tree and not tree.project:
+            environment = _on_the_path(source, tree, settings, added)
+        else:
+            environment = _on_its_own(source, tree, settings, added)
+    except InstallError as error:
+        what = " --with ".join([source.label, *settings.extras])
+        raise InstallError(f"{what} does not install:\n{error}") from None
+    if tree and source.kind == "git":
+        return environment.owning(_only_in_working_tree(tree, settings))
+    return environment
+
+
+def _on_the_path(
+    source: Source, tree: Tree, settings: Settings, extras: Sequence[building.Installable]
+) -> Environment:
+    """Loose modules declare no dependencies, so they get the host's, as a script would."""
+    host = interpreter_for(settings)
+    folders = [*_followed(tree, settings.path), *tree.import_roots]
+    modules = modules_in(folders, _target_packages(settings))
+    built = _with_extras(host.executable, extras)
+    own = {name: at for name, at in modules.items() if name not in sys.stdlib_module_names}
+    interpreter = dataclasses.replace(
+        host,
+        executable=built.executable,
+        paths=tuple(dict.fromkeys([*map(str, folders), *host.paths])),
+        packages={**own, **host.packages},  # or an editable install would come first
+    )
+    return Environment(
+        source=source,
+        interpreter=interpreter,
+        settings=tree.follow(settings),
+        packages=built.packages,
+        modules=frozenset(modules),
+    )
+
+
+def _on_its_own(
+    source: Source, tree: Tree | None, settings: Settings, extras: Sequence[building.Installable]
+) -> Environment:
+    """The user's folders come last here, so that they never shadow the source's package."""
+    host = interpreter_for(settings)
+    if source.kind == "python":
+        built = _with_extras(source.value, extras)
+    else:
+        wanted: building.Installable = Path(source.value)
+        if source.kind == "requirement":
+            wanted = Requirement(pinned(source, host.executable))
+        elif tree and tree.project:
+            wanted = tree.project
+        built = building.isolated(installation_of(host.executable), wanted, extras)
+    folders = [*(_followed(tree, host.paths) if tree else ()), *map(Path, host.paths)]
+    interpreter = dataclasses.replace(
+        host,
+        executable=built.executable,
+        inherit_path=False,
+        paths=(),
+        fallback=modules_in(folders),
+    )
+    return Environment(
+        source=source,
+        interpreter=interpreter,
+        settings=tree.follow(settings) if tree else settings,
+        packages=built.packages,
+        modules=frozenset(built.modules),
+    )
+
+
+def _with_extras(executable: str, extras: Sequence[building.Installable]) -> building.Built:
+    if not extras:
+        return building.Built(executable, {}, [])
+    installation = installation_of(executable)
+    present = {
+        name_of(each): found.version
+        for each in extras
+        if isinstance(each, Requirement) and not each.extras
+        if (found := installation.distributions.get(name_of(each))) and allows(each, found)
+    }
+    if len(present) == len(extras):
+        return building.Built(executable, present, [])
+    return building.layered(installation, extras)
+
+
+def _followed(tree: Tree, paths: Sequence[str]) -> list[Path]:
+    return [moved for path in paths if (moved := tree.counterpart(path))]
+
+
+def _only_in_working_tree(tree: Tree, settings: Settings) -> set[str]:
+    """Tracked modules that the commit lacks. An untracked one is a consumer, and may stay."""
+    paths = interpreter_for(settings).paths
+    folders = [Path(path) for path in paths]
+    tracked = tracked_modules(folders) & modules_in(folders, _target_packages(settings)).keys()
+    return tracked - modules_in(_followed(tree, paths)).keys()
+
+
+def _target_packages(settings: Settings) -> set[str]:
+    return {Target.parse(spec.target).module.partition(".")[0] for spec in settings.subjects}

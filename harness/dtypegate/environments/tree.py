@@ -1,0 +1,77 @@
+"""A source that is a tree of files, and where the user's own paths lie in it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dtypegate.config.file import nearest_pyproject
+from dtypegate.config.settings import Settings
+from dtypegate.environments import git
+from dtypegate.environments.folders import is_project, module_name
+from dtypegate.environments.sources import Source
+
+
+@dataclass(frozen=True)
+class Tree:
+    root: Path
+    #: The user's folders that `root` is another version of.
+    twins: tuple[Path, ...]
+    #: The folder to install, if there is one.
+    project: Path | None
+    #: Otherwise, the folders to put on the path.
+    import_roots: tuple[Path, ...]
+
+    def counterpart(self, path: str) -> Path | None:
+        """This side's version of one of the user's files or folders."""
+        if Path(path).is_relative_to(self.root):
+            return Path(path)
+        around = (twin for twin in self.twins if Path(path).is_relative_to(twin))
+        moved = (self.root / Path(path).relative_to(twin) for twin in around)
+        return next(filter(Path.exists, moved), None)
+
+    def follow(self, settings: Settings) -> Settings:
+        """The settings with this side's headers and include folders."""
+
+        def moved(paths: Sequence[str]) -> tuple[str, ...]:
+            return tuple(str(self.counterpart(path) or path) for path in paths)
+
+        subjects = tuple(
+            dataclasses.replace(spec, header=moved(spec.header), include=moved(spec.include))
+            for spec in settings.subjects
+        )
+        return dataclasses.replace(settings, subjects=subjects)
+
+
+def tree_of(source: Source, others: Sequence[Source]) -> Tree:
+    if source.kind == "git":
+        top, root = git.repository(), git.checkout(source.value)
+        here = root / Path.cwd().relative_to(top)
+        upwards = [each for each in (here, *here.parents) if each.is_relative_to(root)]
+        project = next(filter(is_project, upwards), None)
+        return Tree(root, (top,), project, () if project else _with_src(here, root))
+    root = Path(source.value)
+    config = nearest_pyproject()
+    twins = [Path(other.value) for other in others if other.kind == "folder"]
+    twins += [Path.cwd(), *([config.parent] if config else [])]
+    project = root if is_project(root) else None
+    return Tree(root, tuple(twins), project, () if project else _with_src(root))
+
+
+def _with_src(*folders: Path) -> tuple[Path, ...]:
+    found = (each for folder in folders for each in (folder, folder / "src") if each.is_dir())
+    return tuple(each for each in dict.fromkeys(found) if _is_root(each, folders))
+
+
+def _is_root(folder: Path, named: Sequence[Path]) -> bool:
+    return folder in named or not (folder / "__init__.py").exists()
+
+
+def tracked_modules(folders: Sequence[Path]) -> set[str]:
+    """The modules in these folders that the repository tracks, which a git ref speaks for."""
+    top = git.repository()
+    inside = [folder for folder in folders if folder.is_relative_to(top)]
+    entries = {entry for folder in inside for entry in git.tracked_names(folder)}
+    return {name for entry in entries if (name := module_name(entry))}
