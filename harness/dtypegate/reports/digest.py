@@ -11,7 +11,7 @@ from typing import Any
 from dtypegate.authoring import Check
 from dtypegate.registry import registry
 from dtypegate.results import Report, Result, Status
-from dtypegate.wording import count
+from dtypegate.wording import count, listing
 
 _GRAVITY = {status: place for place, status in enumerate(Status)}
 _TALLIES = {
@@ -22,8 +22,8 @@ _TALLIES = {
     Status.PASS: "passed",
     Status.SKIP: "skipped",
 }
-# Controls, direction overrides, lone surrogates, and line and paragraph separators.
-_UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
+# Controls, direction overrides, non-characters, lone surrogates, and line and paragraph separators.
+_UNPRINTABLE = ("Cc", "Cf", "Cn", "Cs", "Zl", "Zp")
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,41 @@ class Entry:
     def subjects(self) -> list[str]:
         return list(dict.fromkeys(result.subject for result in (self.example, *self.results)))
 
+    @property
+    def needs_attention(self) -> bool:
+        return self.example.status in (Status.FAIL, Status.ERROR, Status.WARN)
+
+    @property
+    def law(self) -> str:
+        """Empty for an error, which breaks no law."""
+        return self.record.law if self.record and self.example.status is not Status.ERROR else ""
+
+    @property
+    def remedy(self) -> str:
+        """Empty unless the subject has a fault of its own to mend."""
+        result = self.example
+        is_own_fault = result.status in (Status.FAIL, Status.WARN, Status.WAIVED)
+        return self.record.remedy if self.record and is_own_fault and not result.upstream else ""
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """Labelled values to show under the message."""
+        result = self.example
+        rows = dict(result.sides)
+        if result.ratio is not None:
+            rows["new / old"] = ratio_text(result)
+        if len(result.members) > 1:
+            rows["members"] = listing(result.members)
+        if len(self.subjects) > 1:
+            rows["also in"] = listing(self.subjects[1:], most=3)
+        if len(self.checks) > 1:
+            rows["also breaks"] = listing(self.checks[1:])
+        if result.upstream:
+            rows["upstream"] = f"{result.upstream}: a plain IntEnum fails in the same way"
+        if result.waiver:
+            rows["waived"] = result.waiver
+        return rows
+
 
 def entries(results: Iterable[Result]) -> list[Entry]:
     """Gravest first, and otherwise in the order of the results."""
@@ -62,6 +97,19 @@ def entries(results: Iterable[Result]) -> list[Entry]:
 
 def gravest(results: Iterable[Result]) -> Status:
     return min((result.status for result in results), key=_GRAVITY.__getitem__)
+
+
+def verdict(report: Report) -> str:
+    """The exit status in a word."""
+    return ("passed", "failed", "incomplete")[report.exit_status]
+
+
+def ratio_text(result: Result) -> str:
+    """Such as "1.250x [1.210, 1.300]"; empty where nothing was measured."""
+    if result.ratio is None:
+        return ""
+    interval = " [{:.3f}, {:.3f}]".format(*result.interval) if result.interval else ""
+    return f"{result.ratio:.3f}x{interval}"
 
 
 def tally(report: Report) -> str:
@@ -96,3 +144,10 @@ def printable(text: str, *, multiline: bool = False) -> str:
         else char
         for char in text
     )
+
+
+def inert(line: str) -> str:
+    """CI runners obey a log line that starts with `::`, and `##[` anywhere in one."""
+    if line.lstrip().startswith("::"):
+        line = line.replace("::", r"\x3a:", 1)
+    return line.replace("##[", r"#\x23[").replace("##vso[", r"#\x23vso[")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from dtypegate.reports.digest import Entry, entries, environment_lines, printable, tally
+from dtypegate.reports.digest import Entry, entries, environment_lines, inert, printable, tally
 from dtypegate.results import Report, Result, Status
 from dtypegate.wording import count, listing
 
@@ -31,7 +31,7 @@ def styled(report: Report) -> Text:
     grouped = entries(report.results)
     blocks = [
         [_line(line, "dim") for line in environment_lines(report.environment)],
-        *(list(entry_lines(entry)) for entry in grouped if _needs_attention(entry.example)),
+        *(list(entry_lines(entry)) for entry in grouped if entry.needs_attention),
         list(_measurements(report)),
         list(_quiet_lines(grouped)),
         list(_suite_table(report)),
@@ -40,32 +40,23 @@ def styled(report: Report) -> Text:
     return Text("\n\n").join(Text("\n").join(block) for block in blocks if block)
 
 
-def _needs_attention(result: Result) -> bool:
-    return result.status in (Status.FAIL, Status.ERROR, Status.WARN)
+def entry_text(entry: Entry) -> str:
+    """One entry as the terminal shows it, for the formats that carry plain text."""
+    return "\n".join(line.plain for line in entry_lines(entry))
 
 
 def entry_lines(entry: Entry) -> Iterator[Text]:
-    result, record = entry.example, entry.record
-    is_fault = result.status is not Status.ERROR
-    law = record.law if record and is_fault else ""
+    result, law = entry.example, entry.law
     yield Text.assemble(_badge(result.status), (f" {result.check}", "bold"), law and f"  {law}")
     yield from _block(f"{printable(result.subject)}: {result.message}", indent=2)
 
-    rows = dict(result.sides)
-    if len(result.members) > 1:
-        rows["members"] = listing(result.members)
-    if len(entry.subjects) > 1:
-        rows["also in"] = listing(entry.subjects[1:], most=3)
-    if len(entry.checks) > 1:
-        rows["also breaks"] = listing(entry.checks[1:])
-    if result.upstream:
-        rows["upstream"] = f"{result.upstream}: a plain IntEnum fails in the same way"
-    elif record and is_fault:
-        rows["remedy"] = record.remedy
+    rows = entry.facts
+    if entry.remedy:
+        rows["remedy"] = entry.remedy
     width = max(map(len, rows), default=0)
     for label, value in rows.items():
         first, *rest = printable(value, multiline=True).split("\n")
-        yield Text.assemble((f"    {printable(label):<{width}}  ", "dim"), _inert(first))
+        yield Text.assemble((f"    {printable(label):<{width}}  ", "dim"), inert(first))
         yield from (_line(" " * (width + 6) + line) for line in rest)
     if result.repro and result.status is Status.FAIL:
         yield _line("    repro", "dim")
@@ -94,7 +85,7 @@ def _quiet_lines(grouped: list[Entry]) -> Iterator[Text]:
         result = entry.example
         is_note = result.status is Status.PASS
         said = result.waiver or result.message
-        if _needs_attention(result) or result.operation or result.shared_with or not said:
+        if entry.needs_attention or result.operation or result.shared_with or not said:
             continue
         notes += is_note
         if not is_note or notes <= _MOST_NOTES:
@@ -130,11 +121,4 @@ def _block(text: str, indent: int, style: str = "") -> Iterator[Text]:
 
 
 def _line(text: str, style: str = "") -> Text:
-    return Text(_inert(printable(text)), style)
-
-
-def _inert(line: str) -> str:
-    """CI runners obey a log line that starts with `::`, and `##[` anywhere in one."""
-    if line.lstrip().startswith("::"):
-        line = line.replace("::", r"\x3a:", 1)
-    return line.replace("##[", r"#\x23[").replace("##vso[", r"#\x23vso[")
+    return Text(inert(printable(text)), style)

@@ -1,0 +1,49 @@
+"""GitHub Actions annotations: one for each cause, gravest first, since a run shows only a few."""
+
+from __future__ import annotations
+
+from dtypegate.reports.digest import (
+    Entry,
+    entries,
+    environment_lines,
+    inert,
+    printable,
+    ratio_text,
+    tally,
+)
+from dtypegate.reports.text import entry_text
+from dtypegate.results import Report, Status
+
+_MESSAGE_ESCAPES = {"%": "%25", "\r": "%0D", "\n": "%0A"}
+_MESSAGE = str.maketrans(_MESSAGE_ESCAPES)
+_PROPERTY = str.maketrans({**_MESSAGE_ESCAPES, ":": "%3A", ",": "%2C"})
+
+
+def render(report: Report) -> str:
+    lines = [_log_line(line) for line in environment_lines(report.environment)]
+    lines += [_annotation(entry) for entry in entries(report.results) if entry.needs_attention]
+    lines += [
+        _log_line(f"{result.status.name} {result.subject} {result.operation}: {ratio_text(result)}")
+        for result in report.results
+        if result.ratio is not None
+    ]
+    if all(result.status is Status.SKIP for result in report.results):
+        reasons = dict.fromkeys(printable(result.message) for result in report.results)
+        message = "\n".join(["No check ran.", *reasons])
+        lines.append(_command("error", f"dtypegate {report.command}", message))
+    return "\n".join([*lines, tally(report)]) + "\n"
+
+
+def _annotation(entry: Entry) -> str:
+    result = entry.example
+    level = "warning" if result.status is Status.WARN else "error"
+    return _command(level, f"{result.check} on {result.subject}", entry_text(entry))
+
+
+def _command(level: str, title: str, message: str) -> str:
+    title = _log_line(title).translate(_PROPERTY)
+    return f"::{level} title={title}::{inert(message).translate(_MESSAGE)}"
+
+
+def _log_line(text: str) -> str:
+    return inert(printable(text))
