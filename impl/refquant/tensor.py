@@ -101,6 +101,10 @@ class QuantizedTensor(Tensor):
             QuantizedTensor, outer_size, outer_stride, dtype=dtype, device=parts["codes"].device
         )
         vars(tensor).update(parts, _recipe=recipe, _backend=backend)
+        columns = tensor.columnwise
+        if columns is not None and _is_symbolic(outer_size) and not _is_symbolic(columns.shape):
+            # Dynamo leaves a nested tensor the sizes of the first example, with no guard on them.
+            tensor.columnwise = columns._replace(columns._parts(), matrix_shape(outer_size)[::-1])
         return tensor
 
     @classmethod
@@ -155,6 +159,10 @@ class QuantizedTensor(Tensor):
 
     def numpy(self, *, force: bool = False) -> Any:
         return self.dequantize().numpy(force=force)
+
+
+def _is_symbolic(shape: Sequence[object]) -> bool:
+    return any(isinstance(size, torch.SymInt) for size in shape)
 
 
 def wrap(x: Tensor, outputs: Outputs, recipe: str, backend: str) -> QuantizedTensor:

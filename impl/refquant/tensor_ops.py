@@ -15,6 +15,7 @@ from refquant._torch_internals import Operator, correct_aliasing, tree_map_only,
 from refquant.backends.torch import tensor_amax
 from refquant.backends.torch.scales import divide
 from refquant.formats import INPUT_DTYPES
+from refquant.kernel import Outputs
 from refquant.recipe import Recipe, matrix_shape
 
 if TYPE_CHECKING:
@@ -95,6 +96,19 @@ def _view(tensor: QuantizedTensor, size: Sequence[int]) -> Tensor:
     return tensor._replace(parts, shape)
 
 
+def _as_strided(
+    tensor: QuantizedTensor,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+) -> Tensor:
+    """How a compiled function rebuilds a view of its input."""
+    layout = torch.empty_strided(size, stride, device="meta")
+    if not storage_offset and layout.numel() == tensor.numel() and layout.is_contiguous():
+        return _view(tensor, size)
+    return tensor._values(tensor.dtype).as_strided(size, stride, storage_offset)
+
+
 def _alias(tensor: QuantizedTensor) -> Tensor:
     return tensor._map(Tensor.detach)
 
@@ -134,33 +148,40 @@ def _delayed_scale(tensor: QuantizedTensor, recipe: Recipe, values: Tensor) -> T
 def _copy(target: QuantizedTensor, source: Tensor, non_blocking: bool = False) -> QuantizedTensor:
     if isinstance(source, type(target)):
         if _same_encoding(target, source):
-            for name, part in target._parts().items():
-                part.copy_(getattr(source, name), non_blocking)
-            return target
+            return _store(target, _outputs(source), non_blocking)
         source = source._values(source.dtype)
     dtype = source.dtype if source.dtype in INPUT_DTYPES else target.dtype
     values = source.detach().to(target.device, dtype).expand(target.shape)
-    recipe, columns = Recipe.from_text(target._recipe), target.columnwise
+    recipe = Recipe.from_text(target._recipe)
     scale = _delayed_scale(target, recipe, values) if recipe.scaling == "delayed" else None
-    codes, scales, amax, column_codes, column_scales = ops.quantize(
-        values, scale, target._recipe, target._backend, columns is not None
-    )
-    _store(target, codes, scales, amax)
-    if columns is not None:
-        _store(columns, column_codes, column_scales, amax)
-    return target
+    columnwise = target.columnwise is not None
+    return _store(target, ops.quantize(values, scale, target._recipe, target._backend, columnwise))
 
 
-def _store(target: QuantizedTensor, *new_parts: Tensor | None) -> None:
-    for part, new in zip((target.codes, target.scales, target.amax), new_parts, strict=True):
+def _outputs(tensor: QuantizedTensor) -> Outputs:
+    columns = tensor.columnwise
+    transposed = (None, None) if columns is None else (columns.codes, columns.scales)
+    return tensor.codes, tensor.scales, tensor.amax, *transposed
+
+
+def _store(
+    target: QuantizedTensor, outputs: Outputs, non_blocking: bool = False
+) -> QuantizedTensor:
+    pairs = [*zip(_outputs(target), outputs, strict=True)]
+    if target.columnwise is not None:
+        pairs.append((target.columnwise.amax, outputs[2]))
+    # The two copies may share a part, and a compiled graph may write to an input only once.
+    for part, new in {id(part): (part, new) for part, new in pairs}.values():
         if part is not None and new is not None:
-            part.copy_(new)
+            part.copy_(new, non_blocking)
+    return target
 
 
 _HANDLERS: dict[Operator, Callable[..., Any]] = {
     aten.view.default: _view,
     aten._unsafe_view.default: _view,
     aten._reshape_alias.default: lambda tensor, size, stride: _view(tensor, size),
+    aten.as_strided.default: _as_strided,
     aten.alias.default: _alias,
     aten.detach.default: _alias,
     aten.clone.default: _clone,

@@ -9,10 +9,11 @@ LARGEST = {dtype: element.max for dtype, element in FORMATS.items()}
 
 
 @pytest.fixture(autouse=True)
-def _fresh_compiler(monkeypatch):
-    # A cached graph would hide a change in refquant's tracing.
-    monkeypatch.setattr(torch._functorch.config, "enable_autograd_cache", False)
+def _fresh_compiler():
     torch.compiler.reset()
+    # A cached graph would hide a change in refquant's tracing.
+    with torch._functorch.config.patch(enable_autograd_cache=False):
+        yield
 
 
 def compiled(function, backend="aot_eager", **options):
@@ -61,9 +62,10 @@ def test_tensors_pass_in_and_out(make, dynamic, device, stored):
 @pytest.mark.parametrize("name", ["delayed", "nvfp4"])
 def test_requantizing_an_input(makers, name, device, stored):
     q, (x, y) = makers[name](columnwise=True), torch.randn(2, 4, 64, device=device)
-    t = q(x)
-    compiled(lambda t, y: t.quantize_(y))(t, y)
-    assert stored(t) == stored(q(y))
+    fast = compiled(lambda t, y: t.quantize_(y))
+    for t in (q(x), q(x).clone()):  # Only the first shares parts with its column-wise copy.
+        fast(t, y)
+        assert stored(t) == stored(q(y))
 
 
 def test_backward(make, device):
