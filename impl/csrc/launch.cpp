@@ -20,8 +20,8 @@ namespace {
 // a captured CUDA graph may outlive every reference that we know of.
 struct GpuFunction {
   GpuFunction(const std::string& cubin, const std::string& name, int device, unsigned threads,
-              unsigned shared_bytes)
-      : device(device), threads(threads), shared_bytes(shared_bytes) {
+              unsigned shared_bytes, bool overlaps)
+      : device(device), threads(threads), shared_bytes(shared_bytes), overlaps(overlaps) {
     const cuda::Driver& driver = cuda::driver();
     driver.init(0);
     int found = 0;
@@ -36,6 +36,7 @@ struct GpuFunction {
 
   int device;
   unsigned threads, shared_bytes;
+  bool overlaps;  // the kernel itself waits for the one before it
   cuda::Handle context = nullptr, handle = nullptr;
 };
 
@@ -85,8 +86,10 @@ class GpuLaunch {
     const cuda::Driver& driver = cuda::driver();
     cuda::ContextScope scope(function_.context);
     if (zeroed_) driver.fill_words(arguments[*zeroed_], 0, 1, stream);
-    driver.launch(function_.handle, blocks_, 1, 1, function_.threads, 1, 1, function_.shared_bytes,
-                  stream, pointers.data(), nullptr);
+    const cuda::LaunchConfig config{{blocks_, 1, 1}, {function_.threads, 1, 1},
+                                    function_.shared_bytes, stream, &cuda::kOverlap,
+                                    function_.overlaps ? 1u : 0u};
+    driver.launch(&config, function_.handle, pointers.data(), nullptr);
   }
 
  private:
@@ -109,9 +112,9 @@ class GpuLaunch {
 
 void bind_launch(py::module_& module) {
   py::class_<GpuFunction>(module, "_GpuFunction", "A compiled kernel, loaded on a device.")
-      .def(py::init<const std::string&, const std::string&, int, unsigned, unsigned>(),
+      .def(py::init<const std::string&, const std::string&, int, unsigned, unsigned, bool>(),
            py::arg("cubin"), py::arg("name"), py::arg("device"), py::arg("threads"),
-           py::arg("shared_bytes"));
+           py::arg("shared_bytes"), py::arg("overlaps"));
   py::class_<GpuLaunch>(module, "_GpuLaunch", "Call `run` with a tensor or None for each operand.")
       .def(py::init<GpuFunction, unsigned, std::vector<DType>, const std::vector<std::int64_t>&,
                     py::object, std::optional<std::size_t>>(),

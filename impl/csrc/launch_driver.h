@@ -50,6 +50,21 @@ class Call {
   int (*function_)(Args...);
 };
 
+// CUlaunchAttribute and CUlaunchConfig.
+struct LaunchAttribute {
+  int id;
+  alignas(8) int value[16];
+};
+struct LaunchConfig {
+  unsigned grid[3], block[3], shared_bytes;
+  Handle stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
+// CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, switched on.
+inline constexpr LaunchAttribute kOverlap{6, {1}};
+
 struct Driver {
   Call<unsigned> init{"cuInit"};
   Call<int*, int> get_device{"cuDeviceGet"};
@@ -61,9 +76,7 @@ struct Driver {
   Call<Handle*, Handle, const char*> get_function{"cuModuleGetFunction"};
   Call<Handle, int, int> set_attribute{"cuFuncSetAttribute"};
   Call<std::uint64_t, unsigned, std::size_t, Handle> fill_words{"cuMemsetD32Async"};
-  Call<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void**,
-       void**>
-      launch{"cuLaunchKernel"};
+  Call<const LaunchConfig*, Handle, void**, void**> launch{"cuLaunchKernelEx"};
 };
 
 inline constexpr int kMaxDynamicSharedBytes = 8;  // a CUfunction_attribute

@@ -36,7 +36,7 @@ def default_element() -> _dtype.DType: ...
 
 class _GpuFunction:
     def __init__(
-        self, cubin: bytes, name: str, device: int, threads: int, shared_bytes: int
+        self, cubin: bytes, name: str, device: int, threads: int, shared_bytes: int, overlaps: bool
     ) -> None: ...
 
 class _GpuLaunch:

@@ -53,6 +53,17 @@ def test_on_a_gpu(check, recipe, layout, backend):
     check(recipe, layout, backend, "cuda")
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [BF16, FP16, FP32], ids=str)
+@pytest.mark.parametrize("layout", ["padded", "offset", "transposed"])
+def test_every_triton_tile(matrix, assert_matches_torch, recipe, layout, dtype):
+    """Triton lays out each variant anew, and has miscompiled single ones."""
+    for cols, columnwise in [(112, False), (240, False), (1008, False), (240, True)]:
+        assert_matches_torch(
+            recipe, matrix((144, cols), layout, dtype, "cuda"), "triton", columnwise
+        )
+
+
 @pytest.mark.parametrize(("name", "layout"), SAMPLE)
 def test_cuda_source_on_the_host(cuda_on_host, check, recipes, name, layout):
     check(recipes[name], layout, "cuda", "cpu")

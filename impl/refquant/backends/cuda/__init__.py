@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from refquant.backends.cuda import compiler, nvrtc
-from refquant.backends.gpu.tiled import Binary, TiledKernel, architecture
+from refquant.backends.gpu.tiled import FIRST_WITH_FP8, Binary, TiledKernel, architecture
 from refquant.backends.gpu.variant import Plan, Tuning
 from refquant.kernel import Request
 
 TUNINGS = {
-    "amax": Tuning(elements=16384, widest=4096, warps=8, run=16),
-    "fp8": Tuning(elements=4096, widest=4096, warps=4, run=16),
-    "fp4": Tuning(elements=4096, widest=4096, warps=4, run=16),
+    "amax": Tuning(elements=8192, widest=512, warps=8, run=16),
+    "fp8": Tuning(elements=4096, widest=512, warps=4, run=16),
+    "fp4": Tuning(elements=4096, widest=512, warps=4, run=16),
     "swizzled": Tuning(elements=4096, widest=512, warps=4, run=16),
     "unaligned": Tuning(elements=4096, widest=512, warps=4, run=16),
     "16x16": Tuning(elements=8192, widest=128, warps=4, run=16),
     "128x128": Tuning(elements=16384, widest=128, warps=8, run=16),
-    "rows and columns": Tuning(elements=16384, widest=128, warps=8, run=16, group=8),
-    "dequantize fp8": Tuning(elements=4096, widest=4096, warps=4, run=8),
-    "dequantize fp4": Tuning(elements=4096, widest=4096, warps=4, run=8),
+    "rows and columns": Tuning(elements=16384, widest=128, warps=8, run=16),
+    "dequantize fp8": Tuning(elements=4096, widest=512, warps=4, run=8),
+    "dequantize fp4": Tuning(elements=4096, widest=512, warps=4, run=8),
 }
 
 
 class CudaKernel(TiledKernel):
     name = "cuda"
-    oldest_architecture = 89  # The first with FP8 conversions.
+    oldest_architecture = FIRST_WITH_FP8
     tunings = TUNINGS
 
     def reject_reason(self, request: Request) -> str | None:

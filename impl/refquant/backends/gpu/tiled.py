@@ -23,6 +23,9 @@ from refquant.kernel import DequantizeLaunch, Kernel, Outputs, QuantizeLaunch, R
 
 Launch = Callable[..., None]  # Takes a tensor or None for each operand.
 
+FIRST_WITH_FP8 = 89
+# From here on, a kernel may start while the one before it ends, and waits before it touches memory.
+FIRST_TO_OVERLAP = 90
 # Up to this many tiles, one thread block takes the amax, which saves the launch that zeroes it.
 SINGLE_BLOCK_TILES = 4
 AMAX_BLOCKS_PER_SM = 8
@@ -87,9 +90,12 @@ class TiledKernel(Kernel):
         variant: Variant = plan.variant
 
         def load() -> native._GpuFunction:
-            cubin, shared_bytes = self.compile(plan, architecture(device))
-            threads = 32 * variant.warps
-            return native._GpuFunction(cubin, variant.entry, device.index, threads, shared_bytes)
+            target = architecture(device)
+            cubin, shared_bytes = self.compile(plan, target)
+            threads, overlaps = 32 * variant.warps, target >= FIRST_TO_OVERLAP
+            return native._GpuFunction(
+                cubin, variant.entry, device.index, threads, shared_bytes, overlaps
+            )
 
         function = cache.compiled((self.name, variant, device.index), load)
         processors = torch.cuda.get_device_properties(device).multi_processor_count

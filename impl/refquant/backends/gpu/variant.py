@@ -26,7 +26,6 @@ class Tuning(NamedTuple):
     widest: int
     warps: int
     run: int  # Consecutive elements that one thread holds.
-    group: int = 1  # Tiles are numbered down this many rows of tiles, and then across.
 
 
 @dataclass(frozen=True)
@@ -61,11 +60,11 @@ class Variant:
     rule_shift: int
     rule_overflow_is_nan: bool
     # The tiling.
+    one_row: bool
     tile_rows: int
     tile_cols: int
     warps: int
     run: int
-    group: int
 
 
 class Plan(NamedTuple):
@@ -112,7 +111,7 @@ def plan(entry: Entry, request: Request, tuning: Tuning) -> Plan:
         down = cdiv(rows, SWIZZLE_ROWS) * SWIZZLE_ROWS // variant.tile_rows  # Padding too.
     else:
         down = cdiv(rows, variant.tile_rows)
-    tiles = cdiv(down, tuning.group) * tuning.group * cdiv(cols, tile_cols)
+    tiles = down * cdiv(cols, tile_cols)
 
     wide, scale = FROM_TORCH[request.dtype], FROM_TORCH[recipe.scale_dtype]
     codes, single = DType.kByte, DType.kFloat32
@@ -155,11 +154,11 @@ def _variant(entry: Entry, request: Request, tuning: Tuning, tile_cols: int) -> 
         rule_round_up=rule.round_up,
         rule_shift=rule.shift,
         rule_overflow_is_nan=rule.overflow_is_nan,
+        one_row=_is_one_long_row(entry, request),
         tile_rows=tuning.elements // tile_cols,
         tile_cols=tile_cols,
         warps=tuning.warps,
         run=tuning.run,
-        group=tuning.group,
     )
 
 

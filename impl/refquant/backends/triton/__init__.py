@@ -16,16 +16,16 @@ from refquant.kernel import Request
 OLDEST_TRITON = Version("3.6.0.dev0")
 
 TUNINGS = {
-    "amax": Tuning(elements=16384, widest=4096, warps=8, run=8),
-    "fp8": Tuning(elements=4096, widest=4096, warps=4, run=16),
-    "fp4": Tuning(elements=4096, widest=4096, warps=4, run=16),
+    "amax": Tuning(elements=8192, widest=512, warps=8, run=8),
+    "fp8": Tuning(elements=4096, widest=512, warps=4, run=16),
+    "fp4": Tuning(elements=4096, widest=512, warps=4, run=16),
     "swizzled": Tuning(elements=4096, widest=512, warps=4, run=16),
     "unaligned": Tuning(elements=2048, widest=512, warps=4, run=16),
     "16x16": Tuning(elements=4096, widest=256, warps=4, run=16),
-    "128x128": Tuning(elements=16384, widest=128, warps=8, run=16),
-    "rows and columns": Tuning(elements=16384, widest=128, warps=8, run=16, group=8),
-    "dequantize fp8": Tuning(elements=4096, widest=4096, warps=4, run=8),
-    "dequantize fp4": Tuning(elements=4096, widest=4096, warps=4, run=8),
+    "128x128": Tuning(elements=16384, widest=128, warps=8, run=8),
+    "rows and columns": Tuning(elements=16384, widest=128, warps=8, run=16),
+    "dequantize fp8": Tuning(elements=4096, widest=512, warps=4, run=8),
+    "dequantize fp4": Tuning(elements=4096, widest=512, warps=4, run=8),
 }
 # The interpreter's time goes with the number of programs, so it takes the largest tile throughout.
 INTERPRETER_TUNING = Tuning(elements=16384, widest=128, warps=8, run=16)

@@ -15,7 +15,7 @@ from triton.compiler import ASTSource
 from refquant import cache
 from refquant.backends.gpu.tiled import Binary, Launch, grid
 from refquant.backends.gpu.variant import Plan
-from refquant.backends.triton import kernels
+from refquant.backends.triton.kernels import entries
 from refquant.dtype import DType
 
 _POINTERS = {
@@ -24,20 +24,19 @@ _POINTERS = {
     DType.kFloat16: "*fp16",
     DType.kBFloat16: "*bf16",
 }
-_FIRST_WITH_FP8 = 89
 _interpreter_lock = threading.Lock()  # The interpreter keeps its state in globals.
 
 
 def interpreted() -> set[bool]:
     """Whether Triton's own functions and ours are interpreted. Each was decided at its import."""
-    return {not isinstance(function, triton.JITFunction) for function in (tl.max, kernels.amax)}
+    return {not isinstance(function, triton.JITFunction) for function in (tl.max, entries.amax)}
 
 
 def compile_plan(plan: Plan, architecture: int) -> Binary:
     """A cubin for the native launcher, which costs a third of Triton's own."""
     variant = plan.variant
     function = _entry(plan)
-    constants = {"V": variant, "NATIVE": architecture >= _FIRST_WITH_FP8}
+    constants = {"V": variant, "SM": architecture}
     types = [_POINTERS[dtype] for dtype in plan.operands] + ["i64"] * len(plan.sizes)
     signature = dict(zip(function.arg_names, types + ["constexpr"] * len(constants), strict=True))
 
@@ -72,10 +71,10 @@ def interpreter_launch(plan: Plan) -> Launch:
         if zeroed is not None and (target := tensors[zeroed]) is not None:
             target.zero_()
         with _interpreter_lock, np.errstate(all="ignore"):
-            function[(blocks,)](*tensors, *plan.sizes, V=plan.variant, NATIVE=False)
+            function[(blocks,)](*tensors, *plan.sizes, V=plan.variant, SM=0)
 
     return launch
 
 
 def _entry(plan: Plan) -> Any:
-    return getattr(kernels, plan.variant.entry)
+    return getattr(entries, plan.variant.entry)

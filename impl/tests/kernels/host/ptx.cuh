@@ -62,6 +62,8 @@ u32 decode_fp8_pair(u16 codes) {
   return narrow_pair<Wide::float16>(decode(codes & 0xFF), decode(codes >> 8));
 }
 
+inline void await_earlier_kernels() {}
+
 inline u8* launch_shared_memory() {
   alignas(16) static u8 memory[1 << 16];
   return memory;

@@ -14,8 +14,9 @@ __device__ inline u32 finite_amax(const WideRun& run) {
 
 // *amax must be zero at the start, unless there is only one thread block.
 extern "C" __global__ void __launch_bounds__(kThreads)
-    amax(const WideUnit* __restrict__ x, u32* amax, i64 rows, i64 cols, i64 row_stride,
+    amax(const WideUnit* x, u32* amax, i64 rows, i64 cols, i64 row_stride,
          i64 col_stride, i64 tiles) {
+  await_earlier_kernels();
   u32 largest = 0;
   // Backwards, so that quantizing starts on what is still in the L2 cache.
   for (int index = tiles - 1 - blockIdx.x; index >= 0; index -= gridDim.x) {

@@ -5,9 +5,10 @@
 
 // Only NVFP4 reads *amax.
 extern "C" __global__ void __launch_bounds__(kThreads)
-    dequantize(const u8* __restrict__ codes, const void* __restrict__ scales, const float* amax,
+    dequantize(const u8* codes, const void* scales, const float* amax,
                u8* out, i64 rows, i64 cols) {
   const Tile tile = Tile::numbered(blockIdx.x, rows, cols);
+  await_earlier_kernels();
   u32 stored[kPasses] = {};
   FOR_EACH_PASS(pass) {
     if (tile.holds(pass))

@@ -32,33 +32,33 @@ __device__ u32 run_amax(const WideRun& run) {
   return __float_as_uint(widen(&amax, 0)) & kMagnitudeMask;
 }
 
-// With a = |v|, the E2M1 code is min(2a, a + 2, a/2 + 4, 7) rounded to nearest even. Adding 2^23
-// does that rounding, and leaves the code in the low bits of the sum.
-__device__ inline u32 e2m1_magnitude(float v) {
+// Eight E2M1 codes. With a = min(|v|, 6), a code is min(2a, a + 2, a/2 + 4) rounded to nearest
+// even. Adding 2^23 does that rounding, and leaves the code in the low bits of the sum.
+__device__ inline u32 encode_fp4_word(const float (&values)[8]) {
   constexpr float kRound = 0x1p23f;
-  const float a = fabsf(v);
-  const float low = fminf(fmaf(a, 2.0f, kRound), a + (kRound + 2));
-  const float high = fminf(fmaf(a, 0.5f, kRound + 4), kRound + 7);
-  return __float_as_uint(fminf(low, high)) - __float_as_uint(kRound);
+  u32 word = 0;
+#pragma unroll
+  for (int i = 7; i >= 0; --i) {
+    const float a = fminf(fabsf(values[i]), 6.0f);
+    const u32 low = lesser(__float_as_uint(fmaf(a, 2.0f, kRound)), __float_as_uint(a + (kRound + 2)));
+    const u32 sum = lesser(low, __float_as_uint(fmaf(a, 0.5f, kRound + 4)));
+    word = __funnelshift_l(__float_as_uint(values[i]), word, 1) * 8 + sum;  // the sign, then the code
+  }
+  return word - 0x11111111 * __float_as_uint(kRound);  // 2^23 came along at every nibble
 }
 
 // The codes of run * multiplier.
 __device__ inline CodeRun encode(const WideRun& run, float multiplier) {
+  constexpr int kPerWord = 32 / V::bits;
   CodeRun codes;
 #pragma unroll
   for (int w = 0; w < CodeRun::kWords; ++w) {
-    const auto scaled = [&](int i) { return widen(run.words, w * 32 / V::bits + i) * multiplier; };
-    u32 word = 0;
-    if constexpr (V::bits == 8) {
-      word = encode_fp8_pair<V::mantissa_bits>(scaled(0), scaled(1)) |
-             u32(encode_fp8_pair<V::mantissa_bits>(scaled(2), scaled(3))) << 16;
-    } else {
-      // Last element first: shift in its sign, then its magnitude.
+    float v[8];
 #pragma unroll
-      for (int i = 7; i >= 0; --i)
-        word = __funnelshift_l(__float_as_uint(scaled(i)), word, 1) * 8 + e2m1_magnitude(scaled(i));
-    }
-    codes.words[w] = word;
+    for (int i = 0; i < kPerWord; ++i) v[i] = widen(run.words, w * kPerWord + i) * multiplier;
+    const auto pair = [&](int i) -> u32 { return encode_fp8_pair<V::mantissa_bits>(v[i], v[i + 1]); };
+    if constexpr (V::bits == 8) codes.words[w] = pair(0) | pair(2) << 16;
+    else codes.words[w] = encode_fp4_word(v);
   }
   return codes;
 }

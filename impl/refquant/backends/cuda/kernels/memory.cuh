@@ -7,30 +7,32 @@
 template <class R>
 using Window = Run<8, R::kBytes + alignof(R), alignof(R)>;
 
-// The bytes [shift, shift + kBytes) of `window`, for a shift below Span. Registers cannot be
-// indexed at run time, so whole words move by one conditional step for each bit of the shift.
-template <class R, int Span>
-__device__ R shift_down(u32 (&window)[R::kWords + Span / 4], u32 shift) {
+// The run that starts `shift` bytes into a window. Registers cannot be indexed at run time, so
+// whole words move by one conditional step for each bit of the shift.
+template <class R, int Step = alignof(R) / 8>
+__device__ R shift_down(Window<R> window, u32 shift) {
+  u32* words = window.words;
+  if constexpr (Step > 0) {
 #pragma unroll
-  for (int step = Span / 8; step > 0; step /= 2) {
+    for (int i = 0; i < R::kWords + Step; ++i) {
+      const u32 here = words[i], further = words[i + Step];
+      words[i] = shift & (4 * Step) ? further : here;
+    }
+    return shift_down<R, Step / 2>(window, shift);
+  } else {
+    R run;
 #pragma unroll
-    for (int i = 0; i < R::kWords + step; ++i)
-      window[i] = shift & (4 * step) ? window[i + step] : window[i];
+    for (int i = 0; i < R::kWords; ++i)
+      run.words[i] = __funnelshift_r(words[i], words[i + 1], 8 * shift);
+    return run;
   }
-  R run;
-#pragma unroll
-  for (int i = 0; i < R::kWords; ++i)
-    run.words[i] = __funnelshift_r(window[i], window[i + 1], 8 * shift);
-  return run;
 }
 
 // A run at any address, from the aligned vectors around it. Those must all be readable.
 template <class R>
 __device__ R load_shifted(const u8* address) {
-  constexpr int kSpan = alignof(R);
-  const u32 shift = reinterpret_cast<u64>(address) % kSpan;
-  auto window = *reinterpret_cast<const Window<R>*>(address - shift);
-  return shift_down<R, kSpan>(window.words, shift);
+  const u32 shift = reinterpret_cast<u64>(address) % alignof(R);
+  return shift_down<R>(*reinterpret_cast<const Window<R>*>(address - shift), shift);
 }
 
 // The first `count` units of a run, `stride` bytes apart, and zeros after them.
@@ -100,8 +102,8 @@ __device__ void store_staged(u8* target, const R& run, int bytes) {
   for (int i = 0; i < R::kBytes / kSpan; ++i) {
     const int at = (i * kLanesPerRow + place) * kSpan;
     if (at >= body) break;
-    auto window = *reinterpret_cast<const Window<Vector>*>(source + at);
-    *reinterpret_cast<Vector*>(target + head + at) = shift_down<Vector, kSpan>(window.words, head);
+    const auto window = *reinterpret_cast<const Window<Vector>*>(source + at);
+    *reinterpret_cast<Vector*>(target + head + at) = shift_down<Vector>(window, head);
   }
 #pragma unroll 1
   for (int i = place; i < bytes - body; i += kLanesPerRow) {

@@ -1,4 +1,4 @@
-// The instructions that have no C++ spelling. All exist from sm_89 on.
+// The instructions that have no C++ spelling.
 #pragma once
 
 #include "types.cuh"
@@ -56,6 +56,14 @@ __device__ u32 decode_fp8_pair(u16 codes) {
   else
     asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(out) : "h"(codes));
   return out;
+}
+
+// The launch may overlap the end of the kernel before. Call this before touching memory, and use
+// no __restrict__ pointer: the compiler would be free to load through it earlier.
+__device__ inline void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
 // The shared memory whose size the launch gives.

@@ -40,7 +40,7 @@ __device__ inline bool owns_scale(const Tile& tile, int pass) {
   if (!V::swizzled) return tile.holds(pass);
   // Tiles start on the borders of the 128 x 4 scale tiles, or divide them evenly.
   const int padded_width = ceil_div(tile.width(), 4 * V::block_cols) * 4 * V::block_cols;
-  return run_col(pass) < padded_width && tile.top < ceil_div(tile.rows, 128) * 128;
+  return run_col(pass) < padded_width;
 }
 
 // `tensor_scale` is the multiplier of a per-tensor recipe, or NVFP4's G.
@@ -95,10 +95,10 @@ __device__ inline void fetch_transposed(Runs& runs) {
 
 // The arguments are described in gpu/tiled.py.
 extern "C" __global__ void __launch_bounds__(kThreads)
-    quantize(const WideUnit* __restrict__ x, u8* codes, void* scales, u8* codes_t, void* scales_t,
+    quantize(const WideUnit* x, u8* codes, void* scales, u8* codes_t, void* scales_t,
              const u32* given, u32* amax, i64 rows, i64 cols, i64 row_stride, i64 col_stride) {
   const Tile tile = Tile::numbered(blockIdx.x, rows, cols);
-  if (V::group > 1 && tile.top >= rows) return;  // the last group may be short
+  await_earlier_kernels();
   Runs runs;
   load_tile(runs, x, row_stride, col_stride, tile);
 

@@ -23,12 +23,11 @@ struct Tile {
   i64 rows, cols;  // of the matrix
   i64 top, left;
 
-  // Tiles are numbered down a group of rows and then across.
+  // Tiles are numbered row by row.
   __device__ static Tile numbered(u32 index, i64 rows, i64 cols) {
+    if (V::one_row) return {1, cols, 0, i64(index) * V::tile_cols};
     const u32 across = ceil_div(cols, V::tile_cols);
-    const u32 stack = index / V::group;
-    const u32 down = stack / across * V::group + index % V::group;
-    return {rows, cols, i64(down) * V::tile_rows, i64(stack % across) * V::tile_cols};
+    return {rows, cols, i64(index / across) * V::tile_rows, i64(index % across) * V::tile_cols};
   }
 
   __device__ Tile transposed() const { return {cols, rows, left, top}; }

@@ -1,12 +1,15 @@
 """Conversions between float32 and the formats in memory.
 
-With NATIVE, the hardware converts FP8 and bfloat16. Without, integer code gives the same bits:
+From sm_89 on, the hardware converts FP8 and bfloat16. Elsewhere integer code gives the same bits:
 older GPUs have no FP8 instructions, and the casts of Triton's interpreter round wrongly.
 """
 
 import triton
 import triton.language as tl
 
+from refquant.backends.gpu import tiled
+
+FIRST_WITH_FP8 = tl.constexpr(tiled.FIRST_WITH_FP8)
 MAGNITUDE_MASK = tl.constexpr(0x7FFFFFFF)
 INFINITY_BITS = tl.constexpr(0x7F800000)
 ROUNDER = tl.constexpr(2.0**23)
@@ -24,16 +27,16 @@ def float_of(bits):
 
 
 @triton.jit
-def widen(values, NATIVE: tl.constexpr):
-    if values.dtype == tl.bfloat16 and not NATIVE:
+def widen(values, SM: tl.constexpr):
+    if values.dtype == tl.bfloat16 and SM < FIRST_WITH_FP8:
         return float_of(values.to(tl.int16, bitcast=True).to(tl.int32) << 16)
     else:
         return values.to(tl.float32)
 
 
 @triton.jit
-def narrow(values, dtype: tl.constexpr, NATIVE: tl.constexpr):
-    if dtype == tl.bfloat16 and not NATIVE:
+def narrow(values, dtype: tl.constexpr, SM: tl.constexpr):
+    if dtype == tl.bfloat16 and SM < FIRST_WITH_FP8:
         # Half a step, less one where the result is even, rounds to nearest even.
         bits = bits_of(values)
         rounded = (bits + (0x7FFF + ((bits >> 16) & 1))) >> 16
@@ -43,9 +46,9 @@ def narrow(values, dtype: tl.constexpr, NATIVE: tl.constexpr):
 
 
 @triton.jit
-def encode_fp8(values, mantissa_bits: tl.constexpr, NATIVE: tl.constexpr):
+def encode_fp8(values, mantissa_bits: tl.constexpr, SM: tl.constexpr):
     """Rounds to nearest even and saturates. Every NaN becomes 0x7F."""
-    if NATIVE:
+    if SM >= FIRST_WITH_FP8:
         dtype: tl.constexpr = tl.float8e4nv if mantissa_bits == 3 else tl.float8e5
         return values.to(dtype).to(tl.uint8, bitcast=True)
     else:
@@ -62,11 +65,11 @@ def encode_fp8(values, mantissa_bits: tl.constexpr, NATIVE: tl.constexpr):
 
 
 @triton.jit
-def decode_fp8(codes, mantissa_bits: tl.constexpr, NATIVE: tl.constexpr):
+def decode_fp8(codes, mantissa_bits: tl.constexpr, SM: tl.constexpr):
     if mantissa_bits == 2:
         # E5M2 is the upper byte of a float16.
         return (codes.to(tl.uint16) << 8).to(tl.float16, bitcast=True).to(tl.float32)
-    elif NATIVE:
+    elif SM >= FIRST_WITH_FP8:
         return codes.to(tl.float8e4nv, bitcast=True).to(tl.float32)
     else:
         # Moved under a float32's sign and the end of its exponent, a code is its value * 2^-120.
@@ -76,15 +79,15 @@ def decode_fp8(codes, mantissa_bits: tl.constexpr, NATIVE: tl.constexpr):
 
 
 @triton.jit
-def encode_fp4(values):
-    """Two E2M1 codes a byte, along the last axis, the even one in the low nibble."""
+def encode_fp4(values, zeroed):
+    """Two E2M1 codes a byte, the even one in the low nibble. Rows that are `zeroed` get code 0."""
     # With a = |v|, the code is min(2a, a + 2, a/2 + 4, 7) rounded to nearest even. Adding 2^23
     # does that rounding, and leaves the code in the low bits of the sum.
     a = tl.abs(values)
     low = tl.minimum(bits_of(tl.fma(a, 2.0, ROUNDER)), bits_of(a + (ROUNDER + 2)))
-    high = tl.minimum(bits_of(tl.fma(a, 0.5, ROUNDER + 4)), ROUNDER_BITS + 7)
-    signs = (values.to(tl.uint32, bitcast=True) >> 31).to(tl.int32)
-    codes = tl.minimum(low, high) + signs * 8
+    ceiling = tl.where(zeroed, ROUNDER_BITS, ROUNDER_BITS + 7)
+    high = tl.minimum(bits_of(tl.fma(a, 0.5, ROUNDER + 4)), ceiling)
+    codes = tl.minimum(low, high) | ((bits_of(values) >> 31) & tl.where(zeroed, 0, 8))
     even, odd = tl.split(tl.reshape(codes, (values.shape[0], values.shape[1] // 2, 2)))
     return (even + odd * 16).to(tl.uint8)
 
