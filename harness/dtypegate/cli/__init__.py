@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 import dtypegate
-from dtypegate.cli import catalogue, check, mirror
+from dtypegate.cli import bench, catalogue, check, dashboard, history, mirror
 from dtypegate.errors import UsageError
 
 app = typer.Typer(
@@ -25,6 +25,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("check")(check.check)
+app.command("bench")(bench.bench)
+app.command("history")(history.history)
+app.command("dashboard")(dashboard.dashboard)
 app.command("mirror")(mirror.mirror)
 app.command("list")(catalogue.list_checks)
 app.command("explain")(catalogue.explain)

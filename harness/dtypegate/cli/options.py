@@ -62,3 +62,15 @@ Recipe = Annotated[
     ),
 ]
 Dequantize = Annotated[str | None, _option("--dequantize", "TARGET", "Its dequantize function.")]
+
+Stmt = Annotated[list[str] | None, _option("--stmt", "CODE", "A statement to measure. Repeats.")]
+Setup = Annotated[
+    list[str] | None, _option("--setup", "CODE", "Run once before each statement. Repeats.")
+]
+Threshold = Annotated[
+    list[str] | None,
+    _option("--threshold", "[OPERATION=]PERCENT", "The slowdown that fails. Repeats. Default: 5."),
+]
+Method = Annotated[
+    str | None, _option("--method", "time|instructions", "What to measure. Default: time.")
+]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dtypegate.config.file import nearest_pyproject, read_config, with_absolute_paths
+from dtypegate.config.overhead import read_thresholds
 from dtypegate.config.settings import Settings
 from dtypegate.config.tables import read_table
 from dtypegate.config.validation import validate
@@ -36,11 +37,16 @@ def gather_settings(
     if profile is not None and targets:
         raise UsageError("a profile brings its own subjects. Give targets or --profile, not both.")
     layers = [_from_config(config), _from_profile(profile), _from_options(targets, options)]
+    if targets or profile or "stmt" in layers[2]:  # each says what this run is about
+        layers[0].update(subjects=(), stmt=())
     values: dict[str, Any] = {}
     for layer in layers:
         paths = (*layer.get("path", ()), *values.get("path", ()))
         waivers = (*values.get("waivers", ()), *layer.get("waivers", ()))
-        values.update(layer, path=paths, waivers=waivers)
+        thresholds = {**values.get("thresholds", {}), **layer.get("thresholds", {})}
+        values.update(layer, path=paths, waivers=waivers, thresholds=thresholds)
+    if "setup" in layers[2] and not values.get("stmt"):
+        raise UsageError("--setup prepares for a statement, so add --stmt CODE.")
 
     # The config's suites were named for its own subjects, and may not apply to others.
     named_for_these = "suites" in layers[2] or not (targets or profile)
@@ -78,6 +84,8 @@ def _from_options(targets: Sequence[str], options: Mapping[str, Any]) -> dict[st
         for key, value in options.items()
         if value is not None and value is not False and value not in ([], ())
     }
+    if isinstance(given.get("threshold"), list):
+        given.update(read_thresholds(given.pop("threshold")))
     for_subjects = {key: given.pop(key) for key in _SUBJECT_KEYS & given.keys()}
     if for_subjects and not targets:
         flags = ", ".join(f"--{key.replace('_', '-')}" for key in sorted(for_subjects))

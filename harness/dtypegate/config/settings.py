@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -38,3 +39,11 @@ class Settings:
     strict: bool = False
     format: Format = "text"
     output: str | None = None
+
+    #: The user's own statements for `bench`, and the lines that run once before each.
+    stmt: tuple[str, ...] = ()
+    setup: tuple[str, ...] = ()
+    #: How many percent slower an operation may become, unless `thresholds` names it.
+    threshold: float = 5.0
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    method: Literal["time", "instructions"] = "time"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
+from dtypegate.config.overhead import validate_overhead
 from dtypegate.config.settings import Settings
 from dtypegate.errors import UsageError
 from dtypegate.registry import registry
@@ -22,6 +23,7 @@ def validate(settings: Settings) -> None:
         if not Path(folder).exists():
             raise UsageError(f"the folder {folder} does not exist. Mend --path or `path`.")
     _validate_suites(settings.suites)
+    validate_overhead(settings)
     for spec in settings.subjects:
         _validate_subject(spec)
     for waiver in settings.waivers:

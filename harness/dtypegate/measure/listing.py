@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,10 +15,13 @@ from dtypegate.workers.client import SETUP_TIMEOUT, TaskFailed, WorkerDied
 from dtypegate.workers.loaded import subject_named, subjects_of
 
 if TYPE_CHECKING:
+    from dtypegate.config.settings import Settings
     from dtypegate.running.runner import Runner
 
-# A plain IntEnum that every interpreter can import, and so can pickle.
-_CONTROL = SubjectSpec(target="http:HTTPStatus")
+SUITE = "overhead"
+STATEMENT = f"{SUITE}.statement"
+
+_CONTROL = SubjectSpec(target="dtypegate.measure.control:Control")
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,10 @@ def list_operations(
     `members` names, by subject, the only members that the operations may use.
     """
     checks = [check for check in registry().checks.values() if check.operations]
+    subjects = runner.subjects if subjects is None else subjects
     arguments = {
         "sources": {check.id: registry().sources[check.id] for check in checks},
-        "subjects": _addresses(runner.subjects if subjects is None else subjects),
+        "subjects": _addresses(each for each in subjects if not skip_reason(each, runner.settings)),
         "members": members or {},
         "device": runner.settings.device,
     }
@@ -59,6 +62,23 @@ def list_operations(
         for check, subject, operation, control in _ask(runner, _describe, arguments)
     ]
     return list({each.key: each for each in listed}.values())
+
+
+def statements(settings: Settings) -> list[Listed]:
+    """The user's own operations, each named by its text."""
+    setup = "\n".join(settings.setup)
+    return [
+        Listed(STATEMENT, "statements", Operation(text, text, setup))
+        for text in dict.fromkeys(settings.stmt)
+    ]
+
+
+def skip_reason(subject: SubjectInfo, settings: Settings) -> str | None:
+    if subject.spec.suites and SUITE not in subject.spec.suites:
+        return "the subject's `suites` leaves it out"
+    if subject.spec.device not in (None, settings.device):
+        return f"it needs --device {subject.spec.device}"
+    return None
 
 
 def member_names(runner: Runner) -> dict[str, list[str]]:
@@ -100,14 +120,9 @@ def _describe(
     sources: dict[str, str], subjects: list[Any], members: dict[str, list[str]], device: str
 ) -> Iterator[tuple[str, str, dict[str, Any], dict[str, Any] | None]]:
     checks = [checks_from(source)[check_id] for check_id, source in sources.items()]
-    controls = {}
-    with contextlib.suppress(UsageError):  # where the subject's folder has an `http` of its own
-        (control,) = subjects_of(_CONTROL.to_json()).values()
-        controls = {
-            each.name: dataclasses.asdict(each)
-            for _, each in operations_of(control, checks)
-            if not each.once
-        }
+    (control,) = subjects_of(_CONTROL.to_json()).values()
+    on_control = (operation for _, operation in operations_of(control, checks))
+    controls = {each.name: dataclasses.asdict(each) for each in on_control if not each.once}
     for spec, name in subjects:
         subject = subject_named(spec, name)
         if isinstance(subject, EnumSubject) and members.get(name):

@@ -65,7 +65,7 @@ def entry_lines(entry: Entry) -> Iterator[Text]:
 
 def _measurements(report: Report) -> Iterator[Text]:
     """Every timed operation, since a speed-up is news too."""
-    timed = [result for result in report.results if result.operation is not None]
+    timed = [result for result in report.results if result.ratio and not result.shared_with]
     width = max((len(printable(result.operation or "")) for result in timed), default=0)
     subject = None
     for result in timed:
@@ -85,7 +85,7 @@ def _quiet_lines(grouped: list[Entry]) -> Iterator[Text]:
         result = entry.example
         is_note = result.status is Status.PASS
         said = result.waiver or result.message
-        if entry.needs_attention or result.operation or result.shared_with or not said:
+        if entry.needs_attention or result.ratio or result.shared_with or not said:
             continue
         notes += is_note
         if not is_note or notes <= _MOST_NOTES:

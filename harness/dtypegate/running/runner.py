@@ -106,7 +106,7 @@ class Runner:
                 self.pool.close()  # or leaving this block would wait for the running checks
                 raise
         return [
-            result if pair is stand_in else _as_shared(result, pair.subject)
+            result if pair is stand_in else as_shared(result, pair.subject)
             for pair, stand_in in zip(pairs, stand_ins, strict=True)
             for result in done[stand_in.subject.name, pair.check.id]
         ]
@@ -123,7 +123,7 @@ def _stand_ins(pairs: Sequence[Pair]) -> list[Pair]:
     return [largest[key(pair)] for pair in pairs]
 
 
-def _as_shared(result: Result, subject: SubjectInfo) -> Result:
+def as_shared(result: Result, subject: SubjectInfo) -> Result:
     note = f"probed on {result.subject}, which shares this type's implementation"
     return dataclasses.replace(
         result,

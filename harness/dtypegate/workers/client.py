@@ -68,7 +68,7 @@ class Worker:
         start = json.dumps({**pipes, "interpreter": dataclasses.asdict(lent)})
         try:
             self._process = subprocess.Popen(
-                [interpreter.executable, "-B", _BOOTSTRAP, start],
+                [*interpreter.launcher, interpreter.executable, "-B", _BOOTSTRAP, start],
                 stdin=subprocess.DEVNULL,
                 stdout=their_output,
                 stderr=their_output,

@@ -39,6 +39,8 @@ class Interpreter:
     #: Whether to pass on `PYTHONPATH`, which would show another interpreter the host's packages.
     inherit_path: bool = True
     cwd: str = field(default_factory=os.getcwd)
+    #: A command that runs the executable, such as valgrind with its options.
+    launcher: tuple[str, ...] = ()
     #: Extra environment variables.
     variables: Mapping[str, str] = field(default_factory=dict)
 

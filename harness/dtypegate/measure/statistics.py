@@ -1,0 +1,74 @@
+"""Intervals for the ratio of two costs, from one ratio for each pair of processes.
+
+Timings have heavy tails and several modes, so the bounds assume no distribution: they are order
+statistics, which bound the median. They also hold however often they are consulted, which is what
+lets a comparison stop as soon as its answer is clear.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import math
+from collections.abc import Sequence
+
+#: The chance that a run fails although no operation is over its threshold, however many it has.
+FALSE_ALARM_RATE = 0.01
+#: The chance that an operation passes although it is over its threshold, if only just.
+MISS_RATE = 0.05
+
+# The shares of pairs on the wrong side of the threshold that the test is tuned to.
+_ALTERNATIVES = (0.02, 0.1, 0.25)
+_FEWEST_COUNTS = 2
+
+
+class Verdict(enum.Enum):
+    WITHIN = enum.auto()
+    SLOWER = enum.auto()
+    OPEN = enum.auto()
+
+
+#: The lowest and highest plausible ratio; None where there are too few pairs to say.
+Bounds = tuple[float | None, float | None]
+
+
+def timing_bounds(ratios: Sequence[float], operations: int) -> Bounds:
+    """Only the lower bound can raise an alarm, so only it is shared among the `operations`."""
+    ordered = sorted(ratios)
+    below = _outliers_allowed(len(ordered), FALSE_ALARM_RATE / operations)
+    above = _outliers_allowed(len(ordered), MISS_RATE)
+    return (
+        None if below is None else ordered[below],
+        None if above is None else ordered[-1 - above],
+    )
+
+
+def counting_bounds(ratios: Sequence[float], operations: int) -> Bounds:
+    """Counts are exact but for hash collisions: take their range, less one stray in four."""
+    if len(ratios) < _FEWEST_COUNTS:
+        return None, None
+    ordered, strays = sorted(ratios), len(ratios) // 4
+    return ordered[strays], ordered[-1 - strays]
+
+
+def verdict(bounds: Bounds, limit: float) -> Verdict:
+    low, high = bounds
+    if low is not None and low > limit:
+        return Verdict.SLOWER
+    return Verdict.WITHIN if high is not None and high <= limit else Verdict.OPEN
+
+
+@functools.cache
+def _outliers_allowed(pairs: int, rate: float) -> int | None:
+    """The most pairs that may lie beyond a bound on the median, if there is a bound yet.
+
+    Were the bound the median, each pair would fall beyond it like a fair coin. The likelihood ratio
+    against that is a martingale, so the chance that it ever reaches `1 / rate` is at most `rate`
+    (Ville's inequality).
+    """
+
+    def evidence(beyond: int) -> float:
+        ratios = [(2 * p) ** beyond * (2 - 2 * p) ** (pairs - beyond) for p in _ALTERNATIVES]
+        return math.fsum(ratios) / len(ratios)
+
+    return max((k for k in range(pairs // 2) if evidence(k) >= 1 / rate), default=None)
