@@ -31,7 +31,7 @@ def _without_counterpart(subject: SubjectInfo) -> str | None:
     if subject.has_mirror or subject.spec.header:
         return None
     if subject.spec.mirror:
-        return f"no type in {subject.spec.mirror} has its members"
+        return f"no single type in {subject.spec.mirror} has its members"
     return "it has no --mirror or --header to agree with"
 
 
@@ -69,13 +69,18 @@ def _compare_names(subject: EnumSubject, other: Side) -> Iterator[Finding]:
     only_ours = [name for name in own.values if name not in pairs]
     only_theirs = [name for name in other.values if name not in paired and not spec.subset]
     hint = _hint(only_ours, [name for name in other.values if name not in paired])
+    recase = any(
+        bare_name(ours, spec.strip_prefix) != bare_name(theirs, spec.strip_prefix)
+        for ours, theirs in pairs.items()
+        if ours not in spec.rename
+    )
     ours_for = {theirs: ours for ours, theirs in spec.rename.items()}
 
     def same_on_both(name: str, holder: Side) -> str:
         if holder is own:
-            theirs = spec.rename.get(name) or _spelling(name, other, spec)
+            theirs = spec.rename.get(name) or _spelling(name, other, spec, recase)
             return f"assert {own.has(name)} == {other.has(theirs)}"
-        ours = ours_for.get(name) or _spelling(name, own, spec)
+        ours = ours_for.get(name) or _spelling(name, own, spec, recase)
         return f"assert {own.has(ours)} == {other.has(name)}"
 
     for holder, lacking, lone in ((own, other, only_ours), (other, own, only_theirs)):
@@ -158,13 +163,18 @@ def _is_declared_sentinel(name: str, spec: SubjectSpec) -> bool:
     return name in spec.sentinels or bare_name(name, spec.strip_prefix) in spec.sentinels
 
 
-def _spelling(name: str, side: Side, spec: SubjectSpec) -> str:
-    """The name as `side` would write it, with the prefix that most of its members have."""
-    if not spec.strip_prefix:
-        return name
-    used = [each.removesuffix(bare_name(each, spec.strip_prefix)) for each in side.values]
+def _spelling(name: str, side: Side, spec: SubjectSpec, recase: bool) -> str:
+    """The name as `side` would write it, with the prefix and the case of its other members."""
+    bare = {each: bare_name(each, spec.strip_prefix) for each in side.values}
+    used = [each.removesuffix(short) for each, short in bare.items()]
     prefix = max(("", *spec.strip_prefix), key=used.count)
-    return prefix + bare_name(name, spec.strip_prefix)
+    name = bare_name(name, spec.strip_prefix) if spec.strip_prefix else name
+    style = "".join(bare.values())
+    if recase:
+        name = (
+            name.upper() if style.isupper() else name.lower() if style.islower() else name.title()
+        )
+    return prefix + name
 
 
 def _hint(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:

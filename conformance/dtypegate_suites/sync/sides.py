@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from dtypegate.authoring import EnumSubject, HeaderEnum, Member
 
+_MOST_CONFIRMED = 50
 _HOLDS = '''\
 def holds(claim):
     """Whether the compiler, having read the header, finds the claim true."""
@@ -99,8 +100,8 @@ class HeaderSide:
     def _asker(self) -> tuple[str, str] | None:
         """The shortest `holds` that sees the enum; none can see one in a template, say."""
         enum = self._enum
-        truths = (f"(__int128){enum.qualifier}{name} == {n}" for name, n in self.values.items())
-        claim = " && ".join(truths)
+        sample = list(self.values.items())[:: 1 + len(self.values) // _MOST_CONFIRMED]
+        claim = " && ".join(f"(__int128){enum.qualifier}{name} == {n}" for name, n in sample)
         ways = (
             (enum.file, ()),
             (enum.file, enum.missing_includes),

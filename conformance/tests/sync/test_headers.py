@@ -69,6 +69,8 @@ def checked(library):
         from enum import IntEnum
         Layout = IntEnum("Layout", "Row Column")
         Mode = IntEnum("Mode", "On Off", start=0)
+        class now:
+            Mode = IntEnum("Mode", "Off On", start=0)
         DType = IntEnum("DType", "Byte Float Half", start=0)
         """,
     )
@@ -110,6 +112,7 @@ def test_a_module_pairs_on_members_and_never_by_name_alone(checked):
     assert checked.faults("bindings:DType") == ["fail sync.values Float Half"]
     assert checked.gravest("bindings:Layout").status == "skip"
     assert re.search("any of old::Mode .*, now::Mode", checked.gravest("bindings:Mode").message)
+    assert checked.faults("bindings:now.Mode") == []
     assert checked.gravest("strangers:Colour").status == "error"
 
 

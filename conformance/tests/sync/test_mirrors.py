@@ -25,6 +25,8 @@ Ended = IntEnum("Ended", {"A": 0, "B": 1, "C": 2, "STOP": 3})
 Hostile = IntEnum("Hostile", {"A": 0, "B": 1, "C": 2, "'); exit(0)\\n": 3})
 Keyword = IntEnum("Keyword", {"None": 0})
 Escaped = IntEnum("Escaped", {"None_": 0})
+Lower = IntEnum("Lower", {"a": 0, "b": 1, "c": 2})
+Slip = IntEnum("Slip", {"A": 0, "B": 1, "c": 2})
 Text = Enum("Text", {"A": "a", "B": "b"})
 OtherText = Enum("OtherText", {"A": "a", "B": "c"})
 TAG_A, TAG_B = 0, 1
@@ -61,6 +63,9 @@ CASES = {
     "declared sentinel": ("Native", "Ended", {"sentinels": "STOP"}, []),
     "undeclared sentinel": ("Native", "Ended", {}, ["fail sync.names STOP"]),
     "hostile": ("Hostile", "Native", {}, ["fail sync.names '); exit(0)\n"]),
+    "upper case": ("Native", "Lower", {}, []),
+    "upper case, short": ("Short", "Lower", {}, ["fail sync.names c"]),
+    "one in another case": ("Native", "Slip", {}, ["fail sync.names C", "fail sync.names c"]),
     "keyword": ("Escaped", "Keyword", {}, []),
     "strings": ("Text", "OtherText", {}, ["fail sync.values B"]),
     "constants": ("TAG_*", "Native", {"strip_prefix": "TAG_"}, ["fail sync.names C"]),
@@ -110,6 +115,7 @@ def test_every_repro_fails(checked):
         ("swapped", '"B": 2, "C": 1', '"B": 1, "C": 2'),
         ("swapped", '"Native", {"A": 0, "B": 1, "C": 2', '"Native", {"A": 0, "B": 2, "C": 1'),
         ("prefix, short", '"Short", {', '"Short", {"C": 2, '),
+        ("upper case, short", '"Short", {', '"Short", {"C": 2, '),
         ("prefix, short", ', "kC": 2', ""),
         ("constants", "TAG_A, TAG_B = 0, 1", "TAG_A, TAG_B, TAG_C = 0, 1, 2"),
     ],

@@ -21,6 +21,7 @@ _NAME = re.compile(r"\b[^\W\d]\w*")
 _MACRO = re.compile(r"\s*(\w+)(?:\([^)]*\))?(.*)", re.DOTALL)
 # Names that the compiler answers for, such as _WIN32 and __CUDACC__.
 _SETTLED = re.compile(r"_[A-Z_]\w*|defined|true|false|and|or|not")
+_GUARD = re.compile(r"_(H|HH|HPP|HXX|CUH|INCLUDED)_*$")
 _ONLY_AN_ATTRIBUTE = re.compile(r"[\s\\]*($|__attribute__|__declspec|\[\[)")
 
 
@@ -168,7 +169,8 @@ class Doubts:
         outside = "".join(lines[: found.lines[0] - 1] + lines[found.lines[-1] :])
         defines_its_test = not found.tests.isdisjoint(self._unit.tokens.definitions)
         bare = not re.sub(r"#\s*pragma\s+once|[\s\\]", "", outside)
-        return len(found.lines) == 2 and defines_its_test and bare
+        named_so = all(_GUARD.search(name) for name in found.tests - {"defined"})
+        return len(found.lines) == 2 and defines_its_test and (bare or named_so)
 
     def _spread(self) -> None:
         """From open conditions to the macros they define, and on to the users of those."""

@@ -85,7 +85,8 @@ def _mirror_of(subject: EnumSubject, mirrors: list[EnumSubject]) -> EnumSubject 
 
     others = [each for each in mirrors if each.obj is not subject.obj]
     found = counterparts(subject, [Outline.of(each) for each in others])
-    return others[found[0]] if found else None
+    variants = {frozenset((m.name, m.value) for m in others[at].members) for at in found}
+    return others[found[0]] if len(variants) == 1 else None
 
 
 def _enums(text: str, spec: SubjectSpec, alias: str) -> list[EnumSubject]:

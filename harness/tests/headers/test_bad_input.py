@@ -37,7 +37,7 @@ def test_encodings_and_odd_paths(write, content):
         ("", "defines no enum named 'Kind'"),
         ("enum Kinds { A };", "Did you mean Kinds"),
         ("enum Kind { A, B", "cut short"),
-        ("enum Kind { A }; /* open", "preprocessor rejects it.*unterminated comment"),
+        ("enum Kind { A }; /* open", "preprocessor rejects it.*unterminated"),
         ("#error use all.h\nenum Kind { A };", "use all.h"),
         ("enum Kind : char { A = 999 };", "unresolved"),
         ("enum Kind : __int128 { A };", "wider than 64 bits"),

@@ -66,6 +66,11 @@ def test_the_error_names_the_macro_and_the_include_and_a_definition_settles_it(w
     assert read_enum(header, "Optional", defines=["CONFIG_VERSION=3"]).members["D3"] == 2
 
 
+def test_an_include_guard_decides_nothing(write):
+    guarded = "#ifndef KIND_H_\n#define KIND_H_\n#define BASE 2\nenum Kind { A = BASE };\n#endif\n"
+    assert read_enum(write('#include "config.h"\n' + guarded), "Kind").members == {"A": 2}
+
+
 def test_a_condition_before_the_missing_include_is_settled(write):
     header = write(UNRESOLVED["member under #if"] + '\n#include "config.h"\n')
     assert read_enum(header, "Optional").members == {"D1": 0, "D3": 1}
