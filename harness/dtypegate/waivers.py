@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from dtypegate.authoring import Finding, SubjectInfo
 from dtypegate.registry import STALE_WAIVER, matches
 from dtypegate.results import Result, Status
+from dtypegate.wording import printable
 
 _WAIVABLE = (Status.FAIL, Status.WARN)
 
@@ -25,14 +26,19 @@ class Waiver:
     reason: str
     #: Empty means every member.
     members: tuple[str, ...] = ()
+    #: Only the fault whose result has this `cause` or, lacking one, this message.
+    cause: str | None = None
     #: A range such as `<2.0`, held against the version of the subject's package.
     versions: str | None = None
 
     def applies_to(self, result: Result, version: str | None) -> bool:
-        names_subject = self.subject in (result.subject, result.subject.partition(":")[0])
+        return self.names(result.check, result.subject, version)
+
+    def names(self, check: str, subject: str, version: str | None) -> bool:
+        names_subject = self.subject in (subject, subject.partition(":")[0])
         return (
-            matches(result.check, self.check)
-            and (names_subject or fnmatch.fnmatchcase(result.subject, self.subject))
+            matches(check, self.check)
+            and (names_subject or fnmatch.fnmatchcase(subject, self.subject))
             and self._includes(version)
         )
 
@@ -40,7 +46,14 @@ class Waiver:
         """Given that it applies: whether this waives the result, or some of its members."""
         if result.status not in _WAIVABLE:
             return False
-        return not self.members or not set(self.members).isdisjoint(result.members)
+        if self.cause and printable(self.cause) != printable(result.cause or result.message):
+            return False
+        return not self.members or bool(self.among(result.members))
+
+    def among(self, names: Sequence[str]) -> set[str]:
+        """The names that this waives. One that TOML cannot hold is written as reports show it."""
+        own = set(map(printable, self.members))
+        return {name for name in names if not own or printable(name) in own}
 
     def _includes(self, version: str | None) -> bool:
         if self.versions is None:
@@ -65,7 +78,7 @@ def apply_waivers(
                 waiver.covers(result) and waiver.applies_to(result, versions.get(result.subject))
             ):
                 continue
-            named = set(waiver.members or result.members)
+            named = waiver.among(result.members)
             waived = tuple(name for name in result.members if name in named)
             others = tuple(name for name in result.members if name not in named)
             yield dataclasses.replace(
@@ -93,9 +106,10 @@ def stale_waivers(
         unsettled = any(each.status is Status.ERROR for each in seen)
         if ran and not unsettled and not any(map(waiver.covers, ran)):
             members = f" for {', '.join(waiver.members)}" if waiver.members else ""
+            cause = f" with the cause {waiver.cause!r}" if waiver.cause else ""
             message = (
-                f"stale waiver: {waiver.check} no longer fails on {waiver.subject}{members}. "
-                "Delete the waiver from the config."
+                f"stale waiver: {waiver.check} no longer fails on {waiver.subject}{members}"
+                f"{cause}. Delete the waiver from the config."
             )
             finding = Finding(Status.FAIL, message, sides={"its reason": waiver.reason})
             stale.append(finding.to_result(STALE_WAIVER, ran[0].subject))

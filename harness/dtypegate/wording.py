@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+# Controls, direction overrides, non-characters, lone surrogates, and line and paragraph separators.
+_UNPRINTABLE = ("Cc", "Cf", "Cn", "Cs", "Zl", "Zp")
 
 
 def clip(text: str, length: int = 300) -> str:
@@ -39,3 +42,15 @@ def listing(names: Sequence[str], most: int = 6) -> str:
     if len(names) <= most:
         return ", ".join(names)
     return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+
+
+def printable(text: str, *, multiline: bool = False) -> str:
+    """Text in which nothing can steer a terminal, start a line, or break an encoder."""
+    if text.isprintable():
+        return text
+    return "".join(
+        repr(char)[1:-1]
+        if unicodedata.category(char) in _UNPRINTABLE and not (multiline and char == "\n")
+        else char
+        for char in text
+    )

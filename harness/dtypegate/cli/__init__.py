@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 import dtypegate
-from dtypegate.cli import bench, catalogue, check, dashboard, history, mirror
+from dtypegate.cli import bench, catalogue, check, dashboard, history, init, mirror
 from dtypegate.errors import UsageError
 
 app = typer.Typer(
@@ -29,6 +29,7 @@ app.command("bench")(bench.bench)
 app.command("history")(history.history)
 app.command("dashboard")(dashboard.dashboard)
 app.command("mirror")(mirror.mirror)
+app.command("init")(init.init)
 app.command("list")(catalogue.list_checks)
 app.command("explain")(catalogue.explain)
 

@@ -26,8 +26,12 @@ def working(settings: Settings) -> Iterator[OnProgress]:
     """Around a command's work: refuse a bad `-o` at once, then show progress."""
     if settings.output:
         require_writable(Path(settings.output))
-    with _bar() if sys.stderr.isatty() else _log_lines() as on_progress:
+    with progress() as on_progress:
         yield on_progress
+
+
+def progress() -> contextlib.AbstractContextManager[OnProgress]:
+    return _bar() if sys.stderr.isatty() else _log_lines()
 
 
 @contextlib.contextmanager

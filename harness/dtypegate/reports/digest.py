@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from dtypegate.authoring import Check
 from dtypegate.registry import registry
 from dtypegate.results import Report, Result, Status
 from dtypegate.wording import count, listing
+from dtypegate.wording import printable as printable
 
 _GRAVITY = {status: place for place, status in enumerate(Status)}
 _TALLIES = {
@@ -22,8 +22,6 @@ _TALLIES = {
     Status.PASS: "passed",
     Status.SKIP: "skipped",
 }
-# Controls, direction overrides, non-characters, lone surrogates, and line and paragraph separators.
-_UNPRINTABLE = ("Cc", "Cf", "Cn", "Cs", "Zl", "Zp")
 
 
 @dataclass(frozen=True)
@@ -132,18 +130,6 @@ def environment_lines(environment: Mapping[str, Any]) -> list[str]:
     parts = [f"{name} {version}" for name, version in environment.get("packages", {}).items()]
     versions = ", ".join([*parts, f"Python {environment.get('python', 'unknown')}"])
     return [f"{environment['source']} ({versions})" if "source" in environment else versions]
-
-
-def printable(text: str, *, multiline: bool = False) -> str:
-    """Text in which nothing can steer a terminal, start a line, or break an encoder."""
-    if text.isprintable():
-        return text
-    return "".join(
-        repr(char)[1:-1]
-        if unicodedata.category(char) in _UNPRINTABLE and not (multiline and char == "\n")
-        else char
-        for char in text
-    )
 
 
 def inert(line: str) -> str:

@@ -7,12 +7,12 @@ from dtypegate.reports.digest import (
     entries,
     environment_lines,
     inert,
-    printable,
     ratio_text,
     tally,
 )
 from dtypegate.reports.text import entry_text
 from dtypegate.results import Report, Status
+from dtypegate.wording import printable
 
 _MESSAGE_ESCAPES = {"%": "%25", "\r": "%0D", "\n": "%0A"}
 _MESSAGE = str.maketrans(_MESSAGE_ESCAPES)

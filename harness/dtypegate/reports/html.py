@@ -17,12 +17,12 @@ from dtypegate.reports.digest import (
     Entry,
     entries,
     environment_lines,
-    printable,
     ratio_text,
     tally,
     verdict,
 )
 from dtypegate.results import Report, Result
+from dtypegate.wording import printable
 
 _SCRIPTS = ("common.js", "details.js", "findings.js", "ratios.js", "matrix.js", "main.js")
 

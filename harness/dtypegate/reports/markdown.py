@@ -15,13 +15,12 @@ from dtypegate.reports.digest import (
     entries,
     environment_lines,
     inert,
-    printable,
     ratio_text,
     tally,
     verdict,
 )
 from dtypegate.results import Report, Status
-from dtypegate.wording import clip, listing
+from dtypegate.wording import clip, listing, printable
 
 # GitHub drops the whole summary of a step that writes more than 1 MiB.
 _MOST_BYTES = 900_000

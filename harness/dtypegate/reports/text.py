@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from dtypegate.reports.digest import Entry, entries, environment_lines, inert, printable, tally
+from dtypegate.reports.digest import Entry, entries, environment_lines, inert, tally
 from dtypegate.results import Report, Result, Status
-from dtypegate.wording import count, listing
+from dtypegate.wording import count, listing, printable
 
 _COLOURS = {
     Status.FAIL: "red",

@@ -48,7 +48,7 @@ def _own_names_first(level: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
 
 
 def _goes_by(obj: object, name: str) -> bool:
-    return isinstance(obj, type) and obj.__name__ == name.rpartition(".")[2]
+    return isinstance(obj, type) and obj.__qualname__ == name
 
 
 def _is_offered(module: ModuleType, name: str, obj: object) -> bool:

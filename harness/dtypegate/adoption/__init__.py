@@ -1,0 +1,1 @@
+"""`dtypegate init`: finding a package's subjects, and writing them into the config."""

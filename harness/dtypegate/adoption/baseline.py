@@ -1,0 +1,65 @@
+"""Waivers for today's failures, each as narrow as it can be and still hold tomorrow."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from dtypegate.authoring import SubjectInfo
+from dtypegate.config.settings import Settings
+from dtypegate.registry import registry
+from dtypegate.results import Result, Status
+from dtypegate.running.flow import judge
+from dtypegate.running.runner import OnProgress, Runner
+from dtypegate.waivers import Waiver, stale_waivers
+from dtypegate.wording import clip, printable
+
+# A fault of this many members, and of all, is the type's, and the list would bury the config.
+_MOST_MEMBERS_OF_A_WHOLE_TYPE = 40
+
+
+@dataclass(frozen=True)
+class Baseline:
+    waivers: list[Waiver]
+    #: What no waiver can cover: checks that could not run, and waivers that are stale.
+    unwaivable: list[Result]
+
+
+def take_baseline(settings: Settings, on_progress: OnProgress) -> Baseline:
+    with Runner(settings) as runner:
+        plan = runner.plan()
+        found = [*runner.load_errors, *runner.run(plan.pairs, on_progress), *plan.unrun]
+    results = judge(found, runner.subjects, settings)
+    errors = [result for result in results if result.status is Status.ERROR]
+    stale = stale_waivers(found, settings.waivers, runner.subjects)
+    waivers = list(_waivers(results, found, runner.subjects))
+    return Baseline(waivers, errors + stale)
+
+
+def _waivers(
+    results: Sequence[Result], found: Sequence[Result], subjects: Sequence[SubjectInfo]
+) -> Iterator[Waiver]:
+    by_name = {subject.name: subject for subject in subjects}
+    memberless = {(each.check, each.subject, each.cause) for each in found if not each.members}
+    for result in results:
+        if result.status is not Status.FAIL:
+            continue
+        waiver = Waiver(
+            check=result.check,
+            subject=result.subject,
+            cause=result.cause or result.message,
+            reason=f"Baseline: {printable(clip(result.message, 160))}",
+        )
+        is_whole = (result.check, result.subject, result.cause) in memberless
+        if is_whole or not _members_say_more(result, by_name[result.subject]):
+            yield waiver
+        else:
+            # Without a cause the message stands in, which is too exact where members can serve.
+            yield dataclasses.replace(waiver, members=result.members, cause=result.cause or None)
+
+
+def _members_say_more(result: Result, subject: SubjectInfo) -> bool:
+    if registry().checks[result.check].shared and subject.implementation:
+        return False  # tomorrow the probe may run on a look-alike, and name none of these
+    return not _MOST_MEMBERS_OF_A_WHOLE_TYPE < subject.member_count <= len(result.members)

@@ -1,0 +1,105 @@
+"""`dtypegate init`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dtypegate.cli import options
+from dtypegate.errors import UsageError
+from dtypegate.wording import count, listing, printable
+
+if TYPE_CHECKING:
+    from dtypegate.adoption.baseline import Baseline
+    from dtypegate.adoption.discovery import Scan
+    from dtypegate.subjects.spec import SubjectSpec
+
+_MOST_FAILURES_EXPLAINED = 8
+
+Packages = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[PACKAGE]...", help="The package to search, as you import it.", show_default=False
+    ),
+]
+WithBaseline = Annotated[
+    bool, typer.Option("--baseline", help="Waive today's failures, so that only new ones fail.")
+]
+
+
+def init(
+    packages: Packages = None,
+    baseline: WithBaseline = False,
+    config: options.Config = None,
+    suites: options.Suites = None,
+    path: options.Paths = None,
+    python: options.Python = None,
+    timeout: options.Timeout = None,
+    device: options.Device = None,
+    jobs: options.Jobs = None,
+    strict: options.Strict = False,
+) -> None:
+    """Find a package's enums and add them to the config."""
+    given = dict(locals())
+    import os
+    import shlex
+
+    from dtypegate.adoption.flow import Adoption
+    from dtypegate.cli.output import progress
+
+    if not packages and not baseline:
+        raise UsageError("name the package to search, as in `dtypegate init mylib`.")
+    del given["packages"], given["baseline"]
+    adoption = Adoption.of(given.pop("config"), given)
+    file = os.path.relpath(adoption.file)
+    if packages:
+        with progress() as on_progress:
+            subjects = adoption.add_subjects(packages, on_progress)
+        _tell_of_subjects(subjects, adoption.scan, file)
+    if baseline:
+        with progress() as on_progress:
+            taken = adoption.add_baseline(on_progress)
+        _tell_of_baseline(taken, file)
+    command = ["dtypegate", "check"]
+    for flag, value in {"--config": config, "--python": python}.items():
+        command += [flag, value] if value else []
+    _say(f"Next: {shlex.join(command)}")
+
+
+def _tell_of_subjects(subjects: list[SubjectSpec], scan: Scan, file: str) -> None:
+    _say(f"Read {count(len(scan.modules), 'module')}.")
+    names = list(scan.failures)
+    for name in names[:_MOST_FAILURES_EXPLAINED]:
+        _say(f"  left out {name}: {scan.failures[name]}")
+    if others := names[_MOST_FAILURES_EXPLAINED:]:
+        _say(f"  left out {listing(others)} too")
+    if not subjects:
+        _say(f"{file} already has every subject that was found.")
+        return
+    _say(f"Added {count(len(subjects), 'subject')} to {file}:")
+    for spec in subjects:
+        note = "" if ":" in spec.target else " (every enum in it)"
+        _say(f"  {spec.target}" + (f", mirrored by {spec.mirror}" if spec.mirror else note))
+    _say("Headers and quantize functions are not searched for: add those by hand.")
+
+
+def _tell_of_baseline(baseline: Baseline, file: str) -> None:
+    from dtypegate.reports.digest import entries
+    from dtypegate.reports.text import entry_text
+
+    if baseline.waivers:
+        _say(f"Waived {count(len(baseline.waivers), 'failure')} in {file}:")
+    else:
+        _say("No failure needs a new waiver.")
+    for waiver in baseline.waivers:
+        _say(f"  {waiver.check} on {waiver.subject}: {waiver.cause or listing(waiver.members)}")
+    if baseline.unwaivable:
+        details = "\n\n".join(map(entry_text, entries(baseline.unwaivable)))
+        raise UsageError(f"no waiver can cover these, so mend them by hand:\n\n{details}")
+
+
+def _say(line: str) -> None:
+    from dtypegate.reports.digest import inert
+
+    typer.echo(inert(printable(line)))

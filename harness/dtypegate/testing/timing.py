@@ -1,0 +1,88 @@
+"""The overhead operations as pytest-benchmark tests, which run in pytest's own process."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import textwrap
+import timeit
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pytest
+
+from dtypegate.authoring import Operation
+from dtypegate.errors import UsageError
+from dtypegate.measure.listing import Listed, list_operations
+from dtypegate.testing.gate import Gate
+from dtypegate.testing.items import marked, name_for
+from dtypegate.wording import describe, printable
+
+# pytest-benchmark's own rounds can be a few microseconds, which times the clock, not the call.
+_ROUND_SECONDS = 0.001
+_ROUNDS = 50
+_FRESH_ROUNDS = 5
+
+
+def benchmark_items(parent: pytest.Collector, gate: Gate) -> Iterator[pytest.Item]:
+    if not parent.config.pluginmanager.hasplugin("benchmark"):
+        raise UsageError("dtypegate's benchmarks need the pytest-benchmark plugin. Install it.")
+    if gate.settings.python:
+        raise UsageError("benchmarks run in pytest's interpreter. Leave out `python`.")
+    if gate.load_errors:
+        raise UsageError(gate.load_errors[0].message)
+    here = [each for each in gate.subjects if each.spec.device in (None, gate.settings.device)]
+    for listed in list_operations(gate.runner, here):
+        suite = listed.check.partition(".")[0]
+        name = name_for(f"{suite}.{listed.operation.name}", listed.subject)
+        test = _test(listed, gate.paths)
+        yield marked(pytest.Function.from_parent(parent, name=name, callobj=test), suite)
+
+
+def _test(listed: Listed, paths: tuple[str, ...]) -> Callable[[Any], None]:
+    operation = listed.operation
+
+    def test(benchmark: Any) -> None:
+        benchmark.group = printable(operation.name)
+        benchmark.extra_info.update(subject=listed.subject, operation=operation.name)
+        if operation.once:
+            call = _in_fresh_interpreter(operation, paths)
+            benchmark.pedantic(call, rounds=_FRESH_ROUNDS, warmup_rounds=1)
+            return
+        path = list(sys.path)
+        sys.path[:0] = paths
+        try:
+            call = _as_function(operation)
+            iterations = _iterations_for(call)
+            benchmark.pedantic(call, iterations=iterations, rounds=_ROUNDS, warmup_rounds=1)
+        finally:
+            sys.path[:] = path
+
+    return test
+
+
+def _as_function(operation: Operation) -> Callable[[], object]:
+    names: dict[str, Any] = {}
+    exec(operation.setup, names)
+    exec(f"def _operation():\n{textwrap.indent(operation.statement, '    ')}", names)
+    function: Callable[[], object] = names["_operation"]
+    try:
+        function()
+    except Exception as error:
+        pytest.skip(printable(f"{operation.statement} raises {describe(error)}"))
+    return function
+
+
+def _iterations_for(call: Callable[[], object]) -> int:
+    """The best of a few tries, so that one interruption does not make the rounds too short."""
+    iterations = 1
+    while min(timeit.repeat(call, number=iterations, repeat=3)) < _ROUND_SECONDS:
+        iterations *= 2
+    return iterations
+
+
+def _in_fresh_interpreter(operation: Operation, paths: tuple[str, ...]) -> Callable[[], object]:
+    command = [sys.executable, "-c", f"{operation.setup}\n{operation.statement}"]
+    path = os.pathsep.join(filter(None, [*paths, os.environ.get("PYTHONPATH")]))
+    return lambda: subprocess.run(command, env={**os.environ, "PYTHONPATH": path}, check=True)
