@@ -1,0 +1,76 @@
+"""`dtypegate history`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from dtypegate.cli import options
+from dtypegate.cli.dashboard import Results
+
+
+def history(
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SOURCE...",
+            help="A requirement such as name==1.2, git:REF, a folder, or python:PATH.",
+        ),
+    ],
+    targets: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--target", metavar="TARGET", help="What to time. Repeats. Default: the config's."
+        ),
+    ] = None,
+    between: Annotated[
+        bool, typer.Option("--between", help="Also every release or commit between the sources.")
+    ] = False,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The history's name. Default: the package's."),
+    ] = None,
+    machine: Annotated[
+        str | None,
+        typer.Option("--machine", metavar="NAME", help="Default: the processor and core count."),
+    ] = None,
+    results: Results = None,
+    stmt: options.Stmt = None,
+    setup: options.Setup = None,
+    recipe: options.Recipe = None,
+    with_: options.With = None,
+    config: options.Config = None,
+    profile: options.Profile = None,
+    path: options.Paths = None,
+    python: options.Python = None,
+    timeout: options.Timeout = None,
+    device: options.Device = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """Record the overhead of releases or commits for the dashboard."""
+    given = dict(locals())
+    from dtypegate.config.gather import gather_settings
+    from dtypegate.dashboard.history import History
+    from dtypegate.dashboard.project import Project
+    from dtypegate.reports.digest import printable
+    from dtypegate.wording import count
+
+    for own in ("sources", "targets", "between", "name", "machine", "results"):
+        del given[own]
+    settings = gather_settings(targets or (), **given)
+    project = Project.here(results)
+    history = History(sources, settings, project, name=name, machine=machine, between=between)
+    failed = False
+    for outcome in history.record():
+        label = printable(outcome.source.label)
+        if outcome.timed:
+            typer.echo(f"{label}: recorded {count(outcome.timed, 'operation')}")
+        elif not outcome.problems:
+            typer.echo(f"{label}: already recorded")
+        for problem in outcome.problems:
+            failed = True
+            typer.echo(f"dtypegate: error: {label}: {printable(problem, multiline=True)}", err=True)
+    if history.folder.exists():
+        typer.echo(f"The results are in {history.folder}; `dtypegate dashboard` publishes them.")
+    raise typer.Exit(2 if failed else 0)

@@ -1,0 +1,1 @@
+"""Recorded results in asv's format, and the site that shows them."""

@@ -1,0 +1,54 @@
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from dtypegate import cli
+from dtypegate.authoring import Operation
+from dtypegate.dashboard.machine import describe_machine
+from dtypegate.dashboard.points import Point, digest
+from dtypegate.dashboard.store import Slot
+from dtypegate.measure.listing import Listed
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """The current folder: no config of any kind, and no git repository."""
+    (folder := tmp_path / "mon projét").mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("DTYPEGATE_CACHE_DIR", str(tmp_path / "cache"))
+    return folder
+
+
+@pytest.fixture
+def dtypegate(project, monkeypatch, capsys):
+    """The command, run in this process."""
+    monkeypatch.setattr(cli.signal, "signal", lambda *arguments: None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["dtypegate", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            cli.main()
+        out, err = capsys.readouterr()
+        assert "internal error" not in err
+        return SimpleNamespace(status=ending.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def record(project):
+    """Stores a made-up timing for a release of `lib`."""
+
+    def store(release, seconds=1e-8, subject="lib:Kind", **point):
+        point = {"kind": "release", "label": release, "release": release, **point}
+        slot = Slot(
+            folder=project / "results/history/lib",
+            point=Point(commit=digest(point["label"]), **point),
+            machine=describe_machine("box"),
+            python="3.11",
+            requirements={},
+        )
+        slot.add({Listed("overhead.eq", subject, Operation("eq", "a == b")): seconds}, ())
+
+    return store

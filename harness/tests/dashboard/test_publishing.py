@@ -1,0 +1,142 @@
+import http.client
+import json
+import socket
+import sys
+import threading
+
+import pytest
+
+pytest.importorskip("asv")
+
+from dtypegate.dashboard import site
+from dtypegate.dashboard.server import listen
+
+ROW = {"case": "mxfp4", "shape": [16, 32], "implementation": "cuda", "median_us": 5.0}
+GPU_FIGURES = {
+    "schema": 1,
+    "commit": None,
+    "date": "2024-01-01T00:00:00+00:00",
+    "environment": {"device": "Some GPU", "python": "3.12.1", "torch": "2.13.0", "torchao": None},
+    "device_time": [{**ROW, "floor_us": 4.0}, {**ROW, "case": "nvfp4", "implementation": "triton"}],
+    "host_time": [ROW],
+}
+
+
+def load(path):
+    return json.loads(path.read_text())
+
+
+def test_releases_are_the_x_axis_and_a_slowdown_is_a_regression(dtypegate, record, project):
+    for minor in (12, 9, 11, 8, 10, 7):
+        record(f"1.{minor}", seconds=3e-8 if minor >= 10 else 1e-8)
+    run = dtypegate("dashboard")
+    assert (run.status, run.out.splitlines()[0]) == (0, "lib: 1 benchmark, 6 versions")
+
+    pages = project / ".asv/html"
+    assert load(pages / "lib/index.json")["tags"] == {f"1.{7 + n}": n for n in range(6)}
+    (regression,) = load(pages / "lib/regressions.json")["regressions"]
+    assert regression[-1] == [[None, 3, 1e-8, 3e-8]]
+    overview = (pages / "index.html").read_text()
+    assert overview.count('class="worse"') == 1
+    assert "3.00&times;</small>30.0 ns" in overview
+
+
+def test_gpu_figures_are_converted_as_they_stand(dtypegate, project):
+    (project / "results/gpu").mkdir(parents=True)
+    (project / "results/gpu/some.json").write_text(json.dumps(GPU_FIGURES))
+    assert dtypegate("dashboard", "-o", "site").status == 0
+    index = load(project / "site/some_gpu/index.json")
+    assert index["benchmarks"]["device_time.16x32"]["params"] == [
+        ["'mxfp4'", "'nvfp4'"],
+        ["'floor'", "'cuda'", "'triton'"],
+    ]
+    (graph,) = project.glob("site/some_gpu/graphs/branch*/**/device_time.16x32.json")
+    assert load(graph) == [[0, pytest.approx([4e-6, 5e-6, None, None, None, 5e-6])]]
+
+
+def test_an_interrupted_publishing_leaves_the_old_site(dtypegate, record, project, monkeypatch):
+    record("1.0")
+    assert dtypegate("dashboard").status == 0
+    record("1.1")
+
+    def interrupt(folder):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(site, "make_offline", interrupt)
+        assert dtypegate("dashboard").status != 0
+    assert [path.name for path in (project / ".asv").iterdir()] == ["html"]
+    assert list(load(project / ".asv/html/lib/index.json")["tags"]) == ["1.0"]
+    assert dtypegate("dashboard").status == 0
+    assert list(load(project / ".asv/html/lib/index.json")["tags"]) == ["1.0", "1.1"]
+
+
+@pytest.mark.parametrize("output", ["results", ".", "results/history/lib/benchmarks.json"])
+def test_only_a_site_is_replaced(dtypegate, record, project, output):
+    record("1.0")
+    before = sorted(project.rglob("*"))
+    run = dtypegate("dashboard", "-o", output)
+    assert run.status == 2
+    assert "with -o" in run.err
+    assert sorted(project.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:100], "not valid JSON"),
+        (lambda text: "[]", "not a JSON object"),
+        (lambda text: text.replace('"date"', '"day"'), "no valid 'date'"),
+        (lambda text: text.replace('"machine"', '"host"'), "names no machine"),
+        (lambda text: text.replace("1e-08", '"fast"'), "not a number"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade dtypegate"),
+        (lambda text: text.replace('"schema": 1', '"schema": 2'), "Upgrade dtypegate"),
+    ],
+)
+def test_a_damaged_result_is_named(dtypegate, record, project, damage, message):
+    record("1.0")
+    (path,) = project.glob("results/history/lib/box/*-py3.11.json")
+    path.write_text(damage(path.read_text()))
+    run = dtypegate("dashboard")
+    assert run.status == 2
+    assert path.name in run.err
+    assert message in run.err
+
+
+def test_no_results_is_an_error(dtypegate):
+    run = dtypegate("dashboard")
+    assert run.status == 2
+    assert "dtypegate history" in run.err
+
+
+def test_without_asv_the_error_says_how_to_get_it(dtypegate, monkeypatch):
+    monkeypatch.setitem(sys.modules, "asv", None)
+    for name in ("asv_bridge", "site"):
+        monkeypatch.delitem(sys.modules, f"dtypegate.dashboard.{name}")
+    run = dtypegate("dashboard")
+    assert run.status == 2
+    assert "pip install asv" in run.err
+
+
+def test_the_server_answers_only_on_loopback(tmp_path):
+    (tmp_path / "index.html").write_text("page")
+
+    def status(headers):
+        connection = http.client.HTTPConnection(*server.server_address)
+        connection.request("GET", "/", headers=headers)
+        with connection.getresponse() as response:
+            return response.status
+
+    with listen(tmp_path, 0) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        assert server.socket.getsockname()[0] == "127.0.0.1"
+        assert [status({}), status({"Host": "example.invalid"})] == [200, 403]
+        server.shutdown()
+
+
+def test_a_port_in_use_is_an_error(dtypegate, record):
+    record("1.0")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        run = dtypegate("dashboard", "--port", taken.getsockname()[1])
+    assert run.status == 2
+    assert "Name another with --port" in run.err
