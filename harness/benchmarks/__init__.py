@@ -1,0 +1,1 @@
+"""This repository's asv benchmarks. asv imports every module here, so none works at import."""

@@ -1,0 +1,52 @@
+"""Timing the `overhead` suite's operations in this process, with the loop that `bench` uses.
+
+asv's own timer calls a Python function for each repetition, which costs more than most of these
+operations do. So the benchmarks are of its `track` kind, and hand it their own samples.
+"""
+
+import random
+
+from dtypegate.measure import meters
+from dtypegate.measure.listing import operations_of
+from dtypegate.measure.loops import Loop
+from dtypegate.subjects.loading import load
+from dtypegate.subjects.spec import SubjectSpec
+
+BLOCK_SECONDS = 0.002
+SAMPLES, BLOCKS_PER_SAMPLE = 10, 10
+
+
+def operations(target, **spec):
+    """A subject's operations by name."""
+    (subject,) = load(SubjectSpec(target=target, **spec))
+    return {operation.name: operation for _, operation in operations_of(subject)}
+
+
+def block_timer(operation):
+    """A function that runs one short block, and returns the seconds of one operation."""
+    loop, calls = Loop(operation.statement, operation.setup), 1
+    loop.measure(1, meters.seconds)  # A first call may fill caches.
+    while calls * loop.measure(calls, meters.seconds) < BLOCK_SECONDS:
+        calls *= 2
+    return lambda: loop.measure(calls, meters.seconds)
+
+
+def as_samples(seconds):
+    """The form in which asv takes samples, and computes intervals from them."""
+    return {"samples": list(seconds), "number": 1}
+
+
+def sample(operation):
+    """Each sample is the fastest of a few blocks, as other work only ever adds time."""
+    block = block_timer(operation)
+    return as_samples(min(block() for _ in range(BLOCKS_PER_SAMPLE)) for _ in range(SAMPLES))
+
+
+def interleaved(named_operations, rounds):
+    """The fastest block of each operation. Every round runs them all, in another order."""
+    blocks = {name: block_timer(operation) for name, operation in named_operations.items()}
+    fastest, order = dict.fromkeys(blocks, float("inf")), random.Random(0)
+    for _ in range(rounds):
+        for name in order.sample(list(blocks), len(blocks)):
+            fastest[name] = min(fastest[name], blocks[name]())
+    return fastest
