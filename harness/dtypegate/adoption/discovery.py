@@ -16,7 +16,7 @@ from dtypegate.workers.client import TaskFailed, Worker, WorkerDied
 # Importing these would run a program, or find types that are not the library's.
 _NOT_LIBRARY = re.compile(
     r"__\w+__|_*(tests?|testing|conftest|setup|examples?|benchmarks?|scripts|docs|vendor(ed)?"
-    r"|third_party)|tests?_\w*|\w*_tests?"
+    r"|third_party)|_*tests?_\w*|\w*_tests?"
 )
 
 

@@ -48,7 +48,9 @@ class Sighting:
     @property
     def identity(self) -> tuple[object, ...]:
         """The same for every name of a type, in every process."""
-        return self.origin, self.family, self.is_native, tuple(sorted(self.members))
+        # Which instances count as members depends on the module that offers them.
+        members = () if self.family == "instances" else tuple(sorted(self.members))
+        return self.origin, self.family, self.is_native, members
 
 
 def survey(name: str, package: str) -> Iterator[Any]:
@@ -60,7 +62,14 @@ def survey(name: str, package: str) -> Iterator[Any]:
         with suppress(UsageError):
             (subject,) = load(SubjectSpec(target=f"{name}:{each}"))
             assert isinstance(subject, EnumSubject)
-            yield dataclasses.asdict(_sighting(subject, module, package))
+            if not _is_base_class(subject):
+                yield dataclasses.asdict(_sighting(subject, module, package))
+
+
+def _is_base_class(subject: EnumSubject) -> bool:
+    """Of a few singletons, such as groups of settings, that each have a class of their own."""
+    classes = {type(member.obj) for member in subject.members}
+    return subject.family == "instances" and subject.obj not in classes
 
 
 def _submodules(name: str, module: ModuleType, package: str) -> set[str]:

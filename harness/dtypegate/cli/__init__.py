@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 import dtypegate
-from dtypegate.cli import bench, catalogue, check, dashboard, history, init, mirror
+from dtypegate.cli import bench, catalogue, check, dashboard, history, init, mirror, report
 from dtypegate.errors import UsageError
 
 app = typer.Typer(
@@ -30,6 +30,7 @@ app.command("history")(history.history)
 app.command("dashboard")(dashboard.dashboard)
 app.command("mirror")(mirror.mirror)
 app.command("init")(init.init)
+app.command("report")(report.report)
 app.command("list")(catalogue.list_checks)
 app.command("explain")(catalogue.explain)
 

@@ -32,7 +32,7 @@ def render(report: Report) -> str:
     script = "\n".join(map(_asset, _SCRIPTS))
     data = json.dumps(_printable(_data(report)), separators=(",", ":"))
     return Template(_asset("page.html")).substitute(
-        command=html.escape(report.command),
+        command=html.escape(printable(report.command)),
         verdict=verdict(report),
         tally=tally(report),
         environment=html.escape("\n".join(map(printable, environment_lines(report.environment)))),

@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
+from pathlib import Path
+from typing import Any
 
-from dtypegate.results import Report
+from dtypegate import limits
+from dtypegate.errors import UsageError
+from dtypegate.files import read_text
+from dtypegate.reports import text
+from dtypegate.results import Report, Result
+from dtypegate.wording import describe
 
 SCHEMA = 1
 
@@ -14,6 +22,34 @@ def render(report: Report) -> str:
         "schema": SCHEMA,
         "command": report.command,
         "environment": report.environment,
+        "seconds": round(report.seconds, 3),
         "results": [result.to_json() for result in report.results],
     }
     return json.dumps(document, indent=2) + "\n"
+
+
+def read(path: Path) -> Report:
+    """The inverse of `render`. Fields that a later release has added are left out."""
+    content = read_text(path, "report", limits.REPORT_BYTES)
+    try:
+        document = json.loads(content)
+        if document["schema"] != SCHEMA:
+            raise UsageError(
+                f"{path} is a report of schema {document['schema']!r}, and this release reads "
+                f"{SCHEMA}. Upgrade dtypegate."
+            )
+        results = list(map(_result, document["results"]))
+        command, seconds = str(document["command"]), float(document.get("seconds", 0))
+        report = Report(command, results, document["environment"], seconds)
+        text.render(report)  # it reads the fields, so one of the wrong type shows here
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise UsageError(
+            f"{path} is not a whole dtypegate report ({describe(error)}). "
+            "Write one with `--format json -o FILE`."
+        ) from None
+    return report
+
+
+def _result(data: dict[str, Any]) -> Result:
+    known = {each.name for each in dataclasses.fields(Result)}
+    return Result.from_json({key: value for key, value in data.items() if key in known})

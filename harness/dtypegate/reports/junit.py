@@ -32,7 +32,7 @@ def render(report: Report) -> str:
     for result in results:
         by_suite[result.suite].append(result)
 
-    name, time = f"dtypegate {report.command}", f"{report.seconds:.3f}"
+    name, time = _plain(f"dtypegate {report.command}"), f"{report.seconds:.3f}"
     root = Element("testsuites", {"name": name, **_counts(results), "time": time})
     environment = _plain("; ".join(environment_lines(report.environment)))
     for suite_name, own in by_suite.items():

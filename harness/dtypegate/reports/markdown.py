@@ -50,7 +50,8 @@ def render(report: Report) -> str:
 def _blocks(report: Report) -> Iterator[str]:
     grouped = entries(report.results)
     mark = _MARKS[(Status.PASS, Status.FAIL, Status.ERROR)[report.exit_status]]
-    yield f"## {mark} dtypegate {report.command}: {verdict(report)}"
+    command = report.command if report.command.isalpha() else _span(report.command)
+    yield f"## {mark} dtypegate {command}: {verdict(report)}"
     yield f"**{tally(report)}**"
     yield "\n".join(f"- {_span(line)}" for line in environment_lines(report.environment))
     yield _suite_table(report)
