@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from dtypegate.authoring import Finding, Status
+from dtypegate_suites.compile import dynamo
 from dtypegate_suites.numerics.laws import output_bytes
 from dtypegate_suites.numerics.quantizer import Quantizer
 from dtypegate_suites.numerics.siblings import siblings
@@ -66,8 +68,15 @@ def keeps_quantizers_apart(quantize: Any, x: torch.Tensor, *others: Any) -> str 
 
 @on_quantizer
 def graph(quantizer: Quantizer) -> Iterator[Finding]:
-    doing = "the graph breaks: compiling with fullgraph=True"
-    return uphold(quantizer, is_one_graph, doing=doing, on_error=lambda error: Status.WARN)
+    reasons: list[str] = []
+
+    def note(error: Exception) -> Status:
+        reasons.extend(filter(None, dynamo.reason_for(error)))
+        return Status.WARN
+
+    for finding in uphold(quantizer, is_one_graph, doing="compiling it", on_error=note):
+        message = f"the graph breaks: {'. '.join(reasons)}"
+        yield replace(finding, message=message, cause="the graph breaks")
 
 
 @on_quantizer

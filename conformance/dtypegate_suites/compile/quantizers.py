@@ -5,12 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from dtypegate.authoring import Check
+from dtypegate_suites.compile import dynamo
 from dtypegate_suites.numerics.records import quantizer_check, unless_object
 
 
 def _check(name: str, function: str = "", **fields: Any) -> Check:
     code = f"compile.quantizer_laws:{function or name}"
-    return quantizer_check(f"compile.quantizer_{name}", code, **fields)
+    return quantizer_check(
+        f"compile.quantizer_{name}", code, needs=(*dynamo.MODULES, "numpy"), **fields
+    )
 
 
 # The slowest comes first, so that the others run beside it.

@@ -17,7 +17,8 @@ def _validate(spec: SubjectSpec) -> None:
             raise UsageError(f"{spec.label}: {error}. The recipe `auto` finds it out.") from None
     if not 0 <= spec.tolerance < 1:
         raise UsageError(
-            f"{spec.label}: tolerance is a relative error, from 0 to below 1, not {spec.tolerance}. "
+            f"{spec.label}: tolerance is a relative error, at least 0 and below 1, "
+            f"not {spec.tolerance}. "
             "1e-6 admits a few units in the last place of float32."
         )
 

@@ -73,7 +73,7 @@ def runs_below(amaxes: ArrayLike, recipe: Recipe, lowest: float = 0.05) -> Array
     """A run for each amax, falling from it to the fraction `lowest`, in alternating signs."""
     width = run_width(recipe)
     shape = np.linspace(1, lowest, width) * np.resize([1, -1], width)
-    return rotated(np.outer(amaxes, shape))
+    return rotated(np.outer(np.asarray(amaxes), shape))
 
 
 def runs_near_ties(amaxes: Array, recipe: Recipe, dtype: FloatFormat) -> Array:

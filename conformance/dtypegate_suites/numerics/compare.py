@@ -43,7 +43,7 @@ class Comparison:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.recipe, self.case.shape)
+        return self.output.layout(self.recipe, self.case.shape)
 
     @cached_property
     def expected(self) -> Reference:
@@ -79,6 +79,8 @@ class Comparison:
             scaling(self.recipe, amax, self.expected.amax, self.case.dtype).stored
             for amax in self._perturbed(self.expected.block_amax)
         )
+        if self.recipe.family == "fp8":  # the amax has no room above the largest float
+            high = np.maximum(high, self._perturbed(self.expected.scales)[1])
         return np.minimum(low, self.expected.scales), np.maximum(high, self.expected.scales)
 
     @cached_property
@@ -115,7 +117,9 @@ class Comparison:
 
 def compare(case: Case, recipe: Recipe, output: Output, tolerance: float = 0.0) -> Comparison:
     comparison = Comparison(case, recipe, output, tolerance)
-    if output.misfit(comparison.layout):
+    if not case.values.size and not output.codes.size and output.scales.size <= 1:
+        return comparison  # whether nothing has one scale or none is a matter of taste
+    if output.misfit(comparison.recipe, comparison.case.shape):
         comparison.faults[Fault.SIZE] = None
         return comparison
     with np.errstate(all="ignore"):
@@ -142,7 +146,7 @@ def _masks(comparison: Comparison) -> dict[Fault, Array | None]:
     recipe, layout, values = comparison.recipe, comparison.layout, comparison.case.seen
     expected, actual = comparison.expected, comparison.actual
     unusual = layout.per_scale(layout.block_max(~np.isfinite(values)))
-    if recipe.two_level and expected.amax != actual.amax and values.size:
+    if recipe.two_level and expected.amax != actual.amax:
         if not unusual.any():
             return {Fault.AMAX: None}
         unusual[:] = True  # every block shares the amax that the NaN or infinity has moved

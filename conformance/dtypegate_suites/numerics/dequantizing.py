@@ -20,7 +20,6 @@ from dtypegate_suites.numerics.quantizer import Raised
 from dtypegate_suites.numerics.shrink import shrink
 from dtypegate_suites.numerics.trial import Trial
 from dtypegate_suites.oracle.elements import Array, decode
-from dtypegate_suites.oracle.layout import Layout
 from dtypegate_suites.oracle.reference import Quantized
 from dtypegate_suites.oracle.scaling import NVFP4_RANGE, ONE, scale_values, tensor_factor
 
@@ -83,11 +82,11 @@ def _statements(trial: Trial, forced: int | None) -> list[str]:
 
 
 def _restore(trial: Trial, case: Case, forced: int | None) -> _Restored:
-    quantizer, layout = trial.quantizer, Layout(trial.recipe, case.shape)
+    quantizer = trial.quantizer
     result = quantizer.result(case)
     if forced is not None:
         torch.as_tensor(parts_of(result)[1]).view(torch.uint8).fill_(forced)
-    if (output := read_output(result)).misfit(layout):
+    if (output := read_output(result)).misfit(trial.recipe, case.shape):
         raise Malformed("the wrong sizes")
     repro = quantizer.program(case, *_statements(trial, forced))
     if not quantizer.context.attempt(f"dequantizing {case}", repro, cause="dequantizing"):
@@ -102,7 +101,7 @@ def _restore(trial: Trial, case: Case, forced: int | None) -> _Restored:
     if not isinstance(restored, torch.Tensor) or restored.numel() != case.values.size:
         raise _Broken(f"dequantizing {case} does not give a tensor of that size")
 
-    quantized = output.unpack(layout)
+    quantized = output.unpack(output.layout(trial.recipe, case.shape))
     low, high = (
         torch.from_numpy(bound).to(restored.dtype).float().numpy()
         for bound in _bounds(quantized, quantizer.subject.spec.tolerance)
@@ -145,6 +144,8 @@ def _failure(trial: Trial, case: Case, forced: int | None, first: _Restored) -> 
     case, at = shrink(case, (row, column), trial.recipe, trial.unit, fails)
     quantized, actual, low, high = _restore(trial, case, forced)
     test = f"{literal(low[at])} <= value <= {literal(high[at])}"
+    if low[at] == high[at]:
+        test = f"value == {literal(low[at])}"
     lines = [
         f"value = restored.flatten()[{at[0] * case.shape[1] + at[1]}].item()",
         f'assert {"value != value" if np.isnan(low[at]) else test}, f"the value is {{value}}"',

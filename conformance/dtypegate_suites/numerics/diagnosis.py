@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from dtypegate_suites.numerics import mistakes, values
+from dtypegate_suites.numerics.cases import Case, noise
 from dtypegate_suites.numerics.compare import Comparison, Fault, compare
 from dtypegate_suites.numerics.inputs import value_cases
 from dtypegate_suites.numerics.outputs import Malformed
@@ -15,6 +17,7 @@ from dtypegate_suites.numerics.quantizer import Raised
 from dtypegate_suites.numerics.trial import Trial
 from dtypegate_suites.oracle.elements import Array
 from dtypegate_suites.oracle.recipe import Recipe
+from dtypegate_suites.oracle.reference import Quantized
 from dtypegate_suites.oracle.scaling import NVFP4_RANGE
 
 # An explanation may leave this share of the wrong places unexplained.
@@ -24,16 +27,13 @@ _UNEXPLAINED = 0.1
 def diagnose(trial: Trial, comparison: Comparison, fault: Fault) -> str:
     """The cause: another variant of the recipe, a known mistake, or just the kind of fault."""
     variant = other_variant(trial) if fault is not Fault.NAN_LOST else None
-    if variant:
-        again = compare(comparison.case, variant, comparison.output, comparison.tolerance)
-        if not again.failures:
-            return name_variant(variant, trial.recipe)
-        if again.faults.keys() != comparison.faults.keys() or _less_wrong(again, comparison):
-            mistake = _mistake(again, again.failures[0])
-            return f"{name_variant(variant, trial.recipe)}, and beyond that {mistake}"
-    if fault is Fault.CODE and _is_last_bit(trial, comparison):
-        return mistakes.LAST_BIT
-    return _mistake(comparison, fault)
+    if variant is None:
+        return _mistake(trial, comparison, fault)
+    again = compare(comparison.case, variant, comparison.output, comparison.tolerance)
+    name = name_variant(variant, trial.recipe)
+    if not again.failures:
+        return name
+    return f"{name}, and beyond that {_mistake(trial, again, again.failures[0])}"
 
 
 def other_variant(trial: Trial) -> Recipe | None:
@@ -41,7 +41,10 @@ def other_variant(trial: Trial) -> Recipe | None:
     if not trial.matches or (best := trial.matches[0]).recipe == trial.recipe:
         return None
     declared = next((match for match in trial.matches if match.recipe == trial.recipe), None)
-    if best.exact or (declared and best.distance < declared.distance / 4):
+    if best.exact:
+        return best.recipe
+    # Right scales name the variant even where another mistake spoils most of the codes.
+    if declared and (best.distance < declared.distance / 4 or best.scales == 0 < declared.scales):
         return best.recipe
     return None
 
@@ -53,17 +56,10 @@ def name_variant(variant: Recipe, declared: Recipe) -> str:
     return f"this is {','.join(found)}, not {','.join(asked)}"
 
 
-def _less_wrong(first: Comparison, second: Comparison) -> bool:
-    def wrong(comparison: Comparison) -> int:
-        return sum(int(mask.sum()) for mask in comparison.faults.values() if mask is not None)
-
-    return wrong(first) < wrong(second)
-
-
-def _mistake(comparison: Comparison, fault: Fault) -> str:
+def _mistake(trial: Trial, comparison: Comparison, fault: Fault) -> str:
     with np.errstate(all="ignore"):
         if fault in (Fault.SCALE, Fault.CODE):
-            return _wrong_bytes(comparison, fault)
+            return _wrong_bytes(trial, comparison, fault)
         if fault is Fault.AMAX:
             return _wrong_amax(comparison)
     if fault is Fault.NAN_LOST:
@@ -76,47 +72,66 @@ def _mistake(comparison: Comparison, fault: Fault) -> str:
     return "the padding of the swizzled scales is not zeroed"
 
 
-def _wrong_bytes(c: Comparison, fault: Fault) -> str:
+def _wrong_bytes(trial: Trial, c: Comparison, fault: Fault) -> str:
     wrong, at = c.faults[fault], c.focus(fault)
     assert wrong is not None
-    spread, actual = c.layout.per_element, c.actual
-    # Blocks with NaN or infinity follow the library's own policy, so they say nothing here.
-    telling = spread(~c.layout.per_scale(c.layout.block_max(~np.isfinite(c.case.seen))))
-    if fault is Fault.CODE:
-        scaled_right = spread(c.expected.scales == actual.scales)
-        misses = (
-            (n, (guess != actual.codes) & scaled_right) for n, guess in mistakes.code_guesses(c)
-        )
-        patterns = mistakes.code_patterns(c, at)
-    else:
-        misses = ((n, spread(guess != actual.scales)) for n, guess in mistakes.scale_guesses(c))
-        patterns = ((name, spread(mask)) for name, mask in mistakes.scale_patterns(c, at))
-    early = (
-        (name, (guess.codes != actual.codes) | spread(guess.scales != actual.scales))
-        for name, guess in mistakes.input_guesses(c)
-    )
-    guesses = itertools.chain(misses, early) if c.expected.defined else ()
 
     def explains(missed: Array) -> bool:
-        return not missed[at] and np.count_nonzero(missed) <= _UNEXPLAINED * np.count_nonzero(wrong)
+        return not missed[at] and int(missed.sum()) <= _UNEXPLAINED * int(wrong.sum())
 
-    known = itertools.chain(
-        (name for name, missed in guesses if explains(missed & telling)),
-        (name for name, fits in patterns if explains(wrong & ~fits)),
-    )
+    # A few near ties can look like any rounding mistake, so ask how exact ties are rounded.
+    if fault is Fault.CODE and explains(wrong & ~mistakes.near_ties(c)):
+        ties = _also(trial, c, next(value_cases(values.ties, trial, [c.case.dtype])))
+        if not ties.failures:
+            return mistakes.LAST_BIT
+
+    # A guess that fits by luck makes a worse job of everyday data than the recipe does.
+    everyday = _also(trial, c, noise(trial.plain.shape, c.case.dtype))
+    baseline = np.count_nonzero(_misses(everyday, everyday.expected))
+    for (name, guess), (_, control) in zip(
+        _guesses(c, fault), _guesses(everyday, fault), strict=False
+    ):
+        if (
+            explains(_misses(c, guess, fault))
+            and np.count_nonzero(_misses(everyday, control)) <= baseline
+        ):
+            return name
+
+    if fault is Fault.CODE:
+        patterns = mistakes.code_patterns(c, at)
+    else:
+        patterns = ((n, c.layout.per_element(mask)) for n, mask in mistakes.scale_patterns(c, at))
+    known = (name for name, fits in patterns if explains(wrong & ~fits))
     return next(known, f"a {fault.name.lower()} is wrong")
 
 
-def _is_last_bit(trial: Trial, c: Comparison) -> bool:
-    """A few near ties can look like any rounding mistake, so ask how exact ties are rounded."""
-    wrong = c.faults[Fault.CODE]
-    with np.errstate(all="ignore"):
-        if wrong is None or (wrong & ~mistakes.near_ties(c)).any():
-            return False
+def _guesses(c: Comparison, fault: Fault) -> Iterator[tuple[str, Quantized]]:
+    if not c.expected.defined:
+        return
+    if fault is Fault.CODE:
+        yield from ((n, replace(c.expected, codes=codes)) for n, codes in mistakes.code_guesses(c))
+    else:
+        yield from ((n, replace(c.expected, scales=s)) for n, s in mistakes.scale_guesses(c))
+    yield from mistakes.input_guesses(c)
+
+
+def _misses(c: Comparison, guess: Quantized, only: Fault | None = None) -> Array:
+    """The elements that a guess gets wrong. Blocks with NaN or infinity say nothing here."""
+    spread = c.layout.per_element
+    scales = spread(guess.scales != c.actual.scales)
+    codes = (guess.codes != c.actual.codes) & ~scales
+    missed = scales if only is Fault.SCALE else codes if only is Fault.CODE else scales | codes
+    unusual = c.layout.per_scale(c.layout.block_max(~np.isfinite(c.case.seen)))
+    return np.asarray(missed & ~spread(unusual))
+
+
+def _also(trial: Trial, c: Comparison, case: Case) -> Comparison:
+    """Another case under the same recipe, or `c` itself if that gives nothing to compare."""
     try:
-        return not trial.compare(next(value_cases(values.ties, trial, [c.case.dtype]))).failures
+        other = compare(case, c.recipe, trial.quantizer(case), c.tolerance)
     except (Raised, Malformed):
-        return False
+        return c
+    return c if Fault.SIZE in other.faults else other
 
 
 def _wrong_amax(c: Comparison) -> str:

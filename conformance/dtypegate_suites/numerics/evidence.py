@@ -26,10 +26,15 @@ class Evidence(NamedTuple):
 def unpacking(c: Comparison) -> list[str]:
     """Statements that call the subject and name its results."""
     names = ["codes", "scales", "amax"][: 3 if c.recipe.two_level else 2]
+    call = "result = quantize(x)"
     if c.output.is_object:
-        values = ", ".join(f"result.{name}" for name in names)
-        return ["result = quantize(x)", f"{', '.join(names)} = {values}"]
-    return [f"{', '.join(names)} = quantize(x)" + ("[:2]" if len(names) == 2 else "")]
+        rest = [f"{', '.join(names)} = {', '.join(f'result.{name}' for name in names)}"]
+    else:
+        call, rest = f"{', '.join(names)} = quantize(x)" + "[:2]" * (len(names) == 2), []
+    if c.case.view or not c.case.values.size or np.mod(c.case.shape, c.layout.block).any():
+        refusal = ["except Exception:", "    raise SystemExit  # refusing such input is allowed"]
+        return ["try:", f"    {call}", *refusal, *rest]
+    return [call, *rest]
 
 
 def evidence(c: Comparison, fault: Fault, at: Position) -> Evidence:
@@ -38,7 +43,8 @@ def evidence(c: Comparison, fault: Fault, at: Position) -> Evidence:
         sizes = rows * columns, 1, c.layout.scale_count, 4 if c.recipe.family == "fp8" else 1
         got = "codes.numel(), codes.element_size(), scales.numel(), scales.element_size()"
         return Evidence(
-            f"{c.case} gives {c.output.description}, where {c.recipe} has {c.output.misfit(c.layout)}",
+            f"{c.case} gives {c.output.description}, "
+            f"where {c.recipe} has {c.output.misfit(c.recipe, c.case.shape)}",
             ["scales = torch.as_tensor(scales)", f"assert ({got}) == {sizes}"],
         )
     if fault is Fault.AMAX:
@@ -64,7 +70,9 @@ def sides(c: Comparison, at: Position) -> dict[str, str]:
     if Fault.SIZE in c.faults or not c.case.values.size:
         return {"input": str(c.case)}
     values, block = c.case.seen, c.layout.block_at(at)
-    others = np.argwhere(values[block] != 0)[:_MOST_SHOWN] + [block[0].start, block[1].start]
+    others = np.argwhere(values[block] != 0)[:_MOST_SHOWN] + np.array(
+        [each.start for each in block]
+    )
     places = sorted(list(dict.fromkeys([at, *((int(r), int(k)) for r, k in others)]))[:_MOST_SHOWN])
     shown = ", ".join(f"x[{row}, {column}] = {values[row, column]!s}" for row, column in places)
     more = np.count_nonzero(values) > np.count_nonzero([values[place] for place in places])

@@ -13,7 +13,6 @@ from dtypegate_suites.numerics.outputs import Malformed, Output
 from dtypegate_suites.numerics.quantizer import Quantizer, Raised
 from dtypegate_suites.oracle.elements import round_to
 from dtypegate_suites.oracle.formats import FLOAT16
-from dtypegate_suites.oracle.layout import Layout
 from dtypegate_suites.oracle.recipe import Recipe, known_recipes
 
 # Powers of two for some rows of the telltale input. The small ones give NVFP4 subnormal scales,
@@ -24,8 +23,13 @@ _ROW_EXPONENTS = (0, 1, 0, -2, 0, -12, 0, -15)
 class Match(NamedTuple):
     recipe: Recipe
     exact: bool
-    #: The share of codes that differ plus the share of scales that do.
-    distance: float
+    #: The shares of the codes and of the scales that differ.
+    codes: float
+    scales: float
+
+    @property
+    def distance(self) -> float:
+        return self.codes + self.scales
 
 
 def telltale(quantizer: Quantizer) -> Case:
@@ -41,7 +45,7 @@ def matches(quantizer: Quantizer, declared: Recipe | None = None) -> list[Match]
     outputs = [quantizer(cases[0])]
     candidates = [declared] if declared else []
     candidates += known_recipes()
-    candidates = [r for r in candidates if not outputs[0].misfit(Layout(r, cases[0].shape))]
+    candidates = [r for r in candidates if not outputs[0].misfit(r, cases[0].shape)]
 
     if candidates and candidates[0].family == "fp8":
         # A power-of-two scale hides in one tensor by luck, and amax_epsilon in any but a tiny one.
@@ -62,29 +66,31 @@ def matches(quantizer: Quantizer, declared: Recipe | None = None) -> list[Match]
     for recipe in dict.fromkeys(candidates):
         trials = [compare(c, recipe, o, tolerance) for c, o in zip(cases, outputs, strict=True)]
         exact = not any(trial.failures for trial in trials)
-        found.append(Match(recipe, exact, sum(map(_distance, trials)) / len(trials)))
+        found.append(
+            Match(recipe, exact, *np.mean([_differing(trial) for trial in trials], axis=0))
+        )
     return sorted(found, key=lambda match: (not match.exact, match.distance))
 
 
-def _distance(comparison: Comparison) -> float:
-    if comparison.output.misfit(comparison.layout):
-        return 2.0
+def _differing(comparison: Comparison) -> tuple[float, float]:
+    if comparison.output.misfit(comparison.recipe, comparison.case.shape):
+        return 1.0, 1.0
     expected, actual = comparison.expected, comparison.actual
     # Nearly equal float scales count as equal: one that is a bit off is still the same recipe.
     slack = 1e-5 if comparison.recipe.family == "fp8" else 0
     scales = ~np.isclose(actual.scales, expected.scales, rtol=slack, atol=0)
-    return float(np.mean(actual.codes != expected.codes) + np.mean(scales))
+    return float(np.mean(actual.codes != expected.codes)), float(np.mean(scales))
 
 
 def _with_epsilon(recipe: Recipe, tiny: Case, output: Output) -> Iterator[Recipe]:
     """The recipe with the plainest amax_epsilon that gives the scale of a tiny tensor."""
-    if output.misfit(Layout(recipe, tiny.shape)):
+    if output.misfit(recipe, tiny.shape):
         return
     estimate = float(output.scales[0]) * recipe.element.max
     if not 4 * float(np.abs(tiny.values).max()) < estimate < 100:
         return
-    guesses = [f"{estimate:.0e}", str(2.0 ** round(np.log2(estimate)))]
-    guesses += [f"{estimate:.{digits}e}" for digits in range(1, 9)]
+    guesses = [f"1e{np.floor(np.log10(estimate)):.0f}", str(2.0 ** round(np.log2(estimate)))]
+    guesses += [f"{estimate:.{digits}e}" for digits in range(9)]
     for guess in guesses:
         variant = recipe.replace(amax_epsilon=repr(float(guess)))
         if compare(tiny, variant, output).expected.scales.flat[0] == output.scales[0]:

@@ -40,7 +40,13 @@ def input_dtypes(trial: Trial) -> Iterator[Case]:
     for dtype in INPUTS.values():
         yield noise(trial.plain.shape, dtype)
     if trial.quantizer.accepts(trial.plain.shape, FLOAT16):
-        for matrices in (values.cast, values.ties, values.subnormals, values.exponent_range):
+        for matrices in (
+            values.cast,
+            values.ties,
+            values.subnormals,
+            values.exponent_range,
+            values.nan,
+        ):
             yield from value_cases(matrices, trial, [FLOAT16])
 
 

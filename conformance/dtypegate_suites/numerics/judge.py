@@ -44,7 +44,8 @@ def judge(trial: Trial, cases: Iterable[Case]) -> Iterator[Finding]:
             refusals.setdefault(str(case) if finite else "NaN or infinity", str(error))
             continue
         except Malformed as error:
-            repro = trial.quantizer.program(case, "codes, scales, *_ = quantize(x)", "codes.shape")
+            codes = "quantize(x).codes" if trial.output.is_object else "quantize(x)[0]"
+            repro = trial.quantizer.program(case, f"assert {codes}.element_size() == 1")
             yield Finding(Status.FAIL, f"for {case} it returns {error}", repro=repro)
             return
         compared = True
@@ -58,7 +59,9 @@ def judge(trial: Trial, cases: Iterable[Case]) -> Iterator[Finding]:
         yield Finding(Status.WARN, _POLICY, sides=sides(policy, policy.focus(Fault.POLICY)))
     if refusals:
         message = f"it refuses {listing(list(refusals), most=2)}: {next(iter(refusals.values()))}"
-        yield Finding(Status.WARN if compared else Status.SKIP, message)
+        yield Finding(
+            Status.WARN if compared else Status.SKIP, message, cause="it refuses some input"
+        )
 
 
 def explain(trial: Trial, comparison: Comparison) -> Iterator[Finding]:
@@ -130,7 +133,7 @@ def _raises(trial: Trial, case: Case, error: str) -> Finding:
     return Finding(
         Status.FAIL,
         f"finite values in {smallest} raise {error}",
-        cause=f"finite values raise {error}",
+        cause="finite values raise an exception",
         repro=trial.quantizer.program(smallest, "quantize(x)"),
     )
 

@@ -20,6 +20,7 @@ from dtypegate_suites.oracle.scaling import scale_values, scaling
 
 Named = Iterator[tuple[str, Array]]
 
+_BYTE_ZERO = "blocks whose scale byte is 0 (2^-127) are wrong"
 LAST_BIT = (
     "the scaled value is off in its last bit, which decides a near tie: the float32 operations "
     "differ from the recipe's, as when a division stands for a product with the reciprocal"
@@ -43,6 +44,14 @@ def code_guesses(c: Comparison) -> Named:
         packed = c.layout.store_codes(right)
         swapped = c.layout.load_codes(packed // 16 + packed % 16 * 16)
         yield "nibbles are swapped (the even element belongs in the low nibble)", swapped
+    if c.recipe.family == "mx":
+        lowest = c.layout.per_element(c.expected.scales == 0)
+        for fate, factor in (
+            ("halved, as if the scale were 2^-126", 2.0**126),
+            ("as zero, as if the scale were 1", 1.0),
+        ):
+            codes = encode(c.case.seen * np.float32(factor), element)
+            yield f"{_BYTE_ZERO}: they come back {fate}", np.where(lowest, codes, right)
     if element.bits == 6:
         yield "FP6 codes sit in the high six bits, not the low six", right * np.uint8(4)
     by_column = c.layout.store_codes(right).reshape(c.layout.code_shape).T.ravel()
@@ -70,9 +79,7 @@ def code_patterns(c: Comparison, at: Position) -> Named:
     element, scaled = c.recipe.element, np.abs(c.expected.scaled)
     wanted, got = (np.abs(decode(q.codes, element)) for q in (c.expected, c.actual))
     if c.recipe.family == "mx":
-        fate = {0.0: "as zero", 0.5: "halved", 2.0: "doubled"}.get(got[at] / wanted[at], "wrong")
-        lowest = c.layout.per_element(c.expected.scales == 0)
-        yield f"blocks whose scale byte is 0 (2^-127) are wrong: they come back {fate}", lowest
+        yield _BYTE_ZERO, c.layout.per_element(c.expected.scales == 0)
     overflow = "overflow gives NaN" if np.isnan(got[at]) else "overflow gives another code"
     yield f"values past {element.max:g} do not saturate: {overflow}", scaled > element.max
     if c.recipe.block:
@@ -133,13 +140,12 @@ def scale_patterns(c: Comparison, at: Position) -> Named:
         yield "the scale was computed in less than float32 precision", steps <= 2**17
         overflows = np.isinf(np.float32(c.recipe.element.max) / amax)
         yield "a scale that overflows float32 is not capped as the recipe caps it", overflows
-    else:
-        low, high = replace(c, tolerance=2.0**-16).scale_bounds
-        yield (
-            "an amax next to a scale boundary gets the neighbouring scale: the arithmetic is "
-            "inexact or in another order (a rounded log2, or a division for a product)",
-            (low <= got) & (got <= high),
-        )
+    low, high = replace(c, tolerance=2.0**-16).scale_bounds
+    yield (
+        "an amax next to a scale boundary gets the neighbouring scale: the arithmetic is "
+        "inexact or in another order (a rounded log2, or a division for a product)",
+        (low <= got) & (got <= high),
+    )
     yield from _overlooked_elements(c)
     if c.recipe.family == "mx":
         yield (

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from dtypegate_suites.oracle.elements import Array
-from dtypegate_suites.oracle.layout import Layout
+from dtypegate_suites.oracle.layout import Layout, Shape
+from dtypegate_suites.oracle.recipe import Recipe
 from dtypegate_suites.oracle.reference import Quantized
 
 
@@ -36,8 +37,14 @@ class Output:
         pairs = (self.scales, other.scales), (self.amax, other.amax)
         return all(a is None or b is None or a.tobytes() == b.tobytes() for a, b in pairs)
 
-    def misfit(self, layout: Layout) -> str | None:
+    def layout(self, recipe: Recipe, shape: Shape) -> Layout:
+        compact = Layout(recipe, shape, compact=True)
+        fits = recipe.family == "nvfp4" and self.scales.size == compact.scale_count
+        return compact if fits and not recipe.swizzled else Layout(recipe, shape)
+
+    def misfit(self, recipe: Recipe, shape: Shape) -> str | None:
         """What the recipe asks for and this output lacks, if anything."""
+        layout = self.layout(recipe, shape)
         rows, columns = layout.code_shape
         if self.codes.dtype != np.uint8 or self.codes.size != rows * columns:
             return f"{rows}x{columns} one-byte codes"

@@ -21,14 +21,18 @@ def program(
     """The lines of `body`, with the subject as `quantize` and the `functions` that they use."""
     head, definitions = ["import torch"], []
     prelude = subject.prelude + (subject.dequantize.prelude if subject.dequantize else ())
+    binding = [f"quantize = {subject.expr}"]
     for line in dict.fromkeys(prelude):
         if adapter := _OWN_IMPORT.fullmatch(line):
             module, name, alias = adapter.groups()
             source = bare_source(getattr(importlib.import_module(module), name))
             definitions.append(f"{source}\n{alias} = {name}" if alias else source)
+        elif line.endswith(f" as {subject.expr}"):
+            head.append(line.removesuffix(subject.expr) + "quantize")
+            binding = []
         else:
             head.append(line)
-    main = [f"quantize = {subject.expr}", *body]
+    main = [*binding, *body]
     sources = {function.__name__: bare_source(function) for function in functions}
     everything = "\n".join([*sources.values(), *main])
     definitions += [text for name, text in sources.items() if everything.count(f"{name}(") > 1]

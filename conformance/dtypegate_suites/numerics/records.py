@@ -11,7 +11,7 @@ from dtypegate.authoring import Check, Context, Finding, QuantizerSubject, Subje
 
 
 def quantizer_check(id: str, code: str, *arguments: str, **fields: Any) -> Check:
-    """`code` is `module:function`, which is called with `arguments`, the subject and the context."""
+    """`code` is `module:function`, called with `arguments`, the subject and the context."""
     module, _, function = code.partition(":")
     load = partial(importlib.import_module, f"dtypegate_suites.{module}")
 

@@ -11,7 +11,7 @@ from dtypegate_suites.numerics.identify import Match, matches
 from dtypegate_suites.numerics.outputs import Malformed
 from dtypegate_suites.numerics.quantizer import Quantizer, Raised
 from dtypegate_suites.oracle.elements import round_to
-from dtypegate_suites.oracle.layout import Layout, Shape
+from dtypegate_suites.oracle.layout import Shape
 from dtypegate_suites.oracle.recipe import AUTO, Recipe, parse_recipe
 
 
@@ -34,7 +34,7 @@ class Trial:
 
     @property
     def misfit(self) -> str | None:
-        return self.output.misfit(Layout(self.recipe, self.plain.shape))
+        return self.output.misfit(self.recipe, self.plain.shape)
 
     @cached_property
     def unit(self) -> Shape:

@@ -61,7 +61,8 @@ def uphold(
             warnings.simplefilter("ignore")
             problem = law(subject.obj, case.tensor(context.device), *values)
     except Exception as error:
-        yield Finding(on_error(error), f"{doing} raises {describe(error)}", repro=repro)
+        cause = f"{doing} raises"
+        yield Finding(on_error(error), f"{cause} {describe(error)}", cause=cause, repro=repro)
     else:
         if problem:
             yield Finding(breach, problem, repro=repro)

@@ -26,6 +26,8 @@ class Layout:
 
     recipe: Recipe
     shape: Shape
+    #: NVFP4 repeats a tile's scale on each of its rows; a compact output stores it once.
+    compact: bool = False
 
     @property
     def block(self) -> Shape:
@@ -45,12 +47,12 @@ class Layout:
 
     @property
     def scale_shape(self) -> Shape:
-        """The stored scales before any swizzle. NVFP4 repeats a tile's scale on each of its rows."""
+        """The scales before any swizzle or compaction."""
         return (self.shape[0], self.grid[1]) if self.recipe.family == "nvfp4" else self.grid
 
     @property
     def scale_count(self) -> int:
-        rows, columns = self.scale_shape
+        rows, columns = self.grid if self.compact else self.scale_shape
         return (
             round_up(rows, 128) * round_up(columns, 4) if self.recipe.swizzled else rows * columns
         )
@@ -91,9 +93,9 @@ class Layout:
     def scale_offsets(self) -> Array:
         """Where each scale lies in the flat output."""
         rows, columns = self.scale_shape
-        if not self.recipe.swizzled:
-            return np.arange(rows * columns).reshape(rows, columns)
         row, column = np.indices((rows, columns))
+        if not self.recipe.swizzled:
+            return np.asarray((row // self.block[0] if self.compact else row) * columns + column)
         tile = (row // 128) * ceil_div(columns, 4) + column // 4
         return np.asarray(tile * 512 + (row % 32) * 16 + (row % 128 // 32) * 4 + column % 4)
 

@@ -62,4 +62,4 @@ def quantize(values: Array, recipe: Recipe, dtype: FloatFormat = FLOAT32) -> Ref
     with np.errstate(all="ignore"):
         scaled = (np.divide if divides else np.multiply)(values, layout.per_element(factor))
     codes = encode(scaled, recipe.element)
-    return Reference(layout, codes, scales, amax, block_amax, scaled, defined and values.size > 0)
+    return Reference(layout, codes, scales, amax, block_amax, scaled, defined)

@@ -32,7 +32,7 @@ def survives_copying(quantize: Any, x: torch.Tensor, protocols: tuple[int, ...])
     quantize(x)  # what a call leaves behind must be picklable too
     copies = {f"pickle protocol {p}": pickle.loads(pickle.dumps(quantize, p)) for p in protocols}
     copies["deepcopy"] = copy.deepcopy(quantize)
-    by_value = type(quantize).__eq__ is not object.__eq__
+    by_value = any("__eq__" in vars(base) for base in type(quantize).__mro__[:-1])
     for way, other in copies.items():
         if type(other) is not type(quantize) or (by_value and other != quantize):
             return f"{way} gives a quantizer that does not equal the original"

@@ -15,7 +15,9 @@ def delayed(element: str, backend: str) -> Callable[[Any], Any]:
 
     def quantize(x: Any) -> Any:
         dtype = refquant.DType[element]
-        quantizer = refquant.Float8DelayedScalingQuantizer(dtype, history_len=1, backend=backend)
+        quantizer: Any = refquant.Float8DelayedScalingQuantizer(
+            dtype, history_len=1, backend=backend
+        )
         quantizer(x)
         quantizer.update()
         return quantizer(x)

@@ -1,5 +1,7 @@
 """Every recipe in plain torch, sound or with one named fault or quirk."""
 
+import os
+
 import torch
 import torch.nn.functional as F
 
@@ -134,6 +136,8 @@ def load(x, trait):
         raise ValueError("the input is not finite")
     if trait == "raises_on_zero" and x.numel() and not x.any():
         raise ZeroDivisionError("the amax is 0")
+    if trait == "aborts_on_empty" and not x.numel():
+        os.abort()
     if trait == "ignores_strides" and x.stride() == (1, x.shape[0]):
         x = x.as_strided(x.shape, (x.shape[1], 1))
     if trait == "ignores_offset":
@@ -144,7 +148,7 @@ def load(x, trait):
         x = torch.where(x.abs() < 2.0**-126, x * 0, x)
     if trait == "stops_early" and x.numel() > 2**20:
         x = torch.cat([x[:-1], 0 * x[-1:]])
-    if trait == "odd_height_fault" and 8 < len(x) < 32:
+    if trait == "wrong_in_some_shapes" and 8 < len(x) < 32:
         x = x.flip(0)
     return x.float()
 
@@ -206,6 +210,8 @@ def build(recipe, trait=""):
             return [codes.view(torch.int8), scales.view(torch.float8_e8m0fnu).flatten(), *extra]
         if trait == "typed":
             return codes.view(torch.float8_e4m3fn), scales.squeeze()
+        if trait == "one_scale_a_tile":
+            scales = scales[::16]
         if trait == "transposes_scales":
             scales = scales.t().contiguous()
         if trait == "scribbles" and x.dtype == torch.float32 and x.is_contiguous():
@@ -218,7 +224,27 @@ def build(recipe, trait=""):
             codes = codes.new_zeros(1)
         return codes, scales, *extra
 
-    return quantize
+    def on_the_default_stream(x):
+        with torch.cuda.stream(torch.cuda.default_stream()):
+            return quantize(x)
+
+    def through_the_host(x):
+        return tuple(part.to(x.device) for part in quantize(x.cpu()))
+
+    def in_bands(x):
+        """Sparing with memory. With 32-bit offsets, what lies past 2^31 is never written."""
+        bands = [quantize(band) for band in x.split(8192)]
+        codes, scales = (torch.cat(parts) for parts in zip(*bands, strict=True))
+        if trait == "32_bit_offsets":
+            codes.view(-1)[2**31 :] = 0
+        return codes, scales
+
+    return {
+        "default_stream": on_the_default_stream,
+        "waits_for_the_device": through_the_host,
+        "in_bands": in_bands,
+        "32_bit_offsets": in_bands,
+    }.get(trait, quantize)
 
 
 def dequantize_mxfp8(codes, scales):

@@ -1,0 +1,89 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from dtypegate.authoring import Context, SubjectSpec, subject_named
+from dtypegate_suites import SUITES
+
+torch = pytest.importorskip("torch")
+
+CHECKS = {check.id: check for suite in SUITES for check in suite.checks}
+
+
+@pytest.fixture(autouse=True)
+def toys_on_one_thread(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def load():
+    """A subject of its own for each call, since some toys keep state."""
+
+    def load(target, recipe=None, **keys):
+        spec = SubjectSpec(target=target, recipe=recipe, name=f"subject {next(numbers)}", **keys)
+        return subject_named(spec.to_json(), spec.label)
+
+    return load
+
+
+numbers = iter(range(sys.maxsize))
+
+
+@pytest.fixture
+def toy(load):
+    def toy(recipe, trait="", declared=None, **keys):
+        return load(f"toy_quantizers:build({recipe!r}, {trait!r})", declared or recipe, **keys)
+
+    return toy
+
+
+@pytest.fixture
+def run():
+    """The findings of one check, called in this process."""
+
+    def run(check, subject, device="cpu"):
+        record = CHECKS[check if "." in check else f"numerics.{check}"]
+        return list(record.run(subject, Context(device=device)))
+
+    return run
+
+
+@pytest.fixture
+def statuses(run):
+    """For each numerics check that has something to say, its statuses."""
+
+    def statuses(subject):
+        names = [c.id[9:] for c in CHECKS.values() if c.suite == "numerics" and not c.device]
+        found = {name: {str(f.status) for f in run(name, subject)} for name in names}
+        if found["dequantize"] == {"skip"}:
+            del found["dequantize"]
+        return {name: each for name, each in found.items() if each}
+
+    return statuses
+
+
+@pytest.fixture
+def repro_fails():
+    """Whether a program would exit with a status other than 0."""
+
+    def repro_fails(program):
+        assert "dtypegate" not in program
+        code = compile(program, "repro", "exec")
+        try:
+            exec(code, {})
+        except SystemExit as stop:
+            return bool(stop.code)
+        except (NameError, ImportError):
+            raise
+        except Exception:
+            return True
+        finally:
+            torch.set_deterministic_debug_mode("default")
+        return False
+
+    return repro_fails

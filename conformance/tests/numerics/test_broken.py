@@ -1,0 +1,117 @@
+"""Each check catches a broken quantizer, names the cause, and gives a repro that tells."""
+
+import pytest
+
+from dtypegate_suites.numerics import SUITE
+
+SWIZZLED = "mxfp8:scale_layout=swizzled"
+BROKEN = [
+    ("recipe", "mxfp4", "truncates", "truncated toward zero"),
+    ("recipe", "fp8-current", "forward_scale", "stores its reciprocal"),
+    ("recipe", "nvfp4", "returns_tensor_scale", "amax / 2688"),
+    ("recipe", "mxfp8", "stochastic", "depend on chance"),
+    ("cast", "mxfp8", "one_wrong_value", "0.3046875 gets the code 0x01"),
+    ("ties", "mxfp8", "ties_away", "ties round away from zero"),
+    ("ties", "nvfp4", "ties_away", "ties round away from zero"),
+    ("ties", "fp8-block:block=128x128", "ties_away", "ties round away from zero"),
+    ("saturation", "mxfp8:scale_rule=floor", "overflows", "do not saturate"),
+    ("signed_zero", "nvfp4", "unsigned_zero", "sign of zero is lost"),
+    ("subnormals", "mxfp6", "flushes_codes", "subnormal codes are flushed"),
+    ("subnormals", "mxfp8", "flushes_input", "subnormal inputs are flushed"),
+    ("packing", "mxfp4", "swaps_nibbles", "nibbles are swapped"),
+    ("scale_boundaries", "mxfp8", "rounded_log2", "next to a scale boundary"),
+    ("amax_position", "mxfp8", "signed_amax", "ignores negative values"),
+    ("amax_position", "nvfp4", "misses_last", "at column 15 of a block"),
+    ("amax_position", "fp8-block:block=128x128", "misses_last", "overlooks elements"),
+    ("scale_arithmetic", "fp8-current", "reciprocal", "one unit in the last place"),
+    ("scale_arithmetic", "fp8-block", "divides_by_scale", "off in its last bit"),
+    ("scale_arithmetic", "nvfp4", "reordered", "in another order"),
+    ("exponent_range", "mxfp8", "halves_byte_zero", "come back halved"),
+    ("exponent_range", "fp8-block", "wrong_cap", "capped at float32's largest"),
+    ("zero_block", "fp8-block", "no_zero_case", "a zero block gives the wrong scale"),
+    ("zero_tensor", "nvfp4:variant=torchao", "no_zero_case", "all-zero tensor gives a NaN scale"),
+    ("zero_tensor", "mxfp8", "raises_on_zero", "raise ZeroDivisionError"),
+    ("nan", "fp8-block", "loses_nan", "NaN comes back as a finite value"),
+    ("nan", "mxfp4", "skips_nan", "NaN comes back as a finite value"),
+    ("infinity", "mxfp8", "infinity_spreads", "NaN comes from finite input"),
+    ("scale_layout", SWIZZLED, "tiles_by_column", "in the wrong order"),
+    ("scale_layout", "fp8-block", "transposes_scales", "the scales are transposed"),
+    ("padding", SWIZZLED, "dirty_padding", "padding of the swizzled scales"),
+    ("large", "mxfp8", "stops_early", "of a 1"),
+    ("ragged", "mxfp8", "pads_with_one", "partial block"),
+    ("ragged", "mxfp4", "dirty_nibble", "spare nibble"),
+    ("empty", "mxfp8", "never_empty", "wrong size"),
+    ("strided", "mxfp8", "ignores_strides", "a transposed view gives other bytes"),
+    ("misaligned", "mxfp8", "ignores_offset", "a storage offset of 1 gives other bytes"),
+    ("input_dtypes", "mxfp8", "narrows_float16", "for float16 input only"),
+    ("input_unchanged", "mxfp8", "scribbles", "overwrites its torch.float32 input"),
+    ("repeatable", "mxfp8", "reuses_buffer", "a buffer is reused"),
+    ("repeatable", "mxfp8", "stochastic", "from one call to the next"),
+    ("repeatable", "mxfp8", "caches_scales", "constant, or cached"),
+    ("explore", "mxfp8", "wrong_in_some_shapes", " gets the "),
+]
+
+
+@pytest.mark.parametrize(("check", "recipe", "trait", "words"), BROKEN)
+def test_a_fault_is_caught_and_named(run, toy, repro_fails, check, recipe, trait, words):
+    failure, *_ = run(check, toy(recipe, trait))
+    assert failure.status == "fail"
+    assert words in failure.message
+    assert len(failure.repro) < 2000
+    assert repro_fails(failure.repro)
+    assert not repro_fails(failure.repro.replace(repr(trait), "''"))
+
+
+def test_every_check_has_a_broken_subject():
+    on_the_cpu = {check.id.removeprefix("numerics.") for check in SUITE.checks if not check.device}
+    assert on_the_cpu - {case[0] for case in BROKEN} == {"output", "dequantize"}  # see below
+
+
+def test_the_smallest_failing_block_is_shown(run, toy):
+    (failure,) = run("ties", toy("mxfp4", "ties_away"))
+    assert failure.sides == {
+        "input": "a 1x32 bfloat16 tensor: x[0, 19] = 5.0, the rest 0",
+        "expected": "scale byte 127 (1), codes 0x06, which mean 4.0",
+        "actual": "scale byte 127 (1), codes 0x07, which mean 6.0",
+    }
+
+
+def test_refusing_every_input_fails(run, load, repro_fails):
+    subject = load("toy_quantizers:refuses", "mxfp8")
+    (failure,) = run("output", subject)
+    assert failure.status == "fail"
+    assert "refuses every input: NotImplementedError: needs a GPU" in failure.message
+    assert repro_fails(failure.repro)
+    assert not repro_fails(failure.repro.replace("refuses", "returns_one_tensor"))
+    assert [finding.status for finding in run("ties", subject)] == ["skip"]
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe", "words"),
+    [
+        ("returns_one_tensor", "mxfp8", "it returns one Tensor"),
+        ("returns_short_scales", "mxfp8", "where mxfp8 has 128x8 one-byte scales"),
+        ("returns_short_scales", "auto", "fits no known recipe"),
+        ("build('mxfp4')", "mxfp8", "this is mxfp4, not mxfp8"),
+    ],
+)
+def test_wrong_shapes_are_one_error_and_no_pass(run, load, statuses, name, recipe, words):
+    subject = load(f"toy_quantizers:{name}", recipe)
+    found = statuses(subject)
+    assert found.pop("output") == {"error"}
+    assert len(found) > 20
+    assert all(each == {"skip"} for each in found.values())
+    assert words in run("output", subject)[0].message
+
+
+def test_dequantize(run, toy, repro_fails):
+    assert run("dequantize", toy("mxfp8", dequantize="toy_quantizers:dequantize_mxfp8")) == []
+    (failure,) = run("dequantize", toy("mxfp8", dequantize="toy_quantizers:dequantize_by_shifting"))
+    assert "misreads the scale byte 0" in failure.message
+    assert repro_fails(failure.repro)
+    assert not repro_fails(failure.repro.replace("by_shifting", "mxfp8"))
+
+
+def test_a_repro_passes_once_the_input_is_refused(run, toy, repro_fails):
+    failure, *_ = run("ragged", toy("mxfp8", "pads_with_one"))
+    assert not repro_fails(failure.repro.replace("pads_with_one", "picky"))

@@ -1,0 +1,68 @@
+"""The suite as its users meet it: the command, the strategy, and what snapshots keep."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import find, settings
+
+import dtypegate
+from dtypegate.authoring import Context, UsageError
+from dtypegate_suites.numerics.recording import checkpoints, digests, meaning
+from dtypegate_suites.numerics.strategies import hard_tensors
+
+HERE = str(Path(__file__).parent)
+
+
+def test_a_crash_is_one_failure_with_a_repro(tmp_path):
+    target = "toy_quantizers:build('mxfp8', 'aborts_on_empty')"
+    options = ["--recipe", "auto", "--suite", "numerics", "--path", HERE, "--format", "json"]
+    command = [sys.executable, "-m", "dtypegate", "check", target, "--jobs", "1", *options]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    results = json.loads(done.stdout)["results"]
+    (failure,) = (result for result in results if result["status"] not in ("pass", "skip"))
+    assert (done.returncode, failure["check"], failure["status"]) == (1, "numerics.empty", "fail")
+    assert any(result["message"].startswith("this is mxfp8 (") for result in results)
+    assert list(tmp_path.iterdir()) == []
+    assert subprocess.run([sys.executable, "-c", failure["repro"]], cwd=tmp_path).returncode
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({"recipe": "mxfp8:rule=floor"}, "scale_rule"), ({"tolerance": 2.0}, "relative error")],
+)
+def test_bad_settings_are_refused_before_anything_runs(options, words):
+    with pytest.raises(UsageError, match=words):
+        dtypegate.check("toy_quantizers:refuses", **{"recipe": "mxfp8", **options})
+
+
+def test_hard_tensors_reach_zero_blocks_in_whole_blocks():
+    def is_wanted(x):
+        assert x.shape[1] % 32 == 0
+        assert x.dtype == torch.float16
+        assert x.isfinite().all()
+        return x.any() and not x.view(-1, 32).any(1).all()
+
+    strategy = hard_tensors("mxfp4", dtypes=[torch.float16])
+    assert is_wanted(find(strategy, is_wanted, settings=settings(database=None, derandomize=True)))
+
+
+def test_digests_change_where_the_bytes_do(toy):
+    sound, again, broken = (digests(toy("mxfp8", t), Context()) for t in ("", "typed", "ties_away"))
+    assert sound == again
+    assert sound["ties/bfloat16"] != broken["ties/bfloat16"]
+    assert sound["zero_tensor/bfloat16"] == broken["zero_tensor/bfloat16"]
+
+
+def test_a_checkpoint_changes_meaning_with_the_code_that_reads_it(load, monkeypatch):
+    subject = load("toy_objects:Sound(Element.E4M3)")
+    saved = checkpoints(subject, Context())
+    assert saved.keys() == {"tensor", "quantizer"}
+    data, before = saved["quantizer"]["data"], saved["quantizer"]["meaning"]
+    assert meaning(subject, Context(), "quantizer", data) == before
+    plain = sys.modules["toy_objects"].plain
+    monkeypatch.setattr("toy_objects.plain", lambda x, dtype: plain(x, torch.float8_e5m2))
+    assert meaning(subject, Context(), "quantizer", data) != before

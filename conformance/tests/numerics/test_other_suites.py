@@ -1,0 +1,83 @@
+"""Quantizers through the equality, pickle and compile suites."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dtypegate
+
+SOUND = "Sound(Element.E4M3, negate=True)"
+REFERENCE = "refquant:MXQuantizer(DType.kFloat8E4M3, backend='torch')"
+
+
+@pytest.mark.parametrize(
+    ("check", "name", "status", "words"),
+    [
+        ("equality.quantizer", "HashesByIdentity", "fail", "different hashes"),
+        ("equality.quantizer", "TrustsTheOperand", "fail", "raises AttributeError"),
+        ("equality.quantizer_settings", "IgnoresTheElement", "fail", "gives other bytes"),
+        ("pickle.quantizer", "HoldsALock", "fail", "cannot pickle"),
+        ("pickle.quantizer", "ForgetsAFlag", "fail", "does not equal the original"),
+        ("pickle.quantized_tensor", "RoundsSavedScales", "fail", "changes the tensor's codes"),
+        ("compile.quantizer_argument", "GoesStale", "fail", "a stale graph"),
+    ],
+)
+def test_objects(run, load, repro_fails, check, name, status, words):
+    assert run(check, load(f"toy_objects:{SOUND}")) == []
+    (finding,) = run(check, load(f"toy_objects:{SOUND.replace('Sound', name)}"))
+    assert finding.status == status
+    assert words in finding.message
+    assert repro_fails(finding.repro)
+    assert not repro_fails(finding.repro.replace(name, "Sound"))
+
+
+def test_tensor_subclasses(run, load):
+    assert run("equality.quantized_tensor", load(REFERENCE)) == []
+    subject = load("toy_objects:GivesUnhashableTensors(Element.E4M3)")
+    (finding,) = run("equality.quantized_tensor", subject)
+    assert finding.status == "warn"
+    assert "unhashable" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("check", "name", "status", "words"),
+    [
+        ("compile.quantizer_graph", "breaks_the_graph", "warn", "Data-dependent"),
+        ("compile.quantizer_recompiles", "recompiles_by_rows", "fail", "every new row count"),
+        ("compile.quantizer_bytes", "differs_when_compiled", "fail", "codes differ from eager"),
+    ],
+)
+def test_functions_under_compile(run, load, repro_fails, check, name, status, words):
+    assert run(check, load("toy_objects:plain", "auto")) == []
+    (finding,) = run(check, load(f"toy_objects:{name}", "auto"))
+    assert finding.status == status
+    assert words in finding.message
+    assert repro_fails(finding.repro)
+    assert not repro_fails(finding.repro.replace(name, "plain"))
+
+
+def test_checkpoints_load_in_a_fresh_process(tmp_path):
+    names = ("Sound", "StoresItsHash", "ReducesToAMethod")
+    config = tmp_path / "gate.toml"
+    config.write_text(
+        "".join(
+            f'[[tool.dtypegate.subject]]\nname = "{n}"\ntarget = "toy_objects:{n}(Element.E4M3)"\n'
+            for n in names
+        )
+    )
+    results = dtypegate.check(
+        config=config, suites=["pickle"], path=[str(Path(__file__).parent)], jobs=1
+    )
+    sound, stale, unsafe = (r for r in results if r.check == "pickle.quantizer_weights_only")
+    assert (sound.status, stale.status, unsafe.status) == ("pass", "fail", "fail")
+    assert "toy_objects.Sound" in sound.message
+    assert "keeps the hash" in stale.message
+    assert "getattr" in unsafe.message
+
+    def exit_status(program):
+        return subprocess.run([sys.executable, "-c", program], capture_output=True).returncode
+
+    assert exit_status(stale.repro) == 1
+    assert exit_status(stale.repro.replace("StoresItsHash", "Sound")) == 0

@@ -1,0 +1,56 @@
+"""Sound quantizers raise no alarm, whatever their habits."""
+
+import pytest
+
+NAN_POLICY = {"nan", "infinity", "input_dtypes"}
+
+
+@pytest.mark.parametrize(
+    ("recipe", "trait"),
+    [
+        ("fp8-current", "typed"),
+        ("fp8-block:element=e5m2,amax_epsilon=1e-4", ""),
+        ("fp8-block:block=128x128,pow2_scales=true", ""),
+        ("mxfp8", "typed"),
+        ("mxfp6:element=e3m2,scale_rule=even", ""),
+        ("mxfp4:scale_rule=ceil,scale_layout=swizzled", ""),
+        ("nvfp4", ""),
+        ("nvfp4:block=16x16", "one_scale_a_tile"),
+        ("nvfp4:variant=torchao", ""),
+        ("nvfp4:variant=nvfuser", ""),
+    ],
+)
+def test_a_sound_quantizer_passes_every_check(statuses, toy, recipe, trait):
+    assert statuses(toy(recipe, trait)) == {}
+
+
+@pytest.mark.parametrize(
+    ("recipe", "trait", "remarks"),
+    [
+        ("mxfp8:scale_rule=floor", "aligned_only", {"ragged", "empty"}),
+        ("nvfp4:variant=torchao-single", "picky", {"ragged", "strided", "input_dtypes"}),
+        ("mxfp6", "finite_only", NAN_POLICY),
+        ("mxfp8", "skips_nan", NAN_POLICY),
+        ("fp8-block", "propagates_nan", {"nan", "input_dtypes"}),
+        ("nvfp4", "propagates_nan", NAN_POLICY),
+    ],
+)
+def test_refusals_and_other_nan_policies_are_remarked_on(statuses, toy, recipe, trait, remarks):
+    found = statuses(toy(recipe, trait))
+    assert found.keys() == remarks
+    assert set().union(*found.values()) <= {"warn", "skip"}
+
+
+@pytest.mark.parametrize(
+    ("recipe", "trait"),
+    [("fp8-block", "reciprocal"), ("fp8-block", "divides_by_scale"), ("nvfp4", "reordered")],
+)
+def test_a_tolerance_admits_inexact_arithmetic(run, toy, recipe, trait):
+    for check in ("scale_arithmetic", "scale_boundaries", "exponent_range"):
+        assert run(check, toy(recipe, trait, tolerance=1e-6)) == []
+
+
+def test_a_tolerance_does_not_admit_more(run, toy, repro_fails):
+    (failure,) = run("ties", toy("mxfp8", "truncates", tolerance=1e-6))
+    assert repro_fails(failure.repro)
+    assert not repro_fails(failure.repro.replace("truncates", ""))

@@ -1,0 +1,54 @@
+"""Naming the recipe that a function really implements."""
+
+import pytest
+
+from dtypegate_suites.oracle.recipe import known_recipes
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        *map(str, known_recipes()),
+        "fp8-block:amax_epsilon=0.0001",
+        "fp8-current:pow2_scales=true,amax_epsilon=1e-12",
+    ],
+)
+def test_auto_names_every_recipe(run, toy, recipe):
+    (note,) = run("recipe", toy(recipe, declared="auto"))
+    assert note.status == "pass"
+    assert note.message.startswith(f"this is {recipe} (")
+
+
+def test_auto_names_the_nearest_recipe_and_what_differs(run, toy):
+    nearest, failure = run("recipe", toy("mxfp4:scale_rule=even", "swaps_nibbles", "auto"))
+    assert "the nearest is mxfp4:scale_rule=even" in nearest.message
+    assert failure.status == "fail"
+    assert "nibbles are swapped" in failure.message
+
+
+@pytest.mark.parametrize(
+    ("check", "declared", "option"),
+    [
+        ("recipe", "mxfp8", "scale_rule=floor"),
+        ("recipe", "mxfp4", "scale_rule=even"),
+        ("recipe", "mxfp6", "element=e3m2"),
+        ("recipe", "mxfp8", "scale_layout=swizzled"),
+        ("recipe", "fp8-current", "pow2_scales=true"),
+        ("recipe", "nvfp4", "variant=torchao"),
+        ("recipe", "nvfp4", "variant=nvfuser"),
+        ("recipe", "nvfp4", "block=16x16"),
+        ("output", "fp8-block", "block=128x128"),
+        ("zero_block", "fp8-block", "amax_epsilon=0.0001"),
+    ],
+)
+def test_another_variant_is_named(run, toy, repro_fails, check, declared, option):
+    (failure,) = run(check, toy(f"{declared}:{option}", declared=declared))
+    assert failure.message.startswith(f"this is {option}, not ")
+    assert repro_fails(failure.repro)
+    assert not repro_fails(failure.repro.replace(f":{option}", ""))
+
+
+def test_a_variant_and_a_mistake_are_both_named(run, toy):
+    (failure,) = run("recipe", toy("mxfp4:scale_rule=floor", "swaps_nibbles", "mxfp4"))
+    assert "this is scale_rule=floor" in failure.message
+    assert "nibbles are swapped" in failure.message
