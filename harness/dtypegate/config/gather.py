@@ -18,7 +18,7 @@ from dtypegate.errors import UsageError, unknown
 from dtypegate.registry import profiles
 from dtypegate.subjects.spec import SubjectSpec
 
-_RUN_KEYS = {each.name for each in dataclasses.fields(Settings)}
+_RUN_KEYS = {each.metadata.get("key") or each.name for each in dataclasses.fields(Settings)}
 _SUBJECT_KEYS = {each.name for each in dataclasses.fields(SubjectSpec)} - _RUN_KEYS
 
 
@@ -86,6 +86,8 @@ def _from_options(targets: Sequence[str], options: Mapping[str, Any]) -> dict[st
     }
     if isinstance(given.get("threshold"), list):
         given.update(read_thresholds(given.pop("threshold")))
+    if strangers := given.keys() - _RUN_KEYS - _SUBJECT_KEYS:
+        raise unknown("option", min(strangers), _RUN_KEYS | _SUBJECT_KEYS)
     for_subjects = {key: given.pop(key) for key in _SUBJECT_KEYS & given.keys()}
     if for_subjects and not targets:
         flags = ", ".join(f"--{key.replace('_', '-')}" for key in sorted(for_subjects))

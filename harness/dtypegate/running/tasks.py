@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import importlib
 import importlib.util
@@ -79,8 +80,9 @@ def prepare(source: str, check_id: str) -> None:
         except Exception as error:
             raise UsageError(f"{name} is installed but broken: {describe(error)}") from None
     if check.warm_up and check.warm_up not in _warmed_up:
-        check.warm_up()
         _warmed_up.add(check.warm_up)
+        with contextlib.suppress(Exception):  # the check meets the same fault, and can say more
+            check.warm_up()
 
 
 def run(

@@ -49,9 +49,11 @@ def resolve(text: str, alias: str = "Subject") -> Reference:
     module = import_module(target.module)
     prelude = _path_lines(module)
     if not target.path:
-        alias = "lib" if alias == "Subject" else f"{alias.lower()}_lib"
-        prelude.append(f"import {target.module} as {alias}")
-        return Reference(name=text, obj=module, expr=alias, prelude=tuple(prelude))
+        # A loose module may well share its name with a repro's variable; a package hardly will.
+        is_package = "." not in text and hasattr(module, "__path__")
+        local = target.module if is_package else "lib" if alias == "Subject" else f"{alias.lower()}_lib"
+        prelude.append(f"import {target.module}" if is_package else f"import {target.module} as {local}")
+        return Reference(name=text, obj=module, expr=local, prelude=tuple(prelude))
 
     obj = _follow(module, target.path)
     head, *rest = target.path

@@ -1,0 +1,85 @@
+import pytest
+
+from dtypegate_suites import numba
+from dtypegate_suites.compile import enums
+
+
+@pytest.fixture(scope="module")
+def compiled(run):
+    return run("uncompilable", "sound:Plain", suites=["compile"])
+
+
+@pytest.fixture(scope="module")
+def jitted(run):
+    return run("unjittable", "sound:Plain", suites=["numba"])
+
+
+@pytest.mark.parametrize("check", ["argument", "global", "attribute", "comparison"])
+def test_a_break_in_a_main_form_fails(compiled, check):
+    results = compiled.of("uncompilable:Opaque", f"compile.{check}", "fail")
+    assert "breaks the graph" in results[0].message
+    assert results[0].upstream is None
+
+
+def test_a_graph_break_has_dynamos_reason_and_a_repro_that_a_fix_turns_green(
+    compiled, exit_status, mended
+):
+    (result,) = compiled.of("uncompilable:Opaque", "compile.argument")
+    assert "Opaque" in result.sides["Dynamo"]
+    assert exit_status(result.repro) != 0
+    assert exit_status(result.repro, path=mended) == 0
+
+
+def test_a_wrong_result_fails_with_both_sides(compiled):
+    (result,) = compiled.of("uncompilable:TwoFaced", "compile.argument", "fail")
+    assert result.sides == {"eager": "tensor([2.])", "compiled": "tensor([1.])"}
+
+
+def test_runaway_recompiles_fail(compiled, exit_status):
+    (result,) = compiled.of("uncompilable:Counting", "compile.argument", "fail")
+    assert "recompiles" in result.message
+    assert exit_status(result.repro) != 0
+
+
+def test_a_plain_enum_is_never_blamed_for_torch(compiled):
+    for result in compiled.of("sound:Plain"):
+        assert result.status == "pass" or (result.status, result.upstream) == ("warn", "torch")
+
+
+def test_the_stale_guard_of_torch_is_found(compiled):
+    torch = pytest.importorskip("torch")
+    if not torch.__version__.startswith("2.13"):
+        pytest.skip("the fault is pinned for torch 2.13")
+    (result,) = compiled.of("sound:Plain", "compile.table_key")
+    assert (result.status, result.upstream) == ("warn", "torch")
+    assert "stale" in result.message
+
+
+@pytest.mark.parametrize("check", [check.id for check in enums.CHECKS])
+def test_every_compile_check_has_a_subject_that_trips_it(compiled, check):
+    own = [each for each in compiled.results if each.check == check and not each.upstream]
+    assert any(each.status in ("fail", "warn") for each in own)
+
+
+@pytest.mark.parametrize("check", [check.id for check in numba.SUITE.checks])
+def test_every_numba_check_has_a_subject_that_trips_it_and_one_that_does_not(jitted, check):
+    assert any(each.check == check and each.status == "fail" for each in jitted.results)
+    assert jitted.of("sound:Plain", check, "pass")
+
+
+def test_numba_is_held_to_pythons_values(jitted, exit_status, mended):
+    (result,) = jitted.of("unjittable:Saturating", "numba.arithmetic", "fail")
+    assert result.sides == {"Python": "(1, 2, True)", "Numba": "(2, 2, True)"}
+    assert exit_status(result.repro) != 0
+    assert exit_status(result.repro, path=mended) == 0
+
+
+def test_a_numba_that_compiles_nothing_is_at_fault_itself(run, tmp_path):
+    (tmp_path / "numba.py").write_text(
+        "def njit(function):\n"
+        "    def refuse(*arguments):\n"
+        "        raise RuntimeError('no backend')\n"
+        "    return refuse\n"
+    )
+    checked = run("http:HTTPStatus", path=tmp_path, suites=["numba"])
+    assert {(each.status, each.upstream) for each in checked.results} == {("warn", "numba")}

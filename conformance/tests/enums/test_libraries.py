@@ -1,0 +1,84 @@
+"""Published libraries and real bindings, whose faults and soundness are known."""
+
+import importlib.metadata
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+SUBJECTS = Path(__file__).with_name("subjects")
+SOUND = ["torch:dtype", "torch:layout", "http:HTTPStatus", "signal:Signals", "re:RegexFlag"]
+SDP_BACKEND = "torch.nn.attention:SDPBackend"
+
+
+@pytest.fixture(scope="module")
+def published(run):
+    faulty = [SDP_BACKEND, "torch:memory_format", "triton.language:dtype"]
+    return run(*SOUND, *faulty, "google.protobuf.descriptor_pb2", suites=["equality", "pickle"])
+
+
+@pytest.mark.parametrize("target", [*SOUND, "google.protobuf.descriptor_pb2:Edition"])
+def test_sound_types_raise_no_alarm(published, target):
+    if published.of(target, "run.load"):
+        pytest.skip(f"{target} is not installed")
+    assert {result.status for result in published.of(target)} <= {"pass", "skip"}
+
+
+def test_sdp_backend_aborts_at_the_old_protocols_and_raises_at_the_others(published):
+    abort, refusal = published.of(SDP_BACKEND, "pickle.roundtrip", "fail")
+    assert "aborts" in abort.message
+    assert "PicklingError" in refusal.message
+
+
+def test_memory_format_cannot_be_saved(published):
+    assert "pickle.weights_only" in published.failing("torch:memory_format")
+
+
+def test_tritons_dtype_needs_getattr_and_has_an_unhashable_member(published):
+    pytest.importorskip("triton")
+    assert published.failing("triton.language:dtype") == {
+        "pickle.weights_only",
+        "equality.hashable",
+    }
+    (result,) = published.of("triton.language:dtype", "pickle.weights_only")
+    assert "int8" in result.members
+    assert "float32" not in result.members
+
+
+def test_cuda_bindings_is_clean_and_shares_its_costly_probes(run):
+    pytest.importorskip("cuda.bindings.driver")
+    if importlib.metadata.version("cuda-bindings") != "13.1.1":
+        pytest.skip("the counts are those of cuda-bindings 13.1.1")
+    results = run("cuda.bindings.driver", suites=["equality", "pickle"]).results
+    assert {result.status for result in results} == {"pass", "skip"}
+    assert len({result.subject for result in results}) == 119
+    assert len({result.subject for result in results if result.shared_with}) > 100
+
+
+def build(folder, name, *arguments):
+    if not shutil.which("c++"):
+        pytest.skip("there is no C++ compiler")
+    include = sysconfig.get_path("include")
+    flags = ["-std=c++17", "-shared", "-fPIC", "-fvisibility=hidden", "-I", include]
+    output = folder / f"{name}.so"
+    subprocess.run(["c++", *flags, *arguments, SUBJECTS / f"{name}.cpp", "-o", output], check=True)
+
+
+def test_pybind11_enums(run, exit_status, tmp_path):
+    build(tmp_path, "bound", "-I", pytest.importorskip("pybind11").get_include())
+    checked = run("bound", path=tmp_path, suites=["equality", "pickle"])
+    assert not checked.failing("bound:Native")
+    assert checked.failing("bound:Stock") == {"pickle.roundtrip"}
+    assert exit_status(checked.of("bound:Stock", "pickle.roundtrip")[0].repro) < 0
+    assert "== None raises" in checked.of("bound:Forcing", "equality.foreign", "fail")[0].message
+
+
+def test_nanobind_enums(run, tmp_path):
+    home = Path(pytest.importorskip("nanobind").__file__).parent
+    includes = ["-I", home / "include", "-I", home / "ext/robin_map/include"]
+    build(tmp_path, "nanobound", *includes, home / "src/nb_combined.cpp")
+    checked = run("nanobound", path=tmp_path, suites=["equality", "pickle"])
+    assert not checked.failing("nanobound:Plain")
+    assert not checked.failing("nanobound:Arithmetic")

@@ -1,0 +1,62 @@
+import pytest
+
+from dtypegate_suites import pickle
+
+TRIPS = [
+    ("pickle.roundtrip", "Misnamed"),
+    ("pickle.roundtrip", "ComesBackFirst"),
+    ("pickle.roundtrip", "AbortsWhenOld"),
+    ("pickle.roundtrip", "ByIdentity"),
+    ("pickle.copy", "CopiesToInt"),
+    ("pickle.side_effects", "RenamesAlias"),
+    ("pickle.fresh_process", "SetOrdered"),
+    ("pickle.fresh_process", "CachesItsHash"),
+    ("pickle.weights_only", "ComesBackFirst"),
+]
+
+
+@pytest.fixture(scope="module")
+def checked(run):
+    return run("unpicklable", "sound", suites=["pickle"])
+
+
+def test_every_check_has_a_subject_that_trips_it():
+    assert set(dict(TRIPS)) == {check.id for check in pickle.SUITE.checks if check.kind == "enum"}
+
+
+@pytest.mark.parametrize(("check", "name"), TRIPS)
+def test_a_fault_fails_with_a_repro_that_a_fix_turns_green(
+    checked, exit_status, mended, check, name
+):
+    first, *_ = checked.of(f"unpicklable:{name}", check, "fail")
+    assert exit_status(first.repro) != 0
+    assert exit_status(first.repro, path=mended) == 0
+
+
+@pytest.mark.parametrize("name", ["Plain", "Named", "Optional", "Usage", "Single", "Format"])
+def test_a_sound_enum_passes_every_check(checked, name):
+    assert {result.status for result in checked.of(f"sound:{name}")} == {"pass"}
+
+
+def test_only_another_process_shows_numbers_that_follow_the_hash_seed(checked):
+    assert checked.failing("unpicklable:SetOrdered") == {"pickle.fresh_process"}
+
+
+def test_an_abort_at_the_old_protocols_fails_but_a_clean_refusal_warns(checked):
+    (abort,) = checked.of("unpicklable:AbortsWhenOld", "pickle.roundtrip")
+    (refusal,) = checked.of("unpicklable:RefusesWhenOld", "pickle.roundtrip")
+    assert (abort.status, refusal.status) == ("fail", "warn")
+    assert "protocol 0 aborts" in abort.message
+
+
+def test_weights_only_names_the_globals_and_refuses_getattr(checked, exit_status):
+    assert "sound.Plain" in checked.of("sound:Plain", "pickle.weights_only", "pass")[0].message
+    assert checked.failing("unpicklable:Outer.Nested") == {"pickle.weights_only"}
+    (result,) = checked.of("unpicklable:Outer.Nested", "pickle.weights_only")
+    assert "getattr" in result.message
+    assert exit_status(result.repro) != 0
+
+
+def test_one_result_holds_all_the_members_that_share_a_fault(checked):
+    (result,) = checked.of("unpicklable:Misnamed", "pickle.roundtrip")
+    assert result.members == ("A", "B")

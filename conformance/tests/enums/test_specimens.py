@@ -1,0 +1,31 @@
+"""Outside specimens, each with one fault or none. They are not part of the repository."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+FOLDER = Path(__file__).parents[4] / "shared" / "specimens"
+EXPECTED = json.loads((FOLDER / "expected.json").read_text()) if FOLDER.is_dir() else {}
+
+
+@pytest.fixture(scope="module")
+def checked(run, tmp_path_factory):
+    config = tmp_path_factory.mktemp("config") / "gate.toml"
+    config.write_text(
+        "".join(
+            f'[[tool.dtypegate.subject]]\ntarget = "{name}:Kind"\n'
+            + (f'mirror = "{name}:Native"\n' if verdict["suite"] == "sync" else "")
+            for name, verdict in EXPECTED.items()
+        )
+    )
+    return run(
+        config=config, path=FOLDER, suites=["sync", "equality", "pickle", "compile", "numba"]
+    )
+
+
+@pytest.mark.skipif(not EXPECTED, reason="the specimens are not beside this checkout")
+@pytest.mark.parametrize("name", EXPECTED or [None])
+def test_a_specimen_fails_its_own_suite_and_no_other(checked, name):
+    failing = {check.partition(".")[0] for check in checked.failing(f"{name}:Kind")}
+    assert failing - set(EXPECTED[name]["also"]) == {EXPECTED[name]["suite"]} - {None}

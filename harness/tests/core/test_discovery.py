@@ -1,0 +1,132 @@
+import enum
+import sys
+import textwrap
+import types
+
+import pytest
+
+from dtypegate import limits
+from dtypegate.errors import UsageError
+from dtypegate.subjects.fingerprint import implementation_of
+from dtypegate.subjects.loading import load
+from dtypegate.subjects.spec import SubjectSpec
+
+ZOO = """
+import dataclasses, enum
+from http import HTTPStatus
+
+class Standard(enum.IntEnum):
+    A, B, ALIAS = 0, 1, 1
+
+Again = Standard
+Twin = enum.IntEnum("Twin", {"A": 0, "B": 1, "ALIAS": 1}, module=__name__)
+Odd = enum.Enum("Odd", {"not a name": 0, "class": 1, "it's": 2})
+_Hidden = enum.Enum("_Hidden", "A B")
+
+class Empty(enum.Enum):
+    pass
+
+class OwnEquality(enum.IntEnum):
+    A, B = 0, 1
+    def __eq__(self, other):
+        return int(self) == other
+
+class Recipe:
+    class Format(enum.Flag):
+        ROWS, COLUMNS = 1, 2
+
+class OnClass:
+    pass
+
+OnClass.X, OnClass.Y = OnClass(), OnClass()
+
+@dataclasses.dataclass(frozen=True)
+class dtype:
+    name: str
+
+half, float16, single = dtype("half"), dtype("half"), dtype("single")
+
+class Logger:
+    pass
+
+log = Logger()
+
+class Codes:
+    OK, BAD = 0, 1
+
+MODE_UP, MODE_DOWN, MODE_NAME, MODE_ON = 0, 1, "text", True
+
+def quantize(x): ...
+
+class Quantizer:
+    def __init__(self, dtype, block=1):
+        self.dtype, self.block = dtype, block
+    def __call__(self, x): ...
+"""
+
+
+@pytest.fixture(autouse=True)
+def zoo(monkeypatch):
+    module = types.ModuleType("zoo")
+    monkeypatch.setitem(sys.modules, "zoo", module)
+    exec(textwrap.dedent(ZOO), vars(module))
+    return module
+
+
+def one(target, **options):
+    (subject,) = load(SubjectSpec(target=target, **options))
+    return subject
+
+
+def test_a_module_offers_each_of_its_own_enums_once():
+    names = [subject.name.removeprefix("zoo:") for subject in load(SubjectSpec(target="zoo"))]
+    assert names == ["Odd", "OnClass", "OwnEquality", "Recipe.Format", "Standard", "Twin", "dtype"]
+
+
+@pytest.mark.parametrize(
+    ("name", "family", "members", "distinct"),
+    [
+        ("Standard", "standard", ["A", "B", "ALIAS"], 2),
+        ("Odd", "standard", ["not a name", "class", "it's"], 3),
+        ("Recipe.Format", "flag", ["ROWS", "COLUMNS"], 2),
+        ("OnClass", "instances", ["X", "Y"], 2),
+        ("dtype", "instances", ["half", "float16", "single"], 2),
+        ("Codes", "constants", ["OK", "BAD"], 2),
+        ("MODE_*", "constants", ["MODE_UP", "MODE_DOWN"], 2),
+        ("MODE_", "constants", ["MODE_UP", "MODE_DOWN"], 2),
+    ],
+)
+def test_members_are_found_with_source_text_that_names_them(name, family, members, distinct):
+    subject = one(f"zoo:{name}")
+    assert (subject.family, len(subject.distinct)) == (family, distinct)
+    assert [member.name for member in subject.members] == members
+    for member in subject.members:
+        exec(subject.program(f"found = {member.expr}"), names := {})
+        assert names["found"] is member.obj
+
+
+def test_a_protobuf_wrapper_has_its_values():
+    pytest.importorskip("google.protobuf")
+    subject = one("google.protobuf.descriptor_pb2:FieldDescriptorProto.Label")
+    values = {member.name: member.value for member in subject.members}
+    assert values == {"LABEL_OPTIONAL": 1, "LABEL_REQUIRED": 2, "LABEL_REPEATED": 3}
+
+
+def test_only_types_with_the_same_code_share_an_implementation():
+    standard, twin, own = (
+        implementation_of(one(f"zoo:{name}")) for name in ("Standard", "Twin", "OwnEquality")
+    )
+    assert standard == twin != own
+
+
+def test_a_call_builds_a_quantizer_object():
+    subject = one("zoo:Quantizer(Standard.B, block=(1, -2))")
+    assert (subject.family, subject.obj.dtype, subject.obj.block) == ("object", 1, (1, -2))
+    assert one("zoo:quantize", recipe="mxfp8").family == "function"
+
+
+def test_too_many_members_are_refused(zoo, monkeypatch):
+    monkeypatch.setattr(limits, "MEMBERS", 2)
+    zoo.Big = enum.Enum("Big", "A B C")
+    with pytest.raises(UsageError, match="the limit is 2"):
+        one("zoo:Big")

@@ -1,0 +1,120 @@
+"""Whatever a subject does to its process, the run goes on and the report is whole."""
+
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+import dtypegate
+
+CRASHES_WHEN_PICKLED = """
+import enum, os, threading, time
+{setup}
+class Kind(enum.IntEnum):
+    A = 0
+    def __reduce_ex__(self, protocol):
+        if protocol == 3:
+            {crash}
+        return Kind, (0,)
+"""
+THREAD = "threading.Thread(target=time.sleep, args=[600]).start()"
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("import sys; sys.exit(0)", "exits the interpreter (status 0)"),
+        ("import os; os._exit(0)", "exits the process with status 0"),
+        ("import os; os.abort()", "aborts the process"),
+        ("import ctypes; ctypes.string_at(0)", "segmentation fault"),
+        ("import time; time.sleep(600)", "timed out after 3 s"),
+        ("import os\nwhile True: os.write(1, b'x' * 2**20)", "prints more than the limit"),
+        ("raise KeyboardInterrupt", "raises KeyboardInterrupt"),
+        ("input()", "raises EOFError"),
+    ],
+)
+def test_a_bad_import_is_an_error_and_other_subjects_still_run(project, source, expected):
+    project.write("bad.py", source)
+    timeout = "3" if "sleep" in source else "60"
+    status, results = project.results("mylib", "bad", "http:HTTPStatus", "--timeout", timeout)
+    (error,) = [each for each in results if each["status"] == "error"]
+    assert (status, error["subject"]) == (2, "bad")
+    assert expected in error["message"]
+    passed = {each["subject"] for each in results if each["status"] == "pass"}
+    assert passed == {"mylib:Kind", "http:HTTPStatus"}
+
+
+@pytest.mark.parametrize("setup", ["", THREAD], ids=["forked", "with a thread"])
+@pytest.mark.parametrize(
+    ("crash", "expected"),
+    [("os.abort()", "aborts"), ("os._exit(0)", "exits"), ("time.sleep(600)", "hangs")],
+)
+def test_a_crash_in_a_check_fails_that_check_alone(project, setup, crash, expected):
+    project.write("bad.py", CRASHES_WHEN_PICKLED.format(setup=setup, crash=crash))
+    status, results = project.results("bad", "mylib", "--suite", "pickle", "--timeout", "3")
+    (failure,) = [each for each in results if each["status"] not in ("pass", "skip")]
+    assert (status, failure["subject"], failure["check"]) == (1, "bad:Kind", "pickle.roundtrip")
+    assert f"protocol 3 {expected}" in failure["message"]
+    assert "pickle.dumps(member, 3)" in failure["repro"]
+
+
+def test_printing_threads_forks_and_a_new_folder_do_not_disturb_the_report(project):
+    project.write(
+        "noisy.py",
+        f"""
+        import os, sys, threading, time
+        from mylib import Kind
+        print("hello")
+        os.write(1, b'{{"item": 1}}\\n\\xff')
+        os.fork()
+        {THREAD}
+        os.chdir("/")
+        sys.stdout = None
+        """,
+    )
+    status, noisy = project.results("noisy")
+    _, quiet = project.results("mylib")
+    assert status == 0
+    assert [(r["check"], r["status"]) for r in noisy] == [(r["check"], r["status"]) for r in quiet]
+
+
+def test_the_working_folder_cannot_shadow_the_workers_own_imports(project):
+    project.write("dtypegate_suites.py", "raise SystemExit('shadowed')")
+    project.write("server.py", "from mylib import Kind")
+    results = dtypegate.check("server", python=project.python)
+    assert {result.status for result in results} == {"pass", "skip"}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_running(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    try:
+        return stat.read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.skipif(not Path("/proc/self").exists(), reason="needs /proc")
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupt_leaves_no_worker_and_no_half_written_file(project, sent):
+    pids = project.folder / "pids"
+    hang = f"print(os.getpid(), os.getppid(), file=open({str(pids)!r}, 'w')); time.sleep(600)"
+    project.write("bad.py", CRASHES_WHEN_PICKLED.format(setup="", crash=hang))
+    report = project.write("report.txt", "the last report")
+    command = project.command("check", "bad", "-o", "report.txt")
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as host:
+        wait_for(lambda: pids.exists() and pids.read_text())
+        os.kill(host.pid, sent)
+        assert "Traceback" not in host.communicate(timeout=60)[1]
+    assert host.returncode != 0
+    wait_for(lambda: not any(map(is_running, pids.read_text().split())))
+    assert report.read_text() == "the last report"
