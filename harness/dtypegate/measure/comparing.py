@@ -13,7 +13,7 @@ from dtypegate.measure.processes import Bench
 from dtypegate.measure.statistics import Verdict, verdict
 from dtypegate.running.runner import OnProgress
 
-# After this long, an operation is given up as soon as it has had enough pairs to fail.
+# With slow imports, an open answer is given up after this long, and a fifth of the usual pairs.
 _PATIENCE_SECONDS = 60
 
 
@@ -43,8 +43,9 @@ def compare(
         if case.problems or not case.samples:
             return not case.problems
         outcome = outcomes[case] = _outcome(method, case, thresholds[case], len(cases))
-        is_late = time.monotonic() > deadline or len(case.samples) >= method.most_pairs
-        return outcome.verdict is Verdict.OPEN and not (is_late and outcome.is_bounded)
+        enough = method.most_pairs / (5 if time.monotonic() > deadline else 1)
+        is_spent = len(case.samples) >= enough and outcome.is_bounded
+        return outcome.verdict is Verdict.OPEN and not is_spent
 
     waiting, pairs = cases, 0
     while waiting := list(filter(wants_more, waiting)):

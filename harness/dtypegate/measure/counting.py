@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dtypegate.errors import UsageError
-from dtypegate.measure import meters, sampler, statistics
-from dtypegate.measure.method import Block, Method, prepare, record
+from dtypegate.measure import meters, statistics
+from dtypegate.measure.method import Block, Method, prepare, read, record
 from dtypegate.measure.processes import Bench, Group
 
 # The limit allows for callgrind's pace; a real hang has already met the plain one in rehearsal.
@@ -87,9 +87,8 @@ class Counting(Method):
 
 def _count(group: Group, blocks: Sequence[Block], folder: Path) -> list[float]:
     def count(block: Block) -> float:
-        arguments = {"key": block.key, "calls": block.calls, "method": "instructions"}
-        share, pid = group.ask(block.side, block.case, sampler.measure, arguments)
-        return float(share * _take_dumps(folder, pid))
+        share, pid = read(group, block, "instructions")
+        return share * _take_dumps(folder, pid)
 
     by_side = group.at_once(lambda side: [count(each) for each in blocks if each.side == side])
     return [cost for costs in by_side for cost in costs]

@@ -101,6 +101,8 @@ def _addresses(subjects: Iterable[SubjectInfo]) -> list[tuple[dict[str, Any], st
 
 
 def _ask(runner: Runner, task: Any, arguments: Mapping[str, Any]) -> list[Any]:
+    if not arguments["subjects"]:
+        return []
     try:
         with runner.pool.worker() as worker:
             return list(worker.stream(task, arguments, timeout=SETUP_TIMEOUT))

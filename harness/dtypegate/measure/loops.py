@@ -44,7 +44,7 @@ class Loop:
 
     def measure(self, calls: int, meter: Callable[[Callable[[], None]], float]) -> float:
         """What `meter` reads for about this many calls, divided by their number."""
-        repeats = _UNROLL if calls >= _UNROLL**2 else 1
+        repeats = _UNROLL if calls >= _UNROLL else 1
         loop = self._single if repeats == 1 else self._unrolled
         turns = itertools.repeat(None, calls // repeats)
         collecting = gc.isenabled()

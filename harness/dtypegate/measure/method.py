@@ -18,6 +18,7 @@ _BLOCK_SECONDS = 4e-4
 _WARM_UP_SECONDS = 0.02
 _WARM_UP_CALLS = 64
 _CONTROL_SAMPLES = 3
+_FAR_APART = 50
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class Block:
     is_control: bool = False
 
     @property
+    def is_quick(self) -> bool:
+        """Whether it is cheap to run again, and short enough for cold caches to matter."""
+        return self.seconds < _WARM_UP_SECONDS and not self.case.operation.once
+
+    @property
     def key(self) -> str:
         return f"{id(self.case)} {self.is_control}"
 
@@ -42,8 +48,9 @@ def blocks_of(case: Case) -> list[Block]:
     slowest = max(each.seconds for each in case.rehearsals.values())
 
     def block(side: int, rehearsal: Rehearsal, is_control: bool = False) -> Block:
-        # Sides that are at all close make the same number of calls, so that no bias comes of it.
-        is_close = not is_control and 3 * rehearsal.seconds > slowest
+        # A call costs more in a short block than in a long one, so the sides get the same
+        # treatment unless they are so far apart that this cannot change the verdict.
+        is_close = not is_control and _FAR_APART * rehearsal.seconds > slowest
         seconds = slowest if is_close else rehearsal.seconds
         calls = 1 if case.operation.once else max(1, round(_BLOCK_SECONDS / seconds))
         return Block(case, side, rehearsal, calls, calls * seconds, is_control)
@@ -54,10 +61,10 @@ def blocks_of(case: Case) -> list[Block]:
     return blocks
 
 
-def prepare(group: Group, blocks: Sequence[Block]) -> None:
+def prepare(group: Group, blocks: Sequence[Block], *, copies: int = 1) -> None:
     def prepare_side(side: int) -> None:
         for block in (each for each in blocks if each.side == side):
-            wanted = max(2, _WARM_UP_CALLS // block.calls)
+            wanted = max(1, _WARM_UP_CALLS // block.calls)
             warm_ups = max(1, min(wanted, int(_WARM_UP_SECONDS / block.seconds)))
             arguments = {
                 "key": block.key,
@@ -65,10 +72,18 @@ def prepare(group: Group, blocks: Sequence[Block]) -> None:
                 "setup": block.rehearsal.operation.setup,
                 "calls": block.calls,
                 "blocks": 0 if block.case.operation.once else warm_ups,
+                "copies": copies if block.is_quick else 1,
             }
             group.ask(side, block.case, sampler.prepare, arguments)
 
     group.at_once(prepare_side)
+
+
+def read(group: Group, block: Block, method: str, lead_in: int = 0) -> tuple[float, int]:
+    """What `sampler.measure` answers for a prepared block."""
+    arguments = {"key": block.key, "calls": block.calls, "method": method, "lead_in": lead_in}
+    reading, pid = group.ask(block.side, block.case, sampler.measure, arguments)
+    return reading, pid
 
 
 def record(blocks: Sequence[Block], rounds: Sequence[Sequence[float]]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,7 +46,8 @@ class Group:
 
     def __enter__(self) -> Group:
         try:
-            for interpreter in self._bench.interpreters:
+            for each in self._bench.interpreters:
+                interpreter = replace(each, bytecode=str(self._bench.scratch / "bytecode"))
                 self.workers.append(Worker(interpreter, hash_seed=self._hash_seed))
             seconds, digests = zip(*self.at_once(self._start), strict=True)
         except BaseException:
@@ -65,8 +66,7 @@ class Group:
             worker.close()
 
     def _start(self, side: int) -> Any:
-        bytecode = str(self._bench.scratch / "bytecode")
-        return self.tell(side, sampler.start, {"bytecode": bytecode, "shared": self._bench.shared})
+        return self.tell(side, sampler.start, {"shared": self._bench.shared})
 
     def at_once(self, work: Callable[[int], T]) -> list[T]:
         """Do something for every side in parallel. Not for what is timed."""

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
+import itertools
 import os
 import random
 import sys
+import time
 import zlib
-from collections.abc import Iterable
-from importlib.machinery import SourceFileLoader
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +20,16 @@ from dtypegate.measure.loops import Loop
 
 _METERS = {"time": meters.seconds, "instructions": meters.between_markers}
 _ESTIMATE_SECONDS = 2e-4
+_REFINING_SECONDS = 0.5
+_COPYING_SECONDS = 0.02
 _DIGESTED_BYTES = 2**20
 
-_loops: dict[str, Loop] = {}
+_loops: dict[str, Iterator[Loop]] = {}
 _ballast: list[bytes] = []
 
 
-def start(bytecode: str, shared: list[str]) -> tuple[float, int]:
+def start(shared: list[str]) -> tuple[float, int]:
     """Import what both sides share; give the time that took and a digest of what it loaded."""
-    _cache_bytecode_in(bytecode)
     before = set(sys.modules)
     seconds = meters.seconds(lambda: _import_all(shared))
     digest = zlib.crc32(sys.version.encode())
@@ -55,24 +57,6 @@ def _files_of(names: Iterable[str]) -> dict[str, str]:
     return files
 
 
-def _cache_bytecode_in(folder: str) -> None:
-    """Keep compiling out of every import but the first, and write nothing beside the sources.
-
-    `sys.pycache_prefix` would also ignore existing caches, and so compile all of torch again.
-    """
-    read, write = SourceFileLoader.get_data, SourceFileLoader.set_data
-
-    def get_data(loader: SourceFileLoader, path: str) -> bytes:
-        return read(loader, folder + path if os.access(folder + path, os.R_OK) else path)
-
-    def set_data(loader: SourceFileLoader, path: str, data: bytes, **options: Any) -> None:
-        write(loader, folder + path, data, **options)
-
-    SourceFileLoader.get_data = get_data  # type: ignore[assignment]
-    SourceFileLoader.set_data = set_data  # type: ignore[assignment]
-    sys.dont_write_bytecode = False
-
-
 def _shuffle_heap() -> None:
     """Where objects lie moves their cost by percents. Make that noise, not a bias of one side."""
     sizes = range(0, 1024, 16)
@@ -95,18 +79,35 @@ def rehearse(statement: str, setup: str, once: bool) -> dict[str, Any]:
     calls = 1
     while (seconds := loop.measure(calls, meters.seconds)) * calls < _ESTIMATE_SECONDS:
         calls *= 4
-    if seconds < 100 * _ESTIMATE_SECONDS:
-        seconds = min(loop.measure(calls, meters.seconds) for _ in range(3))
+    for _ in range(min(5, int(_REFINING_SECONDS / (seconds * calls)))):
+        seconds = min(seconds, loop.measure(calls, meters.seconds))
     return {"seconds": seconds, "calls": loop.calls_made()}
 
 
-def prepare(key: str, statement: str, setup: str, calls: int, blocks: int) -> None:
-    """Run the setup, and the statement until the interpreter has specialized it."""
-    _loops[key] = Loop(statement, setup)
-    for _ in range(blocks):
-        _loops[key].measure(calls, meters.seconds)
+def prepare(key: str, statement: str, setup: str, calls: int, blocks: int, copies: int) -> None:
+    """Run the setup, and the statement until the interpreter has specialized it.
+
+    Copies of one loop differ by percents, through where their code and objects happen to lie. As
+    many as come cheaply are made, and take turns.
+    """
+
+    def warmed_up() -> Loop:
+        loop = Loop(statement, setup)
+        for _ in range(blocks):
+            loop.measure(calls, meters.seconds)
+        return loop
+
+    loops = [warmed_up()]
+    deadline = time.process_time() + _COPYING_SECONDS
+    with contextlib.suppress(Exception):  # a setup that registers something may not run twice
+        while len(loops) < copies and time.process_time() < deadline:
+            loops.append(warmed_up())
+    _loops[key] = itertools.cycle(loops)
 
 
-def measure(key: str, calls: int, method: str) -> tuple[float, int]:
+def measure(key: str, calls: int, method: str, lead_in: int) -> tuple[float, int]:
     """The meter's reading for one call, and the process that it was taken in."""
-    return _loops[key].measure(calls, _METERS[method]), os.getpid()
+    loop = next(_loops[key])
+    if lead_in:  # the other side has just had the CPU and its caches
+        loop.measure(lead_in, meters.seconds)
+    return loop.measure(calls, _METERS[method]), os.getpid()

@@ -14,7 +14,7 @@ from dtypegate.config.settings import Settings
 from dtypegate.measure import sampler, statistics
 from dtypegate.measure.cases import Case
 from dtypegate.measure.listing import Listed, list_operations, statements
-from dtypegate.measure.method import Block, Method, prepare, record
+from dtypegate.measure.method import Block, Method, prepare, read, record
 from dtypegate.measure.processes import Bench, Group
 from dtypegate.measure.rehearsing import rehearse
 from dtypegate.measure.verdicts import unmeasured
@@ -22,8 +22,12 @@ from dtypegate.results import Result, Status
 from dtypegate.running.runner import Runner
 from dtypegate.workers.interpreter import Interpreter
 
-_MOST_ROUNDS = 12
-_ROUNDS_SECONDS = 0.04
+_COPIES = 7
+# Starting a pair costs more than its rounds do, so a few operations get more rounds each.
+_ROUNDS_A_PAIR = 168
+_FEWEST_ROUNDS, _MOST_ROUNDS = 2 * _COPIES, 4 * _COPIES
+_ROUNDS_SECONDS = 0.03
+_FORK_SECONDS = 0.004
 _UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 
 
@@ -39,10 +43,11 @@ class Timing(Method):
             for stage in filter(None, stages):
                 random.shuffle(stage)
                 _pin(group, cpus)
-                prepare(group, [block for blocks in stage for block in blocks])
+                prepare(group, [block for blocks in stage for block in blocks], copies=_COPIES)
                 _pin(group, cpus[:1])
+                rounds = min(max(_ROUNDS_A_PAIR // len(stage), _FEWEST_ROUNDS), _MOST_ROUNDS)
                 for blocks in stage:
-                    record(blocks, _rounds(group, blocks))
+                    record(blocks, _rounds(group, blocks, rounds))
 
     def bounds(self, ratios: Sequence[float], operations: int) -> statistics.Bounds:
         return statistics.timing_bounds(ratios, operations)
@@ -57,17 +62,18 @@ def _pin(group: Group, cpus: Sequence[int]) -> None:
         group.tell(side, sampler.pin, {"cpus": cpus})
 
 
-def _rounds(group: Group, blocks: Sequence[Block]) -> list[list[float]]:
+def _rounds(group: Group, blocks: Sequence[Block], most: int) -> list[list[float]]:
     once = blocks[0].case.operation.once
-    wanted = min(_MOST_ROUNDS, _ROUNDS_SECONDS / max(block.seconds for block in blocks))
+    longest = max(block.seconds for block in blocks) + (_FORK_SECONDS if once else 0)
+    wanted = min(most, _ROUNDS_SECONDS / longest)
     order = random.sample(range(len(blocks)), len(blocks))
     rounds: list[list[float]] = []
     while len(rounds) < wanted:
         costs = [0.0] * len(blocks)
         for place in order:
             block = blocks[place]
-            arguments = {"key": block.key, "calls": block.calls, "method": "time"}
-            costs[place], _ = group.ask(block.side, block.case, sampler.measure, arguments)
+            lead_in = block.calls // 4 + 1 if block.is_quick else 0
+            costs[place], _ = read(group, block, "time", lead_in)
             costs[place] += group.shared_seconds[block.side] if once else 0
         rounds.append(costs)
         order.reverse()

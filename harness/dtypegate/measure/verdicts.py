@@ -76,20 +76,21 @@ def _explanation(case: Case) -> str:
 
 def unmeasured(case: Case) -> Result:
     """A statement has to run. A built-in operation need not apply, unless it once did."""
-    problems, listed = case.problems, case.listed[-1]
+    listed = case.listed[-1]
+    culprit = "the statement or its setup" if listed.check == STATEMENT else "it"
+    problems = {side: f"{culprit} {problem}" for side, problem in case.problems.items()}
     if len(case.listed) == 1:
         what = problems[0]
     elif problems.get(0) == problems.get(1):
-        what = f"{problems[0]} on both sides"
+        what = f"on both sides, {problems[0]}"
     else:
-        what = " and ".join(f"{problems[side]} in {SIDES[side]}" for side in sorted(problems))
+        what = "; ".join(f"in {SIDES[side]}, {problems[side]}" for side in sorted(problems))
 
     if listed.check == STATEMENT or case.operation.once or len(case.rehearsals) == len(case.listed):
         status = Status.ERROR
     elif 0 in problems:
         status = Status.SKIP
     else:  # dropping an operation is a choice, and a matter for `diff`; a crash or a hang is not
-        status = Status.WARN if problems[1].startswith(RAISES) else Status.FAIL
-    subject = "the statement or its setup" if listed.check == STATEMENT else "it"
-    message = f"`{case.operation.name}` was not measured: {subject} {what}"
+        status = Status.WARN if case.problems[1].startswith(RAISES) else Status.FAIL
+    message = f"`{case.operation.name}` was not measured: {what}"
     return result_for(listed, status, message, cause="" if status is Status.ERROR else "unmeasured")

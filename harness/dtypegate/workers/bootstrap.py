@@ -9,8 +9,9 @@ if not getattr(sys.flags, "safe_path", False):
     del sys.path[0]  # this folder, whose modules would shadow the subject's
 
 import json
+import os
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 
 
 class LentPackages:
@@ -35,12 +36,32 @@ class BlockedPackages:
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 
+def cache_bytecode_in(folder: str) -> None:
+    """Keep compiling out of every import but the first, and write nothing beside the sources.
+
+    `sys.pycache_prefix` would also ignore existing caches, and so compile all of torch again.
+    """
+    read, write = SourceFileLoader.get_data, SourceFileLoader.set_data
+
+    def get_data(loader: SourceFileLoader, path: str) -> bytes:
+        return read(loader, folder + path if os.access(folder + path, os.R_OK) else path)
+
+    def set_data(loader: SourceFileLoader, path: str, data: bytes, **options: int) -> None:
+        write(loader, folder + path, data, **options)
+
+    SourceFileLoader.get_data = get_data  # type: ignore[assignment]
+    SourceFileLoader.set_data = set_data  # type: ignore[assignment]
+    sys.dont_write_bytecode = False
+
+
 def main() -> None:
     start = json.loads(sys.argv.pop())
     interpreter = start["interpreter"]
     sys.meta_path.insert(0, BlockedPackages(interpreter["blocked"]))
     sys.meta_path.insert(0, LentPackages(interpreter["packages"]))
     sys.meta_path.append(LentPackages(interpreter["fallback"]))
+    if interpreter["bytecode"]:
+        cache_bytecode_in(interpreter["bytecode"])
     from dtypegate.workers.server import serve
 
     serve(**start)
