@@ -2,18 +2,12 @@ cmake_minimum_required(VERSION 3.18...4.0)
 project(refquant LANGUAGES NONE)
 
 # The harness needs no native code, so a machine without a compiler still gets a wheel.
-# Where there is a compiler, any error fails the build.
-find_program(REFQUANT_COMPILER NAMES c++ g++ clang++ cl icpx)
+# Where there is one, a compile error fails the build.
 include(CheckLanguage)
 check_language(CXX)
 if(NOT CMAKE_CXX_COMPILER)
-  if(NOT REFQUANT_COMPILER)
-    message(WARNING "No C++ compiler was found: dtypegate will work, but refquant will not import.")
-    return()
-  endif()
-  # A compiler exists but does not work: let enable_language say why.
-  unset(CMAKE_CXX_COMPILER)
-  unset(CMAKE_CXX_COMPILER CACHE)
+  message(WARNING "No working C++ compiler: dtypegate will work, but refquant will not import.")
+  return()
 endif()
 enable_language(CXX)
 

@@ -40,6 +40,9 @@ class Quantizer:
 
     _OPTIONS: ClassVar[tuple[str, ...]]  # The keywords of the subclass's own.
 
+    # Dynamo hashes a quantizer that is built in a compiled function before `__init__` has run.
+    _recipe, _backend, _columnwise = "", "auto", False
+
     def _configure(
         self,
         scaling: Scaling,
@@ -91,7 +94,8 @@ class Quantizer:
 
     def _explain(self, x: Tensor, given: bool) -> executor.Explanation:
         require_tensor(x)
-        layout = x.shape, x.stride(), x.dtype, x.device, x.data_ptr() % MAX_ALIGNMENT
+        address = x.data_ptr() if is_eager(x) else x.storage_offset() * x.element_size()
+        layout = x.shape, x.stride(), x.dtype, x.device, int(address) % MAX_ALIGNMENT
         request = executor.quantize_request(self._recipe, self._columnwise, given, *layout)
         return executor.select(request, self._backend).explain()
 

@@ -17,6 +17,19 @@ from refquant.recipe import Recipe, matrix_shape
 _PARTS = ("codes", "scales", "amax", "columnwise")
 
 
+def _without_base(method: Callable[..., Tensor]) -> Any:
+    """Dynamo cannot give dynamic shapes to a subclass that autograd knows as a view.
+
+    A detached view still shares the storage and the version counter.
+    """
+
+    def reshape(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        view = method(self, *args, **kwargs)
+        return view if view is self or view.requires_grad else view.detach()
+
+    return reshape
+
+
 class QuantizedTensor(Tensor):
     """What a quantizer returns. It has the input's shape and dtype, and holds:
 
@@ -36,6 +49,10 @@ class QuantizedTensor(Tensor):
     _backend: str
 
     __torch_function__ = no_torch_function
+
+    view = _without_base(Tensor.view)
+    reshape = _without_base(Tensor.reshape)
+    flatten = _without_base(Tensor.flatten)
 
     def __new__(cls, *args: object, **kwargs: object) -> QuantizedTensor:
         raise TypeError("call a quantizer, such as refquant.MXQuantizer, to make a QuantizedTensor")
@@ -97,6 +114,8 @@ class QuantizedTensor(Tensor):
         outer_stride: Sequence[int] | None = None,
     ) -> QuantizedTensor:
         recipe, backend, dtype = context
+        if outer_stride is not None and not _is_symbolic(outer_size):
+            outer_stride = None  # It is always contiguous, and torch 2.11 passes sizes for strides.
         tensor: QuantizedTensor = make_wrapper_subclass(
             QuantizedTensor, outer_size, outer_stride, dtype=dtype, device=parts["codes"].device
         )

@@ -11,7 +11,13 @@ import torch
 from torch import Tensor
 
 from refquant import ops
-from refquant._torch_internals import Operator, correct_aliasing, tree_map_only, written_arguments
+from refquant._torch_internals import (
+    Operator,
+    correct_aliasing,
+    infer_size,
+    tree_map_only,
+    written_arguments,
+)
 from refquant.backends.torch import tensor_amax
 from refquant.backends.torch.scales import divide
 from refquant.formats import INPUT_DTYPES
@@ -73,14 +79,14 @@ def _keeps_blocks(recipe: Recipe, old_columns: int, new_columns: int) -> bool:
 
 def _view(tensor: QuantizedTensor, size: Sequence[int]) -> Tensor:
     recipe = Recipe.from_text(tensor._recipe)
-    shape = torch.empty(tensor.shape, device="meta").view(size).shape
+    shape = infer_size(size, tensor.numel())
     old_columns, new_columns = matrix_shape(tensor.shape)[1], matrix_shape(shape)[1]
     if not _keeps_blocks(recipe, old_columns, new_columns):
         warnings.warn(
             f"reshaping {tuple(tensor.shape)} to {tuple(shape)} would cut or move the blocks of "
             f"{recipe}, so the result is a dequantized copy. Keep the last dimension to stay "
             "quantized, or call dequantize() first.",
-            stacklevel=4,
+            stacklevel=5,
         )
         return tensor._values(tensor.dtype).view(shape)
     if tensor.columnwise is not None and old_columns != new_columns:

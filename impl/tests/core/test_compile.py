@@ -30,13 +30,15 @@ def test_one_graph_serves_every_shape(make, device, stored):
     for shape in [(3, 150, 400), (5, 131, 777), (2, 256, 512)]:
         x = torch.randn(shape, device=device, dtype=torch.bfloat16)
         expected = list(map(stored, run(q, x)))
-        assert list(map(stored, fast(q, x))) == expected
+        outputs = fast(q, x)
+        assert list(map(stored, outputs)) == expected
+        assert outputs[0].is_contiguous()
     assert counter.frame_count == 1
 
 
 def test_inductor_gives_the_bytes_of_eager(makers, device, stored):
     def run(quantizers, x):
-        tensors = [q(x.T * 2) for q in quantizers]
+        tensors = [q(x.T * 2).view(1, -1, len(x)) for q in quantizers]
         return [*tensors, *(t.dequantize() for t in tensors)]
 
     fast = compiled(run, "inductor", dynamic=True)
@@ -47,15 +49,16 @@ def test_inductor_gives_the_bytes_of_eager(makers, device, stored):
         assert list(map(stored, fast(quantizers, x))) == expected
 
 
+@pytest.mark.parametrize("name", ["delayed", "128x128", "mxfp4-swizzled", "nvfp4"])
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_tensors_pass_in_and_out(make, dynamic, device, stored):
+def test_tensors_pass_in_and_out(makers, name, dynamic, device, stored):
     def run(t, x):
         return t.view(-1, t.shape[-1]), t.clone().half(), t.dequantize(), t * x, t.columnwise + 1
 
     fast = compiled(run, dynamic=dynamic)
     for shape in [(2, 3, 160), (4, 5, 290)][: 1 + dynamic]:
         x = torch.randn(shape, device=device)
-        t = make(columnwise=True)(x)
+        t = makers[name](columnwise=True)(x.flatten(0, 1)).view(shape)
         assert list(map(stored, fast(t, x))) == list(map(stored, run(t, x)))
 
 
