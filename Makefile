@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: check test lint setup
+.PHONY: check test lint catalogue setup
 
 check: $(READY)
 	$(BIN)/dtypegate check --profile refquant
@@ -17,10 +17,13 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+catalogue: $(READY)
+	$(BIN)/dtypegate list --format markdown > docs/checks.md
+
 setup: $(READY)
 
 # The install is editable, so only the build's own inputs make it stale.
-$(READY): pyproject.toml impl/CMakeLists.txt $(wildcard impl/csrc/*)
+$(READY): pyproject.toml impl/CMakeLists.txt $(wildcard impl/csrc/* impl/refquant/include/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet torch==2.13.0
 	$(BIN)/python -m pip install --quiet --editable ".[all,dev]"

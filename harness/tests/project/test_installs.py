@@ -1,0 +1,80 @@
+"""What a user gets from an sdist, a wheel or a git URL, away from this checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[3]
+PACKAGES = ("harness/dtypegate", "conformance/dtypegate_suites", "impl/refquant")
+
+pytestmark = pytest.mark.registry
+
+
+def run(*command, check=True, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def uv(*arguments, **options):
+    return run(pytest.importorskip("uv").find_uv_bin(), *arguments, **options)
+
+
+def environment_with(folder, *requirements, **options):
+    uv("venv", "--python", sys.executable, folder)
+    uv("pip", "install", "--compile-bytecode", "--python", folder, *requirements, **options)
+    return folder / "bin"
+
+
+@pytest.fixture(scope="module")
+def tracked():
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    return run("git", "ls-files", "-z", *PACKAGES, cwd=ROOT).stdout.split("\0")[:-1]
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built from the sdist, so that it shows both to be whole."""
+    if not shutil.which("c++"):
+        pytest.skip("there is no C++ compiler")
+    folder = tmp_path_factory.mktemp("dist")
+    uv("build", "--python", sys.executable, "--out-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_holds_every_file_of_the_packages_and_no_test(wheel, tracked):
+    names = set(zipfile.ZipFile(wheel).namelist())
+    assert {path.partition("/")[2] for path in tracked} <= names
+    assert any(name.startswith("refquant/native.") and name.endswith(".so") for name in names)
+    assert not any("tests/" in name for name in names)
+
+
+def test_the_installed_reference_passes(wheel, tmp_path):
+    bin = environment_with(tmp_path / "env", wheel)
+    # Borrowed, because torch from an index is gigabytes. The wheel's own packages come first.
+    (site,) = (tmp_path / "env").glob("lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    where = run(bin / "python", "-c", "import refquant; print(refquant.__file__)", cwd=tmp_path)
+    assert where.stdout.startswith(str(site))
+    suites = ["--suite", "sync", "--suite", "pickle"]
+    run(bin / "dtypegate", "check", "--profile", "refquant", *suites, cwd=tmp_path)
+
+
+def test_the_harness_alone_needs_no_compiler_and_no_torch(tracked, tmp_path):
+    no_compiler = {**os.environ, "CXX": "/bin/false"}
+    url = f"dtypegate @ git+{ROOT.as_uri()}"
+    bin = environment_with(tmp_path / "env", url, "cuda-bindings==13.1.1", env=no_compiler)
+    done = run(bin / "dtypegate", "check", "cuda.bindings.nvrtc", "--format", "json", cwd=tmp_path)
+    report = json.loads(done.stdout)
+    assert "torch" not in report["environment"]["packages"]
+    assert "pass" in {result["status"] for result in report["results"]}
+    refusal = run(bin / "python", "-c", "import refquant", check=False, cwd=tmp_path)
+    assert "torch" in refusal.stderr.splitlines()[-1]
