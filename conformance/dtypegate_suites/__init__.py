@@ -1,6 +1,6 @@
 """The suites that ship with dtypegate. The harness finds them through an entry point."""
 
-from dtypegate_suites import compile, equality, numba, numerics, overhead, pickle, sync
+from dtypegate_suites import compile, equality, members, numba, numerics, overhead, pickle, sync
 
 __all__ = ["SUITES"]
 
@@ -11,5 +11,6 @@ SUITES = (
     compile.SUITE,
     numba.SUITE,
     numerics.SUITE,
+    members.SUITE,
     overhead.SUITE,
 )

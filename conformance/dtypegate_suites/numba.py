@@ -151,4 +151,5 @@ SUITE = Suite(
         ),
     ),
     default=False,
+    in_diff=True,
 )

@@ -45,6 +45,8 @@ class Result:
     shared_with: str | None = None
     #: The reason of the waiver that covers this result.
     waiver: str | None = None
+    #: For a fault that `diff` found in NEW: whether OLD has it too.
+    preexisting: bool | None = None
     operation: str | None = None
     ratio: float | None = None
     interval: tuple[float, float] | None = None
@@ -82,6 +84,10 @@ class Report:
     #: `python` and `packages`; commands with two sides add `old` and `new` of the same form.
     environment: Mapping[str, Any]
     seconds: float = 0.0
+    #: The answer to the command's question, where it is more than the results.
+    conclusion: str = ""
+    #: The same for programs: more fields for the JSON report.
+    details: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def exit_status(self) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dtypegate.authoring import SubjectSpec, Suite, UsageError
 from dtypegate_suites.numerics.checks import CHECKS
+from dtypegate_suites.numerics.versions import SAME_BYTES
 from dtypegate_suites.oracle.recipe import AUTO, parse_recipe
 
 __all__ = ["SUITE"]
@@ -24,5 +25,8 @@ def _validate(spec: SubjectSpec) -> None:
 
 
 SUITE = Suite(
-    "numerics", "A quantizer gives its recipe's bytes on every input.", CHECKS, validate=_validate
+    "numerics",
+    "A quantizer gives its recipe's bytes on every input.",
+    (*CHECKS, SAME_BYTES),
+    validate=_validate,
 )

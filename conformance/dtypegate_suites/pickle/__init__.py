@@ -1,7 +1,8 @@
 """The `pickle` suite: what is saved or copied comes back as what it was."""
 
 from dtypegate.authoring import Suite
-from dtypegate_suites.pickle import checkpoints, processes, quantizers, roundtrip
+from dtypegate_suites.numerics.versions import CHECKPOINT_CHECKS
+from dtypegate_suites.pickle import checkpoints, processes, quantizers, roundtrip, versions
 
 SUITE = Suite(
     "pickle",
@@ -11,5 +12,7 @@ SUITE = Suite(
         *processes.CHECKS,
         *checkpoints.CHECKS,
         *quantizers.CHECKS,
+        *versions.CHECKS,
+        *CHECKPOINT_CHECKS,
     ),
 )

@@ -36,7 +36,7 @@ class Checkpoint:
     def unsafe(self, own_module: str) -> list[str]:
         """The needed globals that nobody should allow: general tools such as `getattr`."""
         return [
-            name for name, obj in self.needed.items() if _is_general_tool(name, obj, own_module)
+            name for name, obj in self.needed.items() if is_general_tool(name, obj, own_module)
         ]
 
     def load(self) -> Any:
@@ -62,7 +62,7 @@ def save_and_load(unsafe: list[str]) -> str:
     return _SOURCE.format(unsafe=unsafe)
 
 
-def _is_general_tool(name: str, obj: object, own_module: str) -> bool:
+def is_general_tool(name: str, obj: object, own_module: str) -> bool:
     package = name.partition(".")[0]
     if any(obj is each for each in _DATA_TYPES) or package == own_module.partition(".")[0]:
         return False

@@ -12,6 +12,7 @@ from dtypegate.authoring.context import Context
 from dtypegate.authoring.findings import Finding
 from dtypegate.authoring.operations import Operation
 from dtypegate.authoring.records import Check, Suite, check
+from dtypegate.authoring.versions import Change, Comparison, Recording, Saved
 from dtypegate.errors import UsageError, unknown
 from dtypegate.headers import HeaderEnum, HeaderError, read_enum, read_enums
 from dtypegate.results import Status
@@ -25,7 +26,9 @@ from dtypegate.workers.client import WorkerDied
 from dtypegate.workers.loaded import subject_named, subjects_of
 
 __all__ = [
+    "Change",
     "Check",
+    "Comparison",
     "Context",
     "EnumSubject",
     "Finding",
@@ -35,7 +38,9 @@ __all__ = [
     "Operation",
     "Outline",
     "QuantizerSubject",
+    "Recording",
     "Reference",
+    "Saved",
     "Status",
     "Subject",
     "SubjectInfo",

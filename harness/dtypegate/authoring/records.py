@@ -10,6 +10,7 @@ from typing import Any, Literal
 from dtypegate.authoring.context import Context
 from dtypegate.authoring.findings import Finding
 from dtypegate.authoring.operations import Operation
+from dtypegate.authoring.versions import Comparison
 from dtypegate.subjects.spec import Kind, SubjectInfo, SubjectSpec
 
 Probe = Callable[[Any, Context], Iterable[Finding]]
@@ -29,6 +30,8 @@ class Check:
     run: Probe | None = None
     #: For a check that `bench` carries out: called in a worker, it yields what to measure.
     operations: Callable[[Any, Context], Iterable[Operation]] | None = None
+    #: For a check that `diff` carries out on two versions.
+    comparison: Comparison | None = None
     #: The gravest status that the check gives.
     severity: Literal["fail", "warn"] = "fail"
     #: `any` is for checks that compare versions.
@@ -64,6 +67,8 @@ class Suite:
     default: bool = True
     #: Called on the host for each declared subject; raises `UsageError` for bad settings.
     validate: Callable[[SubjectSpec], object] | None = None
+    #: Though it is no default, `diff` runs it wherever both sides have what it needs.
+    in_diff: bool = False
 
 
 def check(id: str, *, why: str, remedy: str, **fields: Any) -> Callable[[Probe], Check]:

@@ -14,7 +14,17 @@ from typing import Annotated
 import typer
 
 import dtypegate
-from dtypegate.cli import bench, catalogue, check, dashboard, history, init, mirror, report
+from dtypegate.cli import (
+    bench,
+    catalogue,
+    check,
+    dashboard,
+    history,
+    init,
+    mirror,
+    report,
+    versions,
+)
 from dtypegate.errors import UsageError
 
 app = typer.Typer(
@@ -25,7 +35,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("check")(check.check)
+app.command("snapshot")(versions.snapshot)
+app.command("diff")(versions.diff)
 app.command("bench")(bench.bench)
+app.command("bisect")(versions.bisect)
 app.command("history")(history.history)
 app.command("dashboard")(dashboard.dashboard)
 app.command("mirror")(mirror.mirror)
@@ -33,6 +46,7 @@ app.command("init")(init.init)
 app.command("report")(report.report)
 app.command("list")(catalogue.list_checks)
 app.command("explain")(catalogue.explain)
+app.add_typer(versions.cache, name="cache")
 
 
 def _print_version(wanted: bool) -> None:

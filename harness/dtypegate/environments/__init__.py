@@ -1,7 +1,13 @@
 """Sources, such as a release or a git ref, and the interpreters in which each one runs."""
 
 from dtypegate.environments.between import commits_between, releases_between, sources_between
-from dtypegate.environments.environment import Environment, prepare, prepare_pair
+from dtypegate.environments.environment import (
+    Environment,
+    current,
+    describe_pair,
+    prepare,
+    prepare_pair,
+)
 from dtypegate.environments.sources import Source, parse_source
 from dtypegate.environments.uv import InstallError
 
@@ -10,6 +16,8 @@ __all__ = [
     "InstallError",
     "Source",
     "commits_between",
+    "current",
+    "describe_pair",
     "parse_source",
     "prepare",
     "prepare_pair",

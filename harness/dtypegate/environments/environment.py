@@ -66,6 +66,23 @@ class Environment:
         )
 
 
+def describe_pair(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    """A report's environment, from what `Environment.describe` says of each side."""
+    return {"python": new["python"], "packages": new["packages"], "old": old, "new": new}
+
+
+def current(settings: Settings) -> Environment:
+    """The interpreter in which `check` would run."""
+    interpreter = interpreter_for(settings)
+    return Environment(
+        source=Source("this environment", "python", interpreter.executable),
+        interpreter=interpreter,
+        settings=settings,
+        packages={},
+        modules=frozenset(),
+    )
+
+
 def prepare_pair(
     old: Source | str, new: Source | str, settings: Settings
 ) -> tuple[Environment, Environment]:

@@ -117,7 +117,8 @@ def tally(report: Report) -> str:
     if set(counts) <= {Status.SKIP}:
         parts.insert(0, "No check ran")
     subjects = count(len({result.subject for result in report.results}), "subject")
-    return f"{', '.join(parts)} on {subjects} in {report.seconds:.1f} s"
+    line = f"{', '.join(parts)} on {subjects} in {report.seconds:.1f} s"
+    return f"{line}. {report.conclusion}" if report.conclusion else line
 
 
 def environment_lines(environment: Mapping[str, Any]) -> list[str]:

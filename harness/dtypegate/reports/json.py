@@ -23,6 +23,8 @@ def render(report: Report) -> str:
         "command": report.command,
         "environment": report.environment,
         "seconds": round(report.seconds, 3),
+        **({"conclusion": report.conclusion} if report.conclusion else {}),
+        **report.details,
         "results": [result.to_json() for result in report.results],
     }
     return json.dumps(document, indent=2) + "\n"
@@ -40,7 +42,8 @@ def read(path: Path) -> Report:
             )
         results = list(map(_result, document["results"]))
         command, seconds = str(document["command"]), float(document.get("seconds", 0))
-        report = Report(command, results, document["environment"], seconds)
+        conclusion = str(document.get("conclusion", ""))
+        report = Report(command, results, document["environment"], seconds, conclusion)
         text.render(report)  # it reads the fields, so one of the wrong type shows here
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise UsageError(

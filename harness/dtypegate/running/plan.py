@@ -64,7 +64,7 @@ def _plan_suite(
         if not suite.default and suite.name not in (*settings.suites, *subject.spec.suites):
             continue
         checks = [check for check in suite.checks if check.run and check.kind == subject.kind]
-        reasons = {check.id: _skip_reason(check, subject, settings, missing) for check in checks}
+        reasons = {check.id: skip_reason(check, subject, settings, missing) for check in checks}
         plan.pairs.extend(Pair(subject, check) for check in checks if not reasons[check.id])
         if all(reasons.values()):
             reasons = {f"{suite.name}.*": next(iter(reasons.values()), _KIND_NEEDED[subject.kind])}
@@ -78,7 +78,7 @@ def _plan_suite(
     return plan
 
 
-def _skip_reason(
+def skip_reason(
     check: Check, subject: SubjectInfo, settings: Settings, missing: Collection[str]
 ) -> str | None:
     if subject.spec.suites and check.suite not in subject.spec.suites:

@@ -46,7 +46,8 @@ class Runner:
         #: One error for each declared subject that did not load.
         self.load_errors: list[Result] = []
         self.environment: dict[str, Any] = {}
-        self._missing: list[str] = []
+        #: The modules that checks need and this interpreter lacks.
+        self.missing: list[str] = []
 
     def __enter__(self) -> Runner:
         try:
@@ -64,7 +65,7 @@ class Runner:
         needs = sorted({name for check in registry().checks.values() for name in check.needs})
         with self.pool.worker() as worker:
             self.environment = worker.ask(tasks.survey, {"needs": needs}, timeout=SETUP_TIMEOUT)
-        self._missing = self.environment.pop("missing")
+        self.missing = self.environment.pop("missing")
 
     def _load(self) -> None:
         found: dict[str, SubjectInfo] = {}
@@ -84,7 +85,7 @@ class Runner:
         self.environment["packages"] = {**versions, **self.environment["packages"]}
 
     def plan(self) -> Plan:
-        return make_plan(self.subjects, self.settings, self._missing)
+        return make_plan(self.subjects, self.settings, self.missing)
 
     def run(self, pairs: Sequence[Pair], on_progress: OnProgress | None = None) -> list[Result]:
         """The pairs' results in the pairs' order, before waivers and not yet merged by cause."""

@@ -1,0 +1,179 @@
+"""`dtypegate snapshot`, `diff`, `bisect` and `cache`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from dtypegate.cli import options
+
+
+def snapshot(
+    targets: options.Targets = None,
+    output: options.Output = None,
+    config: options.Config = None,
+    profile: options.Profile = None,
+    suites: options.Suites = None,
+    mirror: options.Mirror = None,
+    header: options.Header = None,
+    enum: options.Enum = None,
+    include: options.Include = None,
+    define: options.Define = None,
+    strip_prefix: options.StripPrefix = None,
+    subset: options.Subset = False,
+    recipe: options.Recipe = None,
+    dequantize: options.Dequantize = None,
+    path: options.Paths = None,
+    python: options.Python = None,
+    timeout: options.Timeout = None,
+    device: options.Device = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """Record members, behaviour and pickles, for `diff` to compare with later."""
+    given = dict(locals())
+    import dataclasses
+    from pathlib import Path
+
+    from dtypegate.cli.output import working
+    from dtypegate.config.gather import gather_settings
+    from dtypegate.files import write_atomically
+    from dtypegate.versions.snapshot import take_snapshot
+    from dtypegate.versions.snapshot_file import dumps
+    from dtypegate.wording import count
+
+    settings = gather_settings(given.pop("targets") or (), **given)
+    # The config's `output` is where reports go.
+    with working(dataclasses.replace(settings, output=output)) as on_progress:
+        taken = take_snapshot(settings, suites or (), on_progress)
+    if output is None:
+        typer.echo(dumps(taken), nl=False)
+    else:
+        write_atomically(Path(output), dumps(taken))
+        typer.echo(f"Recorded {count(len(taken.subjects), 'subject')} in {output}", err=True)
+
+
+def diff(
+    old: options.Old,
+    new: options.New,
+    targets: options.Targets = None,
+    with_: options.With = None,
+    config: options.Config = None,
+    profile: options.Profile = None,
+    suites: options.Suites = None,
+    mirror: options.Mirror = None,
+    header: options.Header = None,
+    enum: options.Enum = None,
+    include: options.Include = None,
+    define: options.Define = None,
+    strip_prefix: options.StripPrefix = None,
+    subset: options.Subset = False,
+    recipe: options.Recipe = None,
+    dequantize: options.Dequantize = None,
+    path: options.Paths = None,
+    python: options.Python = None,
+    timeout: options.Timeout = None,
+    device: options.Device = None,
+    jobs: options.Jobs = None,
+    strict: options.Strict = False,
+    format: options.Format = None,
+    output: options.Output = None,
+) -> None:
+    """Show what a user of OLD loses on moving to NEW.
+
+    Either may also be a snapshot file, which brings its own subjects if no target is named.
+    """
+    given = dict(locals())
+    from dtypegate.cli.output import finish, working
+    from dtypegate.config.gather import gather_settings
+    from dtypegate.versions.diff import run_diff
+
+    del given["old"], given["new"]
+    settings = gather_settings(given.pop("targets") or (), **given)
+    with working(settings) as on_progress:
+        report = run_diff(
+            old,
+            new,
+            settings,
+            named_suites=suites or (),
+            named_subjects=bool(targets or profile),
+            on_progress=on_progress,
+        )
+    finish(report, settings)
+
+
+def bisect(
+    old: options.Old,
+    new: options.New,
+    check: Annotated[
+        str, typer.Option("--check", metavar="ID", help="A check, a suite or a timed operation.")
+    ],
+    targets: options.Targets = None,
+    with_: options.With = None,
+    config: options.Config = None,
+    profile: options.Profile = None,
+    suites: options.Suites = None,
+    mirror: options.Mirror = None,
+    header: options.Header = None,
+    enum: options.Enum = None,
+    include: options.Include = None,
+    define: options.Define = None,
+    strip_prefix: options.StripPrefix = None,
+    subset: options.Subset = False,
+    recipe: options.Recipe = None,
+    dequantize: options.Dequantize = None,
+    stmt: options.Stmt = None,
+    setup: options.Setup = None,
+    threshold: options.Threshold = None,
+    method: options.Method = None,
+    path: options.Paths = None,
+    python: options.Python = None,
+    timeout: options.Timeout = None,
+    device: options.Device = None,
+    jobs: options.Jobs = None,
+    strict: options.Strict = False,
+    format: options.Format = None,
+    output: options.Output = None,
+) -> None:
+    """Find the first release or commit in which a check or an operation goes wrong.
+
+    OLD and NEW are two releases of one package, or two git refs.
+    """
+    given = dict(locals())
+    from pathlib import Path
+
+    from dtypegate.cli.output import finish
+    from dtypegate.config.gather import gather_settings
+    from dtypegate.files import require_writable
+    from dtypegate.reports.digest import inert, printable
+    from dtypegate.versions.bisect import run_bisect
+
+    del given["old"], given["new"], given["check"]
+    settings = gather_settings(given.pop("targets") or (), **given)
+    if settings.output:
+        require_writable(Path(settings.output))
+    report = run_bisect(
+        old, new, check, settings, lambda line: typer.echo(inert(printable(line)), err=True)
+    )
+    finish(report, settings)
+
+
+cache = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Find or clear the cached environments."
+)
+
+
+@cache.command("dir")
+def cache_dir() -> None:
+    """Print the cache's folder. DTYPEGATE_CACHE_DIR sets it."""
+    from dtypegate.environments.cache import folder
+
+    typer.echo(folder())
+
+
+@cache.command("clear")
+def cache_clear() -> None:
+    """Remove every cached environment and checkout."""
+    from dtypegate.environments.cache import clear, folder
+
+    typer.echo(f"Removed {clear()} from {folder()}")

@@ -1,0 +1,125 @@
+"""The whole of `dtypegate diff`."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from dtypegate.authoring import Check, Finding, SubjectSpec
+from dtypegate.config.settings import Settings
+from dtypegate.config.validation import validate
+from dtypegate.environments import Source, describe_pair, parse_source, prepare, prepare_pair
+from dtypegate.errors import UsageError
+from dtypegate.registry import LOAD, registry
+from dtypegate.results import Report, Result, Status
+from dtypegate.running.flow import judge, require_subjects
+from dtypegate.running.runner import OnProgress
+from dtypegate.versions import snapshot_file
+from dtypegate.versions.comparing import compare_sides, unrunnable_suites
+from dtypegate.versions.live import LiveSide
+from dtypegate.versions.side import Side, chosen_checks
+from dtypegate.versions.snapshot_file import Snapshot
+from dtypegate.versions.stored import StoredSide, own_subjects
+
+_REFUSED = (
+    "its target is a call, which is never made on a snapshot's word. Name the target, or pass the "
+    "config or profile that declares it"
+)
+
+
+def run_diff(
+    old: str,
+    new: str,
+    settings: Settings,
+    *,
+    named_suites: Sequence[str] = (),
+    named_subjects: bool = True,
+    on_progress: OnProgress | None = None,
+) -> Report:
+    """Unless the subjects were named, by target or profile, a snapshot brings its own."""
+    started = time.monotonic()
+    sources = parse_source(old), parse_source(new)
+    snapshots = {
+        source: snapshot_file.read(Path(source.value))
+        for source in sources
+        if source.kind == "snapshot"
+    }
+    refused: list[SubjectSpec] = []
+    if snapshots and not named_subjects:
+        usable, refused = own_subjects(next(iter(snapshots.values())), settings.subjects)
+        if not usable:
+            raise UsageError(f"cannot compare {refused[0].label}: {_REFUSED}.")
+        settings = dataclasses.replace(
+            settings, subjects=tuple(usable), required_suites=tuple(named_suites)
+        )
+        validate(settings)
+    require_subjects(settings)
+    checks = _checks(settings, named_suites)
+    with open_sides(*sources, settings, snapshots) as (before, after):
+        found = compare_sides(before, after, checks, on_progress)
+    found += unrunnable_suites(found, settings.required_suites)
+    found += [
+        Finding(Status.WARN, f"not compared: {_REFUSED}").to_result(LOAD, s.label) for s in refused
+    ]
+    return Report(
+        "diff",
+        judged(found, before, after, settings),
+        describe_pair(before.description, after.description),
+        time.monotonic() - started,
+    )
+
+
+def judged(found: Sequence[Result], old: Side, new: Side, settings: Settings) -> list[Result]:
+    """Apply the waivers. None is stale here: whether a fault is new depends on OLD."""
+    return judge(found, list({**old.subjects, **new.subjects}.values()), settings)
+
+
+def _checks(settings: Settings, named: Sequence[str]) -> list[Check]:
+    for name in named:
+        if not any(check.run or check.comparison for check in registry().suite(name).checks):
+            raise UsageError(f"`diff` does not run the {name} suite. Use `dtypegate bench`.")
+    return chosen_checks(settings, named)
+
+
+@contextlib.contextmanager
+def open_sides(
+    old: Source, new: Source, settings: Settings, snapshots: dict[Source, Snapshot]
+) -> Iterator[tuple[Side, Side]]:
+    if snapshots:
+        before, after = (
+            StoredSide(source.label, snapshots[source], settings.subjects)
+            if source in snapshots
+            else LiveSide(prepare(source, settings))
+            for source in (old, new)
+        )
+    else:
+        before, after = map(LiveSide, prepare_pair(old, new, settings))
+    live = [side for side in (before, after) if isinstance(side, LiveSide)]
+    # The sides close first, so that after an interrupt no thread is left waiting for a worker.
+    with ThreadPoolExecutor(settings.jobs) as threads, contextlib.ExitStack() as stack:
+        for side in live:
+            stack.callback(side.close)
+        list(threads.map(lambda side: side.load(lenient=side is before), live))
+        if len(live) == 2:
+            _refuse_to_compare_with_itself(*live)
+        yield before, after
+
+
+def _refuse_to_compare_with_itself(old: LiveSide, new: LiveSide) -> None:
+    """Two plain folders that play no part would both be stood in for by one installed copy."""
+    first, second = old.environment, new.environment
+    are_plain = first.interpreter.paths and second.interpreter.paths
+    packages = {each.spec.target.split(":")[0].split(".")[0] for each in new.subjects.values()}
+    if not are_plain or first.source.value == second.source.value:
+        return
+    if packages - sys.stdlib_module_names and not (old.uses_its_source() or new.uses_its_source()):
+        raise UsageError(
+            f"neither {old.label} nor {new.label} holds {min(packages)} or anything that it "
+            "imports, so one copy would be compared with itself. Name the folders that hold it, "
+            "or give its place within them with --path."
+        )

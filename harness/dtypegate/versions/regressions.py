@@ -1,0 +1,83 @@
+"""Running the checks that look at one version, and telling NEW's faults from inherited ones."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+
+from dtypegate.registry import registry
+from dtypegate.results import Result, Status
+from dtypegate.running.runner import OnProgress
+from dtypegate.versions.side import Key, Side
+
+_FAULTS = (Status.FAIL, Status.WARN)
+_ABSOLUTE_FOLDERS = re.compile(r"(?<![\w.])(/[^/\s]+)+/")
+
+
+def regressions(
+    old: Side, new: Side, keys: Sequence[Key], on_progress: OnProgress | None
+) -> Iterator[Result]:
+    """OLD is asked only about what goes wrong in NEW, since nothing else can be a loss."""
+    after = new.verdicts(keys, on_progress)
+    suspects = [key for key, found in after.items() if any(r.status in _FAULTS for r in found)]
+    before = old.verdicts(suspects, on_progress)
+    moved = _moved_packages(old, new)
+    for key, results in after.items():
+        for result in results:
+            if result.status in _FAULTS:
+                yield _judged(result, before[key], moved)
+            elif result.status is Status.PASS:  # its notes are `check`'s business
+                yield dataclasses.replace(result, message="", cause="", members=(), sides={})
+            else:
+                yield result
+
+
+def portable_cause(result: Result) -> str:
+    """The same wherever the source was installed."""
+    return _ABSOLUTE_FOLDERS.sub("", result.cause)
+
+
+def _moved_packages(old: Side, new: Side) -> dict[str, str]:
+    before, after = (side.description["packages"] for side in (old, new))
+    return {
+        name: f"{name} {before[name]} -> {version}"
+        for name, version in after.items()
+        if before.get(name, version) != version
+    }
+
+
+def _judged(fault: Result, before: Sequence[Result], moved: dict[str, str]) -> Result:
+    if unsettled := [each for each in before if each.status is Status.ERROR]:
+        return _as_warning(fault, f"OLD could not be checked: {unsettled[0].message}", None)
+    if all(each.status is Status.SKIP for each in before):
+        return _as_warning(fault, f"OLD was not checked: {before[0].message}", None)
+    if any(_is_same(fault, each) for each in before):
+        return _as_warning(fault, "OLD has this fault too", True)
+
+    is_clean = not any(each.status in _FAULTS for each in before)
+    history = "this check passes on OLD" if is_clean else "OLD does not have this fault"
+    status = fault.status
+    # A control that fails too clears the subject, but not the upgrade that broke them both.
+    if fault.upstream in moved:
+        history += f"; it comes with {moved[fault.upstream]}"
+        status = Status(registry().checks[fault.check].severity)
+    sides = {**fault.sides, "regression": history}
+    return dataclasses.replace(fault, status=status, sides=sides, preexisting=False)
+
+
+def _is_same(fault: Result, earlier: Result) -> bool:
+    if earlier.status not in _FAULTS:
+        return False
+    was_milder = earlier.status is Status.WARN and fault.status is Status.FAIL
+    if was_milder and not earlier.upstream:
+        return False
+    # Without a cause only the message is left, and that may hold counts and names.
+    causes = portable_cause(fault), portable_cause(earlier)
+    return causes[0] == causes[1] or not all(causes)
+
+
+def _as_warning(fault: Result, why: str, preexisting: bool | None) -> Result:
+    return dataclasses.replace(
+        fault, status=Status.WARN, message=f"{fault.message} ({why})", preexisting=preexisting
+    )
