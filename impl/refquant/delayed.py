@@ -73,7 +73,7 @@ class Float8DelayedScalingQuantizer(Quantizer, torch.nn.Module):
     def amax_algo(self) -> str:
         return self._amax_algo
 
-    __call__: Callable[[Tensor], QuantizedTensor] = torch.nn.Module.__call__
+    __call__ = torch.nn.Module.__call__  # So that hooks run.
 
     def forward(self, x: Tensor) -> QuantizedTensor:
         require_tensor(x)
@@ -111,7 +111,7 @@ class Float8DelayedScalingQuantizer(Quantizer, torch.nn.Module):
 
         return super()._apply(keep_float32, recurse)  # type: ignore[no-untyped-call]
 
-    def _load_from_state_dict(
+    def _load_from_state_dict(  # type: ignore[override]
         self, state: Any, prefix: str, metadata: dict[str, Any], *args: Any, **kwargs: Any
     ) -> None:
         require_known_version(metadata.get("version", FORMAT_VERSION))

@@ -112,7 +112,7 @@ class Quantizer:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         checkpoint.require_known_version(state.get("version"))
-        self.__init__(state["dtype"], **state["keywords"])  # type: ignore[misc,call-arg]
+        self.__init__(state["dtype"], **state["keywords"])  # type: ignore[misc]
 
 
 def require_tensor(x: object) -> None:

@@ -35,7 +35,7 @@ class QuantizedTensor(Tensor):
 
     codes: uint8, row-major; FP4 two a byte, the even element in the low nibble.
     scales: the dequantizing scales, float32 for FP8 and bytes for MX and NVFP4.
-    amax: NVFP4's tensor amax, else None.
+    amax: NVFP4's tensor amax, else None. It hides the method: use `torch.amax(t)`.
     columnwise: the quantization of the transposed matrix if it was asked for, else None.
 
     Operations that have no quantized form see the dequantized values.
@@ -43,7 +43,7 @@ class QuantizedTensor(Tensor):
 
     codes: Tensor
     scales: Tensor
-    amax: Tensor | None = None
+    amax: Tensor | None = None  # type: ignore[assignment]
     columnwise: QuantizedTensor | None = None
     _recipe: str
     _backend: str
@@ -68,14 +68,14 @@ class QuantizedTensor(Tensor):
         if self.requires_grad and torch.is_grad_enabled():
             result: Tensor = _Dequantize.apply(self, dtype)  # type: ignore[no-untyped-call]
             return result
-        return self._values(dtype)
+        return self._dequantized(dtype)
 
     def quantize_(self, source: Tensor) -> QuantizedTensor:
         """Quantize `source` into this tensor's storage, by this tensor's recipe."""
         self.copy_(source)
         return self
 
-    def _values(self, dtype: torch.dtype) -> Tensor:
+    def _dequantized(self, dtype: torch.dtype) -> Tensor:
         codes = self.codes
         run = executor.dequantize if ops.is_eager(codes) else torch.ops.refquant.dequantize.default
         return run(codes, self.scales, self.amax, self._recipe, self._backend, self.shape, dtype)
@@ -137,7 +137,7 @@ class QuantizedTensor(Tensor):
 
         return checkpoint.load_tensor, (checkpoint.tensor_state(self),)
 
-    def __repr__(self, *, tensor_contents: object = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         # No values: they may be fake, and reading real ones would wait for the GPU.
         details = [
             str(Recipe.from_text(self._recipe)),
@@ -166,7 +166,7 @@ class QuantizedTensor(Tensor):
             {name: getattr(source, name) for name in (*_PARTS, "_recipe", "_backend")}
         )
 
-    data = property(Tensor.data.__get__, _set_data)  # type: ignore[assignment,attr-defined]
+    data = property(Tensor.data.__get__, _set_data)  # type: ignore[attr-defined]
 
     def share_memory_(self) -> QuantizedTensor:
         for part in self._parts().values():
@@ -174,7 +174,7 @@ class QuantizedTensor(Tensor):
         return self
 
     def tolist(self) -> Any:
-        return self._values(self.dtype).tolist()
+        return self._dequantized(self.dtype).tolist()
 
     def numpy(self, *, force: bool = False) -> Any:
         return self.dequantize().numpy(force=force)
@@ -221,7 +221,7 @@ class _Quantize(torch.autograd.Function):
 class _Dequantize(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, tensor: QuantizedTensor, dtype: torch.dtype) -> Tensor:
-        return tensor._values(dtype)
+        return tensor._dequantized(dtype)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
@@ -232,7 +232,7 @@ def quantize_tensor(
     x: Tensor, given: Tensor | None, recipe: str, backend: str, columnwise: bool
 ) -> list[Tensor]:
     """The differentiable, traceable way: [tensor], and for delayed scaling the amax seen in x."""
-    values = x._values(x.dtype) if isinstance(x, QuantizedTensor) else x.detach()
+    values = x._dequantized(x.dtype) if isinstance(x, QuantizedTensor) else x.detach()
     outputs = ops.quantize(values, given, recipe, backend, columnwise)
     seen = []
     if Recipe.from_text(recipe).scaling == "delayed":

@@ -58,7 +58,7 @@ def _on_values(cls: type[QuantizedTensor], func: Operator, args: Any, kwargs: An
 
     def dequantized(tensor: QuantizedTensor) -> Tensor:
         if id(tensor) not in values:
-            values[id(tensor)] = tensor._values(tensor.dtype)
+            values[id(tensor)] = tensor._dequantized(tensor.dtype)
         return values[id(tensor)]
 
     def store(tensor: QuantizedTensor) -> None:
@@ -88,7 +88,7 @@ def _view(tensor: QuantizedTensor, size: Sequence[int]) -> Tensor:
             "quantized, or call dequantize() first.",
             stacklevel=5,
         )
-        return tensor._values(tensor.dtype).view(shape)
+        return tensor._dequantized(tensor.dtype).view(shape)
     if tensor.columnwise is not None and old_columns != new_columns:
         # This is another matrix, so the transposed copy is dropped. Were the codes shared, a write
         # to the result would leave that copy stale in the original.
@@ -112,7 +112,7 @@ def _as_strided(
     layout = torch.empty_strided(size, stride, device="meta")
     if not storage_offset and layout.numel() == tensor.numel() and layout.is_contiguous():
         return _view(tensor, size)
-    return tensor._values(tensor.dtype).as_strided(size, stride, storage_offset)
+    return tensor._dequantized(tensor.dtype).as_strided(size, stride, storage_offset)
 
 
 def _alias(tensor: QuantizedTensor) -> Tensor:
@@ -121,13 +121,13 @@ def _alias(tensor: QuantizedTensor) -> Tensor:
 
 def _clone(tensor: QuantizedTensor, memory_format: torch.memory_format | None = None) -> Tensor:
     if memory_format not in (None, torch.preserve_format, torch.contiguous_format):
-        return tensor._values(tensor.dtype).clone(memory_format=memory_format)
+        return tensor._dequantized(tensor.dtype).clone(memory_format=memory_format)
     return tensor._map(Tensor.clone)
 
 
 def _to_copy(tensor: QuantizedTensor, dtype: torch.dtype | None = None, **options: Any) -> Any:
     if dtype not in (None, *INPUT_DTYPES):
-        return aten._to_copy.default(tensor._values(torch.float32), dtype=dtype, **options)
+        return aten._to_copy.default(tensor._dequantized(torch.float32), dtype=dtype, **options)
     options.pop("memory_format", None)
     return tensor._map(lambda part: aten._to_copy.default(part, **options), dtype)
 
@@ -155,7 +155,7 @@ def _copy(target: QuantizedTensor, source: Tensor, non_blocking: bool = False) -
     if isinstance(source, type(target)):
         if _same_encoding(target, source):
             return _store(target, _outputs(source), non_blocking)
-        source = source._values(source.dtype)
+        source = source._dequantized(source.dtype)
     dtype = source.dtype if source.dtype in INPUT_DTYPES else target.dtype
     values = source.detach().to(target.device, dtype).expand(target.shape)
     recipe = Recipe.from_text(target._recipe)
@@ -166,8 +166,9 @@ def _copy(target: QuantizedTensor, source: Tensor, non_blocking: bool = False) -
 
 def _outputs(tensor: QuantizedTensor) -> Outputs:
     columns = tensor.columnwise
-    transposed = (None, None) if columns is None else (columns.codes, columns.scales)
-    return tensor.codes, tensor.scales, tensor.amax, *transposed
+    if columns is None:
+        return tensor.codes, tensor.scales, tensor.amax, None, None
+    return tensor.codes, tensor.scales, tensor.amax, columns.codes, columns.scales
 
 
 def _store(

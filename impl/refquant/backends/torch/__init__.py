@@ -82,8 +82,9 @@ def _quantize(request: Request, x: Tensor, given: Tensor | None, history: Tensor
             history[:1] = history[:1].fmax(seen)
         scale = scaling.fp8_scale(seen, recipe, x.dtype) if given is None else given
         codes, scales = layout.encode(matrix * scale, recipe.format), scaling.divide(1.0, scale)
-        columns = (_compact(codes.T, transposed), scales) if request.columnwise else (None, None)
-        return _compact(codes, request.shape), scales, None, *columns
+        if not request.columnwise:
+            return _compact(codes, request.shape), scales, None, None, None
+        return _compact(codes, request.shape), scales, None, _compact(codes.T, transposed), scales
 
     amax = None
     if recipe.scaling == "nvfp4":
