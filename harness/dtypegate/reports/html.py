@@ -17,6 +17,7 @@ from dtypegate.reports.digest import (
     Entry,
     entries,
     environment_lines,
+    inert,
     ratio_text,
     tally,
     verdict,
@@ -32,10 +33,10 @@ def render(report: Report) -> str:
     script = "\n".join(map(_asset, _SCRIPTS))
     data = json.dumps(_printable(_data(report)), separators=(",", ":"))
     return Template(_asset("page.html")).substitute(
-        command=html.escape(printable(report.command)),
+        command=_escaped(report.command),
         verdict=verdict(report),
         tally=tally(report),
-        environment=html.escape("\n".join(map(printable, environment_lines(report.environment)))),
+        environment="\n".join(map(_escaped, environment_lines(report.environment))),
         plain=html.escape(text.render(report)),
         data=data.replace("<", r"\u003c").replace(">", r"\u003e").replace("#", r"\u0023"),
         style=style,
@@ -43,6 +44,10 @@ def render(report: Report) -> str:
         script=script,
         script_hash=_policy_hash(script),
     )
+
+
+def _escaped(line: str) -> str:
+    return html.escape(inert(printable(line)))
 
 
 def _asset(name: str) -> str:

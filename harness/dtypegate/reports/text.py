@@ -56,7 +56,7 @@ def entry_lines(entry: Entry) -> Iterator[Text]:
     width = max(map(len, rows), default=0)
     for label, value in rows.items():
         first, *rest = printable(value, multiline=True).split("\n")
-        yield Text.assemble((f"    {printable(label):<{width}}  ", "dim"), inert(first))
+        yield Text.assemble((inert(f"    {printable(label):<{width}}  "), "dim"), inert(first))
         yield from (_line(" " * (width + 6) + line) for line in rest)
     if result.repro and result.status is Status.FAIL:
         yield _line("    repro", "dim")

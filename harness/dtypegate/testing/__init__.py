@@ -18,6 +18,10 @@ from typing import Any, Literal
 __all__ = ["benchmarks", "checks"]
 
 
+def _plugin_is_off() -> None:
+    raise RuntimeError("dtypegate's pytest plugin is not loaded. Pass `-p dtypegate`.")
+
+
 @dataclass(frozen=True)
 class Declaration:
     """Becomes tests when pytest collects the module that holds it. Until then nothing is loaded."""
@@ -26,13 +30,8 @@ class Declaration:
     targets: tuple[str, ...]
     options: Mapping[str, Any]
 
-    def __call__(self) -> None:
-        # With the plugin off, pytest takes this for a test function, rather than pass in silence.
-        raise RuntimeError("dtypegate's pytest plugin is not loaded. Pass `-p dtypegate`.")
-
-    @property
-    def __wrapped__(self) -> object:
-        return self.__call__
+    # With the plugin off, pytest takes this for a test function, which fails rather than vanish.
+    __call__ = __wrapped__ = staticmethod(_plugin_is_off)
 
 
 def checks(*targets: str, **options: Any) -> Declaration:

@@ -17,7 +17,7 @@ from dtypegate.results import Result, Status
 from dtypegate.running.plan import Pair
 from dtypegate.testing.gate import Gate
 from dtypegate.waivers import Waiver
-from dtypegate.wording import printable
+from dtypegate.wording import clip, printable
 
 # Under pytest-xdist another process may get the next tests, so running far ahead is waste.
 _LOOKAHEAD_WHEN_DISTRIBUTED = 32
@@ -44,7 +44,7 @@ class GateItem(pytest.Item):
         reasons = (each.waiver or each.message for each in results if each.status is status)
         reason = inert(printable("; ".join(dict.fromkeys(reasons))))
         if status in (Status.FAIL, Status.ERROR):
-            pytest.fail(f"{reason}\n\n{details}", pytrace=False)
+            pytest.fail(f"{clip(reason, 100)}\n\n{details}", pytrace=False)
         if status is Status.WARN:
             warnings.warn_explicit(details, DtypegateWarning, self.location[0], 0)
         if status is Status.WAIVED:

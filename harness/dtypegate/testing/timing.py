@@ -14,7 +14,7 @@ import pytest
 
 from dtypegate.authoring import Operation
 from dtypegate.errors import UsageError
-from dtypegate.measure.listing import Listed, list_operations
+from dtypegate.measure.listing import Listed, list_operations, skip_reason, statements
 from dtypegate.testing.gate import Gate
 from dtypegate.testing.items import marked, name_for
 from dtypegate.wording import describe, printable
@@ -32,8 +32,8 @@ def benchmark_items(parent: pytest.Collector, gate: Gate) -> Iterator[pytest.Ite
         raise UsageError("benchmarks run in pytest's interpreter. Leave out `python`.")
     if gate.load_errors:
         raise UsageError(gate.load_errors[0].message)
-    here = [each for each in gate.subjects if each.spec.device in (None, gate.settings.device)]
-    for listed in list_operations(gate.runner, here):
+    here = [each for each in gate.subjects if not skip_reason(each, gate.settings)]
+    for listed in (*list_operations(gate.runner, here), *statements(gate.settings)):
         suite = listed.check.partition(".")[0]
         name = name_for(f"{suite}.{listed.operation.name}", listed.subject)
         test = _test(listed, gate.paths)
@@ -44,7 +44,7 @@ def _test(listed: Listed, paths: tuple[str, ...]) -> Callable[[Any], None]:
     operation = listed.operation
 
     def test(benchmark: Any) -> None:
-        benchmark.group = printable(operation.name)
+        benchmark.group = "import" if operation.once else printable(listed.subject)
         benchmark.extra_info.update(subject=listed.subject, operation=operation.name)
         if operation.once:
             call = _in_fresh_interpreter(operation, paths)
@@ -65,7 +65,10 @@ def _test(listed: Listed, paths: tuple[str, ...]) -> Callable[[Any], None]:
 def _as_function(operation: Operation) -> Callable[[], object]:
     names: dict[str, Any] = {}
     exec(operation.setup, names)
-    exec(f"def _operation():\n{textwrap.indent(operation.statement, '    ')}", names)
+    # The statement may assign to names that the setup made.
+    shared = f"global {', '.join(name for name in names if name.isidentifier())}"
+    body = textwrap.indent(f"{shared}\n{operation.statement}", "    ")
+    exec(f"def _operation():\n{body}", names)
     function: Callable[[], object] = names["_operation"]
     try:
         function()
