@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 
 from dtypegate.authoring import Check, Context, Operation, QuantizerSubject, Subject
@@ -28,7 +29,9 @@ def _quantize(subject: QuantizerSubject, context: Context) -> Iterator[Operation
 
 def _import(subject: Subject, context: Context) -> Iterator[Operation]:
     module = subject.spec.target.partition(":")[0].strip()
-    yield Operation("import", f"import {module}", once=True)
+    # The process that measures has much of the standard library imported already.
+    if module.partition(".")[0] not in sys.stdlib_module_names:
+        yield Operation("import", f"import {module}", once=True)
 
 
 CHECKS = (
