@@ -39,7 +39,7 @@ jobs:
         # here if your project does not depend on it.
         run: |
           pip install -Cwheel.cmake=false "${SOURCE:?set the repository variable DTYPEGATE_SOURCE}"
-          pip install .
+          pip install -e .
           mkdir -p "$RUNNER_TEMP/reports"
 
       - name: Check the pull request

@@ -97,4 +97,4 @@ def hostile_report(hostile_texts):
         for status in Status
     ]
     side = {"source": hostile_texts[2], "packages": dict.fromkeys(hostile_texts, hostile_texts[0])}
-    return Report("diff", results, {"old": side, "new": side})
+    return Report("diff", results, {"old": side, "new": side}, conclusion="\n".join(hostile_texts))

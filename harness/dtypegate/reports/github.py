@@ -31,7 +31,7 @@ def render(report: Report) -> str:
         reasons = dict.fromkeys(printable(result.message) for result in report.results)
         message = "\n".join(["No check ran.", *reasons])
         lines.append(_command("error", f"dtypegate {report.command}", message))
-    return "\n".join([*lines, tally(report)]) + "\n"
+    return "\n".join([*lines, _log_line(tally(report))]) + "\n"
 
 
 def _annotation(entry: Entry) -> str:

@@ -35,7 +35,7 @@ def render(report: Report) -> str:
     return Template(_asset("page.html")).substitute(
         command=_escaped(report.command),
         verdict=verdict(report),
-        tally=tally(report),
+        tally=_escaped(tally(report)),
         environment="\n".join(map(_escaped, environment_lines(report.environment))),
         plain=html.escape(text.render(report)),
         data=data.replace("<", r"\u003c").replace(">", r"\u003e").replace("#", r"\u0023"),

@@ -39,6 +39,8 @@ def render(report: Report) -> str:
         suite = SubElement(root, "testsuite", {"name": _plain(suite_name), **_counts(own)})
         properties = SubElement(suite, "properties")
         SubElement(properties, "property", name="environment", value=environment)
+        if report.conclusion:
+            SubElement(properties, "property", name="conclusion", value=_plain(report.conclusion))
         suite.extend(map(_test_case, own, _unique_names(own)))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

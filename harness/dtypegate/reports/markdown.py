@@ -6,6 +6,7 @@ links, mentions and emoji of plain text.
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -52,7 +53,8 @@ def _blocks(report: Report) -> Iterator[str]:
     mark = _MARKS[(Status.PASS, Status.FAIL, Status.ERROR)[report.exit_status]]
     command = report.command if report.command.isalpha() else _span(report.command)
     yield f"## {mark} dtypegate {command}: {verdict(report)}"
-    yield f"**{tally(report)}**"
+    yield f"**{tally(dataclasses.replace(report, conclusion=''))}**"
+    yield report.conclusion and _fenced(report.conclusion, "text")
     yield "\n".join(f"- {_span(line)}" for line in environment_lines(report.environment))
     yield _suite_table(report)
     yield from (_finding(entry) for entry in grouped if entry.needs_attention)
