@@ -1,6 +1,6 @@
 """Quantize distilgpt2's weights with each recipe, then save and reload them.
 
-pip install 'dtypegate[all]' huggingface_hub safetensors
+pip install '.[all]' huggingface_hub safetensors
 python examples/quantize_model.py [WEIGHTS.safetensors] [--device cuda]
 """
 

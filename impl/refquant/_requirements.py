@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 _REMEDIES = {
-    "torch": "PyTorch 2.11 or later: run `pip install 'dtypegate[all]'`",
+    "torch": "PyTorch 2.11 or later: run `pip install 'torch>=2.11'`",
     "refquant.native": (
         "its native module, refquant.native, which was not built: "
         "install a C++17 compiler, then reinstall dtypegate with `--no-cache-dir`"
