@@ -58,9 +58,10 @@ def judge(trial: Trial, cases: Iterable[Case]) -> Iterator[Finding]:
     if policy:
         yield Finding(Status.WARN, _POLICY, sides=sides(policy, policy.focus(Fault.POLICY)))
     if refusals:
-        message = f"it refuses {listing(list(refusals), most=2)}: {next(iter(refusals.values()))}"
+        first, reason = next(iter(refusals.items()))
+        message = f"it refuses {listing(list(refusals), most=2)}: {reason}"
         yield Finding(
-            Status.WARN if compared else Status.SKIP, message, cause="it refuses some input"
+            Status.WARN if compared else Status.SKIP, message, cause=f"it refuses {first}"
         )
 
 

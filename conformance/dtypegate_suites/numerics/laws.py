@@ -92,12 +92,17 @@ def replays_in_a_graph(quantize: Any, x: torch.Tensor) -> str | None:
 
 def reaches_past_int32(quantize: Any, x: torch.Tensor) -> str | None:
     """Quantize many small copies of a band and then the band itself; compare both ends."""
+
+    def flat(result: Any) -> list[torch.Tensor]:
+        parts = result[:2] if isinstance(result, (tuple, list)) else (result.codes, result.scales)
+        return [torch.as_tensor(part).reshape(-1).view(torch.uint8) for part in parts]
+
     band = x.repeat(1, 8)
-    expected = output_bytes(quantize(torch.cat([band / 4, band])))
+    expected = flat(quantize(torch.cat([band / 4, band])))
     huge = (band / 4).repeat(2**31 // band.numel() + 2, 1)
     huge[-len(band) :] = band
-    for got, wanted in zip(output_bytes(quantize(huge)), expected, strict=True):
+    for got, wanted in zip(flat(quantize(huge)), expected, strict=True):
         half = len(wanted) // 2
-        if got[:half] != wanted[:half] or got[-half:] != wanted[half:]:
+        if not torch.equal(torch.cat([got[:half], got[-half:]]), wanted):
             return "elements past 2^31 are wrong or left out: an offset overflows 32 bits"
     return None

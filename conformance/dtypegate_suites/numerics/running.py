@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
@@ -113,6 +114,17 @@ def _explore(trial: Trial) -> Iterator[Finding]:
     return explore(trial)
 
 
+def _huge(trial: Trial) -> list[Finding]:
+    law, doing = laws.reaches_past_int32, "an input past 2^31 elements"
+    # Other checks share the GPU, and would fail if this one took all of it.
+    torch.cuda.set_per_process_memory_fraction(0.7)
+    found = list(uphold(trial.quantizer, law, doing=doing, on_error=_after_huge_input))
+    with contextlib.suppress(RuntimeError):  # after an illegal access, every CUDA call raises
+        torch.cuda.set_per_process_memory_fraction(1.0)
+        torch.cuda.empty_cache()
+    return found
+
+
 def _after_huge_input(error: Exception) -> Status:
     """Running out of memory says nothing, and a clean refusal is allowed."""
     if isinstance(error, (torch.OutOfMemoryError, MemoryError)):
@@ -128,10 +140,5 @@ _OTHERS: dict[str, Callable[[Trial], Iterable[Finding]]] = {
     "explore": _explore,
     "stream": lambda t: uphold(t.quantizer, laws.follows_the_stream, doing="using a side stream"),
     "cuda_graph": lambda t: uphold(t.quantizer, laws.replays_in_a_graph, doing="graph capture"),
-    "huge": lambda t: uphold(
-        t.quantizer,
-        laws.reaches_past_int32,
-        doing="an input past 2^31 elements",
-        on_error=_after_huge_input,
-    ),
+    "huge": _huge,
 }

@@ -14,10 +14,10 @@ def delayed(element: str, backend: str) -> Callable[[Any], Any]:
     import refquant
 
     def quantize(x: Any) -> Any:
-        dtype = refquant.DType[element]
-        quantizer: Any = refquant.Float8DelayedScalingQuantizer(
-            dtype, history_len=1, backend=backend
-        )
+        with x.device:  # or moving its state there would keep it out of a CUDA graph
+            quantizer: Any = refquant.Float8DelayedScalingQuantizer(
+                refquant.DType[element], history_len=1, backend=backend
+            )
         quantizer(x)
         quantizer.update()
         return quantizer(x)
