@@ -1,6 +1,7 @@
 """How often `torch.compile` breaks the graph or compiles again. Each count should be 0."""
 
 import torch
+import torch._dynamo  # Here, so that asv imports it once, before it forks.
 
 import refquant
 

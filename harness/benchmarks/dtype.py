@@ -6,20 +6,16 @@ from .support import peers, timing
 class Enums:
     params = (peers.OPERATIONS, peers.ENUMS)
     param_names = ("operation", "enum")
-    unit = "seconds"
 
+    @timing.benchmark("enum operations")
     def track_operation(self, operation, enum):
         return timing.sample(peers.enum_operations(enum)[operation])
-
-    track_operation.pretty_name = "enum operations"
 
 
 class Native:
     params = (peers.NATIVE_ENUMS,)
     param_names = ("enum",)
-    unit = "seconds"
 
+    @timing.benchmark("into C++ and back")
     def track_round_trip(self, enum):
         return timing.sample(peers.enum_operations(enum)["native_call"])
-
-    track_round_trip.pretty_name = "into C++ and back"

@@ -18,11 +18,9 @@ print(time.thread_time() - start)
 class Import:
     params = (list(_GIVEN),)
     param_names = ("module",)
-    unit = "seconds"
 
+    @timing.benchmark("import time")
     def track_time(self, module):
         command = [sys.executable, "-c", _PROGRAM.format(given=_GIVEN[module], module=module)]
         seconds = [float(subprocess.check_output(command)) for _ in range(5)]
         return timing.as_samples(seconds[1:])  # The first may have had to compile bytecode.
-
-    track_time.pretty_name = "import time"

@@ -10,23 +10,21 @@ SHAPE = (16384, 8192)  # Five times an H100's L2 cache.
 class Host:
     params = (quantizers.RECIPES,)
     param_names = ("recipe",)
-    unit = "seconds"
 
+    @timing.benchmark("call on a tiny CPU tensor")
     def track_call(self, recipe):
         return timing.sample(timing.operations(quantizers.target(recipe))["quantize"])
-
-    track_call.pretty_name = "call on a tiny CPU tensor"
 
 
 class Gpu:
     params = (quantizers.RECIPES, ["cuda", "triton"])
     param_names = ("recipe", "backend")
-    unit = "seconds"
 
     def setup(self, recipe, backend):
         if not torch.cuda.is_available():
             raise NotImplementedError("no GPU")  # asv's way to skip
 
+    @timing.benchmark("GPU kernel time")
     def track_kernels(self, recipe, backend):
         quantize = quantizers.build(recipe, backend)
         if isinstance(quantize, torch.nn.Module):
@@ -37,8 +35,6 @@ class Gpu:
         with torch.cuda.graph(graph):
             quantize(x)
         return timing.as_samples(_replay_seconds(graph) for _ in range(timing.SAMPLES))
-
-    track_kernels.pretty_name = "GPU kernel time"
 
 
 def _replay_seconds(graph, replays=50):

@@ -13,7 +13,18 @@ from dtypegate.subjects.loading import load
 from dtypegate.subjects.spec import SubjectSpec
 
 BLOCK_SECONDS = 0.002
-SAMPLES, BLOCKS_PER_SAMPLE = 10, 10
+SAMPLES, BLOCKS_PER_SAMPLE = 5, 10
+
+
+def benchmark(title):
+    """Marks a `track` method that returns samples of seconds."""
+
+    def mark(method):
+        # With two rounds, asv lets commits take turns, so that a noisy moment is no regression.
+        vars(method).update(pretty_name=title, unit="seconds", rounds=2)
+        return method
+
+    return mark
 
 
 def operations(target, **spec):
