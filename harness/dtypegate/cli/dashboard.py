@@ -34,8 +34,7 @@ def dashboard(
     from dtypegate.dashboard.server import LOOPBACK, listen
     from dtypegate.dashboard.site import publish
     from dtypegate.errors import UsageError
-    from dtypegate.reports.digest import printable
-    from dtypegate.wording import count
+    from dtypegate.wording import count, listing, printable
 
     project = Project.here(results)
     if not (all_series := project.series()):
@@ -48,6 +47,8 @@ def dashboard(
     for series in all_series:
         sizes = count(len(series.benchmarks), "benchmark"), count(len(series.labels), series.axis)
         typer.echo(f"{printable(series.name)}: {', '.join(sizes)}")
+        if outdated := printable(listing(series.outdated)):
+            typer.echo(f"  left out: results from before a change to the code of {outdated}")
     typer.echo(f"Published {folder / 'index.html'}")
     if serve or port is not None:
         with listen(folder, port or 0) as server, contextlib.suppress(KeyboardInterrupt):

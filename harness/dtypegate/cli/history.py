@@ -35,6 +35,9 @@ def history(
         str | None,
         typer.Option("--machine", metavar="NAME", help="Default: the processor and core count."),
     ] = None,
+    samples: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Keep the fastest of this many fresh processes.")
+    ] = 5,
     results: Results = None,
     stmt: options.Stmt = None,
     setup: options.Setup = None,
@@ -53,14 +56,15 @@ def history(
     from dtypegate.config.gather import gather_settings
     from dtypegate.dashboard.history import History
     from dtypegate.dashboard.project import Project
-    from dtypegate.reports.digest import printable
-    from dtypegate.wording import count
+    from dtypegate.wording import count, printable
 
-    for own in ("sources", "targets", "between", "name", "machine", "results"):
+    for own in ("sources", "targets", "between", "name", "machine", "samples", "results"):
         del given[own]
     settings = gather_settings(targets or (), **given)
     project = Project.here(results)
-    history = History(sources, settings, project, name=name, machine=machine, between=between)
+    history = History(
+        sources, settings, project, name=name, machine=machine, between=between, samples=samples
+    )
     failed = False
     for outcome in history.record():
         label = printable(outcome.source.label)

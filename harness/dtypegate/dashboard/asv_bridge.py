@@ -93,6 +93,9 @@ def publish_series(series: Series, folder: Path) -> None:
                 f"asv cannot publish the results of {series.name}: {error}. "
                 "Restore the files, or record them again."
             ) from None
+    script = folder / "graphdisplay.js"
+    text = script.read_text(encoding="utf-8")
+    script.write_text(text.replace("Label = 'commits'", f"Label = '{series.axis}s'"), "utf-8")
 
 
 def _stage(series: Series, folder: Path) -> None:

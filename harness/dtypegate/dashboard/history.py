@@ -21,7 +21,6 @@ from dtypegate.environments.building import parse_extra
 from dtypegate.environments.installed import installation_of, name_of
 from dtypegate.errors import UsageError
 from dtypegate.measure.timing import time_operations
-from dtypegate.results import Status
 from dtypegate.running.runner import Runner, interpreter_for
 from dtypegate.subjects.spec import SubjectSpec
 
@@ -46,13 +45,14 @@ class History:
         name: str | None = None,
         machine: str | None = None,
         between: bool = False,
+        samples: int,
     ) -> None:
         if not settings.subjects and not settings.stmt:
             raise UsageError(
                 "nothing to time. Pass --target mylib:DType, --stmt CODE or --profile, or write "
                 "[tool.dtypegate] with `dtypegate init PACKAGE`."
             )
-        self._settings, self._project = settings, project
+        self._settings, self._project, self._samples = settings, project, samples
         self._machine = describe_machine(machine)
         self._python = interpreter_for(settings).executable
         self._sources = points.parse_sources(sources, self._python, between=between)
@@ -91,16 +91,15 @@ class History:
         if _is_empty(settings := _missing(slot, environment.settings)):
             return Outcome(source)
 
-        timings = time_operations(settings, environment.interpreter)
-        errors = [each for each in timings.errors if each.status != Status.SKIP]
-        problems = [f"{each.subject}: {each.message}" for each in errors]
+        timings = time_operations(settings, environment.interpreter, self._samples)
+        problems = [f"{each.subject}: {each.message}" for each in timings.errors]
         if not timings.seconds:
             return Outcome(source, problems=problems or ["no operation could be timed."])
         # What met an error is tried again next time.
         covers = [
             _subject_key(spec)
             for spec in settings.subjects
-            if not any(each.subject.startswith(spec.label) for each in errors)
+            if not any(each.subject.startswith(spec.label) for each in timings.errors)
         ]
         timed = {listed.operation.statement for listed in timings.seconds}
         covers += [_statement_key(each) for each in settings.stmt if each in timed]

@@ -11,6 +11,11 @@ from dtypegate.errors import UsageError
 ASSETS = Path(__file__).with_name("assets")
 
 _REMOTE_TAG = re.compile(r'<(script|link)\b[^>]*\b(?:src|href)="((?:https?:)?//[^"]+)"[^>]*>')
+_OUR_TAGS = """
+<script src="data.js"></script>
+<script src="../assets/offline.js"></script>
+<link rel="stylesheet" href="../assets/asv.css">
+"""
 
 
 def make_offline(site: Path) -> None:
@@ -23,8 +28,7 @@ def make_offline(site: Path) -> None:
 
     index = site / "index.html"
     page = _REMOTE_TAG.sub(_local_tag, index.read_text(encoding="utf-8"))
-    scripts = '<script src="data.js"></script><script src="../assets/offline.js"></script>'
-    index.write_text(page.replace("</head>", f"{scripts}</head>"), encoding="utf-8")
+    index.write_text(page.replace("</head>", f"{_OUR_TAGS}</head>"), encoding="utf-8")
 
 
 def _local_tag(tag: re.Match[str]) -> str:

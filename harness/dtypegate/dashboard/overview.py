@@ -12,7 +12,7 @@ from dtypegate.wording import count
 
 #: Stored timings drift from run to run, so only a large change is marked.
 MARKED_RATIO = 1.3
-_MOST_COLUMNS = 10
+_MOST_COLUMNS = 8
 _MOST_OPEN_TABLES = 8
 _SPARK_WIDTH, _SPARK_HEIGHT = 90, 16
 
@@ -28,8 +28,8 @@ def overview_page(sites: Mapping[str, Series]) -> str:
 <link rel="icon" href="data:,">
 <link rel="stylesheet" href="assets/overview.css">
 <h1>Benchmark dashboard</h1>
-<p>Lower is better. A coloured figure differs from the one before it by a factor of {MARKED_RATIO}
-or more. Each name opens its graph.</p>
+<p>Lower is better. A coloured figure differs from the previous result by a factor of
+{MARKED_RATIO} or more. Each name opens its graph.</p>
 {sections}
 </html>
 """
@@ -74,18 +74,34 @@ def _side_by_side(site: str, benchmark: Json, run: Run) -> str:
 
 
 def _over_time(site: str, benchmarks: Sequence[Json], runs: Sequence[Run]) -> str:
-    rows = []
+    lines = []
     for benchmark in benchmarks:
         history = [run.values(benchmark) for run in runs]
-        title = benchmark.get("pretty_name") or benchmark["name"].rpartition(".")[2]
         for key in dict.fromkeys(key for values in history for key in values):
-            line = [values.get(key) for values in history]
-            steps = zip(line, [None, *line], strict=False)
-            cells = [_cell(value, before, benchmark) for value, before in steps][-_MOST_COLUMNS:]
-            name = escape(f"{title}: {_words(key)}" if key else title)
-            head = f'<th><a href="{_link(site, benchmark, key)}">{name}</a></th>'
-            rows.append(f"{head}{''.join(cells)}<td>{_sparkline(line)}</td>")
-    return _table(["", *(run.label for run in runs[-_MOST_COLUMNS:]), ""], rows)
+            lines.append((benchmark, key, [values.get(key) for values in history]))
+    shown = _columns([line for *_, line in lines])
+    rows = []
+    for benchmark, key, line in lines:
+        title = benchmark.get("pretty_name") or benchmark["name"].rpartition(".")[2]
+        name = escape(f"{title}: {_words(key)}" if key else title)
+        cells = (_cell(line[at], line[at - 1] if at else None, benchmark) for at in shown)
+        head = f'<th><a href="{_link(site, benchmark, key)}">{name}</a></th>'
+        rows.append(f"{head}<td>{_sparkline(line)}</td>{''.join(cells)}")
+    return _table(["", "", *(runs[at].label for at in shown)], rows)
+
+
+def _columns(lines: Sequence[Sequence[float | None]]) -> list[int]:
+    """The runs that fit: both ends, both sides of each marked step, then the latest."""
+    latest_first = range(len(lines[0]) - 1, 0, -1)
+    steps = (at for at in latest_first if any(_is_step(line[at - 1], line[at]) for line in lines))
+    wanted = [0, len(lines[0]) - 1, *(side for at in steps for side in (at, at - 1)), *latest_first]
+    return sorted(list(dict.fromkeys(wanted))[:_MOST_COLUMNS])
+
+
+def _is_step(before: float | None, after: float | None) -> bool:
+    if before is None or after is None or before == after:
+        return False
+    return max(before, after) >= MARKED_RATIO * min(before, after)
 
 
 def _table(heads: Sequence[str], rows: Sequence[str]) -> str:
@@ -109,7 +125,7 @@ def _cell(value: float | None, before: float | None, benchmark: Json) -> str:
     if value is None:
         return "<td></td>"
     text = _figure(value, benchmark.get("unit"))
-    if before is None or value == before or max(value, before) < MARKED_RATIO * min(value, before):
+    if before is None or not _is_step(before, value):
         return f"<td>{text}</td>"
     ratio = f"<small>{value / before:.2f}&times;</small>" if before else ""
     return f'<td class="{"better" if value < before else "worse"}">{ratio}{text}</td>'

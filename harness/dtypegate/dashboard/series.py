@@ -56,13 +56,19 @@ class Run:
 
     def values(self, benchmark: Mapping[str, Any]) -> dict[tuple[str, ...], float]:
         """Results by parameters. As in asv, none if the benchmark has changed since."""
-        stored = self.document["results"].get(benchmark["name"], ())
-        row = dict(zip(self.document["result_columns"], stored, strict=False))
-        if "version" in benchmark and row.get("version") not in (None, benchmark["version"]):
-            return {}
+        row = {} if self.predates(benchmark) else self._row(benchmark["name"])
         keys = itertools.product(*(row.get("params") or ()))
         pairs = zip(keys, row.get("result") or (), strict=False)
         return {key: value for key, value in pairs if value is not None and math.isfinite(value)}
+
+    def predates(self, benchmark: Mapping[str, Any]) -> bool:
+        """Whether its result is of another version of the benchmark's code."""
+        version = self._row(benchmark["name"]).get("version")
+        return version is not None and version != benchmark.get("version", version)
+
+    def _row(self, name: str) -> Json:
+        stored = self.document["results"].get(name, ())
+        return dict(zip(self.document["result_columns"], stored, strict=False))
 
 
 @dataclass(frozen=True)
@@ -82,6 +88,12 @@ class Series:
     @property
     def axis(self) -> str:
         return "commit" if all(run.is_commit for run in self.runs) else "version"
+
+    @property
+    def outdated(self) -> list[str]:
+        """The benchmarks with results that asv drops, in silence, because their code changed."""
+        benchmarks = self.benchmarks.items()
+        return [name for name, each in benchmarks if any(run.predates(each) for run in self.runs)]
 
 
 def plain_name(text: str) -> str:

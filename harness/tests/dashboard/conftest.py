@@ -12,16 +12,16 @@ from dtypegate.measure.listing import Listed
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch):
     """The current folder: no config of any kind, and no git repository."""
-    (folder := tmp_path / "mon projét").mkdir()
-    monkeypatch.chdir(folder)
+    (path := tmp_path / "mon projét").mkdir()
+    monkeypatch.chdir(path)
     monkeypatch.setenv("DTYPEGATE_CACHE_DIR", str(tmp_path / "cache"))
-    return folder
+    return path
 
 
 @pytest.fixture
-def dtypegate(project, monkeypatch, capsys):
+def dtypegate(folder, monkeypatch, capsys):
     """The command, run in this process."""
     monkeypatch.setattr(cli.signal, "signal", lambda *arguments: None)
 
@@ -37,13 +37,13 @@ def dtypegate(project, monkeypatch, capsys):
 
 
 @pytest.fixture
-def record(project):
+def record(folder):
     """Stores a made-up timing for a release of `lib`."""
 
     def store(release, seconds=1e-8, subject="lib:Kind", **point):
         point = {"kind": "release", "label": release, "release": release, **point}
         slot = Slot(
-            folder=project / "results/history/lib",
+            folder=folder / "results/history/lib",
             point=Point(commit=digest(point["label"]), **point),
             machine=describe_machine("box"),
             python="3.11",

@@ -22,10 +22,9 @@ SLOW_HASH = """
 TARGET = ("--target", "lib:Kind")
 
 
-@pytest.fixture(autouse=True)
-def one_sample(monkeypatch):
-    time_operations = history.time_operations
-    monkeypatch.setattr(history, "time_operations", lambda *given: time_operations(*given, 1))
+@pytest.fixture
+def dtypegate(dtypegate):
+    return lambda *arguments: dtypegate(*arguments, "--samples", 1)
 
 
 def write(path, text):
@@ -33,46 +32,46 @@ def write(path, text):
     path.write_text(text)
 
 
-def stored(project):
-    return {path: path.read_bytes() for path in project.glob("results/**/*") if path.is_file()}
+def stored(folder):
+    return {path: path.read_bytes() for path in folder.glob("results/**/*") if path.is_file()}
 
 
-def series(project, name="lib"):
-    return read_series(project / "results/history" / name, name)
+def series(folder, name="lib"):
+    return read_series(folder / "results/history" / name, name)
 
 
 def line(found, benchmark):
     return [run.values(found.benchmarks[benchmark])[()] for run in found.runs]
 
 
-def test_folders_are_recorded_in_order_and_only_once(dtypegate, project):
-    write(project / "v9/lib.py", LIBRARY)
-    write(project / "v10/lib.py", LIBRARY + SLOW_HASH)
-    assert dtypegate("history", project / "v10", *TARGET).status == 0
-    first = stored(project)
+def test_folders_are_recorded_in_order_and_only_once(dtypegate, folder):
+    write(folder / "v9/lib.py", LIBRARY)
+    write(folder / "v10/lib.py", LIBRARY + SLOW_HASH)
+    assert dtypegate("history", folder / "v10", *TARGET).status == 0
+    first = stored(folder)
 
     run = dtypegate("history", "v9", "v10", *TARGET)
     assert run.status == 0
     assert "v9: recorded 9 operations\nv10: already recorded" in run.out
-    assert first.items() < stored(project).items()
-    assert series(project).labels == ["v9", "v10"]
-    before, after = line(series(project), "lib_Kind.hash")
+    assert first.items() < stored(folder).items()
+    assert series(folder).labels == ["v9", "v10"]
+    before, after = line(series(folder), "lib_Kind.hash")
     assert after > 5 * before
 
     # What is new is added to the same point, and leaves the old figures alone.
-    statement = f"len({str(project)!r})"
+    statement = f"len({str(folder)!r})"
     assert "recorded 1 operation\n" in dtypegate("history", "v9", *TARGET, "--stmt", statement).out
-    assert line(series(project), "lib_Kind.hash") == [before, after]
-    assert len(series(project).runs[0].document["results"]) == 10
-    for path, data in stored(project).items():
-        assert project.parent.name not in f"{path.relative_to(project)} {data}"
+    assert line(series(folder), "lib_Kind.hash") == [before, after]
+    assert len(series(folder).runs[0].document["results"]) == 10
+    for path, data in stored(folder).items():
+        assert folder.parent.name not in f"{path.relative_to(folder)} {data}"
 
-    write(project / "v10/lib.py", LIBRARY)
+    write(folder / "v10/lib.py", LIBRARY)
     assert "v10: recorded" in dtypegate("history", "v10", *TARGET).out
-    assert line(series(project), "lib_Kind.hash")[1] < after / 5
+    assert line(series(folder), "lib_Kind.hash")[1] < after / 5
 
 
-def test_commits_of_one_second_keep_their_order(dtypegate, project):
+def test_commits_of_one_second_keep_their_order(dtypegate, folder):
     def git(*arguments):
         date = "2024-01-01T00:00:00Z"
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
@@ -81,19 +80,19 @@ def test_commits_of_one_second_keep_their_order(dtypegate, project):
 
     git("init", "--quiet")
     for number in range(3):
-        write(project / "lib.py", f"NUMBER = {number}\n")
+        write(folder / "lib.py", f"NUMBER = {number}\n")
         git("add", "lib.py")
         git("commit", "--quiet", "--message", "Count")
     timed = ("--setup", "import lib", "--stmt", "lib.NUMBER", "--name", "lib")
     assert dtypegate("history", "git:HEAD", *timed).status == 0
     run = dtypegate("history", "git:HEAD~2", "git:HEAD", "--between", *timed)
     assert (run.status, run.out.count(": recorded")) == (0, 2)
-    commits = [run.document["commit_hash"] for run in series(project).runs]
+    commits = [run.document["commit_hash"] for run in series(folder).runs]
     assert commits == git("rev-list", "--reverse", "HEAD").split()
 
 
-def test_a_recorded_release_is_not_installed_again(dtypegate, project, monkeypatch):
-    write(project / "files/lib.py", LIBRARY)
+def test_a_recorded_release_is_not_installed_again(dtypegate, folder, monkeypatch):
+    write(folder / "files/lib.py", LIBRARY)
     prepare, prepared = history.prepare, []
 
     def prepare_from_files(source, settings):
@@ -104,27 +103,27 @@ def test_a_recorded_release_is_not_installed_again(dtypegate, project, monkeypat
     assert dtypegate("history", "My_Lib==1.10", "--stmt", "1").status == 0
     assert dtypegate("history", "my-lib==1.9", "my-lib==1.10.0", "--stmt", "1").status == 0
     assert prepared == ["My_Lib==1.10", "my-lib==1.9"]
-    assert series(project, "my-lib").labels == ["1.9", "1.10"]
+    assert series(folder, "my-lib").labels == ["1.9", "1.10"]
 
 
-def test_an_interpreter_is_placed_by_its_packages_version(dtypegate, project):
+def test_an_interpreter_is_placed_by_its_packages_version(dtypegate, folder):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "env"], check=True)
-    (site,) = project.glob("env/lib/*/site-packages")
+    (site,) = folder.glob("env/lib/*/site-packages")
     write(site / "lib.py", LIBRARY)
     write(site / "lib-2.1.dist-info/METADATA", "Metadata-Version: 2.1\nName: lib\nVersion: 2.1\n")
     write(site / "lib-2.1.dist-info/RECORD", "lib.py,,\n")
     assert dtypegate("history", "python:env/bin/python", *TARGET).status == 0
-    assert series(project).labels == ["2.1"]
-    assert not any(b"env/" in data for data in stored(project).values())
+    assert series(folder).labels == ["2.1"]
+    assert not any(b"env/" in data for data in stored(folder).values())
 
 
-def test_a_source_that_fails_is_an_error_and_spares_the_others(dtypegate, project):
-    write(project / "old/lib.py", "import os; os._exit(0)")
-    write(project / "new/lib.py", LIBRARY)
+def test_a_source_that_fails_is_an_error_and_spares_the_others(dtypegate, folder):
+    write(folder / "old/lib.py", "import os; os._exit(0)")
+    write(folder / "new/lib.py", LIBRARY)
     run = dtypegate("history", "old", "new", *TARGET)
     assert run.status == 2
     assert "error: old: lib:Kind" in run.err
-    assert series(project).labels == ["new"]
+    assert series(folder).labels == ["new"]
 
 
 @pytest.mark.parametrize(
@@ -137,32 +136,32 @@ def test_a_source_that_fails_is_an_error_and_spares_the_others(dtypegate, projec
         ([".", *TARGET, "--results", "file/results"], "file is a file"),
     ],
 )
-def test_bad_input_is_refused_before_anything_is_written(dtypegate, project, arguments, message):
-    (project / "file").touch()
+def test_bad_input_is_refused_before_anything_is_written(dtypegate, folder, arguments, message):
+    (folder / "file").touch()
     run = dtypegate("history", *arguments)
     assert run.status == 2
     assert message in run.err
-    assert [path.name for path in project.iterdir()] == ["file"]
+    assert [path.name for path in folder.iterdir()] == ["file"]
 
 
-def test_releases_and_commits_share_one_axis(record, project):
+def test_releases_and_commits_share_one_axis(record, folder):
     for release in ("1.10", "1.9", "1.10rc1", "2.0"):
         record(release)
     record("1.11.dev0", kind="commit", label="bbb", date=1)
     record("1.11.dev0", kind="commit", label="aaa", date=2)
-    assert series(project).labels == ["1.9", "1.10rc1", "1.10", "bbb", "aaa", "2.0"]
+    assert series(folder).labels == ["1.9", "1.10rc1", "1.10", "bbb", "aaa", "2.0"]
 
 
-def test_subjects_that_differ_in_punctuation_stay_apart(record, project):
+def test_subjects_that_differ_in_punctuation_stay_apart(record, folder):
     for subject in ("lib:make(shift=1)", "lib:make(shift=-1)"):
         record("1.0", subject=subject)
-    assert len(series(project).runs[0].document["results"]) == 2
+    assert len(series(folder).runs[0].document["results"]) == 2
 
 
-def test_asv_reads_what_is_recorded(record, project):
+def test_asv_reads_what_is_recorded(record, folder):
     results = pytest.importorskip("asv.results")
     record("1.0", seconds=2.5e-8)
-    (result,) = results.iter_results(str(project / "results"))
-    benchmarks = json.loads((project / "results/history/lib/benchmarks.json").read_text())
+    (result,) = results.iter_results(str(folder / "results"))
+    benchmarks = json.loads((folder / "results/history/lib/benchmarks.json").read_text())
     assert result.get_result_keys(benchmarks) == {"lib_Kind.eq"}
     assert result.get_result_value("lib_Kind.eq", []) == [2.5e-8]

@@ -26,13 +26,13 @@ def load(path):
     return json.loads(path.read_text())
 
 
-def test_releases_are_the_x_axis_and_a_slowdown_is_a_regression(dtypegate, record, project):
+def test_releases_are_the_x_axis_and_a_slowdown_is_a_regression(dtypegate, record, folder):
     for minor in (12, 9, 11, 8, 10, 7):
         record(f"1.{minor}", seconds=3e-8 if minor >= 10 else 1e-8)
     run = dtypegate("dashboard")
     assert (run.status, run.out.splitlines()[0]) == (0, "lib: 1 benchmark, 6 versions")
 
-    pages = project / ".asv/html"
+    pages = folder / ".asv/html"
     assert load(pages / "lib/index.json")["tags"] == {f"1.{7 + n}": n for n in range(6)}
     (regression,) = load(pages / "lib/regressions.json")["regressions"]
     assert regression[-1] == [[None, 3, 1e-8, 3e-8]]
@@ -41,20 +41,31 @@ def test_releases_are_the_x_axis_and_a_slowdown_is_a_regression(dtypegate, recor
     assert "3.00&times;</small>30.0 ns" in overview
 
 
-def test_gpu_figures_are_converted_as_they_stand(dtypegate, project):
-    (project / "results/gpu").mkdir(parents=True)
-    (project / "results/gpu/some.json").write_text(json.dumps(GPU_FIGURES))
+def test_results_that_asv_drops_are_named(dtypegate, record, folder):
+    record("1.0")
+    assert "left out" not in dtypegate("dashboard").out
+    (path,) = folder.glob("results/history/lib/box/*-py3.11.json")
+    document = load(path)
+    document["result_columns"].append("version")
+    document["results"]["lib_Kind.eq"].append("of other code")
+    path.write_text(json.dumps(document))
+    assert "a change to the code of lib_Kind.eq" in dtypegate("dashboard").out
+
+
+def test_gpu_figures_are_converted_as_they_stand(dtypegate, folder):
+    (folder / "results/gpu").mkdir(parents=True)
+    (folder / "results/gpu/some.json").write_text(json.dumps(GPU_FIGURES))
     assert dtypegate("dashboard", "-o", "site").status == 0
-    index = load(project / "site/some_gpu/index.json")
+    index = load(folder / "site/some_gpu/index.json")
     assert index["benchmarks"]["device_time.16x32"]["params"] == [
         ["'mxfp4'", "'nvfp4'"],
         ["'floor'", "'cuda'", "'triton'"],
     ]
-    (graph,) = project.glob("site/some_gpu/graphs/branch*/**/device_time.16x32.json")
+    (graph,) = folder.glob("site/some_gpu/graphs/branch*/**/device_time.16x32.json")
     assert load(graph) == [[0, pytest.approx([4e-6, 5e-6, None, None, None, 5e-6])]]
 
 
-def test_an_interrupted_publishing_leaves_the_old_site(dtypegate, record, project, monkeypatch):
+def test_an_interrupted_publishing_leaves_the_old_site(dtypegate, record, folder, monkeypatch):
     record("1.0")
     assert dtypegate("dashboard").status == 0
     record("1.1")
@@ -65,20 +76,20 @@ def test_an_interrupted_publishing_leaves_the_old_site(dtypegate, record, projec
     with monkeypatch.context() as patch:
         patch.setattr(site, "make_offline", interrupt)
         assert dtypegate("dashboard").status != 0
-    assert [path.name for path in (project / ".asv").iterdir()] == ["html"]
-    assert list(load(project / ".asv/html/lib/index.json")["tags"]) == ["1.0"]
+    assert [path.name for path in (folder / ".asv").iterdir()] == ["html"]
+    assert list(load(folder / ".asv/html/lib/index.json")["tags"]) == ["1.0"]
     assert dtypegate("dashboard").status == 0
-    assert list(load(project / ".asv/html/lib/index.json")["tags"]) == ["1.0", "1.1"]
+    assert list(load(folder / ".asv/html/lib/index.json")["tags"]) == ["1.0", "1.1"]
 
 
 @pytest.mark.parametrize("output", ["results", ".", "results/history/lib/benchmarks.json"])
-def test_only_a_site_is_replaced(dtypegate, record, project, output):
+def test_only_a_site_is_replaced(dtypegate, record, folder, output):
     record("1.0")
-    before = sorted(project.rglob("*"))
+    before = sorted(folder.rglob("*"))
     run = dtypegate("dashboard", "-o", output)
     assert run.status == 2
     assert "with -o" in run.err
-    assert sorted(project.rglob("*")) == before
+    assert sorted(folder.rglob("*")) == before
 
 
 @pytest.mark.parametrize(
@@ -93,9 +104,9 @@ def test_only_a_site_is_replaced(dtypegate, record, project, output):
         (lambda text: text.replace('"schema": 1', '"schema": 2'), "Upgrade dtypegate"),
     ],
 )
-def test_a_damaged_result_is_named(dtypegate, record, project, damage, message):
+def test_a_damaged_result_is_named(dtypegate, record, folder, damage, message):
     record("1.0")
-    (path,) = project.glob("results/history/lib/box/*-py3.11.json")
+    (path,) = folder.glob("results/history/lib/box/*-py3.11.json")
     path.write_text(damage(path.read_text()))
     run = dtypegate("dashboard")
     assert run.status == 2
