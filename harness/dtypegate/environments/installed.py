@@ -76,8 +76,8 @@ def installation_of(executable: str) -> Installation:
 def distributions_in(sites: Iterable[str]) -> dict[str, metadata.Distribution]:
     found: dict[str, metadata.Distribution] = {}
     for distribution in metadata.distributions(path=list(sites)):
-        if name := distribution.metadata.get("Name"):
-            found.setdefault(canonicalize_name(name), distribution)
+        if "Name" in (facts := distribution.metadata):  # a half-removed one has none
+            found.setdefault(canonicalize_name(facts["Name"]), distribution)
     return found
 
 
