@@ -11,6 +11,7 @@ from dtypegate.subjects.spec import SubjectSpec
 # With more types than this, a module is one entry, which also covers the types that it will gain.
 _MOST_TYPES_LISTED = 8
 _FEWEST_MEMBERS_UNDER_ANOTHER_NAME = 3
+_BINDING_MODULES = {"_C", "_bindings", "_ext", "_ffi", "_native"}
 
 
 def propose(sightings: Sequence[Sighting], declared: Sequence[SubjectSpec]) -> list[SubjectSpec]:
@@ -28,14 +29,13 @@ def propose(sightings: Sequence[Sighting], declared: Sequence[SubjectSpec]) -> l
         for each in types
         if not _is_private(each)
         or each.target in mirrors
-        or (each.is_native and each.target not in mirrors.values())
+        or (_is_binding(each) and each.target not in mirrors.values())
     ] or types
-    known = {spec.target for spec in declared}
-    known_mirrors = {spec.mirror for spec in declared}
+    known = {text for spec in declared for text in (spec.target, spec.mirror)}
 
     def is_declared(type_: Sighting) -> bool:
         spellings = {text for each in names[type_.identity] for text in (each.target, each.module)}
-        return bool(spellings & known or (_is_private(type_) and spellings & known_mirrors))
+        return not spellings.isdisjoint(known)
 
     missing = sorted(each.target for each in wanted if not is_declared(each))
     whole = _whole_modules(sightings, set(missing))
@@ -84,9 +84,12 @@ def _mirrors(types: Sequence[Sighting]) -> dict[str, str]:
 
 
 def _may_mirror(ours: Sighting, theirs: Sighting) -> bool:
-    """A twin is native, or stands in for native code in a private module."""
-    stands_in = _is_private(theirs) and not _is_private(ours) and _title(ours) == _title(theirs)
-    return not ours.is_native and (theirs.is_native or stands_in)
+    return _is_binding(theirs) and not _is_binding(ours)
+
+
+def _is_binding(sighting: Sighting) -> bool:
+    """Native, or part of a layer that wraps native code in Python, as ctypes and SWIG do."""
+    return sighting.is_native or not _BINDING_MODULES.isdisjoint(sighting.module.split("."))
 
 
 def _likeness(ours: Sighting, theirs: Sighting) -> tuple[bool, float] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -99,12 +100,15 @@ def marked(item: pytest.Item, *suites: str) -> pytest.Item:
 
 
 def check_items(parent: pytest.Collector, gate: Gate) -> Iterator[pytest.Item]:
-    def settled(result: Result) -> pytest.Item:
+    def settled(result: Result, *suites: str) -> pytest.Item:
         name = name_for(result.check, result.subject)
         item = GateItem.from_parent(parent, name=name, results=lambda: [result])
-        return marked(item, result.suite)
+        return marked(item, result.suite, *suites)
 
-    yield from map(settled, gate.load_errors)
+    # `-m pickle` must not pass because a subject never got as far as its pickle tests.
+    wanted = re.findall(r"\w+", parent.config.getoption("markexpr").partition("not ")[0])
+    chosen = [name for name in registry().suites if name in wanted]
+    yield from (settled(error, *chosen) for error in gate.load_errors)
     # By check, so that neighbours, which pytest-xdist hands out together, can run as one batch.
     order = {check_id: place for place, check_id in enumerate(registry().checks)}
     for pair in sorted(gate.plan.pairs, key=lambda pair: order[pair.check.id]):

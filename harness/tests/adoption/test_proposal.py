@@ -61,6 +61,10 @@ def test_a_private_python_type_counts_only_where_there_is_nothing_else():
     assert list(proposed(private)) == ["lib._state:Phase"]
 
 
+def test_a_private_python_copy_is_no_twin():
+    assert proposed(seen("lib:Kind"), seen("lib._decomp:Kind")) == {"lib:Kind": None}
+
+
 def test_a_module_full_of_enums_is_one_entry_unless_one_is_borrowed():
     many = [seen(f"lib.driver:Kind{n}") for n in range(20)]
     assert list(proposed(*many)) == ["lib.driver"]

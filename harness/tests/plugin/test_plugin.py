@@ -76,8 +76,8 @@ def test_each_pair_is_a_test_and_an_abort_fails_only_its_own(configured, run_pyt
 
 
 def test_tests_are_selected_by_keyword_and_suite(configured, run_pytest):
-    done = run_pytest("--dtypegate", ".", "-m", "pickle", "-k", "mylib:Kind and not roundtrip")
-    assert done.returncode == 0
+    done = run_pytest("--dtypegate", ".", "-m", "pickle", "-k", ":Kind and not roundtrip")
+    assert named(done.outcomes, "failure") == ["run.load[missing:Kind]"]
     assert named(done.outcomes, "passed") == [
         f"pickle.{name}[mylib:Kind]" for name in ("copy", "fresh_process", "side_effects")
     ]
