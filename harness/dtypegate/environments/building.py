@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 import tempfile
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -62,7 +63,7 @@ def isolated(host: Installation, source: Installable, extras: Sequence[Installab
         lending.lend(host, lent, own, site)
         return wanted
 
-    return _cached(host, ["isolated", *map(_key_of, (source, *extras))], fill, has_source=True)
+    return _cached(host, [source, *extras], fill, has_source=True)
 
 
 def layered(host: Installation, extras: Sequence[Installable]) -> Built:
@@ -81,17 +82,18 @@ def layered(host: Installation, extras: Sequence[Installable]) -> Built:
         (site / "dtypegate-host.pth").write_text("".join(lines))
         return wanted
 
-    return _cached(host, ["layered", *map(_key_of, extras)], fill, has_source=False)
+    return _cached(host, extras, fill, has_source=False)
 
 
 def _cached(
     host: Installation,
-    key: list[str],
+    requested: Sequence[Installable],
     fill: Callable[[Path, Path], list[Requirement]],
     *,
     has_source: bool,
 ) -> Built:
     def build(draft: Path) -> None:
+        print(f"Installing {', '.join(map(str, requested))}", file=sys.stderr, flush=True)
         uv("venv", "--relocatable", "--no-project", "--python", host.executable, draft)
         (site,) = draft.glob("lib/*/site-packages")
         wanted = list(map(name_of, fill(draft, site)))
@@ -105,6 +107,7 @@ def _cached(
 
     # A link to a lent package names its version, so a change in the host needs a new entry.
     present = sorted(each.name for site in host.sites for each in Path(site).glob("*-info"))
+    key = [has_source, *map(_key_of, requested)]
     whole_key = [key, host.executable, host.version, present, index_settings(), index_options()]
     place = cache.entry("environments", whole_key, build)
     return Built(str(place / "bin" / "python"), **json.loads((place / _CONTENTS).read_text()))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from dtypegate.environments.uv import InstallError
 from dtypegate.errors import UsageError
 from dtypegate.running import tasks
 from dtypegate.running.runner import interpreter_for
+from dtypegate.subjects.spec import SubjectSpec
 from dtypegate.subjects.target import Target
 from dtypegate.workers.client import SETUP_TIMEOUT, Worker
 from dtypegate.workers.interpreter import Interpreter
@@ -44,6 +45,11 @@ class Environment:
     def label(self) -> str:
         return self.source.label
 
+    @property
+    def is_plain_folder(self) -> bool:
+        """Such a source is first on the path, and sees the host's packages too."""
+        return bool(self.interpreter.paths)
+
     def describe(self, surveyed: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """A report's `old` or `new`. Pass a runner's `environment`, to save starting a worker."""
         if surveyed is None:
@@ -56,7 +62,7 @@ class Environment:
         """Let no other copy of these modules stand in where the source lacks them."""
         lacking = set(modules) - self.modules - sys.stdlib_module_names
         interpreter = self.interpreter
-        if interpreter.paths:  # a plain folder, which sees the host's packages too
+        if self.is_plain_folder:
             interpreter = dataclasses.replace(
                 interpreter, blocked=tuple(sorted({*interpreter.blocked, *lacking}))
             )
@@ -120,6 +126,8 @@ def prepare(
         raise InstallError(f"{what} does not install:\n{error}") from None
     if tree and source.kind == "git":
         return environment.owning(_only_in_working_tree(tree, settings))
+    if source.kind == "requirement":  # a release that has lost its module, or never had it
+        return environment.owning([name_of(Requirement(source.value)).replace("-", "_")])
     return environment
 
 
@@ -129,7 +137,7 @@ def _on_the_path(
     """Loose modules declare no dependencies, so they get the host's, as a script would."""
     host = interpreter_for(settings)
     folders = [*_followed(tree, settings.path), *tree.import_roots]
-    modules = modules_in(folders, _target_packages(settings))
+    modules = modules_in(folders, top_modules(settings.subjects))
     built = _with_extras(host.executable, extras)
     own = {name: at for name, at in modules.items() if name not in sys.stdlib_module_names}
     interpreter = dataclasses.replace(
@@ -153,7 +161,9 @@ def _on_its_own(
     """The user's folders come last here, so that they never shadow the source's package."""
     host = interpreter_for(settings)
     if source.kind == "python":
-        built = _with_extras(source.value, extras)
+        sites = map(Path, installation_of(source.value).sites)
+        held = modules_in(sites).keys() & top_modules(settings.subjects)
+        built = dataclasses.replace(_with_extras(source.value, extras), modules=sorted(held))
     else:
         wanted: building.Installable = Path(source.value)
         if source.kind == "requirement":
@@ -201,9 +211,9 @@ def _only_in_working_tree(tree: Tree, settings: Settings) -> set[str]:
     """Tracked modules that the commit lacks. An untracked one is a consumer, and may stay."""
     paths = interpreter_for(settings).paths
     folders = [Path(path) for path in paths]
-    tracked = tracked_modules(folders) & modules_in(folders, _target_packages(settings)).keys()
+    tracked = tracked_modules(folders) & modules_in(folders, top_modules(settings.subjects)).keys()
     return tracked - modules_in(_followed(tree, paths)).keys()
 
 
-def _target_packages(settings: Settings) -> set[str]:
-    return {Target.parse(spec.target).module.partition(".")[0] for spec in settings.subjects}
+def top_modules(specs: Iterable[SubjectSpec]) -> set[str]:
+    return {Target.parse(spec.target).module.partition(".")[0] for spec in specs}

@@ -39,7 +39,7 @@ def make_plan(
         own = _plan_suite(suite, subjects, settings, missing)
         plan.pairs.extend(own.pairs)
         if suite.name in settings.required_suites and own.unrun and not own.pairs:
-            plan.unrun.append(_cannot_run(suite, own.unrun))
+            plan.unrun.append(cannot_run(suite, own.unrun))
         else:
             plan.unrun.extend(own.unrun)
     return plan
@@ -93,7 +93,7 @@ def skip_reason(
     return None
 
 
-def _cannot_run(suite: Suite, skips: list[Result]) -> Result:
+def cannot_run(suite: Suite, skips: list[Result]) -> Result:
     subjects = list(dict.fromkeys(skip.subject for skip in skips))
     reasons = "; ".join(dict.fromkeys(skip.message for skip in skips))
     return Result(

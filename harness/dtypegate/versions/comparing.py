@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from dtypegate.authoring import Check, Finding
 from dtypegate.registry import LOAD, registry
 from dtypegate.results import Result, Status
+from dtypegate.running.plan import cannot_run
 from dtypegate.running.runner import OnProgress
 from dtypegate.versions import changes
 from dtypegate.versions.regressions import regressions
@@ -110,8 +110,4 @@ def unrunnable_suites(results: Sequence[Result], required: Sequence[str]) -> Ite
     for suite in required:
         own = [result for result in results if result.suite == suite]
         if own and all(result.status is Status.SKIP for result in own):
-            reasons = "; ".join(dict.fromkeys(result.message for result in own))
-            message = f"the {suite} suite was asked for, but can run on no subject: {reasons}"
-            yield dataclasses.replace(
-                own[0], check=f"{suite}.*", status=Status.ERROR, message=message
-            )
+            yield cannot_run(registry().suite(suite), own)

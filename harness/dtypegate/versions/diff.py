@@ -14,6 +14,7 @@ from dtypegate.authoring import Check, Finding, SubjectSpec
 from dtypegate.config.settings import Settings
 from dtypegate.config.validation import validate
 from dtypegate.environments import Source, describe_pair, parse_source, prepare, prepare_pair
+from dtypegate.environments.environment import top_modules
 from dtypegate.errors import UsageError
 from dtypegate.registry import LOAD, registry
 from dtypegate.results import Report, Result, Status
@@ -105,21 +106,22 @@ def open_sides(
         for side in live:
             stack.callback(side.close)
         list(threads.map(lambda side: side.load(lenient=side is before), live))
-        if len(live) == 2:
-            _refuse_to_compare_with_itself(*live)
+        _refuse_stand_ins(live)
         yield before, after
 
 
-def _refuse_to_compare_with_itself(old: LiveSide, new: LiveSide) -> None:
-    """Two plain folders that play no part would both be stood in for by one installed copy."""
-    first, second = old.environment, new.environment
-    are_plain = first.interpreter.paths and second.interpreter.paths
-    packages = {each.spec.target.split(":")[0].split(".")[0] for each in new.subjects.values()}
-    if not are_plain or first.source.value == second.source.value:
+def _refuse_stand_ins(sides: Sequence[LiveSide]) -> None:
+    """Where plain folders play no part, some other copy of the subject is all that runs."""
+    sources = {side.environment.source.value for side in sides}
+    # One folder named twice, or the current one against a snapshot, means just that other copy.
+    is_meant = len(sources) < len(sides) or sources == {str(Path.cwd())}
+    if is_meant or not all(side.environment.is_plain_folder for side in sides):
         return
-    if packages - sys.stdlib_module_names and not (old.uses_its_source() or new.uses_its_source()):
+    loaded = [subject.spec for side in sides for subject in side.subjects.values()]
+    packages = top_modules(loaded) - sys.stdlib_module_names
+    if packages and not any(side.uses_its_source() for side in sides):
         raise UsageError(
-            f"neither {old.label} nor {new.label} holds {min(packages)} or anything that it "
-            "imports, so one copy would be compared with itself. Name the folders that hold it, "
-            "or give its place within them with --path."
+            f"{min(packages)} takes nothing from {' or '.join(side.label for side in sides)}, so "
+            "another copy would be compared with itself. Name the folder that holds it, or give "
+            "its place within the folder with --path."
         )

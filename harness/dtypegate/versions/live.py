@@ -22,7 +22,7 @@ from dtypegate.workers.client import SETUP_TIMEOUT, TaskFailed, WorkerDied
 
 
 class LiveSide:
-    """Call `load` first and `close` last. Answers are kept, so `bisect` asks OLD only once."""
+    """Call `load` first and `close` last. Checks that share a recording take it once."""
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
@@ -33,7 +33,6 @@ class LiveSide:
         self._settings = environment.settings
         self._runner = Runner(environment.settings, environment.interpreter)
         self._records: dict[str, dict[str, Any]] = defaultdict(dict)
-        self._verdicts: dict[Key, list[Result]] = {}
 
     def load(self, *, lenient: bool = False) -> None:
         """With `lenient`, a subject loads even if its mirror, header or maps are not there yet."""
@@ -82,11 +81,11 @@ class LiveSide:
     def verdicts(
         self, keys: Sequence[Key], on_progress: OnProgress | None = None
     ) -> dict[Key, list[Result]]:
-        unknown = [key for key in keys if key not in self._verdicts]
-        pairs = [Pair(self.subjects[name], registry().checks[id]) for name, id in unknown]
+        verdicts: dict[Key, list[Result]] = {key: [] for key in keys}
+        pairs = [Pair(self.subjects[name], registry().checks[id]) for name, id in keys]
         for result in self._runner.run(pairs, on_progress):
-            self._verdicts.setdefault((result.subject, result.check), []).append(result)
-        return {key: self._verdicts[key] for key in keys}
+            verdicts[result.subject, result.check].append(result)
+        return verdicts
 
     def _add(self, spec: SubjectSpec) -> bool:
         try:

@@ -20,18 +20,18 @@ from dtypegate.workers.client import TaskFailed, Worker
 BACKEND = """
 import pathlib, zipfile
 
+METADATA = "Metadata-Version: 2.1\\nName: mylib\\nVersion: 1"
+
 def build_wheel(folder, *arguments, **options):
     with zipfile.ZipFile(f"{folder}/mylib-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("mylib.py", pathlib.Path("mylib.py").read_text() + "\\nBUILT = True")
-        wheel.writestr("mylib-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: mylib\\nVersion: 1")
+        wheel.writestr("mylib-1.dist-info/METADATA", METADATA)
         wheel.writestr("mylib-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
         wheel.writestr("mylib-1.dist-info/RECORD", "mylib.py,,\\n")
     return "mylib-1-py3-none-any.whl"
 """
-PROJECT = {
-    "backend.py": BACKEND,
-    "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]',
-}
+BUILD_SYSTEM = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
+PROJECT = {"backend.py": BACKEND, "pyproject.toml": BUILD_SYSTEM}
 
 
 def value(environment, name):
