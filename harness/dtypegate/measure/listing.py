@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from dtypegate.authoring import Check, Context, EnumSubject, Operation, Subject, SubjectInfo
 from dtypegate.errors import UsageError
 from dtypegate.registry import checks_from, registry
+from dtypegate.running import plan
 from dtypegate.subjects.spec import SubjectSpec
 from dtypegate.workers.client import SETUP_TIMEOUT, TaskFailed, WorkerDied
 from dtypegate.workers.loaded import subject_named, subjects_of
@@ -74,11 +75,8 @@ def statements(settings: Settings) -> list[Listed]:
 
 
 def skip_reason(subject: SubjectInfo, settings: Settings) -> str | None:
-    if subject.spec.suites and SUITE not in subject.spec.suites:
-        return "the subject's `suites` leaves it out"
-    if subject.spec.device not in (None, settings.device):
-        return f"it needs --device {subject.spec.device}"
-    return None
+    """Why the subject's own settings rule out the whole suite, if they do."""
+    return plan.skip_reason(registry().checks[STATEMENT], subject, settings, missing=())
 
 
 def member_names(runner: Runner) -> dict[str, list[str]]:

@@ -25,7 +25,7 @@ def render(report: Report) -> str:
     lines += [
         _log_line(f"{result.status.name} {result.subject} {result.operation}: {ratio_text(result)}")
         for result in report.results
-        if result.ratio is not None
+        if result.ratio and not result.shared_with
     ]
     if all(result.status is Status.SKIP for result in report.results):
         reasons = dict.fromkeys(printable(result.message) for result in report.results)

@@ -89,7 +89,7 @@ def _finding(entry: Entry) -> str:
 
 
 def _ratio_table(report: Report) -> str:
-    timed = [result for result in report.results if result.ratio is not None]
+    timed = [result for result in report.results if result.ratio and not result.shared_with]
     rows = [
         [
             f"{_MARKS[result.status]} {result.status}",
