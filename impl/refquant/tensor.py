@@ -187,10 +187,12 @@ def _is_symbolic(shape: Sequence[object]) -> bool:
 def wrap(x: Tensor, outputs: Outputs, recipe: str, backend: str) -> QuantizedTensor:
     """The tensor for a kernel's outputs. On the hot path, so it sets only what it must."""
     codes, scales, amax, column_codes, column_scales = outputs
+    shape, dtype, device = x.shape, x.dtype, x.device
+    # Keywords are slower to parse. The Nones are strides, offset and memory format.
     tensor: QuantizedTensor = make_wrapper_subclass(
-        QuantizedTensor, x.shape, dtype=x.dtype, device=x.device
+        QuantizedTensor, shape, None, None, None, dtype, torch.strided, device
     )
-    tensor.__dict__ = {
+    tensor.__dict__ = state = {
         "codes": codes,
         "scales": scales,
         "amax": amax,
@@ -198,11 +200,12 @@ def wrap(x: Tensor, outputs: Outputs, recipe: str, backend: str) -> QuantizedTen
         "_backend": backend,
     }
     if column_codes is not None:
-        parts = {"codes": column_codes, "scales": column_scales, "amax": amax}
-        transposed = matrix_shape(x.shape)[::-1]
-        tensor.columnwise = tensor.__tensor_unflatten__(
-            parts, (recipe, backend, x.dtype), transposed
+        rows, columns = shape if len(shape) == 2 else matrix_shape(shape)
+        transposed = make_wrapper_subclass(
+            QuantizedTensor, (columns, rows), None, None, None, dtype, torch.strided, device
         )
+        transposed.__dict__ = {**state, "codes": column_codes, "scales": column_scales}
+        tensor.columnwise = transposed
     return tensor
 
 

@@ -9,15 +9,17 @@ from refquant.kernel import Request
 
 TUNINGS = {
     "amax": Tuning(elements=8192, widest=512, warps=8, run=16),
-    "fp8": Tuning(elements=4096, widest=512, warps=4, run=16),
+    "fp8": Tuning(elements=8192, widest=512, warps=8, run=16),
     "fp4": Tuning(elements=4096, widest=512, warps=4, run=16),
-    "swizzled": Tuning(elements=4096, widest=512, warps=4, run=16),
-    "unaligned": Tuning(elements=4096, widest=512, warps=4, run=16),
+    "swizzled": Tuning(elements=4096, widest=256, warps=4, run=16),
+    "shifted": Tuning(elements=4096, widest=512, warps=4, run=16),
+    "strided": Tuning(elements=4096, widest=128, warps=4, run=16),
     "16x16": Tuning(elements=8192, widest=128, warps=4, run=16),
-    "128x128": Tuning(elements=16384, widest=128, warps=8, run=16),
+    "128x128": Tuning(elements=16384, widest=128, warps=16, run=16),
     "rows and columns": Tuning(elements=16384, widest=128, warps=8, run=16),
     "dequantize fp8": Tuning(elements=4096, widest=512, warps=4, run=8),
-    "dequantize fp4": Tuning(elements=4096, widest=512, warps=4, run=8),
+    "dequantize shifted": Tuning(elements=4096, widest=512, warps=4, run=8),
+    "dequantize fp4": Tuning(elements=4096, widest=512, warps=8, run=8),
 }
 
 

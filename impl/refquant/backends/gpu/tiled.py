@@ -11,6 +11,7 @@ dequantize(codes, scales, amax, out, rows, cols)
 from __future__ import annotations
 
 import abc
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ FIRST_WITH_FP8 = 89
 FIRST_TO_OVERLAP = 90
 # Up to this many tiles, one thread block takes the amax, which saves the launch that zeroes it.
 SINGLE_BLOCK_TILES = 4
-AMAX_BLOCKS_PER_SM = 8
+AMAX_BLOCKS_PER_SM = 4  # They loop over the tiles, so all must fit at once.
 
 
 class Binary(NamedTuple):
@@ -48,13 +49,15 @@ def job(entry: Entry, request: Request) -> str:
     if entry == "amax":
         return entry
     if entry == "dequantize":
+        if access(request) != "aligned":
+            return "dequantize shifted"
         return "dequantize fp4" if recipe.packed else "dequantize fp8"
     if request.columnwise:
         return "rows and columns"
     if recipe.block is not None and recipe.block[0] > 1:
         return "{}x{}".format(*recipe.block)
-    if access(request) != "aligned":
-        return "unaligned"
+    if (how := access(request)) != "aligned":
+        return how
     if recipe.swizzled:
         return "swizzled"
     return "fp4" if recipe.packed else "fp8"
@@ -107,7 +110,9 @@ class TiledKernel(Kernel):
         recipe, device = request.recipe, request.device
         quantize = self.bind(self.plan("quantize", request), device)
         measures = recipe.scaling in ("current", "nvfp4") and not request.amax_given
-        measure = self.bind(self.plan("amax", request), device) if measures else None
+        measure = (
+            self.bind(self.plan("amax", _in_memory_order(request)), device) if measures else None
+        )
         keeps_amax, columnwise = recipe.scaling == "nvfp4", request.columnwise
         per_tensor = recipe.block is None
 
@@ -146,6 +151,16 @@ class TiledKernel(Kernel):
             return values
 
         return launch
+
+
+def _in_memory_order(request: Request) -> Request:
+    """For the amax, which is the same in any order: a transposed view, read as it lies."""
+    row_stride, col_stride = request.strides
+    if row_stride != 1 or col_stride == 1:
+        return request
+    # Whether its rows are aligned depends on the row count, which must not choose the variant.
+    shape = request.columns, request.rows
+    return dataclasses.replace(request, shape=shape, strides=(col_stride, 1), alignment=1)
 
 
 def grid(plan: Plan, processors: int) -> tuple[int, int | None]:

@@ -9,7 +9,7 @@ import os
 import torch
 from packaging.version import Version
 
-from refquant.backends.gpu.tiled import Binary, Launch, TiledKernel
+from refquant.backends.gpu.tiled import Binary, Launch, TiledKernel, job
 from refquant.backends.gpu.variant import Entry, Plan, Tuning, plan
 from refquant.kernel import Request
 
@@ -17,15 +17,17 @@ OLDEST_TRITON = Version("3.6.0.dev0")
 
 TUNINGS = {
     "amax": Tuning(elements=8192, widest=512, warps=8, run=8),
-    "fp8": Tuning(elements=4096, widest=512, warps=4, run=16),
+    "fp8": Tuning(elements=8192, widest=512, warps=8, run=16),
     "fp4": Tuning(elements=4096, widest=512, warps=4, run=16),
     "swizzled": Tuning(elements=4096, widest=512, warps=4, run=16),
-    "unaligned": Tuning(elements=2048, widest=512, warps=4, run=16),
-    "16x16": Tuning(elements=4096, widest=256, warps=4, run=16),
+    "shifted": Tuning(elements=2048, widest=512, warps=2, run=16),
+    "strided": Tuning(elements=4096, widest=128, warps=4, run=16),
+    "16x16": Tuning(elements=4096, widest=256, warps=2, run=16),
     "128x128": Tuning(elements=16384, widest=128, warps=8, run=8),
-    "rows and columns": Tuning(elements=16384, widest=128, warps=8, run=16),
+    "rows and columns": Tuning(elements=16384, widest=128, warps=16, run=8),
     "dequantize fp8": Tuning(elements=4096, widest=512, warps=4, run=8),
-    "dequantize fp4": Tuning(elements=4096, widest=512, warps=4, run=8),
+    "dequantize shifted": Tuning(elements=4096, widest=512, warps=4, run=8),
+    "dequantize fp4": Tuning(elements=4096, widest=512, warps=8, run=8),
 }
 # The interpreter's time goes with the number of programs, so it takes the largest tile throughout.
 INTERPRETER_TUNING = Tuning(elements=16384, widest=128, warps=8, run=16)
@@ -74,7 +76,10 @@ class TritonKernel(TiledKernel):
         return super().device_reason(device)
 
     def priority(self, request: Request) -> int:
-        return -1 if _interpreter_requested() else 1
+        if _interpreter_requested():
+            return -1
+        # Behind CUDA's 2, but for the one job that Triton does faster on an H100.
+        return 3 if job(request.operation, request) == "dequantize fp4" else 1
 
     def plan(self, entry: Entry, request: Request) -> Plan:
         if _interpreter_requested():

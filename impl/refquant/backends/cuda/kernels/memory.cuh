@@ -83,32 +83,49 @@ __device__ void load_tile(Run<Bits> (&runs)[kPasses], const Unit* matrix, i64 ro
   }
 }
 
-// The lanes that share a row store the first `bytes` of their runs at any address. They pass the
-// runs through shared memory, to write aligned vectors and only the two ends as single bytes.
+// A warp stores its runs as `bytes` bytes in each of `rows` rows, at any addresses. It passes them
+// through shared memory, to write whole sectors as vectors and both ends of a row in one store:
+// every write to a part of a sector costs the L2 cache about as much as several whole ones.
 template <class R>
-__device__ void store_staged(u8* target, const R& run, int bytes) {
-  constexpr int kSpan = alignof(R);
+__device__ void store_staged(u8* first_row, u64 pitch, int rows, int bytes, const R& run) {
+  constexpr u32 kSector = 32, kSpan = alignof(R);
   using Vector = Run<8, kSpan>;
   __shared__ R stage[V::warps][32 + 1];  // a window may reach into the spare run
-  const int place = lane() % kLanesPerRow;
-  const u8* source = reinterpret_cast<const u8*>(&stage[warp()][lane() - place]);
   __syncwarp();
   stage[warp()][lane()] = run;
   __syncwarp();
 
-  const int head = lesser<int>(-reinterpret_cast<u64>(target) % kSpan, bytes);
-  const int body = (bytes - head) / kSpan * kSpan;
+  struct Row {
+    const u8* source;
+    u8* target;
+    u32 head, body;  // the bytes before the first whole sector, and those in whole sectors
+  };
+  const auto row_at = [&](int index) {
+    u8* target = first_row + index * pitch;
+    const u32 head = lesser<u32>(-reinterpret_cast<u64>(target) % kSector, bytes);
+    const auto* source = reinterpret_cast<const u8*>(&stage[warp()][index * kLanesPerRow]);
+    return Row{source, target, head, (bytes - head) / kSector * kSector};
+  };
+
+  const int own = lane() / kLanesPerRow;
+  const Row mine = row_at(own);
 #pragma unroll
   for (int i = 0; i < R::kBytes / kSpan; ++i) {
-    const int at = (i * kLanesPerRow + place) * kSpan;
-    if (at >= body) break;
-    const auto window = *reinterpret_cast<const Window<Vector>*>(source + at);
-    *reinterpret_cast<Vector*>(target + head + at) = shift_down<Vector>(window, head);
+    const u32 at = (i * kLanesPerRow + lane() % kLanesPerRow) * kSpan;
+    if (own >= rows || at >= mine.body) break;
+    const auto* window = mine.source + mine.head / kSpan * kSpan + at;
+    *reinterpret_cast<Vector*>(mine.target + mine.head + at) =
+        shift_down<Vector>(*reinterpret_cast<const Window<Vector>*>(window), mine.head);
   }
+#pragma unroll
+  for (int index = 0; index < 32 / kLanesPerRow; ++index) {
+    if (index >= rows) break;
+    const Row row = row_at(index);
 #pragma unroll 1
-  for (int i = place; i < bytes - body; i += kLanesPerRow) {
-    const int at = i < head ? i : i + body;
-    target[at] = source[at];
+    for (u32 i = lane(); i < bytes - row.body; i += 32) {
+      const u32 at = i < row.head ? i : i + row.body;
+      row.target[at] = row.source[at];
+    }
   }
 }
 
@@ -117,14 +134,15 @@ template <int Bits>
 __device__ void store_run(u8* matrix, const Run<Bits>& run, const Tile& tile, int pass,
                           bool whole_runs) {
   using R = Run<Bits>;
-  u8* row = matrix + tile.row(pass) * ceil_div(tile.cols * Bits, 8);
+  const u64 pitch = ceil_div(tile.cols * Bits, 8);
   // A run longer than one vector would be written in half sectors.
   if (whole_runs && R::kBytes <= 16) {
+    u8* row = matrix + tile.row(pass) * pitch;
     if (tile.holds(pass)) *reinterpret_cast<R*>(row + tile.col(pass) / V::run * R::kBytes) = run;
     return;
   }
-  const int start = run_col(pass) - lane() % kLanesPerRow * V::run;
-  const int count = lesser(greater(tile.width() - start, 0), kLanesPerRow * V::run);
-  const int bytes = run_row(pass) < tile.height() ? (count * Bits + 7) / 8 : 0;
-  store_staged(row + u64(tile.left + start) / V::run * R::kBytes, run, bytes);
+  const int top = run_row(pass, 0), left = run_col(pass, 0);
+  const int count = lesser(greater(tile.width() - left, 0), kLanesPerRow * V::run);
+  u8* first_row = matrix + (tile.top + top) * pitch + u64(tile.left + left) / V::run * R::kBytes;
+  store_staged(first_row, pitch, tile.height() - top, (count * Bits + 7) / 8, run);
 }

@@ -14,10 +14,14 @@ static_assert(kPasses * kThreads * V::run == V::tile_rows * V::tile_cols);
 __device__ inline u32 lane() { return threadIdx.x % 32; }
 __device__ inline u32 warp() { return threadIdx.x / 32; }
 
-// Where this thread's run starts, within the tile.
-__device__ inline u32 run_number(int pass) { return (warp() * kPasses + pass) * 32 + lane(); }
-__device__ inline int run_row(int pass) { return run_number(pass) / kRunsPerRow; }
-__device__ inline int run_col(int pass) { return run_number(pass) % kRunsPerRow * V::run; }
+// Where the run of this thread, or of another lane of its warp, starts within the tile.
+__device__ inline u32 run_number(int pass, u32 of) { return (warp() * kPasses + pass) * 32 + of; }
+__device__ inline int run_row(int pass, u32 of = lane()) {
+  return run_number(pass, of) / kRunsPerRow;
+}
+__device__ inline int run_col(int pass, u32 of = lane()) {
+  return run_number(pass, of) % kRunsPerRow * V::run;
+}
 
 struct Tile {
   i64 rows, cols;  // of the matrix

@@ -101,13 +101,15 @@ def quantize_tile(
 ):
     """`tensor_scale` is the multiplier of a per-tensor recipe, or NVFP4's G."""
     if TRANSPOSE:
-        stored, tile = tl.trans(stored), (tile[1], tile[0], tile[3], tile[2])
+        # Per-tensor recipes too: Triton 3.6 has garbled codes that it transposed as bytes.
+        stored = in_runs(tl.trans(stored), codes, tile[2], V)
+        tile = (tile[1], tile[0], tile[3], tile[2])
+    elif V.block_cols > 1 and V.access != "aligned":
+        stored = in_runs(stored, codes, tile[2], V)
     if V.block_cols == 1:
         tl.store(scales, divide(1.0, tensor_scale), tl.program_id(0) == 0)
         encoded = encode_fp8(widen(stored, SM) * tensor_scale, V.mantissa_bits, SM)
     else:
-        if TRANSPOSE or V.access != "aligned":
-            stored = in_runs(stored, codes, tile[2], V)
         encoded = quantize_blocks(widen(stored, SM), tile, tensor_scale, scales, V, SM)
     pointers, mask = dense_pointers(codes, tile, V, 8 // V.bits, WHOLE)
     tl.store(pointers, tl.reshape(encoded, mask.shape), mask)
