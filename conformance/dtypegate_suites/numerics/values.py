@@ -81,11 +81,10 @@ def scale_boundaries(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
             yield from scaled_apart(both_signs(runs_below(amaxes, recipe)), recipe)
         return
     element = recipe.element
-    mantissas = [1, element.max / 2**element.emax, 2 - 2.0 ** -(element.mantissa_bits + 1)]
     exponents = [element.emax, -9, 14]
     if recipe.block and block_height(recipe) == 1:
         exponents += range(max(dtype.emin, -100), dtype.emax, 9)
-    boundaries = np.outer(np.exp2(exponents), mantissas).ravel()
+    boundaries = np.outer(np.exp2(exponents), _boundary_mantissas(element)).ravel()
     if epsilon := float(recipe.options.get("amax_epsilon", 0)):
         boundaries = np.append(boundaries, epsilon)
     runs = runs_below(with_neighbours(boundaries, dtype), recipe)
@@ -126,7 +125,10 @@ def exponent_range(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     whole_tensors = recipe.two_level or recipe.block is None
     lowest = max(dtype.smallest, BFLOAT16.smallest) if whole_tensors else dtype.smallest
     powers = np.exp2(np.arange(np.log2(lowest), dtype.emax + 1))
-    amaxes = np.append(np.outer(powers, [1, 1.3, 1.9]), dtype.max)
+    mantissas = [1, 1.3, 1.9]
+    if recipe.family == "mx":
+        mantissas += with_neighbours(_boundary_mantissas(recipe.element), BFLOAT16).tolist()
+    amaxes = np.append(np.outer(powers, mantissas), dtype.max)
     if not recipe.two_level:
         yield from scaled_apart(runs_below(amaxes, recipe), recipe, most=64)
         return
@@ -170,6 +172,11 @@ def _by_position(specials: Array, recipe: Recipe, dtype: FloatFormat) -> Iterato
             matrix = noise((2 * block_height(recipe), COLUMNS), dtype).values
             matrix.flat[position] = special
             yield matrix
+
+
+def _boundary_mantissas(element: FloatFormat) -> list[float]:
+    """Where a power-of-two scale steps: under FLOOR and CEIL, under RCEIL, and under EVEN."""
+    return [1, element.max / 2**element.emax, 2 - 2.0 ** -(element.mantissa_bits + 1)]
 
 
 def _nvfp4_boundaries(tensor_amax: float) -> Array:

@@ -58,7 +58,8 @@ def statuses(run):
     """For each numerics check that has something to say, its statuses."""
 
     def statuses(subject):
-        names = [c.id[9:] for c in CHECKS.values() if c.suite == "numerics" and not c.device]
+        own = [c for c in CHECKS.values() if c.suite == "numerics" and c.run and not c.device]
+        names = [check.id.removeprefix("numerics.") for check in own]
         found = {name: {str(f.status) for f in run(name, subject)} for name in names}
         if found["dequantize"] == {"skip"}:
             del found["dequantize"]

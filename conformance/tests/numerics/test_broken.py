@@ -27,6 +27,7 @@ BROKEN = [
     ("scale_arithmetic", "fp8-block", "divides_by_scale", "off in its last bit"),
     ("scale_arithmetic", "nvfp4", "reordered", "in another order"),
     ("exponent_range", "mxfp8", "halves_byte_zero", "come back halved"),
+    ("exponent_range", "mxfp8", "leaves_byte_zero_early", "scale byte 1"),
     ("exponent_range", "fp8-block", "wrong_cap", "capped at float32's largest"),
     ("zero_block", "fp8-block", "no_zero_case", "a zero block gives the wrong scale"),
     ("zero_tensor", "nvfp4:variant=torchao", "no_zero_case", "all-zero tensor gives a NaN scale"),
@@ -63,7 +64,7 @@ def test_a_fault_is_caught_and_named(run, toy, repro_fails, check, recipe, trait
 
 
 def test_every_check_has_a_broken_subject():
-    on_the_cpu = {check.id.removeprefix("numerics.") for check in SUITE.checks if not check.device}
+    on_the_cpu = {c.id.removeprefix("numerics.") for c in SUITE.checks if c.run and not c.device}
     assert on_the_cpu - {case[0] for case in BROKEN} == {"output", "dequantize"}  # see below
 
 

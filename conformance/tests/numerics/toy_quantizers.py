@@ -87,7 +87,9 @@ def mx_scales(amax, options, trait):
     bits, rule = amax.view(torch.int32), options.get("scale_rule", "rceil")
     if rule == "rceil":
         bits = (amax * (1 / largest)).view(torch.int32)
-        byte = torch.where(bits <= 0x400000, 0, (bits + 0x7FFFFF) >> 23)
+        byte = torch.where(
+            bits <= 0x400000 - (trait == "leaves_byte_zero_early"), 0, (bits + 0x7FFFFF) >> 23
+        )
     else:
         field = (bits + {"floor": 0, "ceil": 0x7FFFFF, "even": 1 << 22 - mantissa}[rule]) >> 23
         byte = torch.where((field == 255) & (rule == "even"), 255, (field - emax).clamp(min=0))
