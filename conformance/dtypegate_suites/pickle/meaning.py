@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +20,13 @@ from dtypegate.authoring import (
 )
 from dtypegate_suites.members.roster import MEMBERS, Roster, is_marker
 from dtypegate_suites.pickle.restricted import Refused
+
+_SILENT = "silently changes meaning"
+
+
+def silent_first(findings: Iterable[Finding]) -> list[Finding]:
+    """A file that loads as something else is graver than one that does not load."""
+    return sorted(findings, key=lambda finding: _SILENT not in finding.cause)
 
 
 class Identifier:
@@ -73,8 +80,8 @@ class Judge:
         if name not in self.reader.values and not any(map(self.matters, names)):
             message = f"loads as {became}, which has taken its place"
             return self._finding(name, message, f"{self.subject.name}: replaced", Status.WARN)
-        cause = f"{self.subject.name}: a checkpoint silently changes meaning"
-        return self._finding(name, f"silently changes meaning: it loads as {names[0]}", cause)
+        cause = f"{self.subject.name}: a checkpoint {_SILENT}"
+        return self._finding(name, f"{_SILENT}: it loads as {names[0]}", cause)
 
     def raised(self, name: str, error: BaseException) -> Finding:
         if not isinstance(error, Refused):

@@ -6,9 +6,8 @@ import base64
 import io
 import pickle
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from dtypegate.authoring import (
@@ -23,7 +22,7 @@ from dtypegate.authoring import (
     describe,
 )
 from dtypegate_suites.members.roster import MEMBERS
-from dtypegate_suites.pickle.meaning import Judge
+from dtypegate_suites.pickle.meaning import Judge, silent_first
 from dtypegate_suites.pickle.restricted import Reach, Refused
 from dtypegate_suites.pickle.sameness import difference
 
@@ -179,9 +178,10 @@ _BACKWARDS = {
 
 
 def _check(id: str, law: str, *, with_torch: bool, backwards: bool) -> Check:
+    load: Callable[..., Iterable[Finding]] = _load_checkpoint if with_torch else _load_pickles
     comparison = Comparison(
         recordings=(MEMBERS, PICKLES, CHECKPOINT) if with_torch else (MEMBERS, PICKLES),
-        replay=partial(_load_checkpoint if with_torch else _load_pickles, backwards=backwards),
+        replay=lambda *arguments: silent_first(load(*arguments, backwards=backwards)),
         backwards=backwards,
     )
     fields: dict[str, Any] = _BACKWARDS if backwards else _FORWARDS

@@ -45,7 +45,9 @@ def parse_extra(text: str) -> Installable:
         raise UsageError(f"--with {text!r} is neither a requirement nor a path.") from None
 
 
-def isolated(host: Installation, source: Installable, extras: Sequence[Installable]) -> Built:
+def isolated(
+    host: Installation, label: str, source: Installable, extras: Sequence[Installable]
+) -> Built:
     """The source and the extras, with the host's large packages where those suit them."""
     lendable = [name for name in lending.LENDABLE if name in host.distributions]
 
@@ -63,7 +65,7 @@ def isolated(host: Installation, source: Installable, extras: Sequence[Installab
         lending.lend(host, lent, own, site)
         return wanted
 
-    return _cached(host, [source, *extras], fill, has_source=True)
+    return _cached(host, label, [source, *extras], fill, has_source=True)
 
 
 def layered(host: Installation, extras: Sequence[Installable]) -> Built:
@@ -82,18 +84,19 @@ def layered(host: Installation, extras: Sequence[Installable]) -> Built:
         (site / "dtypegate-host.pth").write_text("".join(lines))
         return wanted
 
-    return _cached(host, extras, fill, has_source=False)
+    return _cached(host, ", ".join(map(str, extras)), extras, fill, has_source=False)
 
 
 def _cached(
     host: Installation,
+    label: str,
     requested: Sequence[Installable],
     fill: Callable[[Path, Path], list[Requirement]],
     *,
     has_source: bool,
 ) -> Built:
     def build(draft: Path) -> None:
-        print(f"Installing {', '.join(map(str, requested))}", file=sys.stderr, flush=True)
+        print(f"Installing {label}", file=sys.stderr, flush=True)
         uv("venv", "--relocatable", "--no-project", "--python", host.executable, draft)
         (site,) = draft.glob("lib/*/site-packages")
         wanted = list(map(name_of, fill(draft, site)))

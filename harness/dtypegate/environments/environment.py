@@ -170,7 +170,7 @@ def _on_its_own(
             wanted = Requirement(pinned(source, host.executable))
         elif tree and tree.project:
             wanted = tree.project
-        built = building.isolated(installation_of(host.executable), wanted, extras)
+        built = building.isolated(installation_of(host.executable), source.label, wanted, extras)
     folders = [*(_followed(tree, host.paths) if tree else ()), *map(Path, host.paths)]
     interpreter = dataclasses.replace(
         host,

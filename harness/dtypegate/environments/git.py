@@ -1,4 +1,4 @@
-"""Reading the user's repository. Nothing here writes to it, its index or its working tree."""
+"""Reading the user's repository. Nothing here changes its refs, its index or its working tree."""
 
 from __future__ import annotations
 
@@ -53,7 +53,13 @@ def checkout(commit: str) -> Path:
 
 def _clone(origin: Path, commit: str, folder: Path) -> None:
     git(origin, "clone", "--quiet", "--shared", "--no-checkout", ".", folder)
-    git(folder, "checkout", "--quiet", "--detach", commit)
+    try:
+        _check_out(folder, commit)
+    except UsageError:
+        # As in CI: a partial clone must get the files first, and a shallow one lends no objects.
+        git(origin, "archive", "--output", os.devnull, commit)
+        git(folder, "fetch", "--quiet", "--update-shallow", "origin", commit)
+        _check_out(folder, commit)
     for line in git(folder, "ls-files", "--stage", "-z").split("\0"):
         if line.startswith(_SUBMODULE_MODE):
             facts, _, path = line.partition("\t")
@@ -63,6 +69,12 @@ def _clone(origin: Path, commit: str, folder: Path) -> None:
                     _clone(origin / path, facts.split()[1], folder / path)
                 else:
                     git(folder, "submodule", "update", "--init", "--recursive", "--", path)
+
+
+def _check_out(folder: Path, commit: str) -> None:
+    git(folder, "checkout", "--quiet", "--force", "--detach", commit)
+    if lost := git(folder, "ls-files", "--deleted"):  # git can exit with 0 all the same
+        raise UsageError(f"the repository lacks {lost.splitlines()[0]} of {commit}. Fetch it.")
 
 
 def tracked_names(folder: Path) -> set[str]:

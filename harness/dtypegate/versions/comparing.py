@@ -18,16 +18,17 @@ from dtypegate.versions.side import Key, Side, applies, comparisons
 def compare_sides(
     old: Side, new: Side, checks: Sequence[Check], on_progress: OnProgress | None = None
 ) -> list[Result]:
-    """Before waivers. Files that change meaning come first, being the gravest thing there is."""
+    """Before waivers. Lost types and saved files come first, being the gravest."""
     _match(old, new)
     results = list(_load_errors(old, new))
     if not old.subjects and results:
         return results
     common = [name for name in old.subjects if name in new.subjects]
     runnable, skips = _plan(old, new, checks, common)
-    for check, comparison in sorted(comparisons(checks), key=lambda pair: not pair[1].replay):
+    steps = sorted(comparisons(checks), key=lambda pair: not pair[1].replay)
+    for done, (check, comparison) in enumerate(steps):
         if on_progress:
-            on_progress(0, len(checks), check.id)
+            on_progress(done, len(steps), check.id)
         if comparison.replay:
             results += changes.replayed(old, new, check, comparison, runnable[check.id])
         elif comparison.compare:

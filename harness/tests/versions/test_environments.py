@@ -143,6 +143,18 @@ def test_a_ref_is_installed_from_a_subfolder_and_leaves_the_repository_alone(sho
     assert files() == before
 
 
+@pytest.mark.parametrize("option", ["--depth=1", "--filter=blob:none"])
+def test_a_ref_of_a_clone_as_ci_makes_it(shop, tmp_path_factory, monkeypatch, option):
+    shop.commit({"mylib.py": "WHO = 'base'"})
+    shop.git("branch", "base")
+    shop.git("config", "uploadpack.allowFilter", "true")
+    shop.commit({"mylib.py": "WHO = 'change'"})
+    clone = tmp_path_factory.mktemp("clone")
+    shop.git("clone", option, "--no-single-branch", shop.project.folder.as_uri(), clone)
+    monkeypatch.chdir(clone)
+    assert value(ready("git:origin/base"), "mylib:WHO") == "base"
+
+
 def test_paths_and_headers_follow_each_side(shop):
     config = '[tool.dtypegate]\npath = ["py"]\nsubject = [{target = "mylib", header = "kind.h"}]'
     shop.commit({"pyproject.toml": config, "py/mylib.py": "WHO = 'commit'", "kind.h": "// commit"})
