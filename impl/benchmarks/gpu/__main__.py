@@ -6,86 +6,21 @@ import importlib.metadata
 import json
 import platform
 import subprocess
-import sys
 from pathlib import Path
 
 import chart
-import peers
+import measure
 import timing
 import torch
-from cases import CASES, LARGE, TINY, stored_parts
+from cases import CASES
 
 ROOT = Path(__file__).resolve().parents[3]
-INPUT_BYTES = 1 << 30  # Of all the inputs of one graph: twenty times an H100's L2 cache.
-# Peers order their float32 operations differently, which moves a few codes by one step.
-PEER_MISMATCH = 0.02
-HOST_PEERS = ("fp8-1x128", "mxfp4")
 
 
-def gaussians(shape):
-    count = 1 if shape == TINY else max(INPUT_BYTES // (2 * shape[0] * shape[1]), 1)
-    return [torch.randn(shape, device="cuda", dtype=torch.bfloat16) for _ in range(count)]
-
-
-def mismatch(got, wanted):
-    """The largest share of bytes that differ, over the tensors that both lists have."""
-    pairs = zip(got, wanted, strict=False)
-    flat = [[part.contiguous().view(torch.uint8).flatten() for part in pair] for pair in pairs]
-    return max(torch.count_nonzero(a != b).item() / a.numel() for a, b in flat)
-
-
-def contenders(name, matrices, peer_functions):
-    """Yields each implementation's name, function, arguments and mismatch, once it is checked."""
-    case = CASES[name]
-    reference, (argument,) = case.prepare("torch", matrices[:1])
-    wanted = stored_parts(reference(argument))
-    for backend in ("cuda", "triton"):
-        function, arguments = case.prepare(backend, matrices)
-        if share := mismatch(stored_parts(function(arguments[0])), wanted):
-            sys.exit(f"{name}: {share:.2%} of the {backend} backend's bytes are wrong")
-        yield backend, function, arguments, 0.0
-
-    arguments = [(t.codes, t.scales, t.amax) if case.dequantize else (t,) for t in arguments]
-    for label, peer in peer_functions.items():
-        share = mismatch(peer(*arguments[0])[:1], wanted)
-        if share > PEER_MISMATCH:
-            print(f"{name}: not timing {label}, as {share:.2%} of its bytes differ", flush=True)
-        else:
-            yield label, lambda parts, peer=peer: peer(*parts), arguments, share
-
-
-def measure(names, with_peers):
-    bandwidth = timing.copy_bandwidth()
-    print(f"copy: {bandwidth / 1e6:.3f} TB/s", flush=True)
-    torchao = peers.torchao_functions() if with_peers else {}
-    tables = {"device_time": [], "host_time": []}
-    for name in names:
-        torch.compiler.reset()
-        rivals = {}
-        if with_peers and name in peers.PLAIN:
-            plain = peers.PLAIN[name]
-            rivals = {"eager": plain, "torch.compile": peers.compiled(plain)}
-        if name in torchao:
-            rivals["torchao"] = torchao[name]
-        for shape in (*CASES[name].shapes, TINY):
-            matrices = gaussians(shape)
-            floor = CASES[name].least_bytes(matrices[0]) / bandwidth
-            compared = shape == LARGE or (shape == TINY and name in HOST_PEERS)
-            for label, function, arguments, share in contenders(
-                name, matrices, rivals if compared else {}
-            ):
-                row = {"case": name, "shape": shape, "implementation": label}
-                if shape == TINY:
-                    row |= timing.host_time(function, arguments[0])
-                    note = "on the host"
-                else:
-                    row |= timing.device_time(function, arguments)
-                    row |= {"floor_us": round(floor, 2), "mismatch": round(share, 6)}
-                    note = f"{floor / row['median_us']:.1%} of the floor"
-                tables["host_time" if shape == TINY else "device_time"].append(row)
-                size = "{}x{}".format(*shape)
-                print(f"{name:23}{size:11}{label:14}{row['median_us']:8.1f} us {note}", flush=True)
-    return {"copy_bandwidth_tb_s": round(bandwidth / 1e6, 3)} | tables
+def describe(row):
+    size = "{}x{}".format(*row["shape"])
+    note = f"{row['floor_us'] / row['median_us']:.1%} of the floor" if "floor_us" in row else "host"
+    return f"{row['case']:23}{size:11}{row['implementation']:14}{row['median_us']:8.1f} us  {note}"
 
 
 def environment():
@@ -111,7 +46,6 @@ def replace(path, text):
     draft = path.with_name(f".{path.name}.draft")
     draft.write_text(text, encoding="utf-8")
     draft.replace(path)
-    print(f"wrote {path}")
 
 
 def main():
@@ -125,14 +59,28 @@ def main():
     if not torch.cuda.is_available():
         parser.error("this needs an NVIDIA GPU and a CUDA build of torch")
 
+    names, with_peers = options.case or list(CASES), not options.no_peers
+    print("compiling", flush=True)
+    measure.compile_all(names, with_peers)
     torch.manual_seed(0)
+    bandwidth = timing.copy_bandwidth()
+    print(f"copy: {bandwidth / 1e6:.3f} TB/s", flush=True)
     results = {
         "schema": 1,
         "commit": options.commit or head_commit(),
         "date": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
         "environment": environment(),
-        **measure(options.case or CASES, with_peers=not options.no_peers),
+        "copy_bandwidth_tb_s": round(bandwidth / 1e6, 3),
+        "device_time": [],
+        "host_time": [],
     }
+    for name in names:
+        for table, row in measure.rows(name, bandwidth, with_peers):
+            results[table].append(row)
+            print(describe(row), flush=True)
+        if options.output:  # A file that was asked for survives an interrupted run.
+            replace(options.output, json.dumps(results, indent=1) + "\n")
+
     if not (options.case or options.no_peers):  # Only a whole run replaces the recorded one.
         words = results["environment"]["device"].lower().split()
         model = next((word for word in words if any(map(str.isdigit, word))), "gpu")

@@ -38,6 +38,10 @@ class Case:
             return rq.QuantizedTensor.dequantize, [quantize(x) for x in matrices]
         return quantize, matrices
 
+    def plain_arguments(self, argument):
+        """What a peer gets in place of refquant's argument."""
+        return (argument.codes, argument.scales, argument.amax) if self.dequantize else (argument,)
+
     def least_bytes(self, x):
         moved = stored_parts(self.make(backend="auto")(x))
         return self.reads * x.nbytes + sum(part.nbytes for part in moved)
@@ -70,9 +74,9 @@ CASES = {
     "dequantize-mxfp8": Case(_mxfp8, dequantize=True),
     "dequantize-mxfp4": Case(_mxfp4, dequantize=True),
     "dequantize-nvfp4": Case(rq.NVFP4Quantizer, dequantize=True),
-    "fp8-delayed+columns": Case(partial(_delayed, columnwise=True), (LARGE,)),
-    "fp8-1x128+columns": Case(partial(_block, columnwise=True), (LARGE,)),
-    "mxfp8+columns": Case(partial(_mxfp8, columnwise=True), (LARGE,)),
+    "fp8-delayed+columns": Case(partial(_delayed, columnwise=True), (LARGE, RAGGED)),
+    "fp8-1x128+columns": Case(partial(_block, columnwise=True), (LARGE, RAGGED)),
+    "mxfp8+columns": Case(partial(_mxfp8, columnwise=True), (LARGE, RAGGED)),
     "nvfp4+columns": Case(partial(rq.NVFP4Quantizer, columnwise=True), (LARGE,), reads=2),
     "mxfp8-swizzled": Case(partial(_mxfp8, scale_layout="swizzled"), (LARGE,)),
     "mxfp4-swizzled": Case(partial(_mxfp4, scale_layout="swizzled"), (LARGE,)),

@@ -5,7 +5,7 @@ NaN or ragged edges.
 """
 
 import importlib.util
-from functools import partial
+from functools import cache, partial
 
 import torch
 from cases import KNOWN_AMAX
@@ -81,6 +81,7 @@ PLAIN = {
 }
 
 
+@cache
 def torchao_functions():
     """By case: torchao's Triton kernel where it has one for this GPU, else its code, compiled."""
     if importlib.util.find_spec("torchao") is None:
@@ -115,4 +116,16 @@ def torchao_functions():
 
 
 def compiled(function):
-    return torch.compile(function, fullgraph=True, dynamic=False)
+    # Launch parameters are tuned again in each process: the warm-up chose them on a busy GPU.
+    options = {"autotune_local_cache": False, "compile_threads": 1}
+    return torch.compile(function, fullgraph=True, dynamic=False, options=options)
+
+
+def rivals(name):
+    """The peers of a case, by label."""
+    found = {}
+    if name in PLAIN:
+        found = {"eager": PLAIN[name], "torch.compile": compiled(PLAIN[name])}
+    if name in torchao_functions():
+        found["torchao"] = torchao_functions()[name]
+    return found

@@ -16,7 +16,7 @@ TUNINGS = {
     "strided": Tuning(elements=4096, widest=128, warps=4, run=16),
     "16x16": Tuning(elements=8192, widest=128, warps=4, run=16),
     "128x128": Tuning(elements=16384, widest=128, warps=16, run=16),
-    "rows and columns": Tuning(elements=16384, widest=128, warps=8, run=16),
+    "rows and columns": Tuning(elements=16384, widest=128, warps=16, run=16),
     "dequantize fp8": Tuning(elements=4096, widest=512, warps=4, run=8),
     "dequantize shifted": Tuning(elements=4096, widest=512, warps=4, run=8),
     "dequantize fp4": Tuning(elements=4096, widest=512, warps=8, run=8),

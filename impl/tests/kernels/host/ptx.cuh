@@ -63,6 +63,8 @@ u32 decode_fp8_pair(u16 codes) {
 }
 
 inline void await_earlier_kernels() {}
+inline void prefetch(const void*) {}
+inline void prefetch_to_keep(const void*) {}
 
 inline u8* launch_shared_memory() {
   alignas(16) static u8 memory[1 << 16];

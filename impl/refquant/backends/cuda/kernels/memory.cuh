@@ -88,7 +88,7 @@ __device__ void load_tile(Run<Bits> (&runs)[kPasses], const Unit* matrix, i64 ro
 // every write to a part of a sector costs the L2 cache about as much as several whole ones.
 template <class R>
 __device__ void store_staged(u8* first_row, u64 pitch, int rows, int bytes, const R& run) {
-  constexpr u32 kSector = 32, kSpan = alignof(R);
+  constexpr u32 kSpan = alignof(R);
   using Vector = Run<8, kSpan>;
   __shared__ R stage[V::warps][32 + 1];  // a window may reach into the spare run
   __syncwarp();

@@ -66,6 +66,16 @@ __device__ inline void await_earlier_kernels() {
 #endif
 }
 
+// Starts to bring a sector into the L2 cache.
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// The same, to stay there longer than streamed data does.
+__device__ inline void prefetch_to_keep(const void* address) {
+  asm volatile("prefetch.global.L2::evict_last [%0];" ::"l"(address));
+}
+
 // The shared memory whose size the launch gives.
 __device__ inline u8* launch_shared_memory() {
   extern __shared__ __align__(16) u8 memory[];

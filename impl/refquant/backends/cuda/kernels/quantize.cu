@@ -66,6 +66,26 @@ __device__ inline void quantize_tile(const Runs& runs, const Tile& tile, float t
     store_scale(scales, 0, float_scale(tensor_scale).stored);
 }
 
+// A square tile has only a few bytes of scales in each row. Such a write is slow unless its sector
+// is in the L2 cache, so the first tile of each sector fetches it. On an H100, MXFP8 with columns
+// takes 194 us instead of 208.
+__device__ inline void prefetch_scales(const void* scales, const Tile& tile) {
+  constexpr int kScaleBytes = kByteScales ? 1 : 4;
+  constexpr int kBytesPerRow = V::tile_cols / V::block_cols * kScaleBytes;
+  if (kPerTensor || V::swizzled || V::scale_rows > 1 || threadIdx.x >= tile.height()) return;
+  const u64 index = scale_index(tile.top + threadIdx.x, tile.left, tile.cols);
+  const u8* first = static_cast<const u8*>(scales) + index * kScaleBytes;
+  if (reinterpret_cast<u64>(first) % kSector < kBytesPerRow) prefetch_to_keep(first);
+}
+
+// Likewise for ragged rows of codes, which share a sector with a tile that runs much later.
+__device__ inline void prefetch_row_ends(const u8* codes, const Tile& tile) {
+  const u64 pitch = ceil_div(tile.cols * V::bits, 8);
+  if (pitch % kSector == 0 || threadIdx.x >= tile.height()) return;
+  const u64 last = ((tile.left + tile.width()) * V::bits - 1) / 8;
+  prefetch(codes + (tile.top + threadIdx.x) * pitch + last);
+}
+
 // A square tile in shared memory. The vectors of a row are permuted by its number over the run
 // length, so that the lanes which read one column meet in no bank.
 __device__ inline WideUnit* stashed(int row, int col) {
@@ -93,12 +113,21 @@ __device__ inline void fetch_transposed(Runs& runs) {
   }
 }
 
+// Two transposing blocks must fit a multiprocessor, so that one loads while the other stores.
+// Zero leaves the register count to the compiler.
+constexpr int kResidentBlocks = V::columnwise ? 2 : 0;
+
 // The arguments are described in gpu/tiled.py.
-extern "C" __global__ void __launch_bounds__(kThreads)
+extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     quantize(const WideUnit* x, u8* codes, void* scales, u8* codes_t, void* scales_t,
              const u32* given, u32* amax, i64 rows, i64 cols, i64 row_stride, i64 col_stride) {
   const Tile tile = Tile::numbered(blockIdx.x, rows, cols);
   await_earlier_kernels();
+  if constexpr (V::columnwise) {  // after the loads, these cost more than they save
+    prefetch_scales(scales, tile);
+    prefetch_scales(scales_t, tile.transposed());
+    prefetch_row_ends(codes_t, tile.transposed());
+  }
   Runs runs;
   load_tile(runs, x, row_stride, col_stride, tile);
 

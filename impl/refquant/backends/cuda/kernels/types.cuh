@@ -16,6 +16,7 @@ enum class Access { aligned, shifted, strided };
 // Generated for each compilation: `struct V`, with a constant for each field of the variant.
 #include "variant.cuh"
 
+constexpr u32 kSector = 32;  // bytes, the unit of the L2 cache
 constexpr u32 kWholeWarp = 0xFFFFFFFF;
 constexpr u32 kMagnitudeMask = 0x7FFFFFFF;
 constexpr u32 kInfinityBits = 0x7F800000;

@@ -1,0 +1,105 @@
+"""Checks each implementation of each case, and then times it."""
+
+import multiprocessing
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import peers
+import timing
+import torch
+from cases import CASES, LARGE, TINY, stored_parts
+
+INPUT_BYTES = 1 << 30  # Of all the inputs of one graph: twenty times an H100's L2 cache.
+# Peers order their float32 operations differently, which moves a few codes by one step.
+PEER_MISMATCH = 0.02
+GPU_BYTES_PER_WORKER = 4 << 30
+HOST_PEERS = ("mxfp8", "mxfp4")
+
+
+def gaussians(shape, count):
+    return [torch.randn(shape, device="cuda", dtype=torch.bfloat16) for _ in range(count)]
+
+
+def mismatch(got, wanted):
+    """The largest share of bytes that differ, over the tensors that both lists have."""
+    pairs = zip(got, wanted, strict=False)
+    flat = [[part.contiguous().view(torch.uint8).flatten() for part in pair] for pair in pairs]
+    return max(torch.count_nonzero(a != b).item() / a.numel() for a, b in flat)
+
+
+def contenders(name, matrices, peer_functions):
+    """Yields each implementation's name, function, arguments and mismatch, once it is checked."""
+    case = CASES[name]
+    reference, (argument,) = case.prepare("torch", matrices[:1])
+    wanted = stored_parts(reference(argument))
+    for backend in ("cuda", "triton"):
+        function, arguments = case.prepare(backend, matrices)
+        if share := mismatch(stored_parts(function(arguments[0])), wanted):
+            sys.exit(f"{name}: {share:.2%} of the {backend} backend's bytes are wrong")
+        yield backend, function, arguments, 0.0
+
+    arguments = [case.plain_arguments(argument) for argument in arguments]
+    for label, peer in peer_functions.items():
+        share = mismatch(peer(*arguments[0])[:1], wanted)
+        if share > PEER_MISMATCH:
+            print(f"{name}: not timing {label}, as {share:.2%} of its bytes differ", flush=True)
+        else:
+            yield label, lambda parts, peer=peer: peer(*parts), arguments, share
+
+
+def peer_shapes(name):
+    return (LARGE, TINY) if name in HOST_PEERS else (LARGE,)
+
+
+def compile_case(name, label):
+    """Run one implementation once, which leaves its kernels in the caches on disk."""
+    case = CASES[name]
+    if label == "refquant":
+        for shape in (*case.shapes, TINY):
+            for backend in ("cuda", "triton"):
+                function, (argument,) = case.prepare(backend, gaussians(shape, 1))
+                function(argument)
+    elif peer := peers.rivals(name).get(label):
+        torch.compiler.reset()
+        for shape in peer_shapes(name):
+            _, (argument,) = case.prepare("cuda", gaussians(shape, 1))
+            peer(*case.plain_arguments(argument))
+    torch.cuda.empty_cache()
+
+
+def compile_all(names, with_peers):
+    """Compiling takes several times as long as measuring, so it gets all the cores first."""
+    labels = ("torchao", "torch.compile") if with_peers else ()
+    jobs = [(name, label) for label in labels for name in names if name in peers.PLAIN]
+    jobs += [(name, "refquant") for name in names]
+    room = torch.cuda.mem_get_info()[0] // GPU_BYTES_PER_WORKER
+    workers = max(min(len(jobs), len(os.sched_getaffinity(0)), room), 1)
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        compiling = [pool.submit(compile_case, *job) for job in jobs]
+        if with_peers:
+            peers.torchao_functions()  # A slow import, best done while waiting.
+        for job in compiling:
+            job.result()
+
+
+def rows(name, bandwidth, with_peers):
+    """Yields the table that each measurement of a case belongs in, and its row."""
+    torch.compiler.reset()
+    rivals = peers.rivals(name) if with_peers else {}
+    for shape in (*CASES[name].shapes, TINY):
+        matrices = gaussians(
+            shape, 1 if shape == TINY else INPUT_BYTES // (2 * shape[0] * shape[1])
+        )
+        floor = CASES[name].least_bytes(matrices[0]) / bandwidth
+        compared = rivals if shape in peer_shapes(name) else {}
+        for label, function, arguments, share in contenders(name, matrices, compared):
+            row = {"case": name, "shape": shape, "implementation": label}
+            if shape == TINY:
+                yield "host_time", row | timing.host_time(function, arguments[0])
+            else:
+                row |= timing.device_time(function, arguments)
+                yield (
+                    "device_time",
+                    row | {"floor_us": round(floor, 2), "mismatch": round(share, 6)},
+                )
