@@ -16,10 +16,10 @@ from dtypegate.authoring import (
     describe,
     show,
 )
-from dtypegate_suites.probing import Fault, Form, NotApplicable, execute, run_forms, spread
+from dtypegate_suites.probing import Fault, Form, NotApplicable, execute, run_forms
+from dtypegate_suites.sampling import spread
 
-# One compilation serves every member, so this only bounds the length of a repro.
-_MOST_MEMBERS = 256
+_MOST_IN_A_REPRO = 256
 _EXACT_IN_ANY_NUMBER_TYPE = 2**53
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -51,7 +51,7 @@ _ARITHMETIC = (_form("d + 1", "d + 1, d * 2, d > 0", takes_member=True),)
 def _probe(subject: EnumSubject, form: Form, context: Context) -> Fault | None:
     import numba
 
-    members = spread(_members_for(subject, form), _MOST_MEMBERS)
+    members = _members_for(subject, form)  # one compilation serves them all
     source = form.written_for(subject, form.source, members)
     label = form.written_for(subject, form.label, members)
 
@@ -59,7 +59,8 @@ def _probe(subject: EnumSubject, form: Form, context: Context) -> Fault | None:
         driver = _COMPARE.format(order=", ".join(member.expr for member in sent))
         return subject.program(source + driver, imports="numba")
 
-    if not context.attempt(f"compiling `{label}`", repro(members), cause="compiling"):
+    in_general = repro(spread(members, _MOST_IN_A_REPRO))
+    if not context.attempt(f"compiling `{label}`", in_general, cause="compiling"):
         return None
     try:
         names = execute(subject.program(source))
@@ -108,7 +109,7 @@ def _reason(error: Exception) -> str:
     lines = [line.strip() for line in _COLOUR.sub("", str(error)).splitlines() if line.strip()]
     first, *rest = [line for line in lines if not line.startswith("Failed in ")] or [""]
     signature = rest[0].removeprefix(">>>") if first.endswith(":") and rest else ""
-    return clip(f"{type(error).__name__}: {first}{signature}")
+    return clip(f"{type(error).__name__}: {first}{signature}".removesuffix(": "))
 
 
 def _warm_up() -> None:

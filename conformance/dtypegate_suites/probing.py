@@ -37,8 +37,10 @@ class Form:
     def written_for(self, subject: EnumSubject, text: str, members: Sequence[Member]) -> str:
         """One of this form's texts, filled in."""
         listed = ", ".join(member.expr for member in members)
-        b = members[min(1, len(members) - 1)]
-        return text.format(a=members[0].expr, b=b.expr, type=subject.expr, members=listed)
+        # A compiler may refuse the `getattr` that spells a member such as `None`.
+        named = [each for each in members if not each.expr.startswith("getattr(")] or members
+        b = named[min(1, len(named) - 1)]
+        return text.format(a=named[0].expr, b=b.expr, type=subject.expr, members=listed)
 
 
 @dataclass(frozen=True)
@@ -69,14 +71,6 @@ def execute(program: str) -> dict[str, Any]:
     finally:
         sys.path[:] = path
     return vars(module)
-
-
-def spread(members: Sequence[Member], most: int) -> list[Member]:
-    """The first two members, and others at even steps up to the last."""
-    if len(members) <= most:
-        return list(members)
-    step = (len(members) - 2) / (most - 2)
-    return [members[0], *(members[1 + round(i * step)] for i in range(most - 1))]
 
 
 def run_forms(

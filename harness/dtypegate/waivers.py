@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import fnmatch
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dtypegate.authoring import Finding, SubjectInfo
 from dtypegate.registry import STALE_WAIVER, matches
@@ -13,6 +13,14 @@ from dtypegate.results import Result, Status
 from dtypegate.wording import printable
 
 _WAIVABLE = (Status.FAIL, Status.WARN)
+_STILL_THERE = """\
+import pathlib, tomllib
+
+text = pathlib.Path({file!r}).read_text("utf-8-sig", "replace")
+waivers = tomllib.loads(text)["tool"]["dtypegate"].get("waiver", [])
+for waiver in waivers if isinstance(waivers, list) else [waivers]:
+    assert not {keys!r}.items() <= waiver.items(), waiver
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +38,8 @@ class Waiver:
     cause: str | None = None
     #: A range such as `<2.0`, held against the version of the subject's package.
     versions: str | None = None
+    #: The config file that holds it.
+    file: str | None = field(default=None, compare=False, metadata={"key": None})
 
     def applies_to(self, result: Result, version: str | None) -> bool:
         return self.names(result.check, result.subject, version)
@@ -111,6 +121,13 @@ def stale_waivers(
                 f"stale waiver: {waiver.check} no longer fails on {waiver.subject}{members}"
                 f"{cause}. Delete the waiver from the config."
             )
-            finding = Finding(Status.FAIL, message, sides={"its reason": waiver.reason})
+            sides = {"its reason": waiver.reason}
+            finding = Finding(Status.FAIL, message, sides=sides, repro=_still_there(waiver))
             stale.append(finding.to_result(STALE_WAIVER, ran[0].subject))
     return stale
+
+
+def _still_there(waiver: Waiver) -> str | None:
+    """A program that fails for as long as the config holds the waiver."""
+    keys = {key: getattr(waiver, key) for key in ("check", "subject", "reason")}
+    return waiver.file and _STILL_THERE.format(file=waiver.file, keys=keys)

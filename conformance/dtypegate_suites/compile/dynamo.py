@@ -12,7 +12,9 @@ from dtypegate.authoring import clip, describe
 MODULES = ("torch", "torch._dynamo")
 
 #: For repros: one graph a member is normal, and Dynamo gives up after eight by default.
-RAISE_RECOMPILE_LIMIT = "torch._dynamo.config.recompile_limit = 256"
+RAISE_RECOMPILE_LIMIT = (
+    "torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 2048"
+)
 
 
 @contextlib.contextmanager
@@ -24,7 +26,7 @@ def clean_slate() -> Iterator[None]:
     torch.compiler.reset()
     config = torch._dynamo.config
     limits = ("recompile_limit", "accumulated_recompile_limit")
-    with config.patch({name: 256 for name in limits if hasattr(config, name)}):
+    with config.patch({name: 2048 for name in limits if hasattr(config, name)}):
         yield
 
 

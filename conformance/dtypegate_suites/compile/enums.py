@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from dtypegate.authoring import Check, Context, EnumSubject, Finding, Status
 from dtypegate_suites.compile import dynamo, forms
-from dtypegate_suites.compile.probe import MOST_MEMBERS, probe
+from dtypegate_suites.compile.probe import most_members, probe
 from dtypegate_suites.probing import Form, run_forms
 
 _COST = (
@@ -22,8 +22,10 @@ _REMEDY = (
 def _record(name: str, where: str, usage: str, variants: Sequence[Form], remedy: str = "") -> Check:
     def run(subject: EnumSubject, context: Context) -> Iterator[Finding]:
         yield from run_forms(subject, context, variants, probe, upstream="torch")
-        if variants[0].thorough and len(subject.distinct) > MOST_MEMBERS:
-            yield Finding(Status.PASS, f"{MOST_MEMBERS} members were sampled")
+        most = most_members(subject, variants[0])
+        if variants[0].thorough and len(subject.distinct) > most:
+            message = f"{most} members were sampled, with any that the type's code singles out"
+            yield Finding(Status.PASS, message)
 
     return Check(
         id=f"compile.{name}",

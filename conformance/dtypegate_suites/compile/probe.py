@@ -8,23 +8,27 @@ from contextlib import suppress
 from typing import Any
 
 from dtypegate.authoring import Context, EnumSubject, Member, Status, describe, show
-from dtypegate_suites.compile import dynamo
-from dtypegate_suites.probing import Fault, Form, NotApplicable, execute, spread
+from dtypegate_suites.compile import dynamo, forms
+from dtypegate_suites.probing import Fault, Form, NotApplicable, execute
+from dtypegate_suites.sampling import sample
 
 # Dynamo compiles once a member, at some 30 ms each.
-MOST_MEMBERS = 32
+_MOST_MEMBERS = 32
+_MOST_WITH_OWN_OPERATORS = 512
 _FEW_MEMBERS = 4
 _DEFAULT_RECOMPILE_LIMIT = 8
+_RUNAWAY = "runaway recompiles"
 
 _COMPARE = """
-compiled = torch.compile(f, fullgraph=True, backend="eager")
+compiled = torch.compile(f, fullgraph=True, backend="eager"{options})
 for d in [{order}]:
     got, expected = call(compiled, d), call(f, d)
     assert repr(got) == repr(expected), (d, got, expected)
 """
 _COUNT = """
 graphs, counts = [], []
-compiled = torch.compile(f, fullgraph=True, backend=lambda g, _: graphs.append(g) or g.forward)
+count = lambda graph, _: graphs.append(graph) or graph.forward
+compiled = torch.compile(f, fullgraph=True, backend=count{options})
 for _ in range(3):
     results = [call(compiled, d) for d in [{order}]]
     counts.append(len(graphs))
@@ -32,8 +36,16 @@ assert counts[1] == counts[2], counts
 """
 
 
+def most_members(subject: EnumSubject, form: Form) -> int:
+    """How many members go through the form, beside any that the type's code singles out."""
+    if not form.thorough:
+        return _FEW_MEMBERS
+    is_exposed = form in forms.ARGUMENT and subject.has_own_operators
+    return _MOST_WITH_OWN_OPERATORS if is_exposed else _MOST_MEMBERS
+
+
 def probe(subject: EnumSubject, form: Form, context: Context) -> Fault | None:
-    members = spread(subject.distinct, MOST_MEMBERS if form.thorough else _FEW_MEMBERS)
+    members = sample(subject, context, most_members(subject, form))
     # A member that cannot key a table would hide the form from all the others.
     if "TABLE" in form.source or "{{" in form.label:
         members = [each for each in members if type(each.obj).__hash__] or members
@@ -45,7 +57,7 @@ def probe(subject: EnumSubject, form: Form, context: Context) -> Fault | None:
     for order in (members, members[1:3] + members[:1]):
         if fault := trial.run_compiled(order):
             return fault
-    return None
+    return trial.run_on_new_objects() if subject.family == "pybind11" else None
 
 
 class _Trial:
@@ -60,8 +72,12 @@ class _Trial:
         self._names: dict[str, Any] = {}
         self._expected: dict[str, str] = {}
 
-    def repro(self, order: Sequence[Member], driver: str = _COMPARE) -> str:
-        body = self._source + driver.format(order=", ".join(member.expr for member in order))
+    def repro(
+        self, order: Sequence[Member], driver: str = _COMPARE, dynamic: bool | None = None
+    ) -> str:
+        listed = ", ".join(member.expr for member in order)
+        options = "" if dynamic is None else f", dynamic={dynamic}"
+        body = self._source + driver.format(order=listed, options=options)
         if len(order) > _DEFAULT_RECOMPILE_LIMIT or driver is _COUNT:
             body = f"{dynamo.RAISE_RECOMPILE_LIMIT}\n{body}"
         return self._subject.program(body, imports="torch")
@@ -77,7 +93,9 @@ class _Trial:
     def _call(self, function: object, member: Member) -> str:
         return show(self._names["call"](function, member.obj))
 
-    def run_compiled(self, order: Sequence[Member], dynamic: bool | None = None) -> Fault | None:
+    def run_compiled(
+        self, order: Sequence[Member], dynamic: bool | None = None, *, anew: bool = False
+    ) -> Fault | None:
         import torch
 
         graphs = []
@@ -91,57 +109,73 @@ class _Trial:
             f = torch.compile(self._names["f"], fullgraph=True, backend=count, dynamic=dynamic)
             # Dynamo may generalize once on the second round; growth on the third has no end.
             for round in range(3):
-                sent = [self._anew(member) for member in order] if round else order
+                sent = [self._anew(member) for member in order] if anew else order
                 for place, member in enumerate(sent):
-                    history = [*order, member] if round else order[: place + 1]
+                    history = [*sent, member] if round else sent[: place + 1]
                     try:
                         got = self._call(f, member)
                     except Exception as error:
                         return self._graph_break(error, history, dynamic)
                     if got != self._expected[member.name]:
-                        return self._wrong_result(got, history)
+                        return self._wrong_result(got, history, dynamic)
                 counts.append(len(graphs))
-        return self._runaway(counts, sent) if counts[2] > counts[1] else None
+        return self._runaway(counts, sent, dynamic) if counts[2] > counts[1] else None
+
+    def run_on_new_objects(self) -> Fault | None:
+        """Native code returns a `py::enum_` as a new object each time, which `is` cannot match."""
+        fault = None if " is " in self.label else self.run_compiled(self._members[:2], anew=True)
+        if fault is None or fault.manner != _RUNAWAY:
+            return fault
+        return dataclasses.replace(
+            fault,
+            manner="a recompile for each new object",
+            message=f"`{self.label}` compiles again for each new object of a member, such as "
+            "native code returns",
+            status=Status.WARN,
+        )
 
     def _anew(self, member: Member) -> Member:
-        """As native code returns it: for `py::enum_`, a new object every time."""
-        if self._subject.family == "pybind11" and " is " not in self.label:
-            with suppress(Exception):
-                expr = f"{self._subject.expr}({member.value})"
-                return dataclasses.replace(member, obj=self._subject.obj(member.value), expr=expr)
+        with suppress(Exception):
+            expr = f"{self._subject.expr}({member.value})"
+            return dataclasses.replace(member, obj=self._subject.obj(member.value), expr=expr)
         return member
 
     def _graph_break(self, error: Exception, sent: Sequence[Member], dynamic: bool | None) -> Fault:
         reason, explanation = dynamo.reason_for(error)
         status, message = self._form.severity, f"`{self.label}` breaks the graph: {reason}"
-        # After the first member, Dynamo makes integers symbolic, which it cannot always follow.
-        if dynamic is None and len(sent) > 1 and not self.run_compiled(sent, dynamic=False):
+        if len(sent) > 1 and self.run_compiled(sent[-1:], dynamic=False):
+            sent = sent[-1:]
+            message = f"`{self.label}` breaks the graph for {sent[0].expr}: {reason}"
+        elif len(sent) > 1 and dynamic is None:
+            # After the first member, Dynamo makes integers symbolic, which it cannot always follow.
+            if fault := self.run_compiled(self._members, dynamic=False):
+                return fault
             status, message = Status.WARN, f"{message} (it compiles with dynamic=False)"
         return Fault(
             f"a graph break: {':'.join(reason.split(':')[:2])}",
             message,
-            self.repro(sent),
+            self.repro(sent, dynamic=dynamic),
             status,
             members=[sent[-1].name],
             sides={"Dynamo": explanation} if explanation else {},
         )
 
-    def _wrong_result(self, got: str, sent: Sequence[Member]) -> Fault:
+    def _wrong_result(self, got: str, sent: Sequence[Member], dynamic: bool | None) -> Fault:
         *earlier, member = sent
         source = next((each for each in earlier if self._expected[each.name] == got), None)
         what = f"a stale result, that of {source.expr}," if source else "a wrong result"
         return Fault(
             "a result that differs from eager",
             f"compiled `{self.label}` gives {what} for {member.expr}, with no error",
-            self.repro(sent),
+            self.repro(sent, dynamic=dynamic),
             members=[member.name],
             sides={"eager": self._expected[member.name], "compiled": got},
         )
 
-    def _runaway(self, counts: list[int], sent: Sequence[Member]) -> Fault:
+    def _runaway(self, counts: list[int], sent: Sequence[Member], dynamic: bool | None) -> Fault:
         return Fault(
-            "runaway recompiles",
+            _RUNAWAY,
             f"`{self.label}` recompiles without end, for members that it has already seen",
-            self.repro(sent, _COUNT),
+            self.repro(sent, _COUNT, dynamic),
             sides={"graphs after each round": ", ".join(map(str, counts))},
         )

@@ -49,7 +49,7 @@ def _hashable(operands: Sequence[Member]) -> list[Member]:
 )
 def containers(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """A dict keyed by the members gives each member its own entry."""
-    if not attempt_on_all(subject, context, "comparing or hashing members", "b in {a: 0}"):
+    if not attempt_on_all(subject, context):
         return
     keys = _hashable(subject.distinct)
     if not keys:
@@ -91,7 +91,7 @@ def container_sequences(subject: EnumSubject, context: Context) -> Iterator[Find
     """Any sequence of adds, lookups and removals leaves a dict and a set as `==` predicts."""
     from hypothesis import strategies as st
 
-    if not attempt_on_all(subject, context, "comparing or hashing members", "b in {a: 0}"):
+    if not attempt_on_all(subject, context):
         return
     lookalikes: dict[object, list[Member]] = {}
     for each in _hashable(operands_of(subject)):

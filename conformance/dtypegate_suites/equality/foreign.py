@@ -21,7 +21,7 @@ _REMEDY = (
     "In pybind11, take a `py::object` or mark the overload `py::is_operator()`."
 )
 _OPERATORS = {"==": (operator.eq, "__eq__"), "!=": (operator.ne, "__ne__")}
-_MOST_MEMBERS_AGAINST_TENSORS = 64
+_MOST_MEMBERS_AGAINST_GENERATED = 1000
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,11 @@ def _judge(member: Member, other: Any, source: str, kind: _Operand) -> _Breach |
             except Exception as error:
                 if kind.is_array and not _raises(getattr(member.obj, method), other):
                     continue  # it was the array that refused
-                message = f"{member.expr} {symbol} {source} raises {describe(error)}"
+                shown = (member.expr, source) if left is member.obj else (source, member.expr)
+                message = f"{f' {symbol} '.join(shown)} raises {describe(error)}"
                 cause = "comparing with a foreign operand raises"
-                return _Breach(kind.severity, cause, message, order.format(symbol))
+                statement = ("{}" if kind.is_array else "bool({})").format(order.format(symbol))
+                return _Breach(kind.severity, cause, message, statement)
     if kind.is_array:
         return None
 
@@ -137,6 +139,12 @@ def _finding(
     )
 
 
+def _attempt(subject: EnumSubject, context: Context, source: str, imports: str = "") -> bool:
+    loop = f"b = {source}\nfor a in {members_source(subject)}:\n    a == b, b == a, a != b"
+    repro = program(subject, loop, imports)
+    return context.attempt(f"comparing with {source}", repro, cause="a foreign comparison")
+
+
 def _against(
     subject: EnumSubject,
     context: Context,
@@ -147,9 +155,7 @@ def _against(
     for kind in kinds:
         generic = kind.source_for("v", "n")
         example = kind.source_for(repr(members[0].value or 0), repr(members[0].name))
-        loop = f"b = {example}\nfor a in {members_source(subject)}:\n    a == b, b == a, a != b"
-        repro = program(subject, loop, kind.imports)
-        if not context.attempt(f"comparing with {example}", repro, cause="a foreign comparison"):
+        if not _attempt(subject, context, example, kind.imports):
             continue
         code = compile(generic, "<operand>", "eval")
         for member in members:
@@ -180,9 +186,7 @@ def tensors(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Comparing with a torch dtype or a tensor never raises."""
     import torch
 
-    members = _members(subject)
-    members = members[:: 1 + len(members) // _MOST_MEMBERS_AGAINST_TENSORS]
-    yield from _against(subject, context, members, _TENSORS, {"torch": torch})
+    yield from _against(subject, context, _members(subject), _TENSORS, {"torch": torch})
 
 
 def foreign_operands() -> SearchStrategy[object]:
@@ -219,20 +223,21 @@ def _source_of(value: object) -> str:
 )
 def generated(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """The laws of `equality.foreign` hold for operands that Hypothesis generates."""
-    from hypothesis import strategies as st
+    members = _members(subject)
+    sampled = members[:: 1 + (len(members) - 1) // _MOST_MEMBERS_AGAINST_GENERATED]
 
-    def failure(example: tuple[Member, object]) -> _Breach | None:
-        member, other = example
+    def failures(other: object) -> Iterator[Finding]:
         source = _source_of(other)
-        repro = program(subject, f"a, b = {member.expr}, {source}\na == b, b == a, a != b")
-        if not context.attempt(f"comparing with {source}", repro, cause="a foreign comparison"):
-            return None
-        breach = _judge(member, other, source, _Operand(source))
-        return breach if breach and breach.status is Status.FAIL else None
+        kind = _Operand(source)
+        for member in sampled if _attempt(subject, context, source) else ():
+            if (breach := _judge(member, other, source, kind)) and breach.status is Status.FAIL:
+                yield _finding(subject, member, source, "", breach)
 
-    examples = st.tuples(st.sampled_from(_members(subject)), foreign_operands())
-    if (example := smallest_example(examples, failure)) and (breach := failure(example)):
-        yield _finding(subject, example[0], _source_of(example[1]), "", breach)
+    operands = foreign_operands().map(lambda other: [other])  # boxed, since None is an operand too
+    if found := smallest_example(operands, lambda box: any(failures(*box))):
+        yield from failures(*found)
+    if len(sampled) < len(members):
+        yield Finding(Status.PASS, f"{len(sampled):,} members were sampled")
 
 
 CHECKS = (foreign, tensors, generated)

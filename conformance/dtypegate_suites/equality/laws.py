@@ -6,7 +6,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, check, describe
+from dtypegate.authoring import (
+    Context,
+    EnumSubject,
+    Finding,
+    Member,
+    Status,
+    check,
+    describe,
+    pair_names,
+)
 from dtypegate_suites.equality.operands import (
     Once,
     attempt_on_all,
@@ -36,7 +45,7 @@ class _Breach:
 def _over_pairs(
     subject: EnumSubject, context: Context, judge: Callable[[Member, Member], _Breach | None]
 ) -> Iterator[Finding]:
-    if not attempt_on_all(subject, context, "comparing or hashing members", "a == b, a != b, {a}"):
+    if not attempt_on_all(subject, context):
         return
     operands, once = operands_of(subject), Once()
     for pair in pairs_of(operands):
@@ -122,7 +131,7 @@ def symmetric(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 )
 def transitive(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """If `a == b` and `b == c`, then `a == c`."""
-    if not attempt_on_all(subject, context, "comparing or hashing members", "a == b"):
+    if not attempt_on_all(subject, context):
         return
     operands, once = operands_of(subject), Once()
     equals: dict[Member, dict[Member, None]] = defaultdict(dict)
@@ -207,7 +216,7 @@ def distinct(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 )
 def hashable(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Every member has a hash, and it does not change."""
-    if not attempt_on_all(subject, context, "comparing or hashing members", "hash(a)"):
+    if not attempt_on_all(subject, context):
         return
     for member in operands_of(subject):
         try:
@@ -259,10 +268,11 @@ def equal_hashes(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 def mirror(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Either every member equals its twin in the mirror, or none does."""
     assert subject.mirror is not None
-    if not attempt_on_all(subject, context, "comparing or hashing members", "a == b"):
+    if not attempt_on_all(subject, context):
         return
-    twins = {(member.name, member.value): member for member in subject.mirror.members}
-    pairs = [(a, twins[key]) for a in subject.members if (key := (a.name, a.value)) in twins]
+    ours, theirs = ({m.name: m for m in side.members} for side in (subject, subject.mirror))
+    names = pair_names(list(ours), list(theirs), subject.spec)
+    pairs = [(ours[a], theirs[b]) for a, b in names.items() if ours[a].value == theirs[b].value]
     answers = {pair: equal(pair[0].obj, pair[1].obj) for pair in pairs}
     like = next((pair for pair in pairs if answers[pair]), None)
     if not pairs:

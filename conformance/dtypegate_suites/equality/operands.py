@@ -15,6 +15,13 @@ from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, c
 MOST_OPERANDS_IN_FULL = 1000
 _RANDOM_PARTNERS = 24
 _MOST_LOOKALIKES = 8
+_COMPARE_ALL = """\
+members = {members}
+for a in members:
+    a.__hash__ and hash(a)
+    for b in members:
+        a == b, a != b
+"""
 
 Pair = tuple[Member, Member]
 
@@ -102,10 +109,10 @@ def members_source(subject: EnumSubject) -> str:
     return " + ".join(lists)
 
 
-def attempt_on_all(subject: EnumSubject, context: Context, doing: str, statement: str) -> bool:
-    """Announce that `statement` is about to run for every two members `a` and `b`."""
-    body = f"members = {members_source(subject)}\nfor a in members:\n    for b in members:\n"
-    return context.attempt(doing, program(subject, f"{body}        {statement}"))
+def attempt_on_all(subject: EnumSubject, context: Context) -> bool:
+    """Announce that members are about to be compared with each other, and hashed."""
+    body = _COMPARE_ALL.format(members=members_source(subject))
+    return context.attempt("comparing or hashing members", program(subject, body))
 
 
 class Once:

@@ -35,9 +35,7 @@ class Checkpoint:
 
     def unsafe(self, own_module: str) -> list[str]:
         """The needed globals that nobody should allow: general tools such as `getattr`."""
-        return [
-            name for name, obj in self.needed.items() if is_general_tool(name, obj, own_module)
-        ]
+        return [name for name, obj in self.needed.items() if is_general_tool(name, obj, own_module)]
 
     def load(self) -> Any:
         import torch
@@ -59,7 +57,20 @@ with torch.serialization.safe_globals(allowed):
 
 def save_and_load(unsafe: list[str]) -> str:
     """Statements that save `member` and load it as `back`, allowing every global but these."""
-    return _SOURCE.format(unsafe=unsafe)
+    forget = "torch.serialization.clear_safe_globals()\n" if unsafe else ""
+    return forget + _SOURCE.format(unsafe=unsafe)
+
+
+def disallow_general_tools(own_module: str) -> None:
+    """A library that allow-lists `getattr` on import has hidden the fault, not mended it."""
+    from torch import serialization
+
+    allowed = serialization.get_safe_globals()
+    serialization.clear_safe_globals()
+    for entry in allowed:
+        obj = entry[0] if isinstance(entry, tuple) else entry
+        if not is_general_tool(str(getattr(obj, "__module__", "")), obj, own_module):
+            serialization.add_safe_globals([entry])
 
 
 def is_general_tool(name: str, obj: object, own_module: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from dtypegate.authoring import (
@@ -15,8 +16,13 @@ from dtypegate.authoring import (
     listing,
     show,
 )
-from dtypegate_suites.pickle.allow_list import IMPORTS, Checkpoint, save_and_load
-from dtypegate_suites.pickle.sameness import ASSERT_SAME, difference, loop_over, values_to_store
+from dtypegate_suites.pickle.allow_list import (
+    IMPORTS,
+    Checkpoint,
+    disallow_general_tools,
+    save_and_load,
+)
+from dtypegate_suites.pickle.sameness import assert_same, difference, loop_over, values_to_store
 
 # torch rebuilds its table of allowed globals for each one that it reads, so one file must not
 # hold thousands of members that pickle by name.
@@ -34,9 +40,10 @@ _MEMBERS_A_FILE = 100
 def weights_only(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """A `torch.save` file loads with `weights_only=True`, given the library's own globals."""
     members = values_to_store(subject)
-    loop = loop_over(members, "torch.save(member, io.BytesIO())", subject)
-    if not context.attempt("torch.save", subject.program(loop, imports="io, torch")):
+    loop = loop_over(subject, textwrap.indent(save_and_load([]), "    ").strip())
+    if not context.attempt("torch.save or torch.load", subject.program(loop, imports=IMPORTS)):
         return
+    disallow_general_tools(subject.spec.target.partition(":")[0])
     needed: set[str] = set()
     for start in range(0, len(members), _MEMBERS_A_FILE):
         batch = members[start : start + _MEMBERS_A_FILE]
@@ -55,7 +62,7 @@ def _first_fault(subject: EnumSubject, batch: Sequence[Member], needed: set[str]
     member, unsafe = batch[0], []
 
     def failure(cause: str, detail: str = "", **sides: str) -> Finding:
-        body = f"member = {member.expr}\n{save_and_load(unsafe)}{ASSERT_SAME}"
+        body = f"member = {member.expr}\n{save_and_load(unsafe)}{assert_same(member)}"
         return Finding(
             Status.FAIL,
             f"{member.expr}: {cause}{detail}",

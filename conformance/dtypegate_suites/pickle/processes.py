@@ -19,9 +19,11 @@ from dtypegate.authoring import (
     show,
     subject_named,
 )
-from dtypegate_suites.pickle.sameness import ASSERT_SAME, difference, loop_over, values_to_store
+from dtypegate_suites.pickle.sameness import assert_same, difference, loop_over, values_to_store
 
 _CHECKPOINT_PROTOCOL = 2  # what torch.save writes
+# Where only two members come from a set, each seed has an even chance of leaving them in order.
+_SEEDS = (1, 2, 3, 4)
 _ASSERT_SAME_HASH = "assert not type(back).__hash__ or hash(back) == hash(member)"
 _REPRO = """\
 import os, subprocess, sys, tempfile
@@ -38,11 +40,6 @@ with tempfile.NamedTemporaryFile() as file:
 """
 
 
-def _seeds(subject: EnumSubject) -> range:
-    """Few members have few orders, so one other seed may leave a set of them as it was."""
-    return range(1, 1 + {2: 4, 3: 2, 4: 2}.get(len(subject.distinct), 1))
-
-
 @check(
     "pickle.fresh_process",
     why="A checkpoint is read by another process. If numbers or hashes depend on the hash seed, "
@@ -53,7 +50,7 @@ def _seeds(subject: EnumSubject) -> range:
 def fresh_process(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """A pickle means the same member in a new interpreter under another hash seed."""
     members = {member.name: member for member in values_to_store(subject)}
-    loop = loop_over(list(subject.members), "pickle.loads(pickle.dumps(member, 2))", subject)
+    loop = loop_over(subject, "pickle.loads(pickle.dumps(member, 2))")
     doing = "pickling at protocol 2"
     if not context.attempt(doing, subject.program(loop, imports="pickle"), cause="pickling"):
         return
@@ -67,7 +64,7 @@ def fresh_process(subject: EnumSubject, context: Context) -> Iterator[Finding]:
         yield Finding(Status.SKIP, "no member survives even in one process (see pickle.roundtrip)")
         return
 
-    for seed in _seeds(subject):
+    for seed in _SEEDS:
         first = members[next(iter(pickles))]
         context.attempt(f"loading under hash seed {seed}", _repro(subject, first, seed))
         try:
@@ -95,7 +92,8 @@ def fresh_process(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 
 def _repro(subject: EnumSubject, member: Member, seed: int) -> str:
     setup = subject.program(f"member = {member.expr}", imports="pickle, sys").replace("\n\n", "\n")
-    return _REPRO.format(setup=setup, seed=seed, same=ASSERT_SAME, same_hash=_ASSERT_SAME_HASH)
+    same = assert_same(member)
+    return _REPRO.format(setup=setup, seed=seed, same=same, same_hash=_ASSERT_SAME_HASH)
 
 
 def _load(spec: dict[str, Any], name: str, pickles: dict[str, str]) -> dict[str, tuple[str, str]]:

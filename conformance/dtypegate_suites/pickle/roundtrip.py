@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Status, check, describe, show
-from dtypegate_suites.pickle.sameness import ASSERT_SAME, difference, loop_over, values_to_store
+from dtypegate_suites.pickle.sameness import assert_same, difference, loop_over, values_to_store
 
 REDUCE_REMEDY = (
     "Give the type a `__reduce_ex__` that returns `(type(self), (int(self),))` at every protocol, "
@@ -53,9 +53,8 @@ _COPIES = (
 
 
 def _attempt(subject: EnumSubject, context: Context, trip: _Trip) -> bool:
-    members = list(subject.members)
-    repro = subject.program(loop_over(members, trip.source, subject), imports=trip.module)
-    names = [member.name for member in members]
+    repro = subject.program(loop_over(subject, trip.source), imports=trip.module)
+    names = [member.name for member in subject.members]
     return context.attempt(trip.name, repro, members=names, cause=trip.group)
 
 
@@ -79,7 +78,7 @@ def _travel(subject: EnumSubject, context: Context, trips: tuple[_Trip, ...]) ->
             if (member.name, kind) in failed:
                 continue  # an earlier trip has said so
             failed.add((member.name, kind))
-            body = f"member = {member.expr}\nback = {trip.source}\n{ASSERT_SAME}"
+            body = f"member = {member.expr}\nback = {trip.source}\n{assert_same(member)}"
             yield Finding(
                 status,
                 f"{member.expr}: {trip.name} {problem}",

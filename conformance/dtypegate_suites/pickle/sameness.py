@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 import operator
 from contextlib import suppress
 from typing import Any
 
 from dtypegate.authoring import EnumSubject, Member, integer_of, show
+from dtypegate_suites.sync.sides import value_source
 
-#: `difference` as a statement for repros, on `member` and `back`.
-ASSERT_SAME = "assert back is member or (type(back) is type(member) and back == member), back"
+#: What a member is asked about itself, so a copy must be able to answer too.
+_FACTS = ("name", "value")
+_ASSERT_EQUAL = "assert back is member or (type(back) is type(member) and back == member), back"
 
 
 def values_to_store(subject: EnumSubject) -> list[Member]:
@@ -39,14 +42,41 @@ def difference(member: Member, back: Any) -> str | None:
         return "another type"
     if integer_of(back) != member.value:
         return "another member"
+    if lost := [fact for fact in _facts(member.obj) if fact not in _facts(back)]:
+        return f"a copy that has lost its {lost[0]}"
     with suppress(Exception):
         if back == member.obj:
-            return None
+            return "a copy that `is` tells from the member" if _is_singleton(member) else None
     return "a look-alike that is not equal" if show(back) == show(member.obj) else "another member"
 
 
-def loop_over(members: list[Member], statement: str, subject: EnumSubject) -> str:
+def assert_same(member: Member) -> str:
+    """`difference` as statements for a repro, on `member` and `back`."""
+    if _is_singleton(member):
+        return "assert back is member, back"
+    lines = [_ASSERT_EQUAL, *(f"assert back.{fact} is not None" for fact in _facts(member.obj))]
+    if member.value is not None:
+        same = (value_source(member.obj, name) for name in ("back", "member"))
+        lines.append(f"assert {' == '.join(same)}")
+    return "\n".join(lines)
+
+
+def _is_singleton(member: Member) -> bool:
+    """The standard library promises this, and its users compare with `is`."""
+    return isinstance(member.obj, enum.Enum)
+
+
+def _facts(obj: object) -> list[str]:
+    found = []
+    for fact in _FACTS:
+        with suppress(Exception):
+            if getattr(obj, fact) is not None:
+                found.append(fact)
+    return found
+
+
+def loop_over(subject: EnumSubject, statement: str) -> str:
     """Source that runs `statement` for each `member`."""
     if hasattr(subject.obj, "__members__"):
         return f"for member in {subject.expr}.__members__.values():\n    {statement}"
-    return f"for member in [{', '.join(each.expr for each in members)}]:\n    {statement}"
+    return f"for member in [{', '.join(each.expr for each in subject.members)}]:\n    {statement}"

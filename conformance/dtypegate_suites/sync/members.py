@@ -92,7 +92,10 @@ def _compare_names(subject: EnumSubject, other: Side) -> Iterator[Finding]:
                 yield Finding(Status.PASS, message)
             else:
                 yield Finding(
-                    Status.WARN, f"{message}; if so, list it in `sentinels`", members=[name]
+                    Status.WARN,
+                    f"{message}; if so, list it in `sentinels`",
+                    members=[name],
+                    repro=other.program(subject, same_on_both(name, holder)),
                 )
         if missing := [name for name in lone if name not in sentinels]:
             lines = [same_on_both(name, holder) for name in missing[:_MOST_IN_A_REPRO]]
@@ -111,8 +114,14 @@ def _compare_values(subject: EnumSubject, other: Side) -> Iterator[Finding]:
         ours: theirs
         for ours, theirs in _pairs(subject, own, other).items()
         if not (_is_declared_sentinel(ours, spec) or _is_declared_sentinel(theirs, spec))
-        and _are_comparable(own.values[ours], other.values[theirs])
     }
+    alike = {
+        ours: theirs
+        for ours, theirs in pairs.items()
+        if _are_comparable(own.values[ours], other.values[theirs])
+    }
+    # Among numbers, one value of another type is a slip, such as a trailing comma.
+    pairs = pairs if 2 * len(alike) >= len(pairs) else alike
     if not pairs:
         yield Finding(Status.SKIP, f"no member has a value to compare with one of {other.label}")
     differing = [ours for ours, theirs in pairs.items() if own.values[ours] != other.values[theirs]]

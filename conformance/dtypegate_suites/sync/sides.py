@@ -85,7 +85,7 @@ class HeaderSide:
 
     def equals(self, name: str, value: str) -> str:
         if self._asker:
-            return f"holds('(__int128){self._enum.qualifier}{name} == %d' % {value})"
+            return f"holds('(__int128){self._enum.qualifier}{name} == %r' % ({value},))"
         return f"{value} == {self.values[name]}"
 
     def program(self, subject: EnumSubject, body: str) -> str:
@@ -132,7 +132,10 @@ def _confirms(asker: tuple[str, str], claim: str) -> bool:
 
 def value_source(obj: object, expr: str) -> str:
     """Source for the value of `obj`, which the source `expr` names."""
-    return f"int({expr})" if isinstance(obj, int) or not hasattr(obj, "value") else f"{expr}.value"
+    if isinstance(obj, int) or not hasattr(obj, "value"):
+        return f"int({expr})"
+    is_number_in_disguise = isinstance(obj.value, int) and type(obj.value) is not int
+    return f"int({expr}.value)" if is_number_in_disguise else f"{expr}.value"
 
 
 def _value(member: Member) -> Any:

@@ -83,3 +83,22 @@ def test_a_numba_that_compiles_nothing_is_at_fault_itself(run, tmp_path):
     )
     checked = run("http:HTTPStatus", path=tmp_path, suites=["numba"])
     assert {(each.status, each.upstream) for each in checked.results} == {("warn", "numba")}
+
+
+def test_look_alikes_neither_hide_a_fault_nor_take_the_blame(run, tmp_path):
+    (tmp_path / "alike.py").write_text(
+        "import enum\n"
+        "class Base(enum.Enum):\n"
+        "    def __eq__(self, other):\n"
+        "        if self.name == 'ODD' and isinstance(other, complex):\n"
+        "            raise TypeError\n"
+        "        return self is other\n"
+        "    __hash__ = enum.Enum.__hash__\n"
+        "Large, Faulty = Base('Large', 'A B C'), Base('Faulty', 'A ODD')\n"
+        "Ragged = enum.Enum('Ragged', {'A': (1,), 'B': (1, 2), 'C': (3,)})\n"
+        "Regular = enum.Enum('Regular', {'A': (1,), 'B': (2,)})\n"
+    )
+    checked = run("alike", path=tmp_path, suites=["equality", "numba"], jobs=1)
+    assert "equality.generated" in checked.failing("alike:Faulty") - checked.failing("alike:Large")
+    assert "numba.value" in checked.failing("alike:Ragged") - checked.failing("alike:Regular")
+    assert not any(each.shared_with for each in checked.results if each.status == "fail")

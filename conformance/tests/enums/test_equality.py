@@ -100,3 +100,21 @@ def test_a_huge_enum_is_sampled_says_so_and_still_shows_a_fault(run, tmp_path):
     assert "sampled" in checked.of("huge:Truncating", "equality.symmetric", "pass")[0].message
     (result,) = checked.of("huge:Truncating", "equality.distinct", "fail")
     assert set(result.members) == {"M0", "M1", "M1024", "M1025"}
+
+
+def test_generated_operands_meet_every_member(checked):
+    (result,) = checked.of("unequal:OneOfMany", "equality.generated", "fail")
+    assert result.members == ("M211",)
+
+
+def test_twins_pair_across_a_prefix(run, tmp_path):
+    (tmp_path / "twins.py").write_text(
+        "import enum\n"
+        "Native = enum.IntEnum('Native', 'kA kB')\n"
+        "class Kind(enum.Enum):\n"
+        "    A, B = 1, 2\n"
+        "    __eq__ = lambda self, other: other is self or self.name == 'A'\n"
+    )
+    options = {"mirror": "twins:Native", "strip_prefix": "k"}
+    checked = run("twins:Kind", path=tmp_path, suites=["equality"], **options)
+    assert checked.of("twins:Kind", "equality.mirror", "fail")[0].members == ("B",)

@@ -8,6 +8,8 @@ TRIPS = [
     ("pickle.roundtrip", "AbortsWhenOld"),
     ("pickle.roundtrip", "ByIdentity"),
     ("pickle.copy", "CopiesToInt"),
+    ("pickle.copy", "Cloned"),
+    ("pickle.roundtrip", "LosesName"),
     ("pickle.side_effects", "RenamesAlias"),
     ("pickle.fresh_process", "SetOrdered"),
     ("pickle.fresh_process", "CachesItsHash"),
@@ -60,3 +62,15 @@ def test_weights_only_names_the_globals_and_refuses_getattr(checked, exit_status
 def test_one_result_holds_all_the_members_that_share_a_fault(checked):
     (result,) = checked.of("unpicklable:Misnamed", "pickle.roundtrip")
     assert result.members == ("A", "B")
+
+
+def test_a_library_cannot_hide_getattr_by_allowing_it(run, exit_status, tmp_path):
+    (tmp_path / "lenient.py").write_text(
+        "import enum, torch\n"
+        "torch.serialization.add_safe_globals([getattr])\n"
+        "class Outer:\n"
+        "    Kind = enum.IntEnum('Kind', [f'M{i}' for i in range(3)], qualname='Outer.Kind')\n"
+    )
+    checked = run("lenient", path=tmp_path, suites=["pickle"], jobs=1)
+    (result,) = checked.of("lenient:Outer.Kind", "pickle.weights_only", "fail")
+    assert exit_status(result.repro) != 0

@@ -37,6 +37,9 @@ def read_config(file: Path, *, required: bool) -> dict[str, Any]:
             raise UsageError(f"{file} has no [tool.dtypegate] table. `dtypegate init` writes one.")
         return {}
     values = read_table(tools["dtypegate"], Settings, f"{file}: tool.dtypegate")
+    if "waivers" in values:
+        home = str(file.absolute())
+        values["waivers"] = tuple(dataclasses.replace(w, file=home) for w in values["waivers"])
     return with_absolute_paths(values, file.absolute().parent)
 
 

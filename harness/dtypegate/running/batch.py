@@ -20,6 +20,17 @@ from dtypegate.workers.client import SETUP_TIMEOUT, TaskFailed, WorkerDied
 # A subject that crashes at every step has made its point by then.
 _MOST_CRASHES = 6
 
+# A repro must fail, which one that hangs, or quits with status 0, does not do by itself.
+_WITH_TIME_LIMIT = """\
+import faulthandler; faulthandler.dump_traceback_later({seconds:g}, exit=True)
+{repro}"""
+_TO_THE_END = """\
+import os
+if os.fork():
+    raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]) != 99)
+{repro}os._exit(99)  # it ran to the end
+"""
+
 
 @dataclass
 class _Progress:
@@ -51,7 +62,7 @@ def run_batch(
             for finished in _run_until_crash(pool, check, waiting, settings):
                 yield finished.subject, finished.conclude(check)
         except WorkerDied as death:
-            if waiting and not _record_crash(check, waiting[0], death):
+            if waiting and not _record_crash(check, waiting[0], death, settings.timeout):
                 finished = waiting.popleft()
                 yield finished.subject, finished.conclude(check)
         except (UsageError, TaskFailed) as error:
@@ -91,16 +102,24 @@ def _run_until_crash(
             worker.close()  # the fault may have left the subject, or a CUDA context, damaged
 
 
-def _record_crash(check: Check, progress: _Progress, death: WorkerDied) -> bool:
-    """Note the crash as a failure, and say whether to run the check again without that step."""
+def _record_crash(check: Check, progress: _Progress, death: WorkerDied, timeout: float) -> bool:
+    """Note the crash, and say whether to run the check again without that step.
+
+    Only an announced step is known to be the subject's doing, and has a repro to show it.
+    """
     attempt = progress.attempt or {}
     doing = attempt.get("doing", "the check")
+    repro = attempt.get("repro")
+    if repro and death.killed:
+        repro = _WITH_TIME_LIMIT.format(seconds=timeout, repro=repro)
+    elif repro and death.status == 0:
+        repro = _TO_THE_END.format(repro=repro)
     last_words = death.output.strip().splitlines()[-2:]
     progress.crashes[doing] = Finding(
-        Status.FAIL,
+        Status.FAIL if attempt else Status.ERROR,
         f"{doing} {death}",
         members=attempt.get("members", ()),
-        repro=attempt.get("repro"),
+        repro=repro,
         sides={"last output": clip(" ".join(map(str.strip, last_words)))} if last_words else {},
         cause=f"{attempt.get('cause') or doing} {death}",
     ).to_result(check, progress.subject.name)

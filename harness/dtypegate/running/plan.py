@@ -10,6 +10,9 @@ from dtypegate.config.settings import Settings
 from dtypegate.registry import registry
 from dtypegate.results import Result, Status
 
+#: A subject's name and a check's id.
+Key = tuple[str, str]
+
 _KIND_NEEDED = {
     "enum": "it needs a quantize function and --recipe, not an enum",
     "quantizer": "it applies to enums, not to a quantizer",
@@ -20,6 +23,10 @@ _KIND_NEEDED = {
 class Pair:
     subject: SubjectInfo
     check: Check
+
+    @property
+    def key(self) -> Key:
+        return self.subject.name, self.check.id
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from dtypegate.registry import LOAD, registry
 from dtypegate.results import Result, Status
 from dtypegate.running import tasks
 from dtypegate.running.batch import run_batch
-from dtypegate.running.plan import Pair, Plan, make_plan
+from dtypegate.running.plan import Key, Pair, Plan, make_plan
 from dtypegate.running.pool import Pool
 from dtypegate.workers.client import SETUP_TIMEOUT
 from dtypegate.workers.interpreter import Interpreter, find_python
@@ -89,39 +89,58 @@ class Runner:
 
     def run(self, pairs: Sequence[Pair], on_progress: OnProgress | None = None) -> list[Result]:
         """The pairs' results in the pairs' order, before waivers and not yet merged by cause."""
+        done: dict[Key, list[Result]] = {}
         stand_ins = _stand_ins(pairs)
-        probes = [pair for pair, stand_in in zip(pairs, stand_ins, strict=True) if pair is stand_in]
-        done: dict[tuple[str, str], list[Result]] = {}
+        self._probe([pair for pair in pairs if stand_ins[pair.key] is pair], done, on_progress)
+        # Nobody is blamed for a look-alike's fault: each type needs its own members and repro.
+        suspects = [
+            pair
+            for pair in pairs
+            if pair.key not in done and any(map(self._blames, done[stand_ins[pair.key].key]))
+        ]
+        self._probe(suspects, done, on_progress)
+        return [
+            result
+            for pair in pairs
+            for result in done.get(pair.key)
+            or (as_shared(each, pair.subject) for each in done[stand_ins[pair.key].key])
+        ]
+
+    def _blames(self, result: Result) -> bool:
+        if result.status is Status.WARN:
+            return self.settings.strict and not result.upstream
+        return result.status in (Status.FAIL, Status.ERROR)
+
+    def _probe(
+        self, pairs: Sequence[Pair], done: dict[Key, list[Result]], on_progress: OnProgress | None
+    ) -> None:
+        """Run the pairs, and add their results to `done`."""
+        total = len(done) + len(pairs)
 
         def run_one(batch: tuple[Check, list[SubjectInfo]]) -> None:
             check, subjects = batch
             for subject, results in run_batch(self.pool, check, subjects, self.settings):
                 done[subject.name, check.id] = results
                 if on_progress:
-                    on_progress(len(done), len(probes), check.id)
+                    on_progress(len(done), total, check.id)
 
         with ThreadPoolExecutor(self.settings.jobs) as threads:
             try:
-                list(threads.map(run_one, _batches(probes, self.settings.jobs)))
+                list(threads.map(run_one, _batches(pairs, self.settings.jobs)))
             except BaseException:
                 self.pool.close()  # or leaving this block would wait for the running checks
                 raise
-        return [
-            result if pair is stand_in else as_shared(result, pair.subject)
-            for pair, stand_in in zip(pairs, stand_ins, strict=True)
-            for result in done[stand_in.subject.name, pair.check.id]
-        ]
 
 
-def _stand_ins(pairs: Sequence[Pair]) -> list[Pair]:
+def _stand_ins(pairs: Sequence[Pair]) -> dict[Key, Pair]:
     """For each pair, the one that runs in its place: itself, or its largest look-alike."""
 
-    def key(pair: Pair) -> tuple[str, str]:
-        shared = pair.check.shared and pair.subject.implementation
-        return pair.check.id, shared or pair.subject.name
+    def group(pair: Pair) -> Key:
+        may_share = pair.check.shared and not pair.subject.is_bespoke
+        return (may_share and pair.subject.implementation) or pair.subject.name, pair.check.id
 
-    largest = {key(pair): pair for pair in sorted(pairs, key=lambda p: p.subject.member_count)}
-    return [largest[key(pair)] for pair in pairs]
+    largest = {group(pair): pair for pair in sorted(pairs, key=lambda p: p.subject.member_count)}
+    return {pair.key: largest[group(pair)] for pair in pairs}
 
 
 def as_shared(result: Result, subject: SubjectInfo) -> Result:

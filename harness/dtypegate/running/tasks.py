@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import importlib
 import importlib.util
+import os
 import platform
 import traceback
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from typing import Any
 from dtypegate.authoring import Check, Context, EnumSubject, Finding, Status, Subject
 from dtypegate.errors import UsageError
 from dtypegate.registry import checks_from
-from dtypegate.subjects.fingerprint import implementation_of
+from dtypegate.subjects.fingerprint import implementation_of, is_bespoke
 from dtypegate.subjects.packages import installed_version, package_of
 from dtypegate.subjects.spec import SubjectInfo, SubjectSpec
 from dtypegate.subjects.target import Target
@@ -66,6 +67,7 @@ def _info(subject: Subject, spec: SubjectSpec) -> SubjectInfo:
         info,
         kind="enum",
         implementation=implementation_of(subject),
+        is_bespoke=is_bespoke(subject),
         member_count=len(subject.members),
         has_mirror=subject.mirror is not None,
     )
@@ -108,6 +110,8 @@ def _findings(check: Check, spec: dict[str, Any], name: str, context: Context) -
         yield from check.run(subject_named(spec, name), context)
     except UsageError as error:
         yield Finding(Status.ERROR, str(error))
+    except SystemExit as stop:
+        os._exit(stop.code if isinstance(stop.code, int) else int(stop.code is not None))
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         yield Finding(

@@ -7,9 +7,12 @@ import sys
 import types
 
 from dtypegate.subjects.model import EnumSubject
+from dtypegate.subjects.target import is_identifier
 
 # Integers beyond these take other paths through compilers.
 _VALUE_BOUNDS = (-(2**63), -(2**31), 0, 2**31, 2**32, 2**63)
+# A library that imports one of these may have taught it some of its types, and not others.
+_COMPILERS = ("numba", "torch._dynamo")
 
 
 def implementation_of(subject: EnumSubject) -> str | None:
@@ -29,9 +32,17 @@ def implementation_of(subject: EnumSubject) -> str | None:
         [(min(values) < bound, max(values) < bound) for bound in _VALUE_BOUNDS if values],
         len({id(obj) for obj in objects}) > len(subject.distinct),
         len(subject.distinct) > 1,
+        all(map(is_identifier, names)) and names.isdisjoint(("name", "value")),
         getattr(sys.modules.get(cls.__module__), cls.__qualname__, None) is cls,
     )
     return hashlib.sha256(repr(traits).encode()).hexdigest()[:16]
+
+
+def is_bespoke(subject: EnumSubject) -> bool:
+    """Whether a probe of another type with the same implementation may say nothing of this one."""
+    is_standard = subject.family in ("standard", "flag")
+    may_be_registered = not is_standard and any(name in sys.modules for name in _COMPILERS)
+    return may_be_registered or subject.has_own_operators
 
 
 def _place(cls: type) -> tuple[str, str, int]:
@@ -39,10 +50,11 @@ def _place(cls: type) -> tuple[str, str, int]:
 
 
 def _trait(cls: type, name: str, attribute: object) -> tuple[str, str]:
-    """Python code counts by identity, native code by its signature, and data by its name alone."""
+    """Python code counts by identity, native code by signature, and only a switch by value."""
     function = getattr(attribute, "__func__", None) or getattr(attribute, "fget", None) or attribute
     if isinstance(function, types.FunctionType):
         return name, str(id(function))
     if callable(function) and not isinstance(function, type):
         return name, str(function.__doc__).replace(cls.__qualname__, "")
-    return name, "None" if attribute is None and name != "__doc__" else ""
+    is_switch = attribute is None or type(attribute) is bool
+    return name, str(attribute) if is_switch and name != "__doc__" else ""

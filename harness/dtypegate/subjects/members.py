@@ -58,7 +58,8 @@ def constants_on(holder: object, prefix: str = "") -> dict[str, Any]:
 def public_attributes(holder: object) -> dict[str, Any]:
     """In order of definition, with inherited and lazily made ones last."""
     found = {}
-    for name in dict.fromkeys([*getattr(holder, "__dict__", ()), *dir(holder)]):
+    own = getattr(holder, "__dict__", {})
+    for name in dict.fromkeys([*own, *dir(holder), *(own.get("__all__") or ())]):
         if isinstance(name, str) and not name.startswith("_"):
             with suppress(Exception):
                 found[name] = getattr(holder, name)

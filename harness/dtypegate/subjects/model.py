@@ -6,6 +6,7 @@ what lets a check write a repro.
 
 from __future__ import annotations
 
+import inspect
 import textwrap
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -67,6 +68,13 @@ class EnumSubject(Reference):
         for member in self.members:
             first.setdefault(member.identity, member)
         return list(first.values())
+
+    @property
+    def has_own_operators(self) -> bool:
+        """Whether the library's Python code compares or hashes members, so each may differ."""
+        types = {type(member.obj) for member in self.members}
+        methods = (getattr(cls, name) for cls in types for name in ("__eq__", "__ne__", "__hash__"))
+        return any(inspect.isfunction(each) and each.__module__ != "enum" for each in methods)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

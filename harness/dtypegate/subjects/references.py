@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Iterable
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -50,9 +51,10 @@ def resolve(text: str, alias: str = "Subject") -> Reference:
     prelude = _path_lines(module)
     if not target.path:
         # A loose module may well share its name with a repro's variable; a package hardly will.
-        is_package = "." not in text and hasattr(module, "__path__")
-        local = target.module if is_package else "lib" if alias == "Subject" else f"{alias.lower()}_lib"
-        prelude.append(f"import {target.module}" if is_package else f"import {target.module} as {local}")
+        is_package = _is_reached_through_package(module, target.module)
+        safe_name = "lib" if alias == "Subject" else f"{alias.lower()}_lib"
+        local = target.module if is_package else safe_name
+        prelude.append(f"import {target.module}" + ("" if is_package else f" as {local}"))
         return Reference(name=text, obj=module, expr=local, prelude=tuple(prelude))
 
     obj = _follow(module, target.path)
@@ -70,6 +72,17 @@ def resolve(text: str, alias: str = "Subject") -> Reference:
         except Exception as error:
             raise UsageError(f"{text} raises {describe(error)}") from None
     return Reference(name=text, obj=obj, expr=expr, prelude=tuple(prelude))
+
+
+def _is_reached_through_package(module: ModuleType, name: str) -> bool:
+    """Whether `import {name}` makes `name` an expression for it: an attribute may shadow it."""
+    top, *rest = name.split(".")
+    found = sys.modules.get(top)
+    if not hasattr(found, "__path__"):
+        return False
+    for part in rest:
+        found = getattr(found, part, None)
+    return found is module
 
 
 def _follow(module: ModuleType, path: Iterable[str]) -> Any:
@@ -93,6 +106,9 @@ def _path_lines(module: ModuleType) -> list[str]:
         return []
     # A module in one of these folders may import from the others, but not from the working folder.
     needed = [path for path in extra_paths if path in homes or path != extra_paths[-1]]
+    others = [path for path in sys.path if path not in extra_paths]
+    if PathFinder.find_spec(top.__name__, others):  # a checkout, with a release installed too
+        return [f"import sys; sys.path[:0] = {needed!r}"]
     return [f"import sys; sys.path += {needed!r}"]
 
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections import defaultdict
+from contextlib import suppress
+from itertools import starmap
 from types import ModuleType
 from typing import Any
 
-from dtypegate.subjects.members import declared_members, instances_on, public_attributes
+from dtypegate.subjects.members import declared_members, instances_on, integer_of, public_attributes
 from dtypegate.subjects.target import is_identifier
+from dtypegate.wording import show
 
 _DEEPEST_NESTING = 3
 # Without a list of members, only numbers set an enum apart from a class with a default instance.
@@ -19,11 +23,11 @@ _FEWEST_ON_A_MODULE = 3
 def enum_names(module: ModuleType) -> list[str]:
     """The dotted names of the module's enum-like types, each type once, outermost name first."""
     attributes = public_attributes(module)
-    by_class = defaultdict(set)
-    for value in attributes.values():
+    by_class: dict[int, dict[str, object]] = defaultdict(dict)
+    for name, value in attributes.items():
         if not callable(value):
             for cls in type(value).__mro__:
-                by_class[id(cls)].add(id(value))
+                by_class[id(cls)][name] = value
 
     names: list[str] = []
     seen: dict[int, object] = {}
@@ -34,12 +38,21 @@ def enum_names(module: ModuleType) -> list[str]:
             if id(obj) in seen or not all(map(is_identifier, name.split("."))):
                 continue
             seen[id(obj)] = obj
-            if _is_enum(module, obj, len(by_class[id(obj)])):
+            if _is_enum(module, obj, by_class[id(obj)]):
                 names.append(name)
-            elif isinstance(obj, type) and _package(obj) == _package(module):
-                nested += [(f"{name}.{key}", each) for key, each in public_attributes(obj).items()]
+            if isinstance(obj, type) and _package(obj) == _package(module):
+                nested += [(f"{name}.{key}", each) for key, each in _inside(obj).items()]
         level = nested
     return sorted(names)
+
+
+def _inside(cls: type) -> dict[str, Any]:
+    found = public_attributes(cls)
+    with suppress(Exception):  # a protobuf message hides its nested types from `dir`
+        descriptor = cls.DESCRIPTOR  # type: ignore[attr-defined]
+        names = (*descriptor.enum_types_by_name, *descriptor.nested_types_by_name)
+        found.update({name: getattr(cls, name) for name in names})
+    return found
 
 
 def _own_names_first(level: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
@@ -61,15 +74,29 @@ def _is_offered(module: ModuleType, name: str, obj: object) -> bool:
     return unplaced or package == _package(module) or package not in sys.stdlib_module_names
 
 
-def _is_enum(module: ModuleType, obj: object, kept_on_module: int) -> bool:
+def _is_enum(module: ModuleType, obj: object, kept_on_module: dict[str, object]) -> bool:
     if declared := declared_members(obj):
         return bool(declared[1])
     if not isinstance(obj, type) or obj.__module__ == "builtins":
         return False
     if len({id(each) for each in instances_on(obj, obj).values()}) >= _FEWEST_ON_A_CLASS:
         return True
-    is_own_value_type = _package(obj) == _package(module) and obj.__hash__ is not None
-    return is_own_value_type and kept_on_module >= _FEWEST_ON_A_MODULE
+    if len(set(map(id, kept_on_module.values()))) < _FEWEST_ON_A_MODULE:
+        return False
+    if _package(obj) != _package(module) or obj.__hash__ is None:
+        return False
+    # Anything else is an ordinary class with a few presets, whose copies nobody compares.
+    compares_by_value = vars(object)["__eq__"] is not inspect.getattr_static(obj, "__eq__")
+    return compares_by_value or any(starmap(_is_labelled, kept_on_module.items()))
+
+
+def _is_labelled(name: str, obj: object) -> bool:
+    """Whether the object knows its number or its name."""
+    with suppress(Exception):
+        if integer_of(obj) is not None or hasattr(obj, "name") or hasattr(obj, "value"):
+            return True
+    texts = map(show, (obj, *getattr(obj, "__dict__", {}).values()))
+    return any(name.casefold() in text.casefold() for text in texts)
 
 
 def _package(obj: type | ModuleType) -> str:

@@ -74,6 +74,8 @@ class SubjectInfo:
     family: str
     #: Equal for types that share their code, so that a costly probe can run on one of them.
     implementation: str | None = None
+    #: It may behave unlike the other types of its implementation, so checks never share a probe.
+    is_bespoke: bool = False
     member_count: int = 0
     has_mirror: bool = False
     #: The distribution that holds the subject, and its version.

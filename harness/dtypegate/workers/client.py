@@ -32,12 +32,16 @@ _POLL_SECONDS = 0.2
 class WorkerDied(Exception):
     """A call never finished. The message continues a sentence, as in "aborts the process"."""
 
-    def __init__(self, how: str, output: str, *, killed: bool = False) -> None:
+    def __init__(
+        self, how: str, output: str, *, killed: bool = False, status: int | None = None
+    ) -> None:
         super().__init__(how)
         #: The end of what the process printed.
         self.output = output
         #: True where we stopped it for passing a limit.
         self.killed = killed
+        #: Its exit status, where it ended by itself.
+        self.status = status
 
 
 class TaskFailed(Exception):
@@ -121,7 +125,7 @@ class Worker:
             raise
         self.forked = message["forked"]
         if not ending:
-            raise WorkerDied(_manner_of_death(message["idle"]), self._last_output())
+            raise self._death(message["idle"])
         if "usage" in ending:
             raise UsageError(ending["usage"])
         if "raised" in ending:
@@ -186,7 +190,7 @@ class Worker:
             busy = status is None and self._selector.get_map()
             self._read(_POLL_SECONDS if busy else 0)
             if status is not None and len(self._pending) == searched:
-                raise WorkerDied(_manner_of_death(status), self._last_output())
+                raise self._death(status)
 
     def _read(self, wait: float) -> None:
         for key, _ in self._selector.select(wait):
@@ -209,6 +213,9 @@ class Worker:
         else:
             return
         raise WorkerDied(how, self._last_output(), killed=True)
+
+    def _death(self, status: int) -> WorkerDied:
+        return WorkerDied(_manner_of_death(status), self._last_output(), status=status)
 
     def _last_output(self) -> str:
         self._read(0)

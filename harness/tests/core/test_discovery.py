@@ -49,7 +49,7 @@ half, float16, single = dtype("half"), dtype("half"), dtype("single")
 class Logger:
     pass
 
-log = Logger()
+root, audit, trace = Logger(), Logger(), Logger()
 
 class Codes:
     OK, BAD = 0, 1
@@ -130,3 +130,17 @@ def test_too_many_members_are_refused(zoo, monkeypatch):
     zoo.Big = enum.Enum("Big", "A B C")
     with pytest.raises(UsageError, match="the limit is 2"):
         one("zoo:Big")
+
+
+def test_a_lazy_module_offers_what_it_lists(zoo, monkeypatch):
+    lazy = types.ModuleType("lazy")
+    lazy.__all__ = ["Standard"]
+    lazy.__getattr__ = lambda name: getattr(zoo, name)
+    monkeypatch.setitem(sys.modules, "lazy", lazy)
+    assert [subject.name for subject in load(SubjectSpec(target="lazy"))] == ["lazy:Standard"]
+
+
+def test_a_scan_finds_the_enums_of_protobuf_messages():
+    module = pytest.importorskip("google.protobuf.descriptor_pb2").__name__
+    names = {subject.name for subject in load(SubjectSpec(target=module))}
+    assert f"{module}:FieldDescriptorProto.Label" in names

@@ -50,7 +50,12 @@ def test_a_bad_import_is_an_error_and_other_subjects_still_run(project, source, 
 @pytest.mark.parametrize("setup", ["", THREAD], ids=["forked", "with a thread"])
 @pytest.mark.parametrize(
     ("crash", "expected"),
-    [("os.abort()", "aborts"), ("os._exit(0)", "exits"), ("time.sleep(600)", "hangs")],
+    [
+        ("os.abort()", "aborts"),
+        ("os._exit(0)", "exits"),
+        ("raise SystemExit", "exits"),
+        ("time.sleep(600)", "hangs"),
+    ],
 )
 def test_a_crash_in_a_check_fails_that_check_alone(project, setup, crash, expected):
     project.write("bad.py", CRASHES_WHEN_PICKLED.format(setup=setup, crash=crash))
@@ -59,6 +64,10 @@ def test_a_crash_in_a_check_fails_that_check_alone(project, setup, crash, expect
     assert (status, failure["subject"], failure["check"]) == (1, "bad:Kind", "pickle.roundtrip")
     assert f"protocol 3 {expected}" in failure["message"]
     assert "pickle.dumps(member, 3)" in failure["repro"]
+    if not setup:
+        assert subprocess.run([project.python, "-c", failure["repro"]], check=False).returncode
+        project.write("bad.py", "from mylib import Kind")
+        subprocess.run([project.python, "-c", failure["repro"]], check=True)
 
 
 def test_printing_threads_forks_and_a_new_folder_do_not_disturb_the_report(project):

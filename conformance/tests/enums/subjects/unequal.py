@@ -150,3 +150,15 @@ class DereferencesNone(enum.Enum):
         return ctypes.string_at(0) if other is None else self is other
 
     __hash__ = enum.Enum.__hash__
+
+
+class _OneChokes(enum.IntEnum):
+    def __eq__(self, other):
+        if self.name == "M211" and isinstance(other, complex):
+            raise TypeError("not a real number")
+        return int.__eq__(self, other)
+
+    __hash__ = int.__hash__
+
+
+OneOfMany = _OneChokes("OneOfMany", [f"M{i}" for i in range(300)])

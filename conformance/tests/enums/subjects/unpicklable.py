@@ -76,3 +76,21 @@ class RenamesAlias(int):
 for _name, _value in (("BYTE", 0), ("FLOAT16", 1), ("HALF", 1)):
     setattr(RenamesAlias, _name, int.__new__(RenamesAlias, _value))
     getattr(RenamesAlias, _name).name = _name
+
+
+class Cloned(enum.IntEnum):
+    A, B = 0, 1
+
+    def __deepcopy__(self, memo):
+        clone = int.__new__(Cloned, self)
+        vars(clone).update(vars(self))
+        return clone
+
+
+class LosesName(int):
+    def __reduce__(self):
+        return LosesName, (int(self),)
+
+
+LosesName.A, LosesName.B = LosesName(0), LosesName(1)
+LosesName.A.name, LosesName.B.name = "A", "B"
