@@ -48,6 +48,9 @@ def _match(old: Side, new: Side) -> None:
 
 def _load_errors(old: Side, new: Side) -> Iterator[Result]:
     """A subject that only NEW fails to load is a loss, and one that only OLD lacks is new."""
+    # The settings describe NEW; OLD may well be from before it had a mirror.
+    for label, defect in new.defects.items():
+        yield Finding(Status.ERROR, f"in NEW ({new.label}), {defect}").to_result(LOAD, label)
     for label, absence in old.absences.items():
         if label in new.absences:
             same = new.absences[label].message == absence.message

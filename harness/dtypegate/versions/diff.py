@@ -105,7 +105,7 @@ def open_sides(
     with ThreadPoolExecutor(settings.jobs) as threads, contextlib.ExitStack() as stack:
         for side in live:
             stack.callback(side.close)
-        list(threads.map(lambda side: side.load(lenient=side is before), live))
+        list(threads.map(LiveSide.load, live))
         _refuse_stand_ins(live)
         yield before, after
 

@@ -30,19 +30,21 @@ class LiveSide:
         self.description: Mapping[str, Any] = {}
         self.subjects: dict[str, SubjectInfo] = {}
         self.absences: dict[str, Absence] = {}
+        self.defects: dict[str, str] = {}
         self._settings = environment.settings
         self._runner = Runner(environment.settings, environment.interpreter)
         self._records: dict[str, dict[str, Any]] = defaultdict(dict)
 
-    def load(self, *, lenient: bool = False) -> None:
-        """With `lenient`, a subject loads even if its mirror, header or maps are not there yet."""
+    def load(self) -> None:
         self._runner.__enter__()
         self.description = self.environment.describe(self._runner.environment)
         self.subjects = {subject.name: subject for subject in self._runner.subjects}
         specs = {spec.label: spec for spec in self._settings.subjects}
         for error in self._runner.load_errors:
             spec = specs[error.subject]
-            if not (lenient and _bare(spec) != spec and self._add(_bare(spec))):
+            if _bare(spec) != spec and self._add(_bare(spec)):
+                self.defects[spec.label] = error.message
+            else:
                 self.absences[spec.label] = self._absence(spec, error.message)
 
     def close(self) -> None:

@@ -40,6 +40,8 @@ class Side(Protocol):
     subjects: dict[str, SubjectInfo]
     #: By the label of the declared subject.
     absences: dict[str, Absence]
+    #: By label too: why a subject loaded only without its mirror, header or maps.
+    defects: dict[str, str]
 
     def look_for(self, subject: SubjectInfo) -> None:
         """Add a subject that a scan did not find, if it is there under that name after all."""

@@ -28,8 +28,9 @@ def take_snapshot(
     checks = chosen_checks(settings, named)
     with contextlib.closing(LiveSide(current(settings))) as side:
         side.load()
-        for label, absence in side.absences.items():
-            raise UsageError(f"{label} does not load, so nothing is written: {absence.message}")
+        problems = {label: each.message for label, each in side.absences.items()} | side.defects
+        for label, problem in problems.items():
+            raise UsageError(f"{label} does not load, so nothing is written: {problem}")
         records = _records(side, checks)
         keys = [(name, c.id) for c in checks if c.run for name in _subjects_for(side, c)]
         verdicts = side.verdicts(keys, on_progress)

@@ -43,6 +43,7 @@ class StoredSide:
         }
         self.subjects: dict[str, SubjectInfo] = {}
         self.absences: dict[str, Absence] = {}
+        self.defects: dict[str, str] = {}
         self._snapshot = snapshot
         for spec in specs:
             names = [

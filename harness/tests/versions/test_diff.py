@@ -54,6 +54,13 @@ def test_a_subject_that_one_side_lacks(shop, old, new, expected):
     assert shop.faults(*COMPARE, "mylib:Kind", "--suite", "members") == expected
 
 
+def test_only_new_must_have_the_mirror(shop):
+    sides(shop, shop.enum("A B"), shop.enum("A B", "Twin = Kind"))
+    arguments = ("mylib:Kind", "--mirror", "mylib:Twin", "--suite", "members")
+    assert shop.faults(*COMPARE, *arguments) == (0, {})
+    assert shop.faults("diff", "new", "old", *arguments) == (2, {"run.load": "error"})
+
+
 def test_the_working_tree_is_never_compared_with_itself(shop):
     shop.commit({"README": ""})
     shop.commit({"mylib.py": shop.enum("A B")})
