@@ -1,0 +1,5 @@
+#pragma once
+
+namespace mylib {
+using Tag = signed char;
+}
