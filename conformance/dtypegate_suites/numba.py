@@ -22,6 +22,7 @@ from dtypegate_suites.sampling import spread
 _MOST_IN_A_REPRO = 256
 _EXACT_IN_ANY_NUMBER_TYPE = 2**53
 
+_FOLDERS = re.compile(r"(?<=')/[^']*/")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 _COMPARE = """
@@ -107,6 +108,7 @@ def _members_for(subject: EnumSubject, form: Form) -> list[Member]:
 def _reason(error: Exception) -> str:
     """Numba's first line only names the stage that failed."""
     lines = [line.strip() for line in _COLOUR.sub("", str(error)).splitlines() if line.strip()]
+    lines = [_FOLDERS.sub("", line) for line in lines]
     first, *rest = [line for line in lines if not line.startswith("Failed in ")] or [""]
     signature = rest[0].removeprefix(">>>") if first.endswith(":") and rest else ""
     return clip(f"{type(error).__name__}: {first}{signature}".removesuffix(": "))

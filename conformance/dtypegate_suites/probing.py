@@ -52,6 +52,8 @@ class Fault:
     status: Status = Status.FAIL
     members: Sequence[str] = ()
     sides: dict[str, str] = field(default_factory=dict)
+    #: Another form in which the control may show the same fault.
+    akin_to: Form | None = None
 
 
 class NotApplicable(Exception):
@@ -84,7 +86,8 @@ def run_forms(
             refusals.append(str(refusal))
             continue
         if fault:
-            is_upstream = _control_manner(probe, form) == fault.manner
+            on_control = (_control_manner(probe, each) for each in (form, fault.akin_to) if each)
+            is_upstream = fault.manner in on_control
             yield Finding(
                 Status.WARN if is_upstream else fault.status,
                 fault.message,

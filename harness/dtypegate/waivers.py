@@ -7,20 +7,12 @@ import fnmatch
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from dtypegate.authoring import Finding, SubjectInfo
-from dtypegate.registry import STALE_WAIVER, matches
+from dtypegate.authoring import SubjectInfo
+from dtypegate.registry import matches
 from dtypegate.results import Result, Status
 from dtypegate.wording import printable
 
 _WAIVABLE = (Status.FAIL, Status.WARN)
-_STILL_THERE = """\
-import pathlib, tomllib
-
-text = pathlib.Path({file!r}).read_text("utf-8-sig", "replace")
-waivers = tomllib.loads(text)["tool"]["dtypegate"].get("waiver", [])
-for waiver in waivers if isinstance(waivers, list) else [waivers]:
-    assert not {keys!r}.items() <= waiver.items(), waiver
-"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,12 +37,13 @@ class Waiver:
         return self.names(result.check, result.subject, version)
 
     def names(self, check: str, subject: str, version: str | None) -> bool:
-        names_subject = self.subject in (subject, subject.partition(":")[0])
         return (
-            matches(check, self.check)
-            and (names_subject or fnmatch.fnmatchcase(subject, self.subject))
-            and self._includes(version)
+            matches(check, self.check) and self.names_subject(subject) and self._includes(version)
         )
+
+    def names_subject(self, subject: str) -> bool:
+        is_exact = self.subject in (subject, subject.partition(":")[0])
+        return is_exact or fnmatch.fnmatchcase(subject, self.subject)
 
     def covers(self, result: Result) -> bool:
         """Given that it applies: whether this waives the result, or some of its members."""
@@ -64,6 +57,11 @@ class Waiver:
         """The names that this waives. One that TOML cannot hold is written as reports show it."""
         own = set(map(printable, self.members))
         return {name for name in names if not own or printable(name) in own}
+
+    def members_beyond(self, names: Iterable[str]) -> list[str]:
+        """The listed members that are not among these."""
+        known = set(map(printable, names))
+        return [name for name in self.members if printable(name) not in known]
 
     def _includes(self, version: str | None) -> bool:
         if self.versions is None:
@@ -99,35 +97,3 @@ def apply_waivers(
             result = dataclasses.replace(result, members=others)
         else:
             yield result
-
-
-def stale_waivers(
-    results: Sequence[Result], waivers: Sequence[Waiver], subjects: Sequence[SubjectInfo]
-) -> list[Result]:
-    """A failure for each waiver whose check ran and found nothing for it to waive.
-
-    `results` are those from before `apply_waivers`.
-    """
-    versions = {subject.name: subject.version for subject in subjects}
-    stale = []
-    for waiver in waivers:
-        seen = [each for each in results if waiver.applies_to(each, versions.get(each.subject))]
-        ran = [each for each in seen if each.status not in (Status.SKIP, Status.ERROR)]
-        unsettled = any(each.status is Status.ERROR for each in seen)
-        if ran and not unsettled and not any(map(waiver.covers, ran)):
-            members = f" for {', '.join(waiver.members)}" if waiver.members else ""
-            cause = f" with the cause {waiver.cause!r}" if waiver.cause else ""
-            message = (
-                f"stale waiver: {waiver.check} no longer fails on {waiver.subject}{members}"
-                f"{cause}. Delete the waiver from the config."
-            )
-            sides = {"its reason": waiver.reason}
-            finding = Finding(Status.FAIL, message, sides=sides, repro=_still_there(waiver))
-            stale.append(finding.to_result(STALE_WAIVER, ran[0].subject))
-    return stale
-
-
-def _still_there(waiver: Waiver) -> str | None:
-    """A program that fails for as long as the config holds the waiver."""
-    keys = {key: getattr(waiver, key) for key in ("check", "subject", "reason")}
-    return waiver.file and _STILL_THERE.format(file=waiver.file, keys=keys)

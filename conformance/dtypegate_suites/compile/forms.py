@@ -64,6 +64,8 @@ COMPARISON = tuple(
     _branch(test)
     for test in ("d != {b}", "{b} == d", "d is {b}", "{b} is d", "d in ({a}, {b})", "d in {{{b}}}")
 )
+#: Where torch loses the guard on a member, this form shows it even on a plain `IntEnum`.
+UNGUARDED = COMPARISON[1]
 TABLE_KEY = (
     _function("TABLE[d]", "x + TABLE[d]", _TABLE, thorough=True),
     Form("TABLE[self.tag]", _TABLE + _MODULE % "x + TABLE[self.tag]"),
@@ -74,3 +76,5 @@ VALUE = (_function("d.value", "x + 1, d.value", thorough=True, severity=Status.W
 CONSTRUCTION = (Form("{type}(number)", _CONSTRUCTION, severity=Status.WARN),)
 CUSTOM_OP = (_function("op(x, d)", "op(x, d)", _CUSTOM_OP, severity=Status.WARN),)
 RETURN = (_function("return d, {b}", "x + 1, d, {b}", severity=Status.WARN),)
+#: These run more of a type's code than its `==` and `hash`.
+CONVERSIONS = (*INT, *VALUE, *CUSTOM_OP)

@@ -164,12 +164,16 @@ class _Trial:
         *earlier, member = sent
         source = next((each for each in earlier if self._expected[each.name] == got), None)
         what = f"a stale result, that of {source.expr}," if source else "a wrong result"
+        # Which comparisons lose their guard varies with how a type was built, through no fault of
+        # its own.
+        runs_own_code = self._subject.has_own_operators or self._form in forms.CONVERSIONS
         return Fault(
             "a result that differs from eager",
             f"compiled `{self.label}` gives {what} for {member.expr}, with no error",
             self.repro(sent, dynamic=dynamic),
             members=[member.name],
             sides={"eager": self._expected[member.name], "compiled": got},
+            akin_to=None if runs_own_code else forms.UNGUARDED,
         )
 
     def _runaway(self, counts: list[int], sent: Sequence[Member], dynamic: bool | None) -> Fault:

@@ -6,7 +6,7 @@ from dtypegate_suites.compile import enums
 
 @pytest.fixture(scope="module")
 def compiled(run):
-    return run("uncompilable", "sound:Plain", suites=["compile"])
+    return run("uncompilable", "sound:Plain", "socket:SocketKind", suites=["compile"])
 
 
 @pytest.fixture(scope="module")
@@ -41,8 +41,9 @@ def test_runaway_recompiles_fail(compiled, exit_status):
     assert exit_status(result.repro) != 0
 
 
-def test_a_plain_enum_is_never_blamed_for_torch(compiled):
-    for result in compiled.of("sound:Plain"):
+@pytest.mark.parametrize("subject", ["sound:Plain", "socket:SocketKind"])
+def test_a_plain_enum_is_never_blamed_for_torch(compiled, subject):
+    for result in compiled.of(subject):
         assert result.status == "pass" or (result.status, result.upstream) == ("warn", "torch")
 
 

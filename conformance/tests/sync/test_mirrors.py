@@ -29,12 +29,14 @@ Lower = IntEnum("Lower", {"a": 0, "b": 1, "c": 2})
 Slip = IntEnum("Slip", {"A": 0, "B": 1, "c": 2})
 Text = Enum("Text", {"A": "a", "B": "b"})
 OtherText = Enum("OtherText", {"A": "a", "B": "c"})
+Comma = Enum("Comma", {"A": 0, "B": (1,), "C": 2})
 TAG_A, TAG_B = 0, 1
 """
 # The target, its mirror, further keys, and the faults.
 CASES = {
     "same": ("Same", "Native", {}, []),
     "swapped": ("Swapped", "Native", {}, ["fail sync.values B C"]),
+    "trailing comma": ("Comma", "Native", {}, ["fail sync.values B"]),
     "short": ("Short", "Native", {}, ["fail sync.names C"]),
     "subset": ("Short", "Native", {"subset": True}, []),
     "superset": ("Native", "Short", {"subset": True}, ["fail sync.names C"]),

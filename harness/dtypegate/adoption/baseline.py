@@ -12,7 +12,8 @@ from dtypegate.registry import registry
 from dtypegate.results import Result, Status
 from dtypegate.running.flow import judge
 from dtypegate.running.runner import OnProgress, Runner
-from dtypegate.waivers import Waiver, stale_waivers
+from dtypegate.running.staleness import stale_waivers
+from dtypegate.waivers import Waiver
 from dtypegate.wording import clip, printable
 
 # A fault of this many members, and of all, is the type's, and the list would bury the config.
@@ -32,7 +33,7 @@ def take_baseline(settings: Settings, on_progress: OnProgress) -> Baseline:
         found = [*runner.load_errors, *runner.run(plan.pairs, on_progress), *plan.unrun]
     results = judge(found, runner.subjects, settings)
     errors = [result for result in results if result.status is Status.ERROR]
-    stale = stale_waivers(found, settings.waivers, runner.subjects)
+    stale = [r for r in stale_waivers(found, runner.subjects, settings) if r.status is Status.FAIL]
     waivers = list(_waivers(results, found, runner.subjects))
     return Baseline(waivers, errors + stale)
 

@@ -51,7 +51,10 @@ def gather_settings(
     # The config's suites were named for its own subjects, and may not apply to others.
     named_for_these = "suites" in layers[2] or not (targets or profile)
     settings = Settings(
-        **values, required_suites=values.get("suites", ()) if named_for_these else ()
+        **values,
+        required_suites=values.get("suites", ()) if named_for_these else (),
+        narrows_subjects=bool(targets or (profile and layers[0].get("waivers"))),
+        narrows_suites="suites" in layers[2],
     )
     validate(settings)
     return dataclasses.replace(settings, subjects=_uniquely_named(settings.subjects))

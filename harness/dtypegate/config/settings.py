@@ -29,6 +29,9 @@ class Settings:
     suites: tuple[str, ...] = ()
     #: The suites that the user named for these subjects: it is an error if one cannot run.
     required_suites: tuple[str, ...] = field(default=(), metadata={"key": None})
+    #: Whether options chose the subjects or the suites, so that this may be part of the config.
+    narrows_subjects: bool = field(default=False, metadata={"key": None})
+    narrows_suites: bool = field(default=False, metadata={"key": None})
     path: tuple[str, ...] = ()
     python: str | None = None
     #: Packages added to every source.

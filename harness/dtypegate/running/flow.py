@@ -10,8 +10,9 @@ from dtypegate.errors import UsageError
 from dtypegate.registry import registry
 from dtypegate.results import Report, Result, merge_by_cause, warnings_as_failures
 from dtypegate.running.runner import OnProgress, Runner
+from dtypegate.running.staleness import stale_waivers
 from dtypegate.subjects.spec import SubjectInfo
-from dtypegate.waivers import apply_waivers, stale_waivers
+from dtypegate.waivers import apply_waivers
 
 
 def run_checks(settings: Settings, on_progress: OnProgress | None = None) -> Report:
@@ -26,7 +27,8 @@ def run_checks(settings: Settings, on_progress: OnProgress | None = None) -> Rep
         plan = runner.plan()
         found = [*runner.load_errors, *runner.run(plan.pairs, on_progress), *plan.unrun]
     results = judge(found, runner.subjects, settings)
-    results += stale_waivers(found, settings.waivers, runner.subjects)
+    stale = stale_waivers(found, runner.subjects, settings)
+    results += warnings_as_failures(stale) if settings.strict else stale
     order = {subject.name: place for place, subject in enumerate(runner.subjects)}
     results.sort(key=lambda result: order.get(result.subject, -1))
     return Report("check", results, runner.environment, time.monotonic() - started)

@@ -13,6 +13,8 @@ from dtypegate.results import Result, Status
 #: A subject's name and a check's id.
 Key = tuple[str, str]
 
+_NOT_INSTALLED = "is not installed"
+_OTHER_DEVICE = "it needs --device"
 _KIND_NEEDED = {
     "enum": "it needs a quantize function and --recipe, not an enum",
     "quantizer": "it applies to enums, not to a quantizer",
@@ -93,11 +95,17 @@ def skip_reason(
     if check.skip_reason and (reason := check.skip_reason(subject)):
         return reason
     if absent := [name for name in check.needs if name in missing]:
-        return f"{absent[0].partition('.')[0]} is not installed"
+        return f"{absent[0].partition('.')[0]} {_NOT_INSTALLED}"
     for device in (subject.spec.device, check.device):
         if device not in (None, settings.device):
-            return f"it needs --device {device}"
+            return f"{_OTHER_DEVICE} {device}"
     return None
+
+
+def could_run_elsewhere(result: Result) -> bool:
+    """Whether a check was skipped only for what this machine lacks."""
+    is_lack = result.message.endswith(_NOT_INSTALLED) or result.message.startswith(_OTHER_DEVICE)
+    return result.status is Status.SKIP and is_lack
 
 
 def cannot_run(suite: Suite, skips: list[Result]) -> Result:

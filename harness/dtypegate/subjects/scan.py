@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import re
 import sys
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import starmap
 from types import ModuleType
@@ -85,9 +87,12 @@ def _is_enum(module: ModuleType, obj: object, kept_on_module: dict[str, object])
         return False
     if _package(obj) != _package(module) or obj.__hash__ is None:
         return False
+    if any(starmap(_is_labelled, kept_on_module.items())):
+        return True
     # Anything else is an ordinary class with a few presets, whose copies nobody compares.
-    compares_by_value = vars(object)["__eq__"] is not inspect.getattr_static(obj, "__eq__")
-    return compares_by_value or any(starmap(_is_labelled, kept_on_module.items()))
+    compares_by_value = inspect.getattr_static(obj, "__eq__") is not vars(object)["__eq__"]
+    is_data = not any(callable(each) for kept in kept_on_module.values() for each in _fields(kept))
+    return compares_by_value and is_data
 
 
 def _is_labelled(name: str, obj: object) -> bool:
@@ -95,8 +100,13 @@ def _is_labelled(name: str, obj: object) -> bool:
     with suppress(Exception):
         if integer_of(obj) is not None or hasattr(obj, "name") or hasattr(obj, "value"):
             return True
-    texts = map(show, (obj, *getattr(obj, "__dict__", {}).values()))
-    return any(name.casefold() in text.casefold() for text in texts)
+    texts = [each for each in _fields(obj) if isinstance(each, str)]
+    texts.append(show(obj).replace(type(obj).__name__, ""))
+    return any(name.casefold() in re.split(r"\W", text.casefold()) for text in texts)
+
+
+def _fields(obj: object) -> Iterable[object]:
+    return obj if isinstance(obj, tuple) else getattr(obj, "__dict__", {}).values()
 
 
 def _package(obj: type | ModuleType) -> str:

@@ -10,7 +10,8 @@ from dtypegate.results import Result
 from dtypegate.running.flow import judge
 from dtypegate.running.plan import Pair
 from dtypegate.running.runner import Runner, interpreter_for
-from dtypegate.waivers import Waiver, stale_waivers
+from dtypegate.running.staleness import staleness_of
+from dtypegate.waivers import Waiver
 
 
 class Gate:
@@ -65,7 +66,8 @@ class Gate:
         """A failure if the waiver is stale, nothing if it is not, and None if no one can tell."""
         self.run(pairs := self.pairs_under(waiver))
         found = [result for pair in pairs for result in self._found[_key(pair)]]
-        stale = stale_waivers(found, [waiver], self.subjects)
+        known = [*found, *self.plan.unrun, *self.runner.load_errors]
+        stale = list(staleness_of(waiver, known, self.subjects, self.settings))
         return stale if stale or any(map(waiver.covers, found)) else None
 
 

@@ -27,7 +27,7 @@ def statuses(project):
         return {
             "stale" if each.suite == "run" and each.status == "fail" else each.status: each.members
             for each in results
-            if each.check in ("pickle.roundtrip", "run.stale_waiver")
+            if each.check in ("pickle.roundtrip", "run.stale_waiver") and each.status != "warn"
         }
 
     return run
@@ -57,3 +57,47 @@ def test_a_waiver_with_nothing_left_to_cover_fails_the_run(statuses):
 def test_a_waiver_whose_check_did_not_run_is_not_stale(statuses):
     assert statuses(suite="equality") == {}
     assert "stale" not in statuses(check="pickle.weights_only")
+
+
+CONFIG = """
+[tool.dtypegate]
+subject = [{ target = "mylib" }]
+suites = ["equality", "pickle"]
+waiver = [
+    { check = "pickle.copy", subject = "mylib", reason = "whole module" },
+    { check = "*", subject = "mylib:Kind", reason = "all suites" },
+    { check = "pickle.roundtrip", subject = "mylib", members = ["B", "A"], reason = "members" },
+    { check = "pickle", subject = "mylib:Good", reason = "torch is absent" },
+    { check = "pickle.roundtrip", subject = "mylib:Gone", reason = "no subject" },
+    { check = "equality.hash", subject = "mylib:Kind", reason = "mended" },
+]
+"""
+
+
+@pytest.fixture
+def complaints(project):
+    """The results about the waivers, by each waiver's reason."""
+    library = LIBRARY + "    def __copy__(self): return 0\nGood = enum.Enum('Good', 'A B')\n"
+    project.write("mylib.py", library)
+    project.write("pyproject.toml", CONFIG)
+
+    def run(*targets, **options):
+        results = dtypegate.check(*targets, python=project.python, **options)
+        return {each.sides["its reason"]: each for each in results if each.suite == "run"}
+
+    return run
+
+
+def test_a_narrowed_run_does_not_judge_what_it_left_out(complaints):
+    assert complaints("mylib:Good", suites=["pickle"]) == {}
+    assert complaints("mylib:Kind", suites=["equality"]).keys() == {"mended"}
+
+
+def test_names_listed_in_vain_warn_and_a_stale_waiver_has_a_repro(complaints, project):
+    found = complaints()
+    statuses = {reason: result.status for reason, result in found.items()}
+    assert statuses == {"members": "warn", "no subject": "warn", "mended": "fail"}
+    with pytest.raises(AssertionError):
+        exec(found["mended"].repro, {})
+    project.write("pyproject.toml", "[tool.dtypegate]")
+    exec(found["mended"].repro, {})
