@@ -14,6 +14,7 @@ from dtypegate.subjects.spec import SubjectSpec
 
 BLOCK_SECONDS = 0.002
 SAMPLES, BLOCKS_PER_SAMPLE = 5, 10
+COPIES = 6
 
 
 def benchmark(title):
@@ -55,9 +56,13 @@ def sample(operation):
 
 def interleaved(named_operations, rounds):
     """The fastest block of each operation. Every round runs them all, in another order."""
-    blocks = {name: block_timer(operation) for name, operation in named_operations.items()}
-    fastest, order = dict.fromkeys(blocks, float("inf")), random.Random(0)
-    for _ in range(rounds):
-        for name in order.sample(list(blocks), len(blocks)):
-            fastest[name] = min(fastest[name], blocks[name]())
+    # Where a loop and its data lie in memory can cost nanoseconds, so each has several copies.
+    copies = {
+        name: [block_timer(operation) for _ in range(COPIES)]
+        for name, operation in named_operations.items()
+    }
+    fastest, order = dict.fromkeys(copies, float("inf")), random.Random(0)
+    for turn in range(rounds):
+        for name in order.sample(list(copies), len(copies)):
+            fastest[name] = min(fastest[name], copies[name][turn % COPIES]())
     return fastest
