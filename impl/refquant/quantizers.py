@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any, ClassVar
 
 import torch
@@ -19,11 +20,11 @@ from refquant.tensor import QuantizedTensor, quantize_tensor, wrap
 
 @constant_under_compile
 def _recipe_text(
-    scaling: Scaling, element: int, backend: str, columnwise: bool, **options: Any
+    scaling: Scaling, element: str, backend: str, columnwise: bool, **options: Any
 ) -> str:
     require_choice("backend", backend, ("auto", *BACKENDS))
     require_choice("columnwise", columnwise, (False, True))
-    return Recipe(scaling, DType(element), **options).text
+    return Recipe(scaling, DType[element], **options).text
 
 
 @constant_under_compile
@@ -52,10 +53,9 @@ class Quantizer:
         **options: Any,
     ) -> None:
         # Only strings are kept. Dynamo guards those by value, while from torch 2.13 on it can reuse
-        # a graph for another member of an enum.
-        element = DType.cast(dtype)
-        self._dtype_name = element.name
-        self._recipe = _recipe_text(scaling, element.value, backend, columnwise, **options)
+        # a graph for another member of an enum, and it makes a symbol of an int that varies.
+        self._dtype_name = DType.cast(dtype).name
+        self._recipe = _recipe_text(scaling, self._dtype_name, backend, columnwise, **options)
         self._backend = backend
         self._columnwise = columnwise
 
@@ -226,11 +226,13 @@ class NVFP4Quantizer(_StatelessQuantizer):
 def _given_amax(amax: Tensor | float, x: Tensor) -> Tensor:
     require_tensor(x)
     if not isinstance(amax, Tensor):
-        if not isinstance(amax, (int, float)) or not amax >= 0:
+        if not isinstance(amax, (float, Real)) or not amax >= 0:
             raise ValueError(f"amax must be a tensor or a number, 0 or more; got {amax!r}")
         return x.new_full((1,), amax, dtype=torch.float32)
     if amax.numel() != 1:
         raise ValueError(f"amax must have one element; got shape {tuple(amax.shape)}")
+    if isinstance(amax, QuantizedTensor):  # Kernels read the amax by its address.
+        amax = amax.dequantize(torch.float32)
     if amax.requires_grad or amax.dtype != torch.float32 or amax.device != x.device:
         amax = amax.detach().to(x.device, torch.float32)
     return amax if amax.ndim == 1 else amax.view(1)

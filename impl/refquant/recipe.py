@@ -7,6 +7,7 @@ import functools
 import json
 import math
 from collections.abc import Collection, Sequence
+from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -79,7 +80,7 @@ class Recipe:
         require_choice("scale_layout", self.scale_layout, ("linear", "swizzled"))
         require_choice("pow2_scales", self.pow2_scales, (False, True))
         epsilon = self.amax_epsilon
-        if not isinstance(epsilon, int | float) or not 0 <= epsilon <= FLOAT32_MAX:
+        if not isinstance(epsilon, float | Real) or not 0 <= epsilon <= FLOAT32_MAX:
             raise ValueError(f"amax_epsilon must be a finite float32, 0 or more; got {epsilon!r}")
         # Equal recipes must have one spelling, because `text` is what caches and guards compare.
         vars(self).update(

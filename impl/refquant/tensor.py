@@ -15,6 +15,7 @@ from refquant.kernel import Outputs
 from refquant.recipe import Recipe, matrix_shape
 
 _PARTS = ("codes", "scales", "amax", "columnwise")
+_NO_MEMORY = "a QuantizedTensor has no memory of its own to share; pass its dequantize() or codes"
 
 
 def _without_base(method: Callable[..., Tensor]) -> Any:
@@ -65,6 +66,8 @@ class QuantizedTensor(Tensor):
         """A plain tensor, in `self.dtype` by default. The gradient passes straight through."""
         if dtype is None:
             dtype = self.dtype
+        elif dtype is torch.float64:  # Every recipe's values are float32.
+            return self.dequantize(torch.float32).double()
         if self.requires_grad and torch.is_grad_enabled():
             result: Tensor = _Dequantize.apply(self, dtype)  # type: ignore[no-untyped-call]
             return result
@@ -160,7 +163,10 @@ class QuantizedTensor(Tensor):
 
     def _set_data(self, source: Tensor) -> None:
         if not isinstance(source, QuantizedTensor):
-            raise TypeError("`data` must stay a QuantizedTensor; use quantize_() to store values")
+            raise TypeError(
+                f"a QuantizedTensor cannot turn into a plain {source.dtype} tensor in place; use "
+                "quantize_() to store values, or replace it with its dequantize()"
+            )
         Tensor.data.__set__(self, source)  # type: ignore[attr-defined]
         vars(self).update(
             {name: getattr(source, name) for name in (*_PARTS, "_recipe", "_backend")}
@@ -178,6 +184,16 @@ class QuantizedTensor(Tensor):
 
     def numpy(self, *, force: bool = False) -> Any:
         return self.dequantize().numpy(force=force)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec and not self.ndim else format(repr(self), spec)
+
+    def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
+        raise BufferError(_NO_MEMORY)
+
+    @property
+    def __cuda_array_interface__(self) -> Any:
+        raise AttributeError(_NO_MEMORY)
 
 
 def _is_symbolic(shape: Sequence[object]) -> bool:

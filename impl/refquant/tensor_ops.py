@@ -152,6 +152,8 @@ def _delayed_scale(tensor: QuantizedTensor, recipe: Recipe, values: Tensor) -> T
 
 
 def _copy(target: QuantizedTensor, source: Tensor, non_blocking: bool = False) -> QuantizedTensor:
+    if not isinstance(source, Tensor):  # `copy_` also takes a number.
+        source = torch.tensor(source, dtype=target.dtype, device=target.device)
     if isinstance(source, type(target)):
         if _same_encoding(target, source):
             return _store(target, _outputs(source), non_blocking)

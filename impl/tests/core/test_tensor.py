@@ -1,5 +1,6 @@
 import copy
 
+import numpy
 import pytest
 import torch
 
@@ -23,6 +24,22 @@ def test_it_stands_in_for_the_input(make, x):
     assert t.tolist() == t.dequantize().tolist()
     assert t.float().cpu().numpy().shape == x.shape
     assert all(text in repr(t) for text in (t.element_dtype.name, "(2, 3, 128)", "bfloat16"))
+
+
+def test_it_hands_no_null_pointer_to_other_libraries(makers, x):
+    t = makers["nvfp4"]()(x)
+    with pytest.raises(BufferError, match="dequantize"):
+        torch.from_dlpack(t)
+    assert not hasattr(t, "__cuda_array_interface__")
+
+
+def test_scalars(makers, x, stored):
+    three, q = makers["current"]()(x.new_tensor(3.5)), makers["nvfp4"]()
+    assert (f"{three:.2f}", f"{three}") == ("3.50", repr(three))
+    for amax in (three, numpy.float32(3.5)):
+        assert type(q(x, amax=amax).amax) is torch.Tensor
+        assert stored(q(x, amax=amax)) == stored(q(x, amax=3.5))
+    assert stored(q(x).copy_(3.5)) == stored(q(torch.full_like(x, 3.5)))
 
 
 def test_a_quantized_input_is_quantized_again(x, stored):
@@ -82,7 +99,8 @@ def test_to(make, x, stored):
     assert (moved.dtype, moved.columnwise.dtype) == (torch.float16, torch.float16)
     assert stored(moved) == stored(t)
     assert t.to("meta").columnwise.scales.is_meta
-    assert stored(t.double()) == stored(t.dequantize(torch.float32).double())
+    wide = t.dequantize(torch.float32).double()
+    assert stored(t.double()) == stored(t.dequantize(torch.float64)) == stored(wide)
 
 
 def test_requantizing_in_place(make, x, stored):
