@@ -108,4 +108,4 @@ def _control_manner(probe: Probe, form: Form) -> str | None:
     control = subject_named({"target": _CONTROL}, _CONTROL)
     assert isinstance(control, EnumSubject)
     fault = probe(control, form, Context())
-    return fault and fault.manner
+    return fault.manner if fault else None

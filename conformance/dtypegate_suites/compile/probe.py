@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -48,7 +48,7 @@ def probe(subject: EnumSubject, form: Form, context: Context) -> Fault | None:
     members = sample(subject, context, most_members(subject, form))
     # A member that cannot key a table would hide the form from all the others.
     if "TABLE" in form.source or "{{" in form.label:
-        members = [each for each in members if type(each.obj).__hash__] or members
+        members = [each for each in members if isinstance(each.obj, Hashable)] or members
     trial = _Trial(subject, form, members)
     if not context.attempt(f"compiling `{trial.label}`", trial.repro(members), cause="compiling"):
         return None

@@ -89,8 +89,8 @@ def _judge(member: Member, other: Any, source: str, kind: _Operand) -> _Breach |
             except Exception as error:
                 if kind.is_array and not _raises(getattr(member.obj, method), other):
                     continue  # it was the array that refused
-                shown = (member.expr, source) if left is member.obj else (source, member.expr)
-                message = f"{f' {symbol} '.join(shown)} raises {describe(error)}"
+                sides = (member.expr, source) if left is member.obj else (source, member.expr)
+                message = f"{f' {symbol} '.join(sides)} raises {describe(error)}"
                 cause = "comparing with a foreign operand raises"
                 statement = ("{}" if kind.is_array else "bool({})").format(order.format(symbol))
                 return _Breach(kind.severity, cause, message, statement)

@@ -59,7 +59,8 @@ def weights_only(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 
 def _first_fault(subject: EnumSubject, batch: Sequence[Member], needed: set[str]) -> Finding | None:
     """Save the members in one file and load it; `needed` gains the globals that this takes."""
-    member, unsafe = batch[0], []
+    member = batch[0]
+    unsafe: list[str] = []
 
     def failure(cause: str, detail: str = "", **sides: str) -> Finding:
         body = f"member = {member.expr}\n{save_and_load(unsafe)}{assert_same(member)}"

@@ -23,7 +23,8 @@ def checked(run):
 
 
 def test_every_check_has_a_subject_that_trips_it():
-    assert set(dict(TRIPS)) == {check.id for check in pickle.SUITE.checks if check.kind == "enum"}
+    checks = [check for check in pickle.SUITE.checks if check.kind == "enum" and check.run]
+    assert set(dict(TRIPS)) == {check.id for check in checks}
 
 
 @pytest.mark.parametrize(("check", "name"), TRIPS)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from dtypegate.config.tables import read_table
 from dtypegate.errors import UsageError
 from dtypegate.files import read_text
 from dtypegate.subjects.spec import PACKAGE_PATH, SubjectSpec
+from dtypegate.wording import clip
 
 
 def nearest_pyproject() -> Path | None:
@@ -30,7 +32,7 @@ def read_config(file: Path, *, required: bool) -> dict[str, Any]:
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{file} is not valid TOML: {error}.") from None
+        raise UsageError(f"{file} is not valid TOML: {error}.{_quote(text, error)}") from None
     tools = document.get("tool")
     if not isinstance(tools, dict) or "dtypegate" not in tools:
         if required:
@@ -41,6 +43,13 @@ def read_config(file: Path, *, required: bool) -> dict[str, Any]:
         home = str(file.absolute())
         values["waivers"] = tuple(dataclasses.replace(w, file=home) for w in values["waivers"])
     return with_absolute_paths(values, file.absolute().parent)
+
+
+def _quote(text: str, error: Exception) -> str:
+    """The line that the error names, written so that an invisible character shows."""
+    place = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(place[1]) - 1].rstrip("\r") if place else ""
+    return line and f" The line reads {clip(line, 100)!r}."
 
 
 def with_absolute_paths(values: dict[str, Any], base: Path) -> dict[str, Any]:
