@@ -37,7 +37,6 @@ def pages_with(find):
 def run(tmp_path):
     """Run a command in a copy of the example library, which has a git history."""
     folder = shutil.copytree(ROOT / "examples" / "mylib", tmp_path / "mylib")
-    shutil.copytree(ROOT / "results" / "history", folder / "results" / "history")
     config = folder / "pyproject.toml"
     # Without the compile suite, which is most of a run's time and has its own tests.
     quick = '[tool.dtypegate]\nsuites = ["sync", "pickle", "numerics"]\n'
@@ -53,7 +52,7 @@ def run(tmp_path):
 
     config.write_text(config.read_text().replace("[tool.dtypegate]\n", quick))
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for step in ("init -b main", "add .", "commit -m First", "tag v1.4"):
+    for step in ("init -b main", "add .", "commit -m First", "tag v1.4", "commit --allow-empty -m Next"):
         run(*git, *step.split())
     return run
 
