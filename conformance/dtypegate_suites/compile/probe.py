@@ -143,10 +143,10 @@ class _Trial:
     def _graph_break(self, error: Exception, sent: Sequence[Member], dynamic: bool | None) -> Fault:
         reason, explanation = dynamo.reason_for(error)
         status, message = self._form.severity, f"`{self.label}` breaks the graph: {reason}"
-        if len(sent) > 1 and self.run_compiled(sent[-1:], dynamic=False):
+        if _follows_another(sent) and self.run_compiled(sent[-1:], dynamic=False):
             sent = sent[-1:]
             message = f"`{self.label}` breaks the graph for {sent[0].expr}: {reason}"
-        elif len(sent) > 1 and dynamic is None:
+        elif _follows_another(sent) and dynamic is None:
             # After the first member, Dynamo makes integers symbolic, which it cannot always follow.
             if fault := self.run_compiled(self._members, dynamic=False):
                 return fault
@@ -161,9 +161,12 @@ class _Trial:
         )
 
     def _wrong_result(self, got: str, sent: Sequence[Member], dynamic: bool | None) -> Fault:
-        *earlier, member = sent
-        source = next((each for each in earlier if self._expected[each.name] == got), None)
-        what = f"a stale result, that of {source.expr}," if source else "a wrong result"
+        member = sent[-1]
+        is_stale = _follows_another(sent) and not self.run_compiled([member], dynamic)
+        source = next((each for each in sent if self._expected[each.name] == got), None)
+        what = "a stale result" if is_stale else "a wrong result"
+        if is_stale and source:
+            what += f", that of {source.expr},"
         # Which comparisons lose their guard varies with how a type was built, through no fault of
         # its own.
         runs_own_code = self._subject.has_own_operators or self._form in forms.CONVERSIONS
@@ -173,7 +176,7 @@ class _Trial:
             self.repro(sent, dynamic=dynamic),
             members=[member.name],
             sides={"eager": self._expected[member.name], "compiled": got},
-            akin_to=None if runs_own_code else forms.UNGUARDED,
+            akin_to=forms.UNGUARDED if is_stale and not runs_own_code else None,
         )
 
     def _runaway(self, counts: list[int], sent: Sequence[Member], dynamic: bool | None) -> Fault:
@@ -183,3 +186,7 @@ class _Trial:
             self.repro(sent, _COUNT, dynamic),
             sides={"graphs after each round": ", ".join(map(str, counts))},
         )
+
+
+def _follows_another(sent: Sequence[Member]) -> bool:
+    return any(each.name != sent[-1].name for each in sent)

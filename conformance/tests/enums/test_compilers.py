@@ -6,7 +6,7 @@ from dtypegate_suites.compile import enums
 
 @pytest.fixture(scope="module")
 def compiled(run):
-    return run("uncompilable", "sound:Plain", "socket:SocketKind", suites=["compile"])
+    return run("uncompilable", "sound:Plain", "sound:Slotted", suites=["compile"])
 
 
 @pytest.fixture(scope="module")
@@ -41,9 +41,12 @@ def test_runaway_recompiles_fail(compiled, exit_status):
     assert exit_status(result.repro) != 0
 
 
-@pytest.mark.parametrize("subject", ["sound:Plain", "socket:SocketKind"])
-def test_a_plain_enum_is_never_blamed_for_torch(compiled, subject):
-    for result in compiled.of(subject):
+def test_a_lost_guard_is_not_blamed_on_a_type_without_operators(compiled):
+    assert not compiled.failing("sound:Slotted")
+
+
+def test_a_plain_enum_is_never_blamed_for_torch(compiled):
+    for result in compiled.of("sound:Plain"):
         assert result.status == "pass" or (result.status, result.upstream) == ("warn", "torch")
 
 

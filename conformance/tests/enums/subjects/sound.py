@@ -35,3 +35,13 @@ e4m3, e5m2, half = Format("e4m3", 8), Format("e5m2", 8), Format("half", 16)
 fp8 = Format("e4m3", 8)
 
 MODE_NEAREST, MODE_ZERO, MODE_DEFAULT = 0, 1, 0
+
+
+class Slotted:
+    __slots__ = ("name",)
+
+    def __init__(self, name):
+        self.name = name
+
+
+Slotted.A, Slotted.B = Slotted("A"), Slotted("B")
