@@ -21,7 +21,8 @@ inline void* symbol(const char* name) {
   throw std::runtime_error("refquant's GPU kernels need Linux; use backend='torch'");
 #else
   static void* const library = dlopen("libcuda.so.1", RTLD_NOW);
-  if (!library) throw std::runtime_error("cannot load libcuda.so.1: is the NVIDIA driver installed?");
+  if (!library)
+    throw std::runtime_error("cannot load libcuda.so.1: is the NVIDIA driver installed?");
   if (void* found = dlsym(library, name)) return found;
   throw std::runtime_error(std::string("the NVIDIA driver is too old: it lacks ") + name);
 #endif

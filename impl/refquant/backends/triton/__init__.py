@@ -9,22 +9,30 @@ import os
 import torch
 from packaging.version import Version
 
-from refquant.backends.gpu.tiled import Binary, Launch, TiledKernel, job
-from refquant.backends.gpu.variant import Entry, Plan, Tuning, plan
+from refquant.backends.gpu.tiled import Binary, Launch, TiledKernel
+from refquant.backends.gpu.variant import Entry, Plan, Tuning, access, plan
 from refquant.kernel import Request
 
 OLDEST_TRITON = Version("3.6.0.dev0")
 
+# Chosen on an H100 with bfloat16 16384x8192, or 16383x8191 where shifted. Times are microseconds.
 TUNINGS = {
     "amax": Tuning(elements=8192, widest=512, warps=8, run=8),
+    # 133; delayed scaling makes one atomic a tile, and takes 161 with 2048 elements.
     "fp8": Tuning(elements=8192, widest=512, warps=8, run=16),
+    # MXFP4 takes 112; 119 with runs of 8, and 124 with 8 warps.
     "fp4": Tuning(elements=4096, widest=512, warps=4, run=16),
     "swizzled": Tuning(elements=4096, widest=512, warps=4, run=16),
+    # MXFP8 takes 159, and 174 with twice the tile and warps.
     "shifted": Tuning(elements=2048, widest=512, warps=2, run=16),
     "strided": Tuning(elements=4096, widest=128, warps=4, run=16),
+    # 203 with its amax pass, and 207 with 4 warps.
     "16x16": Tuning(elements=4096, widest=256, warps=2, run=16),
+    # 133, and 182 with 32 warps.
     "128x128": Tuning(elements=16384, widest=128, warps=8, run=8),
+    # MXFP8 takes 209; 216 with 8 warps, and 230 with 4.
     "rows and columns": Tuning(elements=16384, widest=128, warps=16, run=8),
+    # FP8 takes 137 to 140 and FP4 118 to 120, for tiles from 2048 to 8192.
     "dequantize fp8": Tuning(elements=4096, widest=512, warps=4, run=8),
     "dequantize shifted": Tuning(elements=4096, widest=512, warps=4, run=8),
     "dequantize fp4": Tuning(elements=4096, widest=512, warps=8, run=8),
@@ -78,8 +86,9 @@ class TritonKernel(TiledKernel):
     def priority(self, request: Request) -> int:
         if _interpreter_requested():
             return -1
-        # Behind CUDA's 2, but for the one job that Triton does faster on an H100.
-        return 3 if job(request.operation, request) == "dequantize fp4" else 1
+        # Against CUDA's 2. On an H100, Triton dequantizes aligned rows up to 2.5% faster. Elsewhere
+        # it is slower or within 1%, and then CUDA's shorter compile time decides.
+        return 3 if request.operation == "dequantize" and access(request) == "aligned" else 1
 
     def plan(self, entry: Entry, request: Request) -> Plan:
         if _interpreter_requested():

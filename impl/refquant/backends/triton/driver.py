@@ -33,7 +33,7 @@ def interpreted() -> set[bool]:
 
 
 def compile_plan(plan: Plan, architecture: int) -> Binary:
-    """A cubin for the native launcher, which costs a third of Triton's own."""
+    """A cubin for the native launcher, which takes less host time than Triton's own."""
     variant = plan.variant
     function = _entry(plan)
     constants = {"V": variant, "SM": architecture}

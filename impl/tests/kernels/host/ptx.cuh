@@ -34,7 +34,8 @@ using E5M2 = Small<5, 2, 0x7B, true>;
 template <Wide Type, bool Spread>
 u32 packed_max_magnitude(u32 a, u32 b) {
   constexpr u32 kMask = Type == Wide::float32 ? kMagnitudeMask : 0x7FFF;
-  constexpr u32 kInfinity = Type == Wide::float32 ? kInfinityBits : Type == Wide::float16 ? 0x7C00 : 0x7F80;
+  constexpr u32 kInfinity =
+      Type == Wide::float32 ? kInfinityBits : Type == Wide::float16 ? 0x7C00 : 0x7F80;
   const auto one = [](u32 x, u32 y) {
     const u32 high = greater(x & kMask, y & kMask), low = lesser(x & kMask, y & kMask);
     return (Spread || high <= kInfinity ? high : low) | ((x ^ y) & (kMask + 1));

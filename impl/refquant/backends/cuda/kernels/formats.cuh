@@ -40,9 +40,11 @@ __device__ inline u32 encode_fp4_word(const float (&values)[8]) {
 #pragma unroll
   for (int i = 7; i >= 0; --i) {
     const float a = fminf(fabsf(values[i]), 6.0f);
-    const u32 low = lesser(__float_as_uint(fmaf(a, 2.0f, kRound)), __float_as_uint(a + (kRound + 2)));
+    const u32 low =
+        lesser(__float_as_uint(fmaf(a, 2.0f, kRound)), __float_as_uint(a + (kRound + 2)));
     const u32 sum = lesser(low, __float_as_uint(fmaf(a, 0.5f, kRound + 4)));
-    word = __funnelshift_l(__float_as_uint(values[i]), word, 1) * 8 + sum;  // the sign, then the code
+    // Shift in the sign, and then the code.
+    word = __funnelshift_l(__float_as_uint(values[i]), word, 1) * 8 + sum;
   }
   return word - 0x11111111 * __float_as_uint(kRound);  // 2^23 came along at every nibble
 }
@@ -56,7 +58,9 @@ __device__ inline CodeRun encode(const WideRun& run, float multiplier) {
     float v[8];
 #pragma unroll
     for (int i = 0; i < kPerWord; ++i) v[i] = widen(run.words, w * kPerWord + i) * multiplier;
-    const auto pair = [&](int i) -> u32 { return encode_fp8_pair<V::mantissa_bits>(v[i], v[i + 1]); };
+    const auto pair = [&](int i) -> u32 {
+      return encode_fp8_pair<V::mantissa_bits>(v[i], v[i + 1]);
+    };
     if constexpr (V::bits == 8) codes.words[w] = pair(0) | pair(2) << 16;
     else codes.words[w] = encode_fp4_word(v);
   }

@@ -59,7 +59,8 @@ __device__ void load_tile(Run<Bits> (&runs)[kPasses], const Unit* matrix, i64 ro
   constexpr int kPerUnit = 8 * sizeof(Unit) / Bits;
   if (V::access != Access::strided) col_stride = 1;
   const auto address = [&](int pass) {
-    const Unit* first = matrix + tile.row(pass) * row_stride + tile.col(pass) / kPerUnit * col_stride;
+    const Unit* first =
+        matrix + tile.row(pass) * row_stride + tile.col(pass) / kPerUnit * col_stride;
     return reinterpret_cast<const u8*>(first);
   };
 
@@ -77,7 +78,8 @@ __device__ void load_tile(Run<Bits> (&runs)[kPasses], const Unit* matrix, i64 ro
     FOR_EACH_PASS(pass) runs[pass] = load_shifted<R>(address(pass));
   } else {
     FOR_EACH_PASS(pass) {
-      const int count = tile.holds(pass) ? (tile.width() - run_col(pass) + kPerUnit - 1) / kPerUnit : 0;
+      const int count =
+          tile.holds(pass) ? (tile.width() - run_col(pass) + kPerUnit - 1) / kPerUnit : 0;
       runs[pass] = load_gathered<R, Unit>(address(pass), col_stride * sizeof(Unit), count);
     }
   }

@@ -39,7 +39,9 @@ struct Tile {
   // The part of the tile that lies in the matrix.
   __device__ int height() const { return lesser<i64>(rows - top, V::tile_rows); }
   __device__ int width() const { return lesser<i64>(cols - left, V::tile_cols); }
-  __device__ bool holds(int pass) const { return run_row(pass) < height() && run_col(pass) < width(); }
+  __device__ bool holds(int pass) const {
+    return run_row(pass) < height() && run_col(pass) < width();
+  }
 
   // Where this thread's run starts, within the matrix.
   __device__ u64 row(int pass) const { return top + run_row(pass); }
