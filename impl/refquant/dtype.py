@@ -55,7 +55,9 @@ class DType(_PlainAttributes, metaclass=_FastLookup):
         """The member for a `DType`, a `native.DType` or a plain int; anything else raises."""
         if type(value) is cls:
             return value
-        if type(value) is not int and type(value) is not native.DType:
+        if type(value) is native.DType:
+            value = value.value  # Dynamo cannot trace int() of a pybind11 enum.
+        if type(value) is not int:
             hint = "; see DType.from_torch" if isinstance(value, torch.dtype) else ""
             raise TypeError(
                 f"expected a refquant.DType, a refquant.native.DType or an int, "

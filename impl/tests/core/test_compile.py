@@ -110,7 +110,7 @@ def test_quantizers_that_differ_only_in_dtype_get_their_own_answers(function):
     assert counter.frame_count == len(FORMATS)
 
 
-@pytest.mark.parametrize("spell", [rq.DType, int])
+@pytest.mark.parametrize("spell", [rq.DType, rq.native.DType, int])
 def test_a_quantizer_is_built_inside_from_a_dtype_argument(spell, stored):
     fast, x = compiled(lambda dtype, x: rq.MXQuantizer(dtype)(x), "eager"), torch.randn(4, 64)
     for dtype in FORMATS:
