@@ -16,7 +16,7 @@ from dtypegate_suites.numerics.cases import Case, literal
 from dtypegate_suites.numerics.compare import Position
 from dtypegate_suites.numerics.inputs import value_cases
 from dtypegate_suites.numerics.outputs import Malformed, parts_of, read_output
-from dtypegate_suites.numerics.quantizer import Raised
+from dtypegate_suites.numerics.quantizer import Crashed, Raised
 from dtypegate_suites.numerics.shrink import shrink
 from dtypegate_suites.numerics.trial import Trial
 from dtypegate_suites.oracle.elements import Array, decode
@@ -90,7 +90,7 @@ def _restore(trial: Trial, case: Case, forced: int | None) -> _Restored:
         raise Malformed("the wrong sizes")
     repro = quantizer.program(case, *_statements(trial, forced))
     if not quantizer.context.attempt(f"dequantizing {case}", repro, cause="dequantizing"):
-        raise Raised("it crashed")
+        raise Crashed("it crashed")
     try:
         if declared := quantizer.subject.dequantize:
             restored = declared.obj(result) if output.is_object else declared.obj(*result)

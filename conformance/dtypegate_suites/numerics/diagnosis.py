@@ -22,6 +22,8 @@ from dtypegate_suites.oracle.scaling import NVFP4_RANGE
 
 # An explanation may leave this share of the wrong places unexplained.
 _UNEXPLAINED = 0.1
+#: The causes that are given when no known mistake fits.
+UNKNOWN = {Fault.SCALE: "a scale is wrong", Fault.CODE: "a code is wrong"}
 
 
 def diagnose(trial: Trial, comparison: Comparison, fault: Fault) -> str:
@@ -102,7 +104,7 @@ def _wrong_bytes(trial: Trial, c: Comparison, fault: Fault) -> str:
     else:
         patterns = ((n, c.layout.per_element(mask)) for n, mask in mistakes.scale_patterns(c, at))
     known = (name for name, fits in patterns if explains(wrong & ~fits))
-    return next(known, f"a {fault.name.lower()} is wrong")
+    return next(known, UNKNOWN[fault])
 
 
 def _guesses(c: Comparison, fault: Fault) -> Iterator[tuple[str, Quantized]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,11 @@ from dtypegate_suites.oracle.layout import Layout, Shape, round_up
 
 # Above any value of `noise`, and exact in every input dtype.
 _OUTLIER = -40960.0
+# Just past a 16-bit index, which is also CUDA's limit on a grid's second dimension.
+_PAST_16_BITS = 2**16 + 1
+# On a CPU, a subject may be an interpreter or a Python loop. It is spared the largest inputs.
+_MOST_CPU_ELEMENTS = 2_200_000
+_SLOW_SECONDS = 5.0
 
 
 def value_cases(
@@ -62,22 +68,28 @@ def padding(trial: Trial) -> Iterator[Case]:
 
 
 def large(trial: Trial) -> Iterator[Case]:
-    # CUDA allows 65,535 blocks in a grid's second dimension.
-    tall = 65664 if trial.quantizer.context.device == "cuda" else 4224
-    for case in _whole_blocks(trial, [(2, 16640), (tall, 32), (1152, 1024)]):
-        yield _with_last_outlier(case)
+    start = time.thread_time()
+    for case in _whole_blocks(trial, [(2, 16640), (4224, 32), (1152, 1024)]):
+        yield _with_outlier(case)
+    is_quick = time.thread_time() - start < _SLOW_SECONDS
+    on_gpu = trial.quantizer.context.device == "cuda"
+    for shape in ((2, _PAST_16_BITS), (_PAST_16_BITS, 32)):
+        rows, columns = _fitted(trial, shape)
+        if on_gpu or (is_quick and rows * columns <= _MOST_CPU_ELEMENTS):
+            case = noise((rows, columns), trial.plain.dtype)
+            yield _with_outlier(case, at=(rows * 5 // 8, columns * 5 // 8))
 
 
 def ragged(trial: Trial) -> Iterator[Case]:
     (rows, columns), width = trial.unit, run_width(trial.recipe)
     shapes = [(rows, columns + width // 2), (rows, columns + 2), (3 * rows, 2 * columns + 1)]
     shapes += [(rows + 1, columns), (2 * block_height(trial.recipe) + 3, 3 * width - 1)]
-    shapes += [(1, 1), (3, 7), (131, 142)]
+    shapes += [(1, 1), (3, 7), (131, 142), (rows, 4099)]
     for dtype in trial.quantizer.dtypes:
         for shape in shapes:
             case = noise(shape, dtype)
             yield case
-            yield _with_last_outlier(case)
+            yield _with_outlier(case)
             # Padding with anything but zeros would outweigh these.
             yield case.with_values(case.values * np.float32(2.0**-12 if dtype.emin < -100 else 1))
 
@@ -103,9 +115,9 @@ def _fitted(trial: Trial, shape: Shape) -> Shape:
     return round_up(shape[0], trial.unit[0]), round_up(shape[1], trial.unit[1])
 
 
-def _with_last_outlier(case: Case) -> Case:
+def _with_outlier(case: Case, at: Shape = (-1, -1)) -> Case:
     edited = case.values.copy()
-    edited[-1, -1] = _OUTLIER
+    edited[at] = _OUTLIER
     return replace(case, values=edited)
 
 

@@ -9,16 +9,16 @@ import numpy as np
 from dtypegate.authoring import Finding, Status, listing
 from dtypegate_suites.numerics.cases import Case
 from dtypegate_suites.numerics.compare import Comparison, Fault, Position
-from dtypegate_suites.numerics.diagnosis import diagnose
+from dtypegate_suites.numerics.diagnosis import UNKNOWN, diagnose
 from dtypegate_suites.numerics.evidence import evidence, sides, unpacking
 from dtypegate_suites.numerics.outputs import Malformed
-from dtypegate_suites.numerics.quantizer import Raised
-from dtypegate_suites.numerics.shrink import shrink
+from dtypegate_suites.numerics.quantizer import Crashed, Raised
+from dtypegate_suites.numerics.shrink import needs_its_size, shrink
 from dtypegate_suites.numerics.trial import Trial
 from dtypegate_suites.oracle.formats import FLOAT16
 
 _EARLIER_CALL = "quantize(torch.full_like(x, torch.finfo(x.dtype).max))  # must not matter"
-_MEMORY: dict[str | None, str] = {
+_MEMORY = {
     "unsteady": "the bytes depend on chance or on earlier calls",
     "stale": "the scales do not follow the input: they are constant, or cached",
 }
@@ -36,6 +36,8 @@ def judge(trial: Trial, cases: Iterable[Case]) -> Iterator[Finding]:
     for case in cases:
         try:
             comparison = trial.compare(case)
+        except Crashed:
+            return  # the harness has reported it
         except Raised as error:
             if _is_ordinary(trial, case):
                 yield _raises(trial, case, str(error))
@@ -72,16 +74,10 @@ def explain(trial: Trial, comparison: Comparison) -> Iterator[Finding]:
         if fault is Fault.PADDING and Fault.SCALE in comparison.faults:
             continue  # misplaced scales land in the padding
         smallest, at = _smallest(trial, comparison, fault)
-        cause = _MEMORY.get(trial.memory) or diagnose(trial, comparison, fault)
-        if smallest.case.view:
-            cause = f"{smallest.case.view} gives other bytes than a contiguous copy of it"
-        elif _only_float16(trial, smallest, fault, at):
-            cause += ", for float16 input only"
+        cause = _cause(trial, comparison, smallest, fault, at)
         summary, assertion = evidence(smallest, fault, at)
-        if (
-            comparison.faults[fault] is not None
-            and max(np.divide(smallest.case.shape, trial.unit)) > 2
-        ):
+        has_a_place = comparison.faults[fault] is not None
+        if has_a_place and max(np.divide(smallest.case.shape, trial.unit)) > 2:
             summary += f", at x[{at[0]}, {at[1]}] of {smallest.case}"
         lines = [*unpacking(smallest), *assertion]
         if trial.memory == "unsteady":
@@ -93,6 +89,26 @@ def explain(trial: Trial, comparison: Comparison) -> Iterator[Finding]:
         failure = Finding(Status.FAIL, message, cause=cause, sides=sides(smallest, at), repro=repro)
         found.setdefault(cause, failure)
     yield from found.values()
+
+
+def _cause(
+    trial: Trial, comparison: Comparison, smallest: Comparison, fault: Fault, at: Position
+) -> str:
+    def fails(case: Case, at: Position) -> bool:
+        again = _unless_refused(trial.compare, case)
+        return again is None or again.has(fault, at)
+
+    case, wide = smallest.case, trial.quantizer.dtypes[-1]
+    if trial.memory:
+        return _MEMORY[trial.memory]
+    if case.view:
+        return f"{case.view} gives other bytes than a contiguous copy of it"
+    cause = diagnose(trial, comparison, fault)
+    if case.dtype is FLOAT16 and wide.bits == 32 and not fails(Case(case.values, wide), at):
+        return f"{cause}, for float16 input only"
+    if cause == UNKNOWN.get(fault) and needs_its_size(case, at, trial.unit, fails):
+        return f"{cause}, though the same block is right in a smaller matrix"
+    return cause
 
 
 def _smallest(trial: Trial, comparison: Comparison, fault: Fault) -> tuple[Comparison, Position]:
@@ -111,13 +127,6 @@ def _smallest(trial: Trial, comparison: Comparison, fault: Fault) -> tuple[Compa
 
     case, at = shrink(comparison.case, comparison.focus(fault), trial.recipe, trial.unit, fails)
     return latest[id(case)], at
-
-
-def _only_float16(trial: Trial, comparison: Comparison, fault: Fault, at: Position) -> bool:
-    if comparison.case.dtype is not FLOAT16 or trial.quantizer.dtypes[-1].bits != 32:
-        return False
-    wide = _unless_refused(trial.compare, Case(comparison.case.values, trial.quantizer.dtypes[-1]))
-    return wide is not None and not wide.has(fault, at)
 
 
 def _is_ordinary(trial: Trial, case: Case) -> bool:

@@ -172,7 +172,8 @@ def _overlooked_elements(c: Comparison) -> Named:
     columns = np.unique(np.nonzero(missed)[1] % c.layout.block[1])
     if len(columns) <= c.layout.block[1] // 2 or c.layout.block[0] > 1:
         where = f" at column {listing([str(each) for each in columns])} of a block"
-        yield f"the amax overlooks elements{where * (c.layout.block[0] == 1)}", fits
+        in_one_row = c.recipe.block is not None and c.recipe.block[0] == 1
+        yield f"the amax overlooks elements{where * in_one_row}", fits
 
 
 def _partial_blocks(c: Comparison) -> Array:

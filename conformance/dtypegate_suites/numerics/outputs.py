@@ -76,16 +76,16 @@ def parts_of(result: Any) -> list[Any]:
 
 
 def read_output(result: Any) -> Output:
-    parts = parts_of(result)
+    parts, is_object = parts_of(result), not isinstance(result, (tuple, list))
     if len(parts) not in (2, 3):
-        is_tuple = isinstance(result, (tuple, list))
-        raise Malformed(f"{len(parts)} results" if is_tuple else f"one {type(result).__name__}")
+        if not is_object:
+            raise Malformed(f"{len(parts)} result{'s' * (len(parts) != 1)}")
+        raise Malformed("None" if result is None else f"one {type(result).__name__}")
     tensors = [_as_tensor(part) for part in parts]
     codes, scales, *amax = map(_flat, tensors)
     description = ", ".join(
         f"{str(each.dtype).removeprefix('torch.')} {tuple(each.shape)}" for each in tensors
     )
-    is_object = not isinstance(result, (tuple, list))
     return Output(codes, scales, amax[0] if amax else None, description, is_object)
 
 

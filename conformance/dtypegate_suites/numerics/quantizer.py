@@ -26,7 +26,11 @@ _LITTER = "[torch.full((n,), 165).byte() for n in {0}], [numpy.full(n, 165, 'u1'
 
 
 class Raised(Exception):
-    """The subject raised an exception, or had crashed on this input before."""
+    """The subject gave no result for an input."""
+
+
+class Crashed(Raised):
+    """The subject took an earlier process down on this input."""
 
 
 @dataclass(eq=False)
@@ -49,7 +53,7 @@ class Quantizer:
         """What the subject returns, with unwritten memory made to show."""
         repro = self.program(case, "quantize(x)")
         if not self.context.attempt(f"quantizing {case}", repro, cause="quantizing"):
-            raise Raised("it crashed")
+            raise Crashed("it crashed")
         x = case.tensor(self.context.device)
         if self.litter:
             eval(_LITTER.format(self.litter * 4), {"torch": torch, "numpy": np})
@@ -103,6 +107,8 @@ class Quantizer:
             for dtype in INPUTS.values():
                 try:
                     self.result(case := noise(shape, dtype))
+                except Crashed:
+                    raise  # each further try could cost a process, or the whole time limit
                 except Raised as refusal:
                     refusals.append(refusal)
                 else:

@@ -19,12 +19,20 @@ from dtypegate_suites.numerics.inputs import CASES
 from dtypegate_suites.numerics.judge import judge
 from dtypegate_suites.numerics.outputs import Malformed
 from dtypegate_suites.numerics.programs import program
-from dtypegate_suites.numerics.quantizer import Raised
+from dtypegate_suites.numerics.quantizer import Crashed, Raised
 from dtypegate_suites.numerics.trial import Trial
 from dtypegate_suites.numerics.upholding import NO_OUTPUT, uphold
 from dtypegate_suites.oracle.formats import BFLOAT16, INPUTS
 
 _CONTRACT = "Return (codes, scales), or (codes, scales, amax) for NVFP4"
+_TAKES_ANY_DTYPE = """\
+for dtype in (torch.float32, torch.float16):
+    try:
+        quantize(x.to(dtype))
+        raise SystemExit
+    except Exception:
+        pass
+quantize(x)"""
 
 
 def run(name: str, subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
@@ -47,19 +55,11 @@ def run(name: str, subject: QuantizerSubject, context: Context) -> Iterator[Find
 def _output(subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
     try:
         trial = Trial(subject, context)
+    except Crashed:
+        return  # the harness has reported it
     except Raised as error:
         hint = " If it runs only on a GPU, add --device cuda." * (context.device == "cpu")
-        source = noise((128, 256), BFLOAT16).source(context.device)
-        attempts = "for dtype in (torch.float32, torch.float16):"
-        fallback = ["    try:", "        quantize(x.to(dtype))", "        raise SystemExit"]
-        body = [
-            *source,
-            attempts,
-            *fallback,
-            "    except Exception:",
-            "        pass",
-            "quantize(x)",
-        ]
+        body = [*noise((128, 256), BFLOAT16).source(context.device), _TAKES_ANY_DTYPE]
         message = f"it refuses every input: {str(error).rstrip('.')}.{hint}"
         yield Finding(Status.FAIL, message, repro=program(subject, body))
         return
@@ -72,14 +72,24 @@ def _output(subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
     if variant and variant.name == trial.recipe.name:
         yield from judge(trial, [trial.plain])
         return
-    step = f"{_CONTRACT}, in the recipe's shapes, or try --recipe auto"
-    if variant:
-        step = f"By its bytes {name_variant(variant, trial.recipe)}"
+    step = f"By its bytes {name_variant(variant, trial.recipe)}" if variant else _advice(trial)
     yield Finding(
         Status.ERROR,
         f"it returns the wrong shapes or dtypes: {trial.plain} gives {trial.output.description}, "
         f"where {trial.recipe} has {trial.misfit}. {step}.",
     )
+
+
+def _advice(trial: Trial) -> str:
+    """What to do about an output of the wrong sizes."""
+    output, recipe, shape = trial.output, trial.recipe, trial.plain.shape
+    if not replace(output, codes=output.scales, scales=output.codes).misfit(recipe, shape):
+        return "Return the codes first, and then the scales"
+    if recipe.element.bits == 4 and output.codes.size == trial.plain.values.size:
+        return "Pack two codes into a byte, as `even | odd << 4`"
+    if recipe.family != "fp8" and output.scales.dtype == np.float32:
+        return "Return the scales as their bytes, not as the values that they stand for"
+    return f"{_CONTRACT}, in the recipe's shapes, or try --recipe auto"
 
 
 def _recipe(trial: Trial) -> Iterator[Finding]:

@@ -62,6 +62,13 @@ def shrink(
     return search.case, search.at
 
 
+def needs_its_size(
+    case: Case, at: Position, unit: Shape, fails: Callable[[Case, Position], bool]
+) -> bool:
+    """Whether the element comes out right once its surroundings are cut away."""
+    return not any(fails(*window) for window in _windows(case, at, unit))
+
+
 def _windows(case: Case, at: Position, unit: Shape) -> Iterator[tuple[Case, Position]]:
     """The smallest shape around the element; then that, below the tensor's amax."""
     top, left = at[0] - at[0] % unit[0], at[1] - at[1] % unit[1]

@@ -11,6 +11,7 @@ from hypothesis import find, settings
 
 import dtypegate
 from dtypegate.authoring import Context, UsageError
+from dtypegate_suites.numerics import running
 from dtypegate_suites.numerics.recording import checkpoints, digests, meaning
 from dtypegate_suites.numerics.strategies import hard_tensors
 
@@ -28,6 +29,19 @@ def test_a_crash_is_one_failure_with_a_repro(tmp_path):
     assert any(result["message"].startswith("this is mxfp8 (") for result in results)
     assert list(tmp_path.iterdir()) == []
     assert subprocess.run([sys.executable, "-c", failure["repro"]], cwd=tmp_path).returncode
+
+
+@pytest.mark.parametrize(("check", "shape"), [("output", "128x256"), ("empty", "0x256")])
+def test_a_crash_is_neither_tried_again_nor_taken_for_a_refusal(toy, monkeypatch, check, shape):
+    attempts = []
+
+    def attempt(self, doing, repro, **details):
+        attempts.append(doing)
+        return shape not in doing
+
+    monkeypatch.setattr(Context, "attempt", attempt)
+    assert list(running.run(check, toy("mxfp8"), Context())) == []
+    assert [doing for doing in attempts if shape in doing] == attempts[-1:]
 
 
 @pytest.mark.parametrize(

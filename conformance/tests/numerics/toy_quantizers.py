@@ -150,6 +150,10 @@ def load(x, trait):
         x = torch.where(x.abs() < 2.0**-126, x * 0, x)
     if trait == "stops_early" and x.numel() > 2**20:
         x = torch.cat([x[:-1], 0 * x[-1:]])
+    if trait == "16_bit_rows":
+        x = x[torch.arange(len(x)) % 2**16]
+    if trait == "drops_wide_tail" and x.shape[1] > 1024 and x.shape[1] % 128:
+        x = torch.cat([x[:, :-1], 0 * x[:, -1:]], dim=1)
     if trait == "wrong_in_some_shapes" and 8 < len(x) < 32:
         x = x.flip(0)
     return x.float()
@@ -265,6 +269,20 @@ def refuses(x):
 
 def returns_one_tensor(x):
     return x.to(torch.float8_e4m3fn)
+
+
+def returns_scales_first(x):
+    return build("mxfp8")(x)[::-1]
+
+
+def returns_scale_values(x):
+    codes, scales = build("mxfp8")(x)
+    return codes, power_of_two(scales.int() - 127)
+
+
+def returns_unpacked_codes(x):
+    codes, scales, amax = build("nvfp4")(x)
+    return torch.stack([codes % 16, codes // 16], dim=2).flatten(1), scales, amax
 
 
 def returns_short_scales(x):
