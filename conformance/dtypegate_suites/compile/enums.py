@@ -21,9 +21,12 @@ _REMEDY = (
 
 def _record(name: str, where: str, usage: str, variants: Sequence[Form], remedy: str = "") -> Check:
     def run(subject: EnumSubject, context: Context) -> Iterator[Finding]:
-        yield from run_forms(subject, context, variants, probe, upstream="torch")
+        has_run = True
+        for finding in run_forms(subject, context, variants, probe, upstream="torch"):
+            has_run = finding.status is not Status.SKIP
+            yield finding
         most = most_members(subject, variants[0])
-        if variants[0].thorough and len(subject.distinct) > most:
+        if has_run and variants[0].thorough and len(subject.distinct) > most:
             message = f"{most} members were sampled, with any that the type's code singles out"
             yield Finding(Status.PASS, message)
 

@@ -63,7 +63,7 @@ def _first_fault(subject: EnumSubject, batch: Sequence[Member], needed: set[str]
     unsafe: list[str] = []
 
     def failure(cause: str, detail: str = "", **sides: str) -> Finding:
-        body = f"member = {member.expr}\n{save_and_load(unsafe)}{assert_same(member)}"
+        body = f"member = {member.expr}\n{save_and_load(unsafe)}{assert_same(member, cause)}"
         return Finding(
             Status.FAIL,
             f"{member.expr}: {cause}{detail}",

@@ -84,15 +84,15 @@ def fresh_process(subject: EnumSubject, context: Context) -> Iterator[Finding]:
                 members=[name],
                 sides={"saved": show(members[name].obj), "loaded": loaded} if loaded else {},
                 cause=f"a pickle in another process {problem.partition(':')[0]}",
-                repro=_repro(subject, members[name], seed),
+                repro=_repro(subject, members[name], seed, problem),
             )
         if problems:
             return
 
 
-def _repro(subject: EnumSubject, member: Member, seed: int) -> str:
+def _repro(subject: EnumSubject, member: Member, seed: int, problem: str = "") -> str:
     setup = subject.program(f"member = {member.expr}", imports="pickle, sys").replace("\n\n", "\n")
-    same = assert_same(member)
+    same = assert_same(member, problem)
     return _REPRO.format(setup=setup, seed=seed, same=same, same_hash=_ASSERT_SAME_HASH)
 
 

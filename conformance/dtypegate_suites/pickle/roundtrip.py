@@ -78,7 +78,7 @@ def _travel(subject: EnumSubject, context: Context, trips: tuple[_Trip, ...]) ->
             if (member.name, kind) in failed:
                 continue  # an earlier trip has said so
             failed.add((member.name, kind))
-            body = f"member = {member.expr}\nback = {trip.source}\n{assert_same(member)}"
+            body = f"member = {member.expr}\nback = {trip.source}\n{assert_same(member, problem)}"
             yield Finding(
                 status,
                 f"{member.expr}: {trip.name} {problem}",

@@ -14,6 +14,8 @@ from dtypegate_suites.sync.sides import value_source
 
 #: What a member is asked about itself, so a copy must be able to answer too.
 _FACTS = ("name", "value")
+_ANOTHER = "another member"
+_HAS_LOST = "a copy that has lost its"
 _ASSERT_EQUAL = "assert back is member or (type(back) is type(member) and back == member), back"
 
 
@@ -41,24 +43,26 @@ def difference(member: Member, back: Any) -> str | None:
     if type(back) is not type(member.obj):
         return "another type"
     if integer_of(back) != member.value:
-        return "another member"
+        return _ANOTHER
     if lost := [fact for fact in _facts(member.obj) if fact not in _facts(back)]:
-        return f"a copy that has lost its {lost[0]}"
+        return f"{_HAS_LOST} {lost[0]}"
     with suppress(Exception):
         if back == member.obj:
             return "a copy that `is` tells from the member" if _is_singleton(member) else None
-    return "a look-alike that is not equal" if show(back) == show(member.obj) else "another member"
+    return "a look-alike that is not equal" if show(back) == show(member.obj) else _ANOTHER
 
 
-def assert_same(member: Member) -> str:
-    """`difference` as statements for a repro, on `member` and `back`."""
+def assert_same(member: Member, problem: str) -> str:
+    """A statement on `member` and `back` that fails for a problem which ends in a `difference`."""
     if _is_singleton(member):
         return "assert back is member, back"
-    lines = [_ASSERT_EQUAL, *(f"assert back.{fact} is not None" for fact in _facts(member.obj))]
-    if member.value is not None:
+    for fact in _FACTS:
+        if problem.endswith(f"{_HAS_LOST} {fact}"):
+            return f"assert back.{fact} is not None"
+    if problem.endswith(_ANOTHER) and member.value is not None:
         same = (value_source(member.obj, name) for name in ("back", "member"))
-        lines.append(f"assert {' == '.join(same)}")
-    return "\n".join(lines)
+        return f"assert {' == '.join(same)}, back"
+    return _ASSERT_EQUAL
 
 
 def _is_singleton(member: Member) -> bool:

@@ -6,7 +6,7 @@ from dtypegate_suites.compile import enums
 
 @pytest.fixture(scope="module")
 def compiled(run):
-    return run("uncompilable", "sound:Plain", "sound:Slotted", suites=["compile"])
+    return run("uncompilable", "sound:Plain", "sound:Slotted", "torch:dtype", suites=["compile"])
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +39,10 @@ def test_runaway_recompiles_fail(compiled, exit_status):
     (result,) = compiled.of("uncompilable:Counting", "compile.argument", "fail")
     assert "recompiles" in result.message
     assert exit_status(result.repro) != 0
+
+
+def test_a_form_that_did_not_run_is_only_skipped(compiled):
+    assert [each.status for each in compiled.of("torch:dtype", "compile.value")] == ["skip"]
 
 
 def test_a_lost_guard_is_not_blamed_on_a_type_without_operators(compiled):
