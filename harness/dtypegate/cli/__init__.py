@@ -88,7 +88,7 @@ def main() -> None:
 
 
 def _exit_with(message: str) -> None:
-    from dtypegate.reports.digest import printable
+    from dtypegate.wording import printable
 
     print(f"dtypegate: {printable(message, multiline=True)}", file=sys.stderr)
     sys.exit(2)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from dtypegate.cli import options
+from dtypegate.errors import UsageError
 
 
 def snapshot(
@@ -29,6 +30,9 @@ def snapshot(
     timeout: options.Timeout = None,
     device: options.Device = None,
     jobs: options.Jobs = None,
+    # So that one list of options serves every command.
+    strict: Annotated[bool, typer.Option("--strict", hidden=True)] = False,
+    format: Annotated[str, typer.Option("--format", hidden=True)] = "json",
 ) -> None:
     """Record members, behaviour and pickles, for `diff` to compare with later."""
     given = dict(locals())
@@ -42,6 +46,8 @@ def snapshot(
     from dtypegate.versions.snapshot_file import dumps
     from dtypegate.wording import count
 
+    if format not in ("json", "text"):
+        raise UsageError(f"a snapshot is always JSON. Leave out --format {format}.")
     settings = gather_settings(given.pop("targets") or (), **given)
     # The config's `output` is where reports go.
     with working(dataclasses.replace(settings, output=output)) as on_progress:
@@ -145,8 +151,9 @@ def bisect(
     from dtypegate.cli.output import finish
     from dtypegate.config.gather import gather_settings
     from dtypegate.files import require_writable
-    from dtypegate.reports.digest import inert, printable
+    from dtypegate.reports.digest import inert
     from dtypegate.versions.bisect import run_bisect
+    from dtypegate.wording import printable
 
     del given["old"], given["new"], given["check"]
     settings = gather_settings(given.pop("targets") or (), **given)

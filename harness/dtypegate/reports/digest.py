@@ -11,7 +11,6 @@ from dtypegate.authoring import Check
 from dtypegate.registry import registry
 from dtypegate.results import Report, Result, Status
 from dtypegate.wording import count, listing
-from dtypegate.wording import printable as printable
 
 _GRAVITY = {status: place for place, status in enumerate(Status)}
 _TALLIES = {

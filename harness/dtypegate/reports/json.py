@@ -15,6 +15,7 @@ from dtypegate.results import Report, Result
 from dtypegate.wording import describe
 
 SCHEMA = 1
+_COMMON_FIELDS = ("schema", "command", "environment", "seconds", "conclusion", "results")
 
 
 def render(report: Report) -> str:
@@ -31,7 +32,7 @@ def render(report: Report) -> str:
 
 
 def read(path: Path) -> Report:
-    """The inverse of `render`. Fields that a later release has added are left out."""
+    """The inverse of `render`. Fields that a later release has added to a result are left out."""
     content = read_text(path, "report", limits.REPORT_BYTES)
     try:
         document = json.loads(content)
@@ -43,7 +44,8 @@ def read(path: Path) -> Report:
         results = list(map(_result, document["results"]))
         command, seconds = str(document["command"]), float(document.get("seconds", 0))
         conclusion = str(document.get("conclusion", ""))
-        report = Report(command, results, document["environment"], seconds, conclusion)
+        details = {key: value for key, value in document.items() if key not in _COMMON_FIELDS}
+        report = Report(command, results, document["environment"], seconds, conclusion, details)
         text.render(report)  # it reads the fields, so one of the wrong type shows here
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise UsageError(

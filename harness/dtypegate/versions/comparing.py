@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from dtypegate.authoring import Check, Finding
 from dtypegate.registry import LOAD, registry
 from dtypegate.results import Result, Status
-from dtypegate.running.plan import cannot_run
+from dtypegate.running.plan import Key, cannot_run
 from dtypegate.running.runner import OnProgress
 from dtypegate.versions import changes
 from dtypegate.versions.regressions import regressions
-from dtypegate.versions.side import Key, Side, applies, comparisons
+from dtypegate.versions.side import Side, applies, comparisons
 
 
 def compare_sides(

@@ -6,6 +6,7 @@ import dataclasses
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from dtypegate.authoring import Check, Recording, Saved, SubjectInfo, SubjectSpec
@@ -14,10 +15,10 @@ from dtypegate.errors import UsageError
 from dtypegate.registry import registry
 from dtypegate.results import Result
 from dtypegate.running import tasks as running_tasks
-from dtypegate.running.plan import Pair, skip_reason
+from dtypegate.running.plan import Key, Pair, skip_reason
 from dtypegate.running.runner import OnProgress, Runner
 from dtypegate.versions import tasks
-from dtypegate.versions.side import Absence, Key, Mishap, only_compares
+from dtypegate.versions.side import Absence, Mishap, only_compares
 from dtypegate.workers.client import SETUP_TIMEOUT, TaskFailed, WorkerDied
 
 
@@ -105,7 +106,11 @@ class LiveSide:
                 arguments = {"target": spec.target}
                 missing = worker.ask(tasks.missing_part, arguments, timeout=self._settings.timeout)
         if missing == "module":
-            message = f"there is no module {spec.target.partition(':')[0]}."
+            module = spec.target.partition(":")[0]
+            message = f"there is no module {module}."
+            source = Path(self.environment.source.value)
+            if source.name == module.partition(".")[0] and (source / "__init__.py").is_file():
+                message += " A source is the folder that holds a package, not the package itself."
         return Absence(message, missing)
 
     def _for_each(self, check: Check, jobs: Mapping[str, dict[str, Any]]) -> dict[str, Any]:

@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dtypegate.registry import registry
-from dtypegate.results import Result, Status
+from dtypegate.results import Result, Status, merge_by_cause
+from dtypegate.running.plan import Key
 from dtypegate.running.runner import OnProgress
-from dtypegate.versions.side import Key, Side
+from dtypegate.versions.side import FAULTS, Side
+from dtypegate.wording import count
 
-_FAULTS = (Status.FAIL, Status.WARN)
 _ABSOLUTE_FOLDERS = re.compile(r"(?<![\w.])(/[^/\s]+)+/")
 
 
@@ -20,13 +21,15 @@ def regressions(
 ) -> Iterator[Result]:
     """OLD is asked only about what goes wrong in NEW, since nothing else can be a loss."""
     after = new.verdicts(keys, on_progress)
-    suspects = [key for key, found in after.items() if any(r.status in _FAULTS for r in found)]
+    suspects = [key for key, found in after.items() if any(r.status in FAULTS for r in found)]
     before = old.verdicts(suspects, on_progress)
     moved = _moved_packages(old, new)
     for key, results in after.items():
+        earlier = merge_by_cause(before.get(key, ()))
+        extents = {each.cause: each.members for each in merge_by_cause(results)}
         for result in results:
-            if result.status in _FAULTS:
-                yield _judged(result, before[key], moved)
+            if result.status in FAULTS:
+                yield _judged(result, extents[result.cause], earlier, moved)
             elif result.status is Status.PASS:  # its notes are `check`'s business
                 yield dataclasses.replace(result, message="", cause="", members=(), sides={})
             else:
@@ -47,15 +50,20 @@ def _moved_packages(old: Side, new: Side) -> dict[str, str]:
     }
 
 
-def _judged(fault: Result, before: Sequence[Result], moved: dict[str, str]) -> Result:
+def _judged(
+    fault: Result, extent: Sequence[str], before: Sequence[Result], moved: dict[str, str]
+) -> Result:
+    """`extent` holds all the members that have this fault in NEW."""
     if unsettled := [each for each in before if each.status is Status.ERROR]:
         return _as_warning(fault, f"OLD could not be checked: {unsettled[0].message}", None)
     if all(each.status is Status.SKIP for each in before):
         return _as_warning(fault, f"OLD was not checked: {before[0].message}", None)
-    if any(_is_same(fault, each) for each in before):
-        return _as_warning(fault, "OLD has this fault too", True)
+    if same := next((each for each in before if _is_same(fault, each)), None):
+        has_spread = same.cause and 0 < len(same.members) < len(extent)
+        where = f", but in only {count(len(same.members), 'member')}" if has_spread else ""
+        return _as_warning(fault, f"OLD has this fault too{where}", True)
 
-    is_clean = not any(each.status in _FAULTS for each in before)
+    is_clean = not any(each.status in FAULTS for each in before)
     history = "this check passes on OLD" if is_clean else "OLD does not have this fault"
     status = fault.status
     # A control that fails too clears the subject, but not the upgrade that broke them both.
@@ -67,7 +75,7 @@ def _judged(fault: Result, before: Sequence[Result], moved: dict[str, str]) -> R
 
 
 def _is_same(fault: Result, earlier: Result) -> bool:
-    if earlier.status not in _FAULTS:
+    if earlier.status not in FAULTS:
         return False
     was_milder = earlier.status is Status.WARN and fault.status is Status.FAIL
     if was_milder and not earlier.upstream:

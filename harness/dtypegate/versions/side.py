@@ -9,11 +9,11 @@ from typing import Any, Literal, Protocol
 from dtypegate.authoring import Check, Comparison, Recording, SubjectInfo
 from dtypegate.config.settings import Settings
 from dtypegate.registry import registry
-from dtypegate.results import Result
+from dtypegate.results import Result, Status
+from dtypegate.running.plan import Key
 from dtypegate.running.runner import OnProgress
 
-#: A subject's name and a check's id.
-Key = tuple[str, str]
+FAULTS = (Status.FAIL, Status.WARN)
 
 
 @dataclass(frozen=True)

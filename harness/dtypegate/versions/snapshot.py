@@ -13,10 +13,11 @@ from dtypegate.environments import current
 from dtypegate.errors import UsageError
 from dtypegate.results import Result, Status
 from dtypegate.running.flow import require_subjects
+from dtypegate.running.plan import Key
 from dtypegate.running.runner import OnProgress
 from dtypegate.versions.live import LiveSide
 from dtypegate.versions.regressions import portable_cause
-from dtypegate.versions.side import Key, Mishap, applies, chosen_checks, comparisons
+from dtypegate.versions.side import FAULTS, Mishap, applies, chosen_checks, comparisons
 from dtypegate.versions.snapshot_file import Fault, Snapshot, Stored
 
 
@@ -105,6 +106,6 @@ def _faults(results: list[Result]) -> tuple[Fault, ...]:
             upstream=result.upstream,
         )
         for result in results
-        if result.status in (Status.FAIL, Status.WARN)
+        if result.status in FAULTS
     )
     return tuple(sorted(set(faults), key=repr))

@@ -85,7 +85,7 @@ def read(path: Path) -> Snapshot:
     """Raises `UsageError` for anything but a whole snapshot in a format that we know."""
     text = read_text(path, "snapshot", limits.SNAPSHOT_BYTES)
     try:
-        document = json.loads(text)
+        document = json.loads(text, parse_float=_number)
     except (ValueError, RecursionError) as error:
         if _FORMAT not in text[:200] and text.strip()[:1] not in ("", "{"):
             raise _not_a_snapshot(path) from None
@@ -98,12 +98,20 @@ def read(path: Path) -> Snapshot:
             f"the snapshot {path} has the newer format {schema}, and this dtypegate reads up to "
             f"{SCHEMA}. Upgrade dtypegate."
         )
-    if schema != SCHEMA or document.get("format") != _FORMAT:
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
         raise _not_a_snapshot(path)
+    if schema != SCHEMA:
+        raise UsageError(f"the snapshot {path} is damaged: `schema` is not {SCHEMA}. {_AGAIN}")
     try:
         return _checked(Snapshot(**read_table(_known_parts(document), Snapshot, "snapshot")))
     except UsageError as error:
         raise UsageError(f"the snapshot {path} is damaged: {error} {_AGAIN}") from None
+
+
+def _number(text: str) -> float:
+    """Some JSON tools write 3 as 3.0, which must not read as a changed value."""
+    number = float(text)
+    return int(number) if number.is_integer() else number
 
 
 def _known_parts(document: dict[str, Any]) -> dict[str, Any]:

@@ -8,9 +8,10 @@ from typing import Any
 from dtypegate.authoring import Check, Finding, Recording, Status, SubjectInfo, SubjectSpec
 from dtypegate.registry import registry
 from dtypegate.results import Result
+from dtypegate.running.plan import Key
 from dtypegate.running.runner import OnProgress
 from dtypegate.subjects.target import Target, is_identifier
-from dtypegate.versions.side import Absence, Key
+from dtypegate.versions.side import Absence
 from dtypegate.versions.snapshot_file import Snapshot
 
 

@@ -19,6 +19,15 @@ def test_finds_the_commit_and_steps_over_one_that_does_not_import(shop):
     assert (already_bad.returncode, "OLD is already bad" in already_bad.stderr) == (2, True)
 
 
+def test_neither_a_warning_nor_a_broken_commit_is_taken_for_the_failure(shop):
+    good, appended, swapped = map(shop.enum, ("A B COUNT", "A B C COUNT", "B A C COUNT"))
+    commits = history(shop, good, appended, "syntax error", appended, swapped)
+    status, report = shop.report("bisect", commits[0], commits[4], "mylib", "--check", "members")
+    assert (status, report["first_bad"]) == (1, commits[4])
+    status, report = shop.report("bisect", commits[0], commits[3], "mylib", "--check", "members")
+    assert (status, report["first_bad"]) == (0, commits[1])
+
+
 def test_finds_the_release_and_names_one_that_does_not_install(shop):
     for version, names in {"1.0": "A B", "1.1": "A B C", "1.3": "A X B", "1.4": "A X B"}.items():
         shop.release("mylib", version, {"mylib.py": shop.enum(names)})

@@ -24,6 +24,9 @@ def test_a_fault_is_a_failure_only_where_it_is_new(shop):
 
     status, faults = shop.faults("diff", "new", "new", "mylib")
     assert (status, faults) == (0, {each["check"]: "warn" for each in failures})
+    shop.write("old/mylib.py", shop.enum("A B", UNEQUAL))
+    wider = shop.run(*COMPARE, "mylib", "--suite", "equality")
+    assert (wider.returncode, "but in only 2 members" in wider.stdout) == (0, True)
     assert (
         shop.run("diff", "new", "new", "mylib", "--suite", "equality", "--strict").returncode == 1
     )
@@ -81,11 +84,14 @@ def test_the_working_tree_is_never_compared_with_itself(shop):
         (("old", "new", "mylib", "--suite", "overhead"), "dtypegate bench"),
         (("old", "new", "mylib", "--suite", "numba"), "numba is not installed"),
         (("old", "mylib==9", "mylib"), "mylib==9 does not install"),
+        (("old/pkg", "new/pkg", "pkg"), "not the package itself"),
         (("old/mylib.py", "new", "mylib"), "is not a snapshot"),
     ],
 )
 def test_bad_input(shop, arguments, said):
     sides(shop, shop.enum("A B"), shop.enum("A B"))
+    for side in ("old", "new"):
+        shop.write(f"{side}/pkg/__init__.py", "")
     done = shop.run("diff", *arguments)
     assert (done.returncode, said in done.text) == (2, True), done.text
 

@@ -26,6 +26,12 @@ def test_is_the_same_wherever_it_is_taken(shop):
         assert (status, set(faults.values())) == (0, {"warn"})
 
 
+def test_takes_the_shared_options(shop):
+    done = shop.run("snapshot", "http:HTTPMethod", "--suite=members", "--format=json", "--strict")
+    assert list(json.loads(done.stdout)["subjects"]) == ["http:HTTPMethod"]
+    assert "always JSON" in shop.run("snapshot", "http:HTTPMethod", "--format=html").stderr
+
+
 def test_format_1_still_finds_changes(shop):
     shop.write("mylib.py", shop.enum("A B C"))
     assert shop.faults("diff", FORMAT_1, ".") == (0, {})
@@ -33,6 +39,12 @@ def test_format_1_still_finds_changes(shop):
     status, faults = shop.faults("diff", FORMAT_1, ".", "mylib:Kind")
     assert status == 1
     assert faults.keys() >= {"members.renumbered", "pickle.old_pickles", "equality.foreign"}
+
+
+def test_whole_numbers_may_be_written_with_a_point(tmp_path):
+    file = tmp_path / "saved.json"
+    file.write_text(json.dumps(json.loads(FORMAT_1.read_text(), parse_int=float)))
+    assert repr(snapshot_file.read(file)) == repr(snapshot_file.read(FORMAT_1))
 
 
 def test_a_subject_that_does_not_load_keeps_the_old_file(shop):
