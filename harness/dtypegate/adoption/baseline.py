@@ -16,9 +16,6 @@ from dtypegate.running.staleness import stale_waivers
 from dtypegate.waivers import Waiver
 from dtypegate.wording import clip, printable
 
-# A fault of this many members, and of all, is the type's, and the list would bury the config.
-_MOST_MEMBERS_OF_A_WHOLE_TYPE = 40
-
 
 @dataclass(frozen=True)
 class Baseline:
@@ -63,4 +60,5 @@ def _waivers(
 def _members_say_more(result: Result, subject: SubjectInfo) -> bool:
     if registry().checks[result.check].shared and subject.implementation:
         return False  # tomorrow the probe may run on a look-alike, and name none of these
-    return not _MOST_MEMBERS_OF_A_WHOLE_TYPE < subject.member_count <= len(result.members)
+    # A fault of every member is the type's, and a member that is added later brings no new one.
+    return len(result.members) < subject.member_count

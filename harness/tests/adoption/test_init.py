@@ -58,6 +58,14 @@ def test_a_package_is_searched_past_modules_that_fail_and_a_second_run_changes_n
     assert (project.folder / "pyproject.toml").read_bytes() == before
 
 
+def test_a_fault_of_the_whole_type_stays_waived_when_a_member_is_added(project, init):
+    source = "import enum\nKind = enum.IntEnum('Kind', {!r})\nKind.__copy__ = lambda self: None"
+    project.write("mylib.py", source.format("A B"))
+    assert "Waived 1 failure" in init("mylib", "--baseline", "--suite", "pickle").stdout
+    project.write("mylib.py", source.format("A B C"))
+    assert project.results()[0] == 0
+
+
 def test_a_baseline_waives_todays_failures_and_no_others(project, init):
     def verdicts(swapped, raising=()):
         project.write("mylib.py", FAULTY.format(swapped=swapped, raising=raising))
