@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from dtypegate.authoring import Check, Suite
 from dtypegate.errors import UsageError, unknown
@@ -59,7 +60,7 @@ def matches(check_id: str, pattern: str) -> bool:
 
 def _suites_from(source: str) -> list[Suite]:
     module, _, name = source.partition(":")
-    published = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+    published: Any = functools.reduce(getattr, name.split("."), importlib.import_module(module))
     suites = list(published) if isinstance(published, (list, tuple)) else [published]
     if not all(isinstance(suite, Suite) for suite in suites):
         raise TypeError("it is neither a Suite nor a sequence of them")
