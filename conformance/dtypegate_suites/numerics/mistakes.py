@@ -157,7 +157,7 @@ def scale_patterns(c: Comparison, at: Position) -> Named:
     yield "the scale of the partial block at the edge is wrong", _per_scale(c, _partial_blocks(c))
     if np.array_equal(np.sort(c.layout.store_scales(wanted)), np.sort(c.output.scales)):
         yield "the scales are right but in the wrong order", np.ones(amax.shape, bool)
-    if c.recipe.family != "fp8":
+    if c.recipe.family != "fp8" and np.count_nonzero(got != wanted) > 3:  # fewer agree by luck
         offset = got.astype(int) - wanted
         yield f"the scale byte is off by {offset[here]:+d}", offset == offset[here]
 
