@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dtypegate.authoring import Change, Check, Comparison, Finding, Status
@@ -13,7 +13,8 @@ from dtypegate_suites.members.traits import BEHAVIOUR, EQUAL, ITSELF, RAISES, TY
 
 _LOOKUPS = ("T.NAME", 'T["NAME"]', "T(value)", "list(T)", "T.__members__")
 _TEXTS = ("str(m)", 'f"{m}"', "repr(m)")
-_INTEGER = ("isinstance(m, int)", "int(m)", "operator.index(m)", "m == value", "m <= m", "m | m")
+_IS_INT = "isinstance(m, int)"
+_INTEGER = (_IS_INT, "int(m)", "operator.index(m)", "m == value", "m <= m", "m | m")
 _OTHERS = ("bool(m)", "m.name", "m.value", "isinstance(m, str)", "m in {m}")
 _MEANINGS = {
     'T["NAME"]': "lookup by name, {},",
@@ -42,13 +43,17 @@ class _Difference:
         return self.before.startswith(RAISES) or now_holds or now_found
 
     def finding(self, status: Status) -> Finding:
-        verb = "now raises" if self.after.startswith(RAISES) else "changed"
-        verb = "now gives an alias" if self.is_of_alias else verb
+        if self.is_of_alias:
+            verb, detail = "now gives an alias", ""
+        elif self.after.startswith(RAISES):
+            verb, detail = "now raises", f" {self.after.removeprefix(RAISES)}"
+        else:
+            verb, detail = "changed", f" from {self.before} to {self.after}"
         return Finding(
             status,
-            f"{_MEANINGS.get(self.trait, '{}').format(f'`{self.example}`')} {verb}",
+            f"{_MEANINGS.get(self.trait, '{}').format(f'`{self.example}`')} {verb}{detail}",
             members=[self.member] if self.member else [],
-            sides={"old": self.before, "new": self.after},
+            sides={"old": self.before, "new": self.after} if self.is_of_alias else {},
             cause=f"{self.trait} {verb}",
         )
 
@@ -102,7 +107,19 @@ def _lookup(change: Change) -> Iterator[Finding]:
 
 
 def _integer(change: Change) -> Iterator[Finding]:
-    return (each.finding(Status.FAIL) for each in _losses(change, _INTEGER))
+    losses = list(_losses(change, _INTEGER))
+    # What a member can no longer do because it is no `int` is part of that one change.
+    no_longer_int = {each.member for each in losses if each.trait == _IS_INT}
+    effects = dict.fromkeys(
+        f"`{each.trait}`"
+        for each in losses
+        if each.member in no_longer_int and each.trait != _IS_INT
+    )
+    for each in losses:
+        if each.trait == _IS_INT and effects:
+            yield replace(each.finding(Status.FAIL), sides={"also lost": ", ".join(effects)})
+        elif each.trait == _IS_INT or each.member not in no_longer_int:
+            yield each.finding(Status.FAIL)
 
 
 def _behaviour(change: Change) -> Iterator[Finding]:

@@ -14,12 +14,12 @@ def _types(change: Change, unmatched: list[Change]) -> Iterator[Finding]:
     elif change.new is None:
         heirs = (each.subject for each in unmatched if each.new and each.new == change.old)
         if heir := next(heirs, None):
-            yield Finding(Status.FAIL, f"it was renamed: its members are now those of {heir}")
+            fate = f"was renamed: its members are now those of {heir}"
         elif change.problem:
-            message = f"it was removed, or no longer loads: {change.problem}"
-            yield Finding(Status.FAIL, message)
+            fate = f"was removed, or no longer loads: {change.problem}"
         else:
-            yield Finding(Status.FAIL, "it was removed")
+            fate = "was removed"
+        yield Finding(Status.FAIL, f"{change.subject.split(':', 1)[-1]} {fate}", cause=fate)
 
 
 def _rosters(change: Change) -> tuple[Roster, Roster]:

@@ -21,7 +21,10 @@ Value = int | str | None
 
 def value_of(member: Member) -> Value:
     if member.value is None and isinstance(member.obj, enum.Enum):
-        return show(member.obj.value)
+        value = member.obj.value
+        if isinstance(value, (set, frozenset)):  # whose order can differ from run to run
+            return f"{{{', '.join(sorted(map(show, value)))}}}"
+        return show(value)
     return member.value
 
 

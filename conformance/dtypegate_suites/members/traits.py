@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import itertools
 import operator
 import re
@@ -86,6 +87,8 @@ def _form(outcome: str, member: Member) -> str:
     if outcome.startswith((RAISES, ITSELF, EQUAL)) or outcome in ("True", "False"):
         return outcome
     value = value_of(member)
+    if isinstance(member.obj, enum.Enum) and isinstance(value, str):
+        outcome = outcome.replace(show(member.obj.value), value)
     form = _replace_word(outcome, member.name, "{name}")
     form = form if value is None else _replace_word(form, str(value), "{value}")
     return form if expand(form, member.name, value) == outcome else outcome

@@ -39,6 +39,11 @@ FILES = OLD_FILES | NEW_FILES
 
 CASES = {
     "unchanged": (ABC, ABC, {}),
+    "same_set_in_another_order": (
+        "Kind = ints({'A': frozenset([0, 8])}, base=enum.Enum)",
+        "Kind = ints({'A': frozenset([8, 0])}, base=enum.Enum)",
+        {},
+    ),
     "appended": (ABC, "Kind = ints('A B C D')", {}),
     "reordered": (ABC, "Kind = ints({'C': 2, 'A': 0, 'B': 1})", {}),
     "alias_added": (ABC, "Kind = ints({'A': 0, 'B': 1, 'C': 2, 'D': 2})", {}),
@@ -164,6 +169,12 @@ def said(results, name, check):
 @pytest.mark.parametrize("name", CASES)
 def test_finds_exactly_what_changed(results, name):
     assert changes(results, name) == CASES[name][2]
+
+
+def test_ceasing_to_be_an_int_is_one_finding(results):
+    key = ("case_no_longer_int:Kind", "members.integer")
+    (result,) = (each for each in results if (each.subject, each.check) == key)
+    assert (result.members, "`int(m)`" in result.sides["also lost"]) == (("A", "B"), True)
 
 
 @pytest.mark.parametrize("name", sorted(CASES.keys() - {"reducer_kept", "crashes"}))
