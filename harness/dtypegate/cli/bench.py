@@ -37,6 +37,7 @@ def bench(
     from dtypegate.environments import prepare_pair
     from dtypegate.measure.flow import compare_overhead, method_for
     from dtypegate.measure.listing import SUITE
+    from dtypegate.versions.stand_ins import load_and_refuse_stand_ins
 
     settings = gather_settings(given.pop("targets") or (), **given)
     if others := set(suites or ()) - {SUITE}:
@@ -44,6 +45,7 @@ def bench(
     method_for(settings)
     with working(settings) as on_progress:
         before, after = prepare_pair(old, new, settings)
+        load_and_refuse_stand_ins([before, after])
         report = compare_overhead(
             settings, before.interpreter, after.interpreter, on_progress=on_progress
         )

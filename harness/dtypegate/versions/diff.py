@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,6 @@ from dtypegate.authoring import Check, Finding, SubjectSpec
 from dtypegate.config.settings import Settings
 from dtypegate.config.validation import validate
 from dtypegate.environments import Source, describe_pair, parse_source, prepare, prepare_pair
-from dtypegate.environments.environment import top_modules
 from dtypegate.errors import UsageError
 from dtypegate.registry import LOAD, registry
 from dtypegate.results import Report, Result, Status
@@ -25,6 +23,7 @@ from dtypegate.versions.comparing import compare_sides, unrunnable_suites
 from dtypegate.versions.live import LiveSide
 from dtypegate.versions.side import Side, chosen_checks
 from dtypegate.versions.snapshot_file import Snapshot
+from dtypegate.versions.stand_ins import refuse_stand_ins
 from dtypegate.versions.stored import StoredSide, own_subjects
 
 _REFUSED = (
@@ -106,22 +105,5 @@ def open_sides(
         for side in live:
             stack.callback(side.close)
         list(threads.map(LiveSide.load, live))
-        _refuse_stand_ins(live)
+        refuse_stand_ins(live)
         yield before, after
-
-
-def _refuse_stand_ins(sides: Sequence[LiveSide]) -> None:
-    """Where plain folders play no part, some other copy of the subject is all that runs."""
-    sources = {side.environment.source.value for side in sides}
-    # One folder named twice, or the current one against a snapshot, means just that other copy.
-    is_meant = len(sources) < len(sides) or sources == {str(Path.cwd())}
-    if is_meant or not all(side.environment.is_plain_folder for side in sides):
-        return
-    loaded = [subject.spec for side in sides for subject in side.subjects.values()]
-    packages = top_modules(loaded) - sys.stdlib_module_names
-    if packages and not any(side.uses_its_source() for side in sides):
-        raise UsageError(
-            f"{min(packages)} takes nothing from {' or '.join(side.label for side in sides)}, so "
-            "another copy would be compared with itself. Name the folder that holds it, or give "
-            "its place within the folder with --path."
-        )

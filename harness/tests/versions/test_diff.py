@@ -73,8 +73,8 @@ def test_the_working_tree_is_never_compared_with_itself(shop):
     assert shop.faults("diff", "git:HEAD~1", ".", *only) == (2, {"run.load": "error"})
     for folder in ("old", "new"):
         shop.write(f"{folder}/other.py", "")
-    done = shop.run(*COMPARE, *only)
-    assert (done.returncode, "compared with itself" in done.stderr) == (2, True)
+    for done in (shop.run(*COMPARE, *only), shop.run("bench", "old", "new", "mylib:Kind")):
+        assert (done.returncode, "compared with itself" in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(
