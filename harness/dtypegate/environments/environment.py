@@ -95,7 +95,14 @@ def prepare_pair(
     """Both sides of a comparison. A module that one source holds comes from the source in both."""
     sources = [parse_source(each) if isinstance(each, str) else each for each in (old, new)]
     first, second = (prepare(each, settings, beside=sources) for each in sources)
-    return first.owning(second.modules), second.owning(first.modules)
+    return _apart(first, second), _apart(second, first)
+
+
+def _apart(own: Environment, other: Environment) -> Environment:
+    # Against a commit, an interpreter may run the working tree, as it does for `check`.
+    if (own.source.kind, other.source.kind) == ("python", "git"):
+        return own
+    return own.owning(other.modules)
 
 
 def prepare(

@@ -65,7 +65,7 @@ def _load_errors(old: Side, new: Side) -> Iterator[Result]:
 def _presence(old: Side, new: Side, checks: Sequence[Check]) -> Iterator[Result]:
     """Whatever suites are chosen, a subject that is gone must not drop out of the run unseen."""
     problems = {
-        name: absence.message
+        name: f"in NEW ({new.label}), {absence.message}"
         for name, subject in old.subjects.items()
         if (absence := new.absences.get(subject.spec.label))
     }

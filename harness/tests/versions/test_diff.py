@@ -69,7 +69,8 @@ def test_the_working_tree_is_never_compared_with_itself(shop):
     shop.commit({"mylib.py": shop.enum("A B")})
     shop.write("mylib.py", shop.enum("B A"))
     only = ("mylib:Kind", "--suite", "members")
-    assert shop.faults("diff", "git:HEAD", ".", *only) == (1, {"members.renumbered": "fail"})
+    for new in (".", f"python:{shop.project.python}"):
+        assert shop.faults("diff", "git:HEAD", new, *only) == (1, {"members.renumbered": "fail"})
     assert shop.faults("diff", "git:HEAD~1", ".", *only) == (2, {"run.load": "error"})
     for folder in ("old", "new"):
         shop.write(f"{folder}/other.py", "")
