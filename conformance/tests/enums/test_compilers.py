@@ -6,6 +6,10 @@ from dtypegate_suites.compile import enums
 
 @pytest.fixture(scope="module")
 def compiled(run):
+    if pytest.importorskip("torch").__version__ < (2, 13):
+        pytest.skip(
+            "before torch 2.13, Dynamo does not trace the methods that these subjects break"
+        )
     return run("uncompilable", "sound:Plain", "sound:Slotted", "torch:dtype", suites=["compile"])
 
 

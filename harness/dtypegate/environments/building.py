@@ -147,7 +147,7 @@ def _build_wheel(host: Installation, project: Path, draft: Path) -> Path:
 def _install(draft: Path, wanted: Sequence[Requirement], without: Collection[str]) -> None:
     if not (missing := [str(each) for each in wanted if name_of(each) not in without]):
         return
-    # Workers write no bytecode, so without it here every one of them would compile anew.
+    # Once here, rather than in several workers at the same time.
     options = ["--python", str(draft / "bin" / "python"), "--compile-bytecode", *index_options()]
     if without:
         (excludes := draft / "lent.txt").write_text("\n".join(sorted(without)))

@@ -33,7 +33,10 @@ class InstallError(UsageError):
 
 def uv(*arguments: str | Path, **variables: str) -> str:
     """Run uv and return what it prints. Raises `InstallError` with its reason."""
-    from uv import find_uv_bin
+    try:
+        from uv import find_uv_bin
+    except ImportError:
+        raise UsageError("installing a source needs uv. Run `pip install uv`.") from None
 
     inherited = {
         name: value

@@ -54,6 +54,21 @@ def cache_bytecode_in(folder: str) -> None:
     sys.dont_write_bytecode = False
 
 
+def cache_bytecode_of_installed_packages() -> None:
+    """uv installs no bytecode, and every worker of every run would compile torch again.
+
+    A working tree gets none: an edit within a second that keeps a file's size would go unseen.
+    """
+    write = SourceFileLoader.set_data
+
+    def set_data(loader: SourceFileLoader, path: str, data: bytes, **options: int) -> None:
+        if f"-packages{os.sep}" in path:
+            write(loader, path, data, **options)
+
+    SourceFileLoader.set_data = set_data  # type: ignore[assignment]
+    sys.dont_write_bytecode = False
+
+
 def main() -> None:
     start = json.loads(sys.argv.pop())
     interpreter = start["interpreter"]
@@ -62,6 +77,8 @@ def main() -> None:
     sys.meta_path.append(LentPackages(interpreter["fallback"]))
     if interpreter["bytecode"]:
         cache_bytecode_in(interpreter["bytecode"])
+    elif not os.environ.get("PYTHONDONTWRITEBYTECODE"):
+        cache_bytecode_of_installed_packages()
     from dtypegate.workers.server import serve
 
     serve(**start)

@@ -41,7 +41,8 @@ class Interpreter:
     cwd: str = field(default_factory=os.getcwd)
     #: A command that runs the executable, such as valgrind with its options.
     launcher: tuple[str, ...] = ()
-    #: A folder for the bytecode of modules that have none. Without one, none is written.
+    #: A folder for the bytecode of modules that have none. Without one, only installed
+    #: packages get theirs written, in the usual place.
     bytecode: str | None = None
     #: Extra environment variables.
     variables: Mapping[str, str] = field(default_factory=dict)

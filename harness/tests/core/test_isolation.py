@@ -127,3 +127,12 @@ def test_an_interrupt_leaves_no_worker_and_no_half_written_file(project, sent):
     assert host.returncode != 0
     wait_for(lambda: not any(map(is_running, pids.read_text().split())))
     assert report.read_text() == "the last report"
+
+
+def test_bytecode_is_cached_for_installed_packages_but_not_in_the_working_tree(
+    project, monkeypatch
+):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    project.write("site-packages/installed.py", "from mylib import Kind")
+    project.run("check", "installed", "--path", "site-packages")
+    assert [file.name.split(".")[0] for file in project.folder.rglob("*.pyc")] == ["installed"]

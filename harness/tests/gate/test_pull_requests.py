@@ -150,7 +150,8 @@ def test_a_graph_break_fails_compile(branch):
     methods = "    def __eq__(self, other): return int.__eq__(self, other)\n"
     branch.commit(library=LIBRARY + methods + "    __hash__ = int.__hash__\n")
     failed = branch.failures("check", "--suite", "compile", torch=True)
-    assert "breaks the graph" in failed["compile.argument"]["message"]
+    assert failed
+    assert all("breaks the graph" in each["message"] for each in failed.values())
 
 
 def test_a_slowdown_fails_bench(branch):

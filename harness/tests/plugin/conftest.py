@@ -11,12 +11,14 @@ def run_pytest(project):
     """Run pytest in the project. `outcomes` holds each test's, by name, from its JUnit file."""
 
     def run(*arguments):
+        # pytest-benchmark turns itself off if it thinks that it runs under xdist.
+        outer = {key: value for key, value in os.environ.items() if "XDIST" not in key}
         junit = project.folder / "junit.xml"
         junit.unlink(missing_ok=True)
         done = subprocess.run(
             [sys.executable, "-m", "pytest", "-p", "dtypegate", f"--junitxml={junit}", *arguments],
             # Other plugins take longer to load than these runs do.
-            env={**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""},
+            env={**outer, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""},
             capture_output=True,
             text=True,
         )

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These show a real fault, or need what a test run lacks: a GPU, or other releases of a package.
 FINDS_A_FAULT = re.compile(r"SDPBackend")
 ONLY_PARSED = re.compile(r"--device cuda|==|^dtypegate bisect|--profile")
+NEEDS = {"dashboard.md": ("asv", ""), "sync.md": ("cuda-bindings", "13.1.")}
+
+
+def is_installed(name, version):
+    return any(each.version.startswith(version) for each in metadata.distributions(name=name))
 
 
 def blocks(page, language):
@@ -52,13 +58,21 @@ def run(tmp_path):
 
     config.write_text(config.read_text().replace("[tool.dtypegate]\n", quick))
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for step in ("init -b main", "add .", "commit -m First", "tag v1.4", "commit --allow-empty -m Next"):
+    for step in (
+        "init -b main",
+        "add .",
+        "commit -m First",
+        "tag v1.4",
+        "commit --allow-empty -m Next",
+    ):
         run(*git, *step.split())
     return run
 
 
 @pages_with(commands)
 def test_commands(page, run):
+    if page.name in NEEDS and not is_installed(*NEEDS[page.name]):
+        pytest.skip(f"its commands need {' '.join(NEEDS[page.name])}")
     known = typer.main.get_command(app).commands
     for line in commands(page):
         words = shlex.split(line, comments=True)

@@ -65,6 +65,7 @@ class Workshop:
 @pytest.fixture
 def shop(project, tmp_path_factory, monkeypatch):
     """Nothing here reaches the network, or the user's own caches."""
+    pytest.importorskip("uv")
     home = tmp_path_factory.mktemp("with space")
     index = tmp_path_factory.mktemp("index")
     monkeypatch.setenv("DTYPEGATE_CACHE_DIR", str(home / "cache"))
