@@ -9,7 +9,7 @@ check: $(READY)
 	$(BIN)/dtypegate check --profile refquant
 
 test: $(READY)
-	$(BIN)/pytest -n auto --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

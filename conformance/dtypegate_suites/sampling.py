@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
@@ -68,9 +69,13 @@ def _trace(function: Callable[..., object], *arguments: object) -> frozenset[tup
 
     previous = sys.gettrace()
     with suppress(Exception):
+        collecting = gc.isenabled()
+        gc.disable()  # a collection runs callbacks and finalizers, which would count as steps
         sys.settrace(note)
         try:
             function(*arguments)
         finally:
             sys.settrace(previous)
+            if collecting:
+                gc.enable()
     return frozenset(steps)

@@ -40,7 +40,8 @@ class Project:
     def command(self, *arguments):
         is_check = arguments[0] == "check" and "--python" not in arguments
         python = ["--python", self.python] if is_check else []
-        return [sys.executable, "-m", "dtypegate", *arguments, *python]
+        jobs = ["--jobs", "2"] if python and "--jobs" not in arguments else []
+        return [sys.executable, "-m", "dtypegate", *arguments, *python, *jobs]
 
     def run(self, *arguments, **options):
         done = subprocess.run(

@@ -18,7 +18,9 @@ _MOST_DEFAULT_JOBS = 8
 
 def _default_jobs() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_DEFAULT_JOBS)
+    # pytest-xdist's workers each start a run of their own.
+    runs = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT") or 1)
+    return max(1, min((cores or 1) // runs, _MOST_DEFAULT_JOBS))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -158,7 +158,8 @@ def test_the_host_imports_neither_torch_nor_the_subject(project):
 def test_another_interpreter_does_not_see_the_hosts_packages(project):
     project.write("elsewhere/leaked.py", "from mylib import Kind")
     project.write("needs_typer.py", "import typer\nfrom mylib import Kind")
-    env = {**os.environ, "PYTHONPATH": str(project.folder / "elsewhere")}
+    folders = [str(project.folder / "elsewhere"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(folders)}
     text = project.run("check", "leaked", "needs_typer", env=env).text
     assert "no module named 'leaked'" in text
     assert "No module named 'typer'" in text
