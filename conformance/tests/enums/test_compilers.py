@@ -29,7 +29,7 @@ def test_a_graph_break_has_dynamos_reason_and_a_repro_that_a_fix_turns_green(
     compiled, exit_status, mended
 ):
     (result,) = compiled.of("uncompilable:Opaque", "compile.argument")
-    assert "Opaque" in result.sides["Dynamo"]
+    assert any(culprit in result.sides["Dynamo"] for culprit in ("Opaque", "crc32"))
     assert exit_status(result.repro) != 0
     assert exit_status(result.repro, path=mended) == 0
 

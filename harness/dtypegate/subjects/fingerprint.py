@@ -11,6 +11,8 @@ from dtypegate.subjects.target import is_identifier
 
 # Integers beyond these take other paths through compilers.
 _VALUE_BOUNDS = (-(2**63), -(2**31), 0, 2**31, 2**32, 2**63)
+# From Python 3.13 on, a class statement adds these and the functional form does not.
+_NOTES_ON_THE_SOURCE = {"__firstlineno__", "__static_attributes__"}
 # A library that imports one of these may have taught it some of its types, and not others.
 _COMPILERS = ("numba", "torch._dynamo")
 
@@ -20,7 +22,7 @@ def implementation_of(subject: EnumSubject) -> str | None:
     cls = subject.obj
     if subject.mirror or subject.family not in ("standard", "flag", "pybind11", "registry"):
         return None
-    names = {member.name for member in subject.members}
+    names = {member.name for member in subject.members} | _NOTES_ON_THE_SOURCE
     objects = [member.obj for member in subject.members]
     values = [member.value for member in subject.members if member.value is not None]
     traits = (

@@ -27,6 +27,9 @@ class Opaque(metaclass=_Lookup):
     def __new__(cls, number):
         return cls.__members__["AB"[number]]
 
+    def __eq__(self, other):
+        return isinstance(other, Opaque) and _native(self.number) == other.number
+
     def __hash__(self):
         return _native(self.number)
 
