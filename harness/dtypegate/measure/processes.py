@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -70,7 +70,10 @@ class Group:
 
     def at_once(self, work: Callable[[int], T]) -> list[T]:
         """Do something for every side in parallel. Not for what is timed."""
-        return list(self._threads.map(work, range(len(self.workers))))
+        futures = [self._threads.submit(work, side) for side in range(len(self.workers))]
+        # Even after a failure: killing a busy side would be blamed on the case that it is running.
+        wait(futures)
+        return [future.result() for future in futures]
 
     def tell(self, side: int, task: Task, arguments: Mapping[str, Any]) -> Any:
         """A step of our own, without which nothing can be measured."""
