@@ -2,8 +2,6 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
-# These call Inductor in pytest's own process, so they get one that no other test has touched.
-ALONE := conformance/tests/numerics/test_other_suites.py
 
 .PHONY: check test lint catalogue setup
 
@@ -11,8 +9,7 @@ check: $(READY)
 	$(BIN)/dtypegate check --profile refquant
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest $(ALONE)
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile --ignore $(ALONE)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -5,11 +5,15 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from dtypegate.authoring import clip, describe
 
 #: For `Check.needs`: importing Dynamo takes seconds, so the worker does it before it forks.
 MODULES = ("torch", "torch._dynamo")
+
+#: For Inductor's `cpp.simdlen`: a width that no vector instruction has.
+SCALAR = 1
 
 #: For repros: one graph a member is normal, and Dynamo gives up after eight by default.
 RAISE_RECOMPILE_LIMIT = (
@@ -35,6 +39,28 @@ def reason_for(error: Exception) -> tuple[str, str]:
     explanation = re.search(r"^\s*Explanation: (.+)$", str(error), re.MULTILINE)
     headline = describe(error).removeprefix("Unsupported: ")
     return headline, clip(explanation[1].strip()) if explanation else ""
+
+
+@contextlib.contextmanager
+def no_probing_for_scalar_code() -> Iterator[None]:
+    """Inductor spends seconds finding the CPU's vector instructions even when it is to use none."""
+    try:
+        from torch._inductor import config, cpu_vec_isa
+
+        probe = cpu_vec_isa.valid_vec_isa_list
+    except (ImportError, AttributeError):
+        yield
+        return
+
+    def unless_scalar() -> list[Any]:
+        # The subject may compile code of its own meanwhile, with the default options.
+        return [] if config.cpp.simdlen == SCALAR else probe()
+
+    vars(cpu_vec_isa)["valid_vec_isa_list"] = unless_scalar
+    try:
+        yield
+    finally:
+        cpu_vec_isa.valid_vec_isa_list = probe
 
 
 def warm_up() -> None:

@@ -17,7 +17,9 @@ from dtypegate_suites.numerics.upholding import on_quantizer, uphold
 
 # With an empty cache, Inductor spends longer probing vector instructions and precompiling headers
 # than on the kernel. Neither changes the arithmetic.
-_QUICK_INDUCTOR = {"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}
+# `cpp.vec_isa_ok` will not do: the first compilation in a process fixes its effect, so the cache
+# fills with code that other processes cannot build.
+_QUICK_INDUCTOR = {"cpp.simdlen": dynamo.SCALAR, "cpp_cache_precompile_headers": False}
 
 
 def is_one_graph(quantize: Any, x: torch.Tensor) -> None:
@@ -87,7 +89,9 @@ def same_bytes(quantizer: Quantizer) -> Iterator[Finding]:
         doing = f"compiling with {settings['backend']}"
         return list(uphold(quantizer, matches_eager, repr(settings), doing=doing, on_error=_blame))
 
-    if found := under(backend="inductor", options=options):
+    with dynamo.no_probing_for_scalar_code():
+        found = under(backend="inductor", options=options)
+    if found:
         # A fault that tracing alone has is the simpler one to show, and needs no C++ compiler.
         yield from under(backend="aot_eager") or found
 
@@ -106,7 +110,7 @@ def argument(quantizer: Quantizer) -> Iterator[Finding]:
         yield Finding(Status.SKIP, "the target has no dtype, flag or option argument to vary")
 
 
-def _is_option(key: str, value: bool) -> bool:
+def _is_option(key: str, value: int) -> bool:
     try:
         torch.compile(lambda: None, options={key: value})
     except RuntimeError:

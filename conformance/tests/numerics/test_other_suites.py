@@ -58,6 +58,33 @@ def test_functions_under_compile(run, load, repro_fails, check, name, status, wo
     assert not repro_fails(finding.repro.replace(name, "plain"))
 
 
+def test_what_inductor_caches_does_not_depend_on_earlier_compilations(run, load, monkeypatch):
+    from torch._inductor import config, cpu_vec_isa, utils
+
+    class Found(cpu_vec_isa.VecAVX2):
+        """As Inductor remembers an instruction set, once it has compiled anything."""
+
+        def __bool__(self):
+            return True
+
+    monkeypatch.setattr(cpu_vec_isa, "valid_vec_isa_list", lambda: [Found()])
+    subject = load("toy_objects:plain", "auto")
+    with config.patch(fx_graph_cache=False):
+        found, (code,) = utils.run_and_get_code(run, "compile.quantizer_bytes", subject)
+    assert found == []
+    assert "at::vec" not in code
+
+
+def test_later_compilations_do_not_depend_on_the_check(run, load):
+    from torch._inductor import cpu_vec_isa
+
+    probe = cpu_vec_isa.valid_vec_isa_list
+    probe.cache_clear()
+    assert run("compile.quantizer_bytes", load("toy_objects:plain", "auto")) == []
+    assert cpu_vec_isa.valid_vec_isa_list is probe
+    assert probe.cache_info().currsize == 0
+
+
 def test_checkpoints_load_in_a_fresh_process(tmp_path):
     names = ("Sound", "StoresItsHash", "ReducesToAMethod")
     config = tmp_path / "gate.toml"
