@@ -7,6 +7,11 @@ import unicodedata
 from collections.abc import Sequence
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_EXPLANATION = re.compile(r"Explanation: (?P<reason>.+)")
+_DIAGNOSTIC = re.compile(r"(\S+: (fatal )?(?=error: )|\S*/(?=ld: cannot))(?P<reason>.+)")
+_EXCEPTION = re.compile(r"(?P<reason>[\w.]*(Error|Exception)[:(].*)")
+# A chain of causes can be a loop.
+_MOST_CAUSES = 16
 # Controls, direction overrides, non-characters, lone surrogates, and line and paragraph separators.
 _UNPRINTABLE = ("Cc", "Cf", "Cn", "Cs", "Zl", "Zp")
 
@@ -24,13 +29,61 @@ def show(value: object) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """An exception's type and the first line of its message."""
+    """An exception in one line: its `headline`, and any reason behind that."""
+    first, reason = headline(error), reason_behind(error)
+    if not reason:
+        return first
+    return f"{first} {reason}" if first.endswith(":") else f"{first} ({reason})"
+
+
+def headline(error: BaseException) -> str:
+    """An exception's type and the first line of its message.
+
+    Waivers hold a finding's cause or, lacking one, its message. Those take this, not `describe`.
+    """
+    name, lines = type(error).__name__, _lines(error)
+    return _tidy(f"{name}: {lines[0]}") if lines else name
+
+
+def reason_behind(error: BaseException) -> str:
+    """What went wrong, where the exception only wraps another or a tool's output; else empty."""
+    if reason := _reason_in_text(error):
+        return reason
+    chain = [error]
+    while (cause := chain[-1].__cause__) is not None and len(chain) < _MOST_CAUSES:
+        chain.append(cause)
+    first, *rest = _lines(error) or [""]
+    if reason := _reason_in_text(chain[-1]):
+        return reason
+    if (said := _lines(chain[-1])) and said[0] not in first:
+        return headline(chain[-1])
+    return _tidy(rest[0].strip()) if rest and first.endswith(":") else ""
+
+
+def reason_side(error: BaseException) -> dict[str, str]:
+    """The `sides` of a finding whose message has only the `headline`."""
+    reason = reason_behind(error)
+    return {"reason": reason} if reason else {}
+
+
+def _reason_in_text(error: BaseException) -> str:
+    below = [clip(line.strip(), 2000) for line in _lines(error)[1:]]
+    # A compiler's later errors follow from its first, and a traceback ends with its exception.
+    for pattern, lines in ((_EXPLANATION, below), (_DIAGNOSTIC, below), (_EXCEPTION, below[::-1])):
+        if found := next(filter(None, map(pattern.match, lines)), None):
+            return _tidy(found["reason"])
+    return ""
+
+
+def _lines(error: BaseException) -> list[str]:
     try:
-        lines = str(error).strip().splitlines()
+        return [line for line in str(error).strip().splitlines() if line.strip()]
     except Exception:
-        lines = []
-    name = type(error).__name__
-    return clip(_ADDRESS.sub("", f"{name}: {lines[0]}")) if lines else name
+        return []
+
+
+def _tidy(line: str) -> str:
+    return clip(_ADDRESS.sub("", line))
 
 
 def count(number: int, noun: str) -> str:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Iterator
 from typing import Any
 
-from dtypegate.authoring import clip, describe
+from dtypegate.authoring import headline, reason_behind
 
 #: For `Check.needs`: importing Dynamo takes seconds, so the worker does it before it forks.
 MODULES = ("torch", "torch._dynamo")
@@ -36,9 +35,7 @@ def clean_slate() -> Iterator[None]:
 
 def reason_for(error: Exception) -> tuple[str, str]:
     """Dynamo's short name for a graph break, and its explanation if it gives one."""
-    explanation = re.search(r"^\s*Explanation: (.+)$", str(error), re.MULTILINE)
-    headline = describe(error).removeprefix("Unsupported: ")
-    return headline, clip(explanation[1].strip()) if explanation else ""
+    return headline(error).removeprefix("Unsupported: "), reason_behind(error)
 
 
 @contextlib.contextmanager

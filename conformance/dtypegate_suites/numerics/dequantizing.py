@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from dtypegate.authoring import Finding, Status, describe
+from dtypegate.authoring import Finding, Status, headline, reason_side
 from dtypegate_suites.numerics import values
 from dtypegate_suites.numerics.cases import Case, literal
 from dtypegate_suites.numerics.compare import Position
@@ -42,6 +42,10 @@ class _Restored(NamedTuple):
 class _Broken(Exception):
     """The dequantize function gives no values to compare."""
 
+    def __init__(self, message: str, **sides: str) -> None:
+        super().__init__(message)
+        self.sides = sides
+
 
 def judge_dequantize(trial: Trial) -> Iterator[Finding]:
     subject = trial.quantizer.subject
@@ -55,7 +59,8 @@ def judge_dequantize(trial: Trial) -> Iterator[Finding]:
             continue  # the other checks report what quantizing does
         except _Broken as error:
             lines = [*_statements(trial, forced), "assert restored.numel() == x.numel()"]
-            yield Finding(Status.FAIL, str(error), repro=trial.quantizer.program(case, *lines))
+            repro = trial.quantizer.program(case, *lines)
+            yield Finding(Status.FAIL, str(error), sides=error.sides, repro=repro)
             return
         if restored.wrong.any():
             yield _failure(trial, case, forced, restored)
@@ -90,14 +95,16 @@ def _restore(trial: Trial, case: Case, forced: int | None) -> _Restored:
         raise Malformed("the wrong sizes")
     repro = quantizer.program(case, *_statements(trial, forced))
     if not quantizer.context.attempt(f"dequantizing {case}", repro, cause="dequantizing"):
-        raise Crashed("it crashed")
+        raise Crashed
     try:
         if declared := quantizer.subject.dequantize:
             restored = declared.obj(result) if output.is_object else declared.obj(*result)
         else:
             restored = result.dequantize()
     except Exception as error:
-        raise _Broken(f"dequantizing {case} raises {describe(error)}") from None
+        raise _Broken(
+            f"dequantizing {case} raises {headline(error)}", **reason_side(error)
+        ) from None
     if not isinstance(restored, torch.Tensor) or restored.numel() != case.values.size:
         raise _Broken(f"dequantizing {case} does not give a tensor of that size")
 

@@ -28,6 +28,10 @@ _LITTER = "[torch.full((n,), 165).byte() for n in {0}], [numpy.full(n, 165, 'u1'
 class Raised(Exception):
     """The subject gave no result for an input."""
 
+    def __init__(self, error: BaseException | None = None) -> None:
+        super().__init__("it crashed" if error is None else describe(error))
+        self.error = self if error is None else error
+
 
 class Crashed(Raised):
     """The subject took an earlier process down on this input."""
@@ -53,7 +57,7 @@ class Quantizer:
         """What the subject returns, with unwritten memory made to show."""
         repro = self.program(case, "quantize(x)")
         if not self.context.attempt(f"quantizing {case}", repro, cause="quantizing"):
-            raise Crashed("it crashed")
+            raise Crashed
         x = case.tensor(self.context.device)
         if self.litter:
             eval(_LITTER.format(self.litter * 4), {"torch": torch, "numpy": np})
@@ -66,7 +70,7 @@ class Quantizer:
             if self._fills_empty and "deterministic" in str(error):
                 self._fills_empty = False  # torch has no junk for some of its dtypes
                 return self.result(case)
-            raise Raised(describe(error)) from None
+            raise Raised(error) from None
         return result
 
     def __call__(self, case: Case) -> Output:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from dtypegate.authoring import Context, Finding, QuantizerSubject, Status
+from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, headline, reason_side
 from dtypegate_suites.numerics import laws
 from dtypegate_suites.numerics.cases import noise
 from dtypegate_suites.numerics.dequantizing import judge_dequantize
@@ -57,11 +57,12 @@ def _output(subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
         trial = Trial(subject, context)
     except Crashed:
         return  # the harness has reported it
-    except Raised as error:
+    except Raised as refusal:
         hint = " If it runs only on a GPU, add --device cuda." * (context.device == "cpu")
         body = [*noise((128, 256), BFLOAT16).source(context.device), _TAKES_ANY_DTYPE]
-        message = f"it refuses every input: {str(error).rstrip('.')}.{hint}"
-        yield Finding(Status.FAIL, message, repro=program(subject, body))
+        message = f"it refuses every input: {headline(refusal.error).rstrip('.')}.{hint}"
+        sides = reason_side(refusal.error)
+        yield Finding(Status.FAIL, message, sides=sides, repro=program(subject, body))
         return
     except Malformed as error:
         yield Finding(Status.ERROR, f"it returns {error}. {_CONTRACT}.")

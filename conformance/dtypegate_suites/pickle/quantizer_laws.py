@@ -12,8 +12,9 @@ from dtypegate.authoring import (
     Finding,
     Status,
     WorkerDied,
-    describe,
+    headline,
     listing,
+    reason_side,
     subject_named,
 )
 from dtypegate_suites.numerics.laws import output_bytes
@@ -109,13 +110,14 @@ def checkpoint(quantizer: Quantizer) -> Iterator[Finding]:
     if not context.attempt("saving it", _repro(quantizer, [])):
         return
     unsafe: list[str] = []
+    sides: dict[str, str] = {}
     try:
         new = evaluate(subject, subject.expr)
         saved = Checkpoint.of(contents(new, quantizer.plain.tensor(context.device)))
         if unsafe := saved.unsafe(subject.spec.target.partition(":")[0]):
             problem = f"weights_only loading needs {', '.join(unsafe)}, which is unsafe to allow"
         else:
-            problem = context.in_fresh_interpreter(
+            problem, sides = context.in_fresh_interpreter(
                 load_elsewhere,
                 hash_seed=_HASH_SEED,
                 spec=subject.spec.to_json(),
@@ -125,9 +127,9 @@ def checkpoint(quantizer: Quantizer) -> Iterator[Finding]:
     except WorkerDied as death:
         problem = f"loading it in a fresh process {death}"
     except Exception as error:
-        problem = f"torch.save raises {describe(error)}"
+        problem, sides = f"torch.save raises {headline(error)}", reason_side(error)
     if problem:
-        yield Finding(Status.FAIL, problem, repro=_repro(quantizer, unsafe))
+        yield Finding(Status.FAIL, problem, sides=sides, repro=_repro(quantizer, unsafe))
     elif saved.needed:
         yield Finding(
             Status.PASS,
@@ -136,12 +138,15 @@ def checkpoint(quantizer: Quantizer) -> Iterator[Finding]:
         )
 
 
-def load_elsewhere(spec: dict[str, Any], name: str, data: str) -> str | None:
+def load_elsewhere(spec: dict[str, Any], name: str, data: str) -> tuple[str | None, dict[str, str]]:
+    """The problem, if there is one, and its sides."""
     try:
-        return loads_weights_only(subject_named(spec, name).obj, base64.b64decode(data), [])
+        return loads_weights_only(subject_named(spec, name).obj, base64.b64decode(data), []), {}
     except Exception as error:
-        reason = describe(error.__context__ or error)  # torch wraps it in a page of advice
-        return f"weights_only loading in a fresh process raises {reason}"
+        inner = error.__context__ or error  # torch wraps it in a page of advice
+        return f"weights_only loading in a fresh process raises {headline(inner)}", reason_side(
+            inner
+        )
 
 
 def _repro(quantizer: Quantizer, unsafe: list[str]) -> str:

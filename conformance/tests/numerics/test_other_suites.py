@@ -58,6 +58,43 @@ def test_functions_under_compile(run, load, repro_fails, check, name, status, wo
     assert not repro_fails(finding.repro.replace(name, "plain"))
 
 
+def test_an_error_inside_inductor_comes_with_its_reason(run, load, monkeypatch):
+    def fail(*arguments, **options):
+        raise OSError("no space left for the kernel")
+
+    monkeypatch.setattr("torch._inductor.compile_fx.compile_fx", fail)
+    (finding,) = run("compile.quantizer_bytes", load("toy_objects:plain", "auto"))
+    assert (finding.status, finding.cause) == ("warn", "compiling with inductor raises")
+    assert finding.message.endswith("raised: OSError: no space left for the kernel")
+
+
+@pytest.mark.parametrize(
+    ("check", "target", "keys"),
+    [
+        ("numerics.output", "toy_objects:hides_its_reason", {"recipe": "mxfp8"}),
+        (
+            "numerics.dequantize",
+            "toy_quantizers:build('mxfp8', '')",
+            {"recipe": "mxfp8", "dequantize": "toy_objects:hides_its_reason"},
+        ),
+        ("pickle.quantizer_weights_only", "toy_objects:CannotBeSaved(Element.E4M3)", {}),
+        ("pickle.quantizer_weights_only", "toy_objects:CannotBeLoaded(Element.E4M3)", {}),
+    ],
+)
+def test_a_message_that_waivers_hold_has_the_reason_beside_it(
+    run, load, monkeypatch, check, target, keys
+):
+    def here(context, function, hash_seed, **arguments):
+        return function(**arguments)
+
+    monkeypatch.setattr("dtypegate.authoring.Context.in_fresh_interpreter", here)
+    (finding,) = run(check, load(target, **keys))
+    assert finding.cause == ""
+    assert "the backend raised:" in finding.message
+    assert "OSError" not in finding.message
+    assert finding.sides == {"reason": "OSError: no kernel image"}
+
+
 def test_what_inductor_caches_does_not_depend_on_earlier_compilations(run, load, monkeypatch):
     from torch._inductor import config, cpu_vec_isa, utils
 

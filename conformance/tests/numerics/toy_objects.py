@@ -130,3 +130,16 @@ class GoesStale(Sound):
     def __call__(self, x):
         dtype = _first_traced_dtype(self.dtype) if torch.compiler.is_compiling() else self.dtype
         return Result(*plain(x, getattr(torch, dtype)))
+
+
+def hides_its_reason(*arguments):
+    raise RuntimeError("the backend raised:\nOSError: no kernel image")
+
+
+class CannotBeSaved(Sound):
+    __reduce__ = hides_its_reason
+
+
+class CannotBeLoaded(Sound):
+    def __setstate__(self, state):
+        hides_its_reason()

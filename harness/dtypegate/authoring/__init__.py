@@ -21,7 +21,16 @@ from dtypegate.subjects.model import EnumSubject, Member, QuantizerSubject, Refe
 from dtypegate.subjects.pairing import Outline, bare_name, counterparts, pair_names
 from dtypegate.subjects.references import resolve
 from dtypegate.subjects.spec import SubjectInfo, SubjectSpec
-from dtypegate.wording import clip, count, describe, listing, show
+from dtypegate.wording import (
+    clip,
+    count,
+    describe,
+    headline,
+    listing,
+    reason_behind,
+    reason_side,
+    show,
+)
 from dtypegate.workers.client import WorkerDied
 from dtypegate.workers.loaded import subject_named, subjects_of
 
@@ -54,11 +63,14 @@ __all__ = [
     "count",
     "counterparts",
     "describe",
+    "headline",
     "integer_of",
     "listing",
     "pair_names",
     "read_enum",
     "read_enums",
+    "reason_behind",
+    "reason_side",
     "resolve",
     "show",
     "subject_named",
