@@ -132,7 +132,7 @@ def quantize_request(
 
 
 @cached_launches
-def _quantize_launch(
+def quantize_launch(
     recipe: str,
     backend: str,
     columnwise: bool,
@@ -170,8 +170,8 @@ def quantize(
     backend: str,
     columnwise: bool,
 ) -> Outputs:
-    """Run a recipe, named by its text, on a plain tensor. This is the hot path."""
-    launch = _quantize_launch(
+    """Run a recipe, named by its text, on a plain tensor."""
+    launch = quantize_launch(
         recipe,
         backend,
         columnwise,

@@ -77,8 +77,13 @@ class Quantizer:
     def _quantize(self, x: Tensor, given: Tensor | None, history: Tensor | None) -> QuantizedTensor:
         recipe, backend, columnwise = self._recipe, self._backend, self._columnwise
         if is_eager(x) and not (x.requires_grad and is_grad_enabled()):
-            outputs = executor.quantize(x, given, history, recipe, backend, columnwise)
-            return wrap(x, outputs, recipe, backend)
+            # The hot path. Each attribute of a tensor costs 1% of the call, so each is read once.
+            shape, strides, dtype, device = x.shape, x.stride(), x.dtype, x.device
+            has_given, offset = given is not None, x.data_ptr() % MAX_ALIGNMENT
+            launch = executor.quantize_launch(
+                recipe, backend, columnwise, has_given, shape, strides, dtype, device, offset
+            )
+            return wrap(launch(x, given, history), shape, dtype, device, recipe, backend)
         require_tensor(x)
         traced = torch.compiler.is_dynamo_compiling()
         run: Any = torch.ops.refquant.quantize_tensor.default if traced else quantize_tensor
@@ -229,10 +234,12 @@ def _given_amax(amax: Tensor | float, x: Tensor) -> Tensor:
         if not isinstance(amax, (float, Real)) or not amax >= 0:
             raise ValueError(f"amax must be a tensor or a number, 0 or more; got {amax!r}")
         return x.new_full((1,), amax, dtype=torch.float32)
-    if amax.numel() != 1:
-        raise ValueError(f"amax must have one element; got shape {tuple(amax.shape)}")
-    if isinstance(amax, QuantizedTensor):  # Kernels read the amax by its address.
+    if type(amax) is QuantizedTensor:  # Kernels read the amax by its address.
         amax = amax.dequantize(torch.float32)
-    if amax.requires_grad or amax.dtype != torch.float32 or amax.device != x.device:
+    if amax.shape != (1,):
+        if amax.numel() != 1:
+            raise ValueError(f"amax must have one element; got shape {tuple(amax.shape)}")
+        amax = amax.view(1)
+    if amax.requires_grad or amax.dtype is not torch.float32 or amax.device != x.device:
         amax = amax.detach().to(x.device, torch.float32)
-    return amax if amax.ndim == 1 else amax.view(1)
+    return amax

@@ -12,7 +12,7 @@ from refquant import executor, ops, tensor_ops
 from refquant._torch_internals import Operator, make_wrapper_subclass, no_torch_function
 from refquant.dtype import DType
 from refquant.kernel import Outputs
-from refquant.recipe import Recipe, matrix_shape
+from refquant.recipe import Recipe, Shape, matrix_shape
 
 _PARTS = ("codes", "scales", "amax", "columnwise")
 _NO_MEMORY = "a QuantizedTensor has no memory of its own to share; pass its dequantize() or codes"
@@ -200,10 +200,16 @@ def _is_symbolic(shape: Sequence[object]) -> bool:
     return any(isinstance(size, torch.SymInt) for size in shape)
 
 
-def wrap(x: Tensor, outputs: Outputs, recipe: str, backend: str) -> QuantizedTensor:
+def wrap(
+    outputs: Outputs,
+    shape: Shape,
+    dtype: torch.dtype,
+    device: torch.device,
+    recipe: str,
+    backend: str,
+) -> QuantizedTensor:
     """The tensor for a kernel's outputs. On the hot path, so it sets only what it must."""
     codes, scales, amax, column_codes, column_scales = outputs
-    shape, dtype, device = x.shape, x.dtype, x.device
     # Keywords are slower to parse. The Nones are strides, offset and memory format.
     tensor: QuantizedTensor = make_wrapper_subclass(
         QuantizedTensor, shape, None, None, None, dtype, torch.strided, device
@@ -230,7 +236,7 @@ class _Quantize(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, outputs: Outputs, recipe: str, backend: str
     ) -> QuantizedTensor:
-        return wrap(x, outputs, recipe, backend)
+        return wrap(outputs, x.shape, x.dtype, x.device, recipe, backend)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:

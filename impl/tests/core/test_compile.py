@@ -139,6 +139,14 @@ def test_delayed_scaling_keeps_its_state(backend, device, stored):
         assert list(map(stored, ours.buffers())) == list(map(stored, eager.buffers()))
 
 
+def test_a_delayed_quantizer_compiles_in_place(stored):
+    ours, eager = (rq.Float8DelayedScalingQuantizer(7) for _ in range(2))
+    counter, x = CompileCounterWithBackend("aot_eager"), torch.randn(4, 64)
+    ours.compile(backend=counter, fullgraph=True)
+    assert stored(ours(x)) == stored(eager(x))
+    assert counter.frame_count == 1
+
+
 def test_a_given_amax(device, stored):
     q, x = rq.NVFP4Quantizer(), torch.randn(4, 64, device=device)
     fast = compiled(lambda x, amax: q(x, amax=amax))

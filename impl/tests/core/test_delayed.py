@@ -103,3 +103,32 @@ def test_two_ranks_agree_on_the_largest_amax(python, tmp_path):
         "0 [64.0, 32.0, 256.0, 32.0, 256.0, 32.0]",
         "1 [64.0, 32.0, 64.0, 64.0, 64.0, 64.0]",
     }
+
+
+@pytest.mark.parametrize(
+    "register",
+    [
+        torch.nn.Module.register_forward_hook,
+        torch.nn.Module.register_forward_pre_hook,
+        torch.nn.Module.register_full_backward_hook,
+        torch.nn.Module.register_full_backward_pre_hook,
+        lambda q, hook: torch.nn.modules.module.register_module_forward_hook(hook),
+        lambda q, hook: torch.nn.modules.module.register_module_forward_pre_hook(hook),
+    ],
+)
+def test_hooks_run(register):
+    q, x, seen = delayed(), torch.ones(2, 4, requires_grad=True), []
+    q(x)
+    with register(q, lambda module, *_: seen.append(module)):
+        q(x).dequantize().sum().backward()
+    q(x)
+    assert seen == [q]
+
+
+def test_a_subclass_may_take_more_arguments():
+    class Shifted(rq.Float8DelayedScalingQuantizer):
+        def forward(self, x, shift=0):
+            return super().forward(x + shift)
+
+    q, x = Shifted(rq.DType.kFloat8E4M3), torch.ones(1)
+    assert [t.dequantize().item() for t in (q(x), q(x, 1), q(x, shift=2))] == [1, 2, 3]

@@ -28,7 +28,7 @@ FIRST_WITH_FP8 = 89
 # From here on, a kernel may start while the one before it ends, and waits before it touches memory.
 FIRST_TO_OVERLAP = 90
 # Up to this many tiles, one thread block takes the amax, which saves the launch that zeroes it.
-SINGLE_BLOCK_TILES = 4
+SINGLE_BLOCK_TILES = 8
 AMAX_BLOCKS_PER_SM = 4  # They loop over the tiles, so all must fit at once.
 
 
