@@ -99,14 +99,7 @@ def program(subject: EnumSubject, body: str, imports: str = "") -> str:
 
 def members_source(subject: EnumSubject) -> str:
     """An expression for the list of all members, the mirror's included."""
-    lists = [
-        f"list({side.expr}.__members__.values())"
-        if hasattr(side.obj, "__members__")
-        else f"[{', '.join(member.expr for member in side.members)}]"
-        for side in (subject, subject.mirror)
-        if side
-    ]
-    return " + ".join(lists)
+    return " + ".join(f"list({side.members_expr})" for side in (subject, subject.mirror) if side)
 
 
 def attempt_on_all(subject: EnumSubject, context: Context) -> bool:

@@ -77,10 +77,3 @@ def _facts(obj: object) -> list[str]:
             if getattr(obj, fact) is not None:
                 found.append(fact)
     return found
-
-
-def loop_over(subject: EnumSubject, statement: str) -> str:
-    """Source that runs `statement` for each `member`."""
-    if hasattr(subject.obj, "__members__"):
-        return f"for member in {subject.expr}.__members__.values():\n    {statement}"
-    return f"for member in [{', '.join(each.expr for each in subject.members)}]:\n    {statement}"

@@ -1,3 +1,5 @@
+import venv
+
 import pytest
 
 from dtypegate_suites import pickle
@@ -75,3 +77,23 @@ def test_a_library_cannot_hide_getattr_by_allowing_it(run, exit_status, tmp_path
     checked = run("lenient", path=tmp_path, suites=["pickle"], jobs=1)
     (result,) = checked.of("lenient:Outer.Kind", "pickle.weights_only", "fail")
     assert exit_status(result.repro) != 0
+
+
+def test_the_repro_of_a_crash_runs_where_members_is_no_mapping(run, exit_status, tmp_path):
+    source = (
+        "import os\n"
+        "class Kind:\n"
+        "    __members__ = ('A', 'B')\n"
+        "    def __eq__(self, other): return CRASH or self is other\n"
+        "    def __hash__(self): return 0\n"
+        "    def __reduce__(self): return CRASH or (Kind, ())\n"
+        "Kind.A, Kind.B = Kind(), Kind()\n"
+    )
+    (module := tmp_path / "listed.py").write_text(source.replace("CRASH", "os._exit(9)"))
+    venv.create(tmp_path / "bare", symlinks=True)  # without torch, the run is quick
+    python = str(tmp_path / "bare/bin/python")
+    checked = run("listed:Kind", path=tmp_path, suites=["equality", "pickle"], python=python)
+    checks = ("equality.reflexive", "pickle.roundtrip")
+    repros = [checked.of("listed:Kind", check, "fail")[0].repro for check in checks]
+    module.write_text(source.replace("CRASH", "None"))
+    assert [exit_status(repro) for repro in repros] == [0, 0]

@@ -70,6 +70,13 @@ class EnumSubject(Reference):
         return list(first.values())
 
     @property
+    def members_expr(self) -> str:
+        """Source for an iterable of all the members."""
+        if self.family in ("instances", "constants", "protobuf"):
+            return f"[{', '.join(member.expr for member in self.members)}]"
+        return f"{self.expr}.__members__.values()"
+
+    @property
     def has_own_operators(self) -> bool:
         """Whether the library's Python code compares or hashes members, so each may differ."""
         types = {type(member.obj) for member in self.members}
