@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import codecs
+import errno
 import os
 import shutil
+import stat
 from pathlib import Path
 
 from dtypegate.errors import UsageError
@@ -42,16 +44,44 @@ def read_text(path: Path, what: str, limit: int) -> str:
 
 def require_writable(path: Path) -> None:
     """Refuse an output path before any time is spent on what would go into it."""
-    folder = path.resolve().parent
-    if path.is_dir():
-        problem = "it is a folder"
-    elif not folder.is_dir() and not path.exists():
-        problem = f"the folder {folder} does not exist"
-    elif not os.access(path if path.exists() else folder, os.W_OK):
-        problem = "permission denied"
+    try:
+        problem = _obstacle(path)
+    except OSError as error:
+        problem = error.strerror
+    if problem:
+        raise UsageError(f"cannot write {path}: {problem}. Name another file.")
+
+
+def try_writing_in(folder: Path) -> None:
+    """Raise what making a file there would. Permissions do not tell, least of all for root."""
+    draft = _draft_in(folder)
+    with draft.open("xb", buffering=0) as file:
+        draft.unlink()
+        file.write(b"\n")  # a full disk still takes an empty file
+
+
+def _obstacle(path: Path) -> str | None:
+    """The path itself is never opened: that would end the wait of a pipe's reader."""
+    try:
+        mode = path.stat().st_mode
+    except FileNotFoundError:
+        if not (folder := path.resolve().parent).is_dir():
+            return f"the folder {folder} does not exist"
     else:
-        return
-    raise UsageError(f"cannot write {path}: {problem}. Name another file.")
+        if stat.S_ISDIR(mode):
+            return "it is a folder"
+        if stat.S_ISSOCK(mode):
+            return "it is a socket"
+        if not os.access(path, os.W_OK):
+            return "permission denied"
+        if not stat.S_ISREG(mode):
+            return None
+    folder = path.resolve().parent
+    try:
+        try_writing_in(folder)
+    except OSError as error:
+        return f"no file can be made in {folder} ({error.strerror})"
+    return None
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -67,11 +97,21 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 
 def _replace(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    draft = _draft_in(path.parent)
     try:
         draft.write_bytes(data)
         if path.exists():
             shutil.copymode(path, draft)
-        draft.replace(path)
+        try:
+            draft.replace(path)
+        except OSError as error:
+            # A file that is mounted, or another user's in a sticky folder, can only be written to.
+            if error.errno not in (errno.EBUSY, errno.EPERM):
+                raise
+            path.write_bytes(data)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _draft_in(folder: Path) -> Path:
+    return folder / f".dtypegate.{os.urandom(8).hex()}.tmp"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +19,7 @@ from dtypegate.environments import Environment, Source, prepare
 from dtypegate.environments.building import parse_extra
 from dtypegate.environments.installed import installation_of, name_of
 from dtypegate.errors import UsageError
+from dtypegate.files import try_writing_in
 from dtypegate.measure.timing import time_operations
 from dtypegate.running.runner import Runner, interpreter_for
 from dtypegate.subjects.spec import SubjectSpec
@@ -121,8 +121,10 @@ def _require_writable(folder: Path) -> None:
     nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
     if not nearest.is_dir():
         raise unwritable(folder, f"{nearest} is a file")
-    if not os.access(nearest, os.W_OK):
-        raise unwritable(folder, "permission denied")
+    try:
+        try_writing_in(nearest)
+    except OSError as error:
+        raise unwritable(folder, error.strerror) from None
 
 
 def _requirement(extra: str) -> tuple[str, str]:
