@@ -54,6 +54,7 @@ class Fault:
     sides: dict[str, str] = field(default_factory=dict)
     #: Another form in which the control may show the same fault.
     akin_to: Form | None = None
+    remedy: str = ""
 
 
 class NotApplicable(Exception):
@@ -96,6 +97,7 @@ def run_forms(
                 repro=fault.repro,
                 cause=f"{fault.manner}, as for a plain IntEnum" if is_upstream else fault.manner,
                 upstream=upstream if is_upstream else None,
+                remedy="" if is_upstream else fault.remedy,
             )
     if len(refusals) == len(forms):
         yield Finding(

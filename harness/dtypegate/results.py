@@ -8,6 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+#: The side that holds a remedy for this very result, which reports show in place of the check's.
+REMEDY = "remedy"
+
 
 class Status(str, enum.Enum):
     """A result's verdict, gravest first. Each member equals its lower-case name."""

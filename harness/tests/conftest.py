@@ -88,7 +88,7 @@ def hostile_report(hostile_texts):
             message=text,
             members=(text, "B"),
             repro=text,
-            sides={text: text, "old": text},
+            sides={text: text, "old": text, "remedy": text},
             waiver=text if status is Status.WAIVED else None,
             operation=text,
             ratio=1.5,

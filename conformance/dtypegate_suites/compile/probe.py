@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from types import DynamicClassAttribute
 from typing import Any
 
 from dtypegate.authoring import Context, EnumSubject, Member, Status, describe, show
@@ -18,6 +19,10 @@ _MOST_WITH_OWN_OPERATORS = 512
 _FEW_MEMBERS = 4
 _DEFAULT_RECOMPILE_LIMIT = 8
 _RUNAWAY = "runaway recompiles"
+_LOOK_UP_BY_NAME = (
+    'In compiled code write `Kind["NAME"]`, or a global that holds the member, for `Kind.NAME`. '
+    "The class keeps the member behind an `enum.property`, which Dynamo takes for another object."
+)
 
 _COMPARE = """
 compiled = torch.compile(f, fullgraph=True, backend="eager"{options})
@@ -56,8 +61,32 @@ def probe(subject: EnumSubject, form: Form, context: Context) -> Fault | None:
     # A guard may be missing on one branch only, so each branch gets to be compiled first.
     for order in (members, members[1:3] + members[:1]):
         if fault := trial.run_compiled(order):
-            return fault
+            sent = [m for i, m in enumerate(order) if i < _FEW_MEMBERS or m.name in fault.members]
+            is_mended = _lookup_by_name_mends(subject, form, members, sent)
+            return dataclasses.replace(fault, remedy=_LOOK_UP_BY_NAME) if is_mended else fault
     return trial.run_on_new_objects() if subject.family == "pybind11" else None
+
+
+def _lookup_by_name_mends(
+    subject: EnumSubject, form: Form, members: Sequence[Member], sent: Sequence[Member]
+) -> bool:
+    """Whether `sent` gets through once no member is read through a descriptor on its class."""
+    attributes = getattr(subject.obj, "__dict__", {})
+    respelt = [
+        dataclasses.replace(each, expr=f"{subject.expr}[{each.name!r}]")
+        if isinstance(attributes.get(each.name), DynamicClassAttribute)
+        else each
+        for each in members
+    ]
+    source = form.written_for(subject, form.source, respelt)
+    if source == form.written_for(subject, form.source, members):
+        return False
+    trial = _Trial(subject, form, respelt)
+    try:
+        trial.run_eagerly()
+    except NotApplicable:
+        return False
+    return trial.run_compiled(sent) is None
 
 
 class _Trial:

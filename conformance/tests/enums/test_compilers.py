@@ -1,5 +1,6 @@
 import pytest
 
+from dtypegate.reports.digest import entries
 from dtypegate_suites import numba
 from dtypegate_suites.compile import enums
 
@@ -37,6 +38,20 @@ def test_a_graph_break_has_dynamos_reason_and_a_repro_that_a_fix_turns_green(
 def test_a_wrong_result_fails_with_both_sides(compiled):
     (result,) = compiled.of("uncompilable:TwoFaced", "compile.argument", "fail")
     assert result.sides == {"eager": "tensor([2.])", "compiled": "tensor([1.])"}
+
+
+def test_a_member_behind_a_property_gets_a_remedy_that_works(compiled, exit_status):
+    if not pytest.importorskip("torch").__version__.startswith("2.13"):
+        pytest.skip("the fault is pinned for torch 2.13")
+    wrong = [r for r in compiled.results if (r.check, r.status) == ("compile.global", "fail")]
+    by_subject = {name: entry for entry in entries(wrong) for name in entry.subjects}
+    entry = by_subject["uncompilable:Redirected"]
+    assert entry.subjects == ["uncompilable:Redirected"]
+    assert entry.example.cause == "a result that differs from eager"
+    assert '`Kind["NAME"]`' in entry.remedy
+    assert "remedy" not in entry.facts
+    assert exit_status(entry.example.repro.replace("Redirected.value", 'Redirected["value"]')) == 0
+    assert "`__eq__`" in by_subject["uncompilable:RedirectedAndTwoFaced"].remedy
 
 
 def test_runaway_recompiles_fail(compiled, exit_status):

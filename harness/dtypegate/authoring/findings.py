@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from dtypegate.results import Result, Status
+from dtypegate.results import REMEDY, Result, Status
 
 if TYPE_CHECKING:
     from dtypegate.authoring.records import Check
@@ -28,6 +28,8 @@ class Finding:
     sides: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     cause: str = field(default="", kw_only=True)
     upstream: str | None = field(default=None, kw_only=True)
+    #: For a fault that the check's own remedy does not fit. The result holds it as a side.
+    remedy: str = field(default="", kw_only=True)
 
     def to_result(self, check: Check, subject: str) -> Result:
         return Result(
@@ -38,7 +40,7 @@ class Finding:
             message=self.message,
             members=tuple(self.members),
             repro=self.repro,
-            sides=self.sides,
+            sides={**self.sides, REMEDY: self.remedy} if self.remedy else self.sides,
             cause=self.cause,
             upstream=self.upstream,
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 from dtypegate.authoring import Check
 from dtypegate.registry import registry
-from dtypegate.results import Report, Result, Status
+from dtypegate.results import REMEDY, Report, Result, Status
 from dtypegate.wording import count, listing
 
 _GRAVITY = {status: place for place, status in enumerate(Status)}
@@ -60,13 +60,15 @@ class Entry:
         """Empty unless the subject has a fault of its own to mend."""
         result = self.example
         is_own_fault = result.status in (Status.FAIL, Status.WARN, Status.WAIVED)
-        return self.record.remedy if self.record and is_own_fault and not result.upstream else ""
+        if not is_own_fault or result.upstream:
+            return ""
+        return result.sides.get(REMEDY) or (self.record.remedy if self.record else "")
 
     @property
     def facts(self) -> dict[str, str]:
         """Labelled values to show under the message."""
         result = self.example
-        rows = dict(result.sides)
+        rows = {label: value for label, value in result.sides.items() if label != REMEDY}
         if result.ratio is not None:
             rows["new / old"] = ratio_text(result)
         if len(result.members) > 1:
@@ -87,7 +89,8 @@ def entries(results: Iterable[Result]) -> list[Entry]:
     groups: dict[tuple[object, ...], list[Result]] = defaultdict(list)
     for each in results:
         cause = each.cause or each.message
-        groups[each.status, each.suite, cause, each.waiver, each.operation].append(each)
+        remedy = each.sides.get(REMEDY)
+        groups[each.status, each.suite, cause, remedy, each.waiver, each.operation].append(each)
     ordered = sorted(groups.values(), key=lambda group: _GRAVITY[group[0].status])
     return [Entry(group) for group in ordered]
 

@@ -20,7 +20,7 @@ from dtypegate.reports.digest import (
     tally,
     verdict,
 )
-from dtypegate.results import Report, Status
+from dtypegate.results import REMEDY, Report, Status
 from dtypegate.wording import clip, listing, printable
 
 # GitHub drops the whole summary of a step that writes more than 1 MiB.
@@ -77,12 +77,15 @@ def _suite_table(report: Report) -> str:
 
 def _finding(entry: Entry) -> str:
     result = entry.example
-    facts = "".join(f"\n  {label}: {value}" for label, value in entry.facts.items())
+    rows, remedy = entry.facts, entry.remedy
+    if remedy and REMEDY in result.sides:  # like all of a result's text, it must not become markup
+        rows[REMEDY], remedy = remedy, ""
+    facts = "".join(f"\n  {label}: {value}" for label, value in rows.items())
     parts = [
         f"### {_MARKS[result.status]} {_span(result.check)} on {_span(result.subject)}",
         entry.law,
         _fenced(result.message + facts, "text"),
-        entry.remedy and f"**Remedy.** {entry.remedy}",
+        remedy and f"**Remedy.** {remedy}",
         result.repro and _folded("Repro", _fenced(result.repro, "python")),
     ]
     return "\n\n".join(filter(None, parts))

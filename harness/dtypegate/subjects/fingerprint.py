@@ -34,6 +34,7 @@ def implementation_of(subject: EnumSubject) -> str | None:
         [(min(values) < bound, max(values) < bound) for bound in _VALUE_BOUNDS if values],
         len({id(obj) for obj in objects}) > len(subject.distinct),
         len(subject.distinct) > 1,
+        any(isinstance(vars(cls).get(name), types.DynamicClassAttribute) for name in names),
         all(map(is_identifier, names)) and names.isdisjoint(("name", "value")),
         getattr(sys.modules.get(cls.__module__), cls.__qualname__, None) is cls,
     )

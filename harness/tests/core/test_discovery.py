@@ -6,6 +6,7 @@ import types
 import pytest
 
 from dtypegate import limits
+from dtypegate.authoring import subject_named
 from dtypegate.errors import UsageError
 from dtypegate.subjects.fingerprint import implementation_of
 from dtypegate.subjects.loading import load
@@ -144,3 +145,18 @@ def test_a_scan_finds_the_enums_of_protobuf_messages():
     module = pytest.importorskip("google.protobuf.descriptor_pb2").__name__
     names = {subject.name for subject in load(SubjectSpec(target=module))}
     assert f"{module}:FieldDescriptorProto.Label" in names
+
+
+def test_types_that_hold_their_members_in_different_ways_share_no_probe(monkeypatch):
+    module = types.ModuleType("holders")
+    monkeypatch.setitem(sys.modules, "holders", module)
+    names = ("Plain", "Alike", "Redirected")
+    for name in names:
+        setattr(module, name, enum.IntEnum(name, "A B", module="holders"))
+    # As the standard library builds its own enums, on some versions of Python.
+    type.__setattr__(module.Redirected, "B", redirect := enum.property())
+    redirect.__set_name__(module.Redirected, "B")
+    redirect.member = module.Redirected["B"]
+    subjects = (subject_named({"target": f"holders:{name}"}, f"holders:{name}") for name in names)
+    plain, alike, redirected = map(implementation_of, subjects)
+    assert plain == alike != redirected

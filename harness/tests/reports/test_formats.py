@@ -66,6 +66,13 @@ def test_markdown_has_findings_repros_ratios_and_reasons():
     assert "<td><code>no mirror is declared</code></td>" in page
 
 
+@pytest.mark.parametrize("format", ["text", "junit", "markdown", "html"])
+def test_a_results_own_remedy_takes_the_place_of_its_checks(format):
+    text = render(report_of(result("fail", message="m", sides={"remedy": "Rename it."})), format)
+    assert "Rename it." in text
+    assert "__reduce_ex__" not in text
+
+
 def test_markdown_fits_a_job_summary_and_says_what_it_left_out():
     many = report_of(*(result("fail", message=f"{n} " + "型" * 9000) for n in range(60)))
     summary = render(many, "markdown")

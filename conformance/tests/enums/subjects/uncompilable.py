@@ -73,3 +73,15 @@ class Counting(enum.Enum):
         return len(_lookups) > 0 and self is other
 
     __hash__ = enum.Enum.__hash__
+
+
+class Redirected(enum.IntEnum):
+    """The class holds a member that is named like an attribute behind an `enum.property`."""
+
+    A, value = 0, 1
+
+
+class RedirectedAndTwoFaced(enum.Enum):
+    A, value = 0, 1
+
+    __eq__, __hash__ = TwoFaced.__eq__, TwoFaced.__hash__
