@@ -11,7 +11,7 @@ BF16, FP16, FP32 = torch.bfloat16, torch.float16, torch.float32
 
 # shape, layout, dtype, columnwise
 LAYOUTS = {
-    "aligned": ((160, 640), "dense", BF16, False),
+    "aligned": ((224, 640), "dense", BF16, False),
     "aligned-columns": ((144, 272), "padded", FP16, True),
     "aligned-odd-rows": ((131, 256), "dense", FP32, True),
     "ragged": ((67, 1203), "dense", BF16, False),
@@ -74,6 +74,31 @@ def test_cuda_source_on_the_host(cuda_on_host, check, recipes, name, layout):
 def test_triton_in_the_interpreter(check, recipes, name, layout):
     pytest.importorskip("triton")
     check(recipes[name], layout, "triton", "cpu")
+
+
+@pytest.fixture
+def check_seams(matrix, assert_matches_torch, recipes):
+    def run(name, layout, dtype, device):
+        # Last tiles that are shorter than the shared sector, of whole runs, and nearly full.
+        for rows in (257, 144, 255):
+            x = matrix((rows, 133), layout, dtype, device)
+            assert_matches_torch(recipes[name], x, "cuda", True)
+
+    return run
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["delayed", "current", "mxfp8-swizzled", "mxfp4", "nvfp4"])
+@pytest.mark.parametrize(("layout", "dtype"), [("offset", BF16), ("stepped", FP32)], ids=str)
+def test_on_a_gpu_columns_join_across_tiles(check_seams, name, layout, dtype):
+    check_seams(name, layout, dtype, "cuda")
+
+
+@pytest.mark.parametrize(
+    ("name", "layout", "dtype"), [("mxfp8", "stepped", FP32), ("mxfp4", "offset", BF16)], ids=str
+)
+def test_on_the_host_columns_join_across_tiles(cuda_on_host, check_seams, name, layout, dtype):
+    check_seams(name, layout, dtype, "cpu")
 
 
 @pytest.mark.parametrize("columnwise", [False, True])

@@ -22,7 +22,7 @@ TUNINGS = {
     "strided": Tuning(elements=4096, widest=128, warps=4, run=16),
     # 201 with its amax pass. Square blocks and transposes need a width of 128.
     "16x16": Tuning(elements=8192, widest=128, warps=4, run=16),
-    # 134 with 8 or 16 warps; ragged, 16 warps are 13% faster.
+    # 134 with 8 or 16 warps, and 145 with 32.
     "128x128": Tuning(elements=16384, widest=128, warps=16, run=16),
     # 1x128 takes 194, and 200 with 8 warps.
     "rows and columns": Tuning(elements=16384, widest=128, warps=16, run=16),

@@ -91,6 +91,10 @@ inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
   return (std::uint64_t{high} << 32 | low) << shift % 32 >> 32;
 }
 
+inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned shift) {
+  return (std::uint64_t{high} << 32 | low) << std::min(shift, 32u) >> 32;
+}
+
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return (std::uint64_t{high} << 32 | low) >> shift % 32;
 }

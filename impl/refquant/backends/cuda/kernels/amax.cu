@@ -1,6 +1,6 @@
 // The largest magnitude in a matrix. FP8 leaves out NaN, and NVFP4 infinity as well.
 #include "formats.cuh"
-#include "memory.cuh"
+#include "load.cuh"
 
 __device__ inline u32 finite_amax(const WideRun& run) {
   u32 amax = 0;

@@ -1,7 +1,7 @@
 // Codes and scales back to a contiguous matrix of the wide type.
 #include "formats.cuh"
-#include "memory.cuh"
 #include "scales.cuh"
+#include "store.cuh"
 
 // Only NVFP4 reads *amax.
 extern "C" __global__ void __launch_bounds__(kThreads)
@@ -15,15 +15,16 @@ extern "C" __global__ void __launch_bounds__(kThreads)
       stored[pass] = load_scale(scales, scale_index(tile.row(pass), tile.col(pass), cols));
   }
   CodeRun runs[kPasses];
-  load_tile(runs, codes, ceil_div(cols * V::bits, 8), 1, tile);
+  load_tile(runs, codes, tile.pitch(V::bits), 1, tile);
 
   const float tensor_scale = V::scaling == Scaling::nvfp4 ? nvfp4_tensor_scale(*amax) : 1.0f;
-  const bool whole_runs = V::access == Access::aligned || cols % V::run == 0;
+  WideRun decoded[kPasses];
   FOR_EACH_PASS(pass) {
     const float factor = scale_factor(stored[pass], tensor_scale);
     float values[V::run];
 #pragma unroll
     for (int i = 0; i < V::run; ++i) values[i] = decode(runs[pass], i) * factor;
-    store_run(out, narrow(values), tile, pass, whole_runs);
+    decoded[pass] = narrow(values);
   }
+  store_tile(out, decoded, tile, V::access == Access::aligned || cols % V::run == 0);
 }

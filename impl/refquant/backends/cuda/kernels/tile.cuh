@@ -34,6 +34,9 @@ struct Tile {
     return {rows, cols, i64(index / across) * V::tile_rows, i64(index % across) * V::tile_cols};
   }
 
+  // Bytes in a row of the matrix, if it is contiguous.
+  __device__ u64 pitch(int bits) const { return ceil_div(cols * bits, 8); }
+
   __device__ Tile transposed() const { return {cols, rows, left, top}; }
 
   // The part of the tile that lies in the matrix.
@@ -42,6 +45,8 @@ struct Tile {
   __device__ bool holds(int pass) const {
     return run_row(pass) < height() && run_col(pass) < width();
   }
+  // Elements from the start of this thread's run to the end of that part's row.
+  __device__ int remaining(int pass) const { return holds(pass) ? width() - run_col(pass) : 0; }
 
   // Where this thread's run starts, within the matrix.
   __device__ u64 row(int pass) const { return top + run_row(pass); }
