@@ -77,7 +77,7 @@ CASES = {
     "fp8-delayed+columns": Case(partial(_delayed, columnwise=True), (LARGE, RAGGED)),
     "fp8-1x128+columns": Case(partial(_block, columnwise=True), (LARGE, RAGGED)),
     "mxfp8+columns": Case(partial(_mxfp8, columnwise=True), (LARGE, RAGGED)),
-    "nvfp4+columns": Case(partial(rq.NVFP4Quantizer, columnwise=True), (LARGE,), reads=2),
+    "nvfp4+columns": Case(partial(rq.NVFP4Quantizer, columnwise=True), (LARGE, RAGGED), reads=2),
     "mxfp8-swizzled": Case(partial(_mxfp8, scale_layout="swizzled"), (LARGE,)),
     "mxfp4-swizzled": Case(partial(_mxfp4, scale_layout="swizzled"), (LARGE,)),
     "nvfp4-swizzled": Case(partial(rq.NVFP4Quantizer, scale_layout="swizzled"), (LARGE,), reads=2),

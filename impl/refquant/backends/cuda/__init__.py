@@ -13,8 +13,10 @@ TUNINGS = {
     "amax": Tuning(elements=8192, widest=512, warps=8, run=16),
     # 133; delayed scaling makes one atomic a tile, and takes 161 with 2048 elements.
     "fp8": Tuning(elements=8192, widest=512, warps=8, run=16),
-    # 111 to 113 for any tile; at 4096x4096, 15.8 against 16.7 with twice the tile and warps.
-    "fp4": Tuning(elements=4096, widest=512, warps=4, run=16),
+    # 111 to 113 for any tile; at 4096x4096, 15.6 against 16.4 with twice the tile.
+    "mxfp4": Tuning(elements=2048, widest=512, warps=4, run=16),
+    # At 4096x4096 with its amax pass, 29.1 against 30.0 with half the tile.
+    "nvfp4": Tuning(elements=4096, widest=512, warps=4, run=16),
     # MXFP8 takes 137.0, and 138.2 at twice the width.
     "swizzled": Tuning(elements=4096, widest=256, warps=4, run=16),
     # MXFP4 takes 123, and 130 with half the tile or four times the width.

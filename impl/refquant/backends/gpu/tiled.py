@@ -60,7 +60,9 @@ def job(entry: Entry, request: Request) -> str:
         return how
     if recipe.swizzled:
         return "swizzled"
-    return "fp4" if recipe.packed else "fp8"
+    if recipe.scaling == "nvfp4":
+        return "nvfp4"
+    return "mxfp4" if recipe.packed else "fp8"
 
 
 class TiledKernel(Kernel):

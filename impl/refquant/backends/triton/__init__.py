@@ -21,7 +21,8 @@ TUNINGS = {
     # 133; delayed scaling makes one atomic a tile, and takes 161 with 2048 elements.
     "fp8": Tuning(elements=8192, widest=512, warps=8, run=16),
     # MXFP4 takes 112; 119 with runs of 8, and 124 with 8 warps.
-    "fp4": Tuning(elements=4096, widest=512, warps=4, run=16),
+    "mxfp4": Tuning(elements=4096, widest=512, warps=4, run=16),
+    "nvfp4": Tuning(elements=4096, widest=512, warps=4, run=16),
     "swizzled": Tuning(elements=4096, widest=512, warps=4, run=16),
     # MXFP8 takes 159, and 174 with twice the tile and warps.
     "shifted": Tuning(elements=2048, widest=512, warps=2, run=16),
