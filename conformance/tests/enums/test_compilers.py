@@ -16,6 +16,7 @@ def compiled(run):
 
 @pytest.fixture(scope="module")
 def jitted(run):
+    pytest.importorskip("numba")
     return run("unjittable", "sound:Plain", suites=["numba"])
 
 
@@ -113,6 +114,7 @@ def test_a_numba_that_compiles_nothing_is_at_fault_itself(run, tmp_path):
 
 
 def test_look_alikes_neither_hide_a_fault_nor_take_the_blame(run, tmp_path):
+    pytest.importorskip("numba")
     (tmp_path / "alike.py").write_text(
         "import enum\n"
         "class Base(enum.Enum):\n"

@@ -21,8 +21,7 @@ def published(run):
 
 @pytest.mark.parametrize("target", [*SOUND, "google.protobuf.descriptor_pb2:Edition"])
 def test_sound_types_raise_no_alarm(published, target):
-    if published.of(target, "run.load"):
-        pytest.skip(f"{target} is not installed")
+    pytest.importorskip(target.partition(":")[0])
     assert {result.status for result in published.of(target)} <= {"pass", "skip"}
 
 

@@ -114,12 +114,15 @@ def is_running(pid):
 
 @pytest.mark.skipif(not Path("/proc/self").exists(), reason="needs /proc")
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_an_interrupt_leaves_no_worker_and_no_half_written_file(project, sent):
+def test_an_interrupt_leaves_no_worker_and_no_half_written_file(project, sent, request):
     pids = project.folder / "pids"
     hang = f"print(os.getpid(), os.getppid(), file=open({str(pids)!r}, 'w')); time.sleep(600)"
     project.write("bad.py", CRASHES_WHEN_PICKLED.format(setup="", crash=hang))
     report = project.write("report.txt", "the last report")
     command = project.command("check", "bad", "-o", "report.txt")
+    # A shell's background jobs ignore SIGINT, and their children would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as host:
         wait_for(lambda: pids.exists() and pids.read_text())
         os.kill(host.pid, sent)

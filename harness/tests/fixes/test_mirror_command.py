@@ -145,8 +145,7 @@ def test_registering_makes_a_custom_enum_compile():
 
 @pytest.mark.registry
 def test_both_fixes_on_cuda_bindings_13_2(project):
-    from uv import find_uv_bin
-
+    find_uv_bin = pytest.importorskip("uv").find_uv_bin
     python = str(project / "env/bin/python")
     packages = ["cuda-bindings==13.2.0", "cuda-core==0.7.0", "numba-cuda[cu13]==0.30.4"]
     subprocess.run([find_uv_bin(), "venv", "-q", "-p", sys.executable, "env"], check=True)
