@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 import torch
-from torch.nn.modules import module as _modules
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,22 +43,6 @@ def written_arguments(operator: Operator, args: Any, kwargs: dict[str, Any]) -> 
         for position, argument in enumerate(operator._schema.arguments)
         if argument.alias_info is not None and argument.alias_info.is_write
     ]
-
-
-def needs_module_call(module: torch.nn.Module) -> bool:
-    """Whether `Module.__call__` would do more than call `forward`: run hooks, or compiled code."""
-    state = module.__dict__
-    try:
-        return bool(
-            state["_forward_hooks"]
-            or state["_forward_pre_hooks"]
-            or state["_backward_hooks"]
-            or state["_backward_pre_hooks"]
-            or state.get("_compiled_call_impl")
-            or _modules._has_any_global_hook()  # type: ignore[no-untyped-call]
-        )
-    except (KeyError, AttributeError):
-        return True
 
 
 def constant_under_compile(function: F) -> F:

@@ -9,9 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch import distributed as dist
-from torch.compiler import is_dynamo_compiling
 
-from refquant._torch_internals import needs_module_call
 from refquant.checkpoint import FORMAT_VERSION, require_known_version
 from refquant.dtype import DTypeSupported
 from refquant.formats import FORMATS
@@ -75,10 +73,7 @@ class Float8DelayedScalingQuantizer(Quantizer, torch.nn.Module):
     def amax_algo(self) -> str:
         return self._amax_algo
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if is_dynamo_compiling() or kwargs or len(args) != 1 or needs_module_call(self):
-            return torch.nn.Module.__call__(self, *args, **kwargs)
-        return self.forward(args[0])  # Module's way here takes an eighth of the whole call.
+    __call__ = torch.nn.Module.__call__  # Itself, not a wrapper: Dynamo guards hooks only then.
 
     def forward(self, x: Tensor) -> QuantizedTensor:
         require_tensor(x)
@@ -138,7 +133,7 @@ class Float8DelayedScalingQuantizer(Quantizer, torch.nn.Module):
 
 
 def _moved(state: Tensor, device: torch.device) -> Tensor:
-    if is_dynamo_compiling():
+    if torch.compiler.is_dynamo_compiling():
         return state.to(device, torch.float32)
     with torch.inference_mode(False):  # Training may go on to update it.
         return state.to(device, torch.float32)

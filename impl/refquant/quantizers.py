@@ -234,8 +234,8 @@ def _given_amax(amax: Tensor | float, x: Tensor) -> Tensor:
         if not isinstance(amax, (float, Real)) or not amax >= 0:
             raise ValueError(f"amax must be a tensor or a number, 0 or more; got {amax!r}")
         return x.new_full((1,), amax, dtype=torch.float32)
-    if type(amax) is QuantizedTensor:  # Kernels read the amax by its address.
-        amax = amax.dequantize(torch.float32)
+    if type(amax) is not Tensor and isinstance(amax, QuantizedTensor):  # The first test is quick.
+        amax = amax.dequantize(torch.float32)  # Kernels read the amax by its address.
     if amax.shape != (1,):
         if amax.numel() != 1:
             raise ValueError(f"amax must have one element; got shape {tuple(amax.shape)}")

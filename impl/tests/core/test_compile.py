@@ -147,6 +147,13 @@ def test_a_delayed_quantizer_compiles_in_place(stored):
     assert counter.frame_count == 1
 
 
+def test_a_compiled_delayed_quantizer_runs_its_hooks():
+    plain, hooked = (rq.Float8DelayedScalingQuantizer(7) for _ in range(2))
+    hooked.register_forward_hook(lambda *_: "hooked")
+    torch.compile(plain, backend="eager")(torch.ones(4))
+    assert torch.compile(hooked, backend="eager")(torch.ones(4)) == "hooked"
+
+
 def test_a_given_amax(device, stored):
     q, x = rq.NVFP4Quantizer(), torch.randn(4, 64, device=device)
     fast = compiled(lambda x, amax: q(x, amax=amax))

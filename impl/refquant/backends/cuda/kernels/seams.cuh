@@ -6,11 +6,18 @@
 #include "blocks.cuh"
 #include "store.cuh"
 
-// The better one, for transposed codes whose blocks fit in a sector: a tile encodes the last rows
-// of the tile above once more, and so can write the sector whole. MXFP8 with columns takes 225 us
-// at 16383x8191, against 270 with the other remedy and 328 with neither.
+// With 100 KB of shared memory, a multiprocessor would hold only one thread block with seams.
+#if __CUDA_ARCH__ == 890 || __CUDA_ARCH__ >= 1200
+constexpr bool kRoomForSeams = false;
+#else
+constexpr bool kRoomForSeams = true;
+#endif
+
+// The better remedy, for transposed codes whose blocks fit in a sector: a tile encodes the last
+// rows of the tile above once more, and so can write the sector whole. MXFP8 with columns takes
+// 225 us at 16383x8191, against 264 with the other remedy and 328 with neither.
 constexpr bool kWithSeams =
-    V::columnwise && V::block_rows == 1 && V::block_cols * V::bits <= 8 * kSector;
+    kRoomForSeams && V::columnwise && V::block_rows == 1 && V::block_cols * V::bits <= 8 * kSector;
 
 class RowsAbove {
  public:

@@ -36,11 +36,11 @@ struct StagedRow {
   }
 };
 
-// Seams need a staged row for each row of the tile. Without them, a warp's passes take turns.
-template <class R, bool WithSeams>
+// Seams need `AllRows` of the tile staged at once. Otherwise a warp's passes take turns.
+template <class R, bool AllRows>
 __device__ StagedRow<R>* staged_rows() {
-  static_assert(!WithSeams || kRunsPerRow == kLanesPerRow);
-  __shared__ StagedRow<R> rows[WithSeams ? V::tile_rows : V::warps * Patch::kRows];
+  static_assert(!AllRows || kRunsPerRow == kLanesPerRow);
+  __shared__ StagedRow<R> rows[AllRows ? V::tile_rows : V::warps * Patch::kRows];
   return rows;
 }
 
@@ -90,7 +90,7 @@ __device__ void store_ends(const Patch& patch, const StagedRow<R>* staged, Seams
 }
 
 // Stores a tile. `whole_runs`: no run crosses the end of a row.
-template <bool WithSeams = false, int Bits>
+template <bool AllRows = false, int Bits>
 __device__ void store_tile(u8* matrix, const Run<Bits> (&runs)[kPasses], const Tile& tile,
                            bool whole_runs, Seams seams = {}) {
   using R = Run<Bits>;
@@ -109,7 +109,7 @@ __device__ void store_tile(u8* matrix, const Run<Bits> (&runs)[kPasses], const T
   // A warp passes its runs through shared memory, to cut them anew at the borders of sectors.
   FOR_EACH_PASS(pass) {
     const int top = run_row(pass, 0), left = run_col(pass, 0);
-    auto* staged = staged_rows<R, WithSeams>() + (WithSeams ? top : warp() * Patch::kRows);
+    auto* staged = staged_rows<R, AllRows>() + (AllRows ? top : warp() * Patch::kRows);
     __syncwarp();
     staged[lane() / kLanesPerRow].run(lane() % kLanesPerRow) = runs[pass];
     __syncwarp();
