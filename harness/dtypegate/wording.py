@@ -29,10 +29,15 @@ def show(value: object) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """An exception in one line: its `headline`, and any reason behind that."""
+    """An exception in one line: its `headline`, and any reason behind that.
+
+    Only the type's name stands before the first colon, so a cause may be cut there.
+    """
     first, reason = headline(error), reason_behind(error)
     if not reason:
         return first
+    if ":" not in first:
+        return f"{first}: caused by {reason}"
     return f"{first} {reason}" if first.endswith(":") else f"{first} ({reason})"
 
 

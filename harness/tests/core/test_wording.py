@@ -74,3 +74,9 @@ def test_odd_exceptions_are_described_too():
     first, second = KeyError("first"), OSError("second")
     assert describe(caused(first, caused(second, first))).startswith("KeyError: 'first'")
     assert describe(caused(Mute(), Mute())) == "Mute"
+
+
+def test_a_reason_never_comes_before_the_first_colon():
+    error = LookupError()
+    error.__cause__ = KeyError("A")
+    assert describe(error) == "LookupError: caused by KeyError: 'A'"
