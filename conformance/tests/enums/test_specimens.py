@@ -11,6 +11,7 @@ EXPECTED = json.loads((FOLDER / "expected.json").read_text()) if FOLDER.is_dir()
 
 @pytest.fixture(scope="module")
 def checked(run, tmp_path_factory):
+    pytest.importorskip("numba")
     config = tmp_path_factory.mktemp("config") / "gate.toml"
     config.write_text(
         "".join(
@@ -26,6 +27,12 @@ def checked(run, tmp_path_factory):
 
 @pytest.mark.skipif(not EXPECTED, reason="the specimens are not beside this checkout")
 @pytest.mark.parametrize("name", EXPECTED or [None])
-def test_a_specimen_fails_its_own_suite_and_no_other(checked, name):
+def test_a_specimen_fails_its_own_suite_and_no_other(checked, name, exit_status):
     failing = {check.partition(".")[0] for check in checked.failing(f"{name}:Kind")}
-    assert failing - set(EXPECTED[name]["also"]) == {EXPECTED[name]["suite"]} - {None}
+    expected = {EXPECTED[name]["suite"]} - {None}
+    if pytest.importorskip("torch").__version__ < (2, 13) and "compile" in failing - expected:
+        # Older Dynamo mishandles more classes than the verdicts know of. The repro must prove it.
+        fault = next(r for r in checked.of(f"{name}:Kind", status="fail") if r.suite == "compile")
+        assert exit_status(fault.repro) != 0
+        expected.add("compile")
+    assert failing - set(EXPECTED[name]["also"]) == expected

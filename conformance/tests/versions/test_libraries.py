@@ -41,6 +41,7 @@ def test_an_insertion_in_a_pybind11_enum_changes_what_checkpoints_mean(versions)
 @pytest.mark.registry
 def test_cuda_bindings_13_2(versions, tmp_path, monkeypatch):
     pytest.importorskip("numba")
+    pytest.importorskip("uv")
     monkeypatch.setenv("DTYPEGATE_CACHE_DIR", str(tmp_path))
     results = versions().diff(
         "cuda.bindings.runtime",
