@@ -22,7 +22,7 @@ from dtypegate_suites.pickle.allow_list import (
     disallow_general_tools,
     save_and_load,
 )
-from dtypegate_suites.pickle.sameness import assert_same, difference, values_to_store
+from dtypegate_suites.pickle.sameness import assert_same, difference, loop_over, values_to_store
 
 # torch rebuilds its table of allowed globals for each one that it reads, so one file must not
 # hold thousands of members that pickle by name.
@@ -40,7 +40,7 @@ _MEMBERS_A_FILE = 100
 def weights_only(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """A `torch.save` file loads with `weights_only=True`, given the library's own globals."""
     members = values_to_store(subject)
-    loop = f"for member in {subject.members_expr}:\n" + textwrap.indent(save_and_load([]), "    ")
+    loop = loop_over(subject, textwrap.indent(save_and_load([]), "    ").strip())
     if not context.attempt("torch.save or torch.load", subject.program(loop, imports=IMPORTS)):
         return
     disallow_general_tools(subject.spec.target.partition(":")[0])

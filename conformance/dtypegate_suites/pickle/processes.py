@@ -19,7 +19,7 @@ from dtypegate.authoring import (
     show,
     subject_named,
 )
-from dtypegate_suites.pickle.sameness import assert_same, difference, values_to_store
+from dtypegate_suites.pickle.sameness import assert_same, difference, loop_over, values_to_store
 
 _CHECKPOINT_PROTOCOL = 2  # what torch.save writes
 # Where only two members come from a set, each seed has an even chance of leaving them in order.
@@ -50,7 +50,7 @@ with tempfile.NamedTemporaryFile() as file:
 def fresh_process(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """A pickle means the same member in a new interpreter under another hash seed."""
     members = {member.name: member for member in values_to_store(subject)}
-    loop = f"for member in {subject.members_expr}:\n    pickle.loads(pickle.dumps(member, 2))"
+    loop = loop_over(subject, "pickle.loads(pickle.dumps(member, 2))")
     doing = "pickling at protocol 2"
     if not context.attempt(doing, subject.program(loop, imports="pickle"), cause="pickling"):
         return

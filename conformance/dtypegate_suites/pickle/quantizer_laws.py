@@ -144,9 +144,8 @@ def load_elsewhere(spec: dict[str, Any], name: str, data: str) -> tuple[str | No
         return loads_weights_only(subject_named(spec, name).obj, base64.b64decode(data), []), {}
     except Exception as error:
         inner = error.__context__ or error  # torch wraps it in a page of advice
-        return f"weights_only loading in a fresh process raises {headline(inner)}", reason_side(
-            inner
-        )
+        problem = f"weights_only loading in a fresh process raises {headline(inner)}"
+        return problem, reason_side(inner)
 
 
 def _repro(quantizer: Quantizer, unsafe: list[str]) -> str:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Status, check, describe, show
-from dtypegate_suites.pickle.sameness import assert_same, difference, values_to_store
+from dtypegate_suites.pickle.sameness import assert_same, difference, loop_over, values_to_store
 
 REDUCE_REMEDY = (
     "Give the type a `__reduce_ex__` that returns `(type(self), (int(self),))` at every protocol, "
@@ -53,8 +53,7 @@ _COPIES = (
 
 
 def _attempt(subject: EnumSubject, context: Context, trip: _Trip) -> bool:
-    loop = f"for member in {subject.members_expr}:\n    {trip.source}"
-    repro = subject.program(loop, imports=trip.module)
+    repro = subject.program(loop_over(subject, trip.source), imports=trip.module)
     names = [member.name for member in subject.members]
     return context.attempt(trip.name, repro, members=names, cause=trip.group)
 

@@ -77,3 +77,8 @@ def _facts(obj: object) -> list[str]:
             if getattr(obj, fact) is not None:
                 found.append(fact)
     return found
+
+
+def loop_over(subject: EnumSubject, statement: str) -> str:
+    """Source that runs `statement` for each `member`."""
+    return f"for member in {subject.members_expr}:\n    {statement}"
