@@ -73,7 +73,7 @@ class Float8DelayedScalingQuantizer(Quantizer, torch.nn.Module):
     def amax_algo(self) -> str:
         return self._amax_algo
 
-    __call__ = torch.nn.Module.__call__  # Itself, not a wrapper: Dynamo guards hooks only then.
+    __call__ = torch.nn.Module.__call__  # So that hooks run. torch.compile drops a wrapper's.
 
     def forward(self, x: Tensor) -> QuantizedTensor:
         require_tensor(x)

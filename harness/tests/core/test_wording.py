@@ -77,6 +77,5 @@ def test_odd_exceptions_are_described_too():
 
 
 def test_a_reason_never_comes_before_the_first_colon():
-    error = LookupError()
-    error.__cause__ = KeyError("A")
+    error = caused(LookupError(), KeyError("A"))
     assert describe(error) == "LookupError: caused by KeyError: 'A'"

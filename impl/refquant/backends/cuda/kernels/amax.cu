@@ -20,7 +20,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   u32 largest = 0;
   // Backwards, so that quantizing starts on what is still in the L2 cache.
   for (int index = tiles - 1 - blockIdx.x; index >= 0; index -= gridDim.x) {
-    WideRun runs[kPasses];
+    Runs runs;
     load_tile(runs, x, row_stride, col_stride, Tile::numbered(index, rows, cols));
     FOR_EACH_PASS(pass) {
       u32 of_run = run_amax<false>(runs[pass]);

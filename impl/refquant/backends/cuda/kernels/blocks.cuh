@@ -5,9 +5,6 @@
 #include "scales.cuh"
 #include "tile.cuh"
 
-using Runs = WideRun[kPasses];
-using Codes = CodeRun[kPasses];
-
 // The largest value among lanes that differ only in the bits from `first` up to `end`.
 __device__ inline u32 across_lanes(u32 value, int first, int end) {
 #pragma unroll

@@ -14,11 +14,11 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     if (tile.holds(pass))
       stored[pass] = load_scale(scales, scale_index(tile.row(pass), tile.col(pass), cols));
   }
-  CodeRun runs[kPasses];
+  Codes runs;
   load_tile(runs, codes, tile.pitch(V::bits), 1, tile);
 
   const float tensor_scale = V::scaling == Scaling::nvfp4 ? nvfp4_tensor_scale(*amax) : 1.0f;
-  WideRun decoded[kPasses];
+  Runs decoded;
   FOR_EACH_PASS(pass) {
     const float factor = scale_factor(stored[pass], tensor_scale);
     float values[V::run];

@@ -9,6 +9,10 @@ constexpr int kPasses = V::tile_rows * kRunsPerRow / kThreads;
 constexpr int kLanesPerRow = kRunsPerRow < 32 ? kRunsPerRow : 32;
 static_assert(kPasses * kThreads * V::run == V::tile_rows * V::tile_cols);
 
+// One thread's share of a tile.
+using Runs = WideRun[kPasses];
+using Codes = CodeRun[kPasses];
+
 #define FOR_EACH_PASS(pass) _Pragma("unroll") for (int pass = 0; pass < kPasses; ++pass)
 
 __device__ inline u32 lane() { return threadIdx.x % 32; }

@@ -12,7 +12,7 @@ __device__ inline WideUnit* stashed(int row, int col) {
   return tile + row * V::tile_cols + (col ^ (row / V::run * kVector));
 }
 
-__device__ inline void stash(const WideRun (&runs)[kPasses]) {
+__device__ inline void stash(const Runs& runs) {
   using Vector = Run<32, 4>;
   FOR_EACH_PASS(pass) {
 #pragma unroll
@@ -24,7 +24,7 @@ __device__ inline void stash(const WideRun (&runs)[kPasses]) {
   }
 }
 
-__device__ inline void fetch_transposed(WideRun (&runs)[kPasses]) {
+__device__ inline void fetch_transposed(Runs& runs) {
   FOR_EACH_PASS(pass) {
     Gathered<WideRun, WideUnit> column;
     column.load(stashed(run_col(pass), run_row(pass)), V::tile_cols * sizeof(WideUnit));
