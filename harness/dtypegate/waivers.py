@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from dtypegate.authoring import SubjectInfo
+from dtypegate.causes import is_cause_of
 from dtypegate.registry import matches
 from dtypegate.results import Result, Status
 from dtypegate.wording import printable
@@ -49,7 +50,7 @@ class Waiver:
         """Given that it applies: whether this waives the result, or some of its members."""
         if result.status not in _WAIVABLE:
             return False
-        if self.cause and printable(self.cause) != printable(result.cause or result.message):
+        if self.cause and not is_cause_of(self.cause, result):
             return False
         return not self.members or bool(self.among(result.members))
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dtypegate.authoring import SubjectInfo
+from dtypegate.causes import portable
 from dtypegate.config.settings import Settings
 from dtypegate.registry import registry
 from dtypegate.results import Result, Status
@@ -14,7 +15,7 @@ from dtypegate.running.flow import judge
 from dtypegate.running.runner import OnProgress, Runner
 from dtypegate.running.staleness import stale_waivers
 from dtypegate.waivers import Waiver
-from dtypegate.wording import clip, printable
+from dtypegate.wording import clip
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,17 @@ def _waivers(
         waiver = Waiver(
             check=result.check,
             subject=result.subject,
-            cause=result.cause or result.message,
-            reason=f"Baseline: {printable(clip(result.message, 160))}",
+            cause=portable(result.cause or result.message),
+            reason=f"Baseline: {clip(portable(result.message), 160)}",
         )
         is_whole = (result.check, result.subject, result.cause) in memberless
         if is_whole or not _members_say_more(result, by_name[result.subject]):
             yield waiver
         else:
             # Without a cause the message stands in, which is too exact where members can serve.
-            yield dataclasses.replace(waiver, members=result.members, cause=result.cause or None)
+            yield dataclasses.replace(
+                waiver, members=result.members, cause=portable(result.cause) or None
+            )
 
 
 def _members_say_more(result: Result, subject: SubjectInfo) -> bool:

@@ -17,8 +17,9 @@ class Finding:
     """One thing that a check saw. A `PASS` finding is a note; a `SKIP` says why nothing ran.
 
     The fields are those of `Result`. Findings with the same `cause` become one result, which keeps
-    the first one's text and the members of all, and one entry in a report across subjects. So a
-    cause names the kind of fault, and leaves out the subject's and the member's names.
+    the first one's text and the members of all, and one entry in a report across subjects. Waivers
+    hold the cause, so it is a short id that never changes, such as `not-hashable`. A detail may
+    follow a colon, as in `raises:TypeError`; it holds no path and none of the message's words.
     """
 
     status: Status

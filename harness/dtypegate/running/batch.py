@@ -121,7 +121,7 @@ def _record_crash(check: Check, progress: _Progress, death: WorkerDied, timeout:
         members=attempt.get("members", ()),
         repro=repro,
         sides={"last output": clip(" ".join(map(str.strip, last_words)))} if last_words else {},
-        cause=f"{attempt.get('cause') or doing} {death}",
+        cause=f"{'hang' if death.killed else 'crash'}:{attempt.get('cause') or doing}",
     ).to_result(check, progress.subject.name)
     if not attempt or death.killed or len(progress.crashes) >= _MOST_CRASHES:
         return False

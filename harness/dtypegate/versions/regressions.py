@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Iterator, Sequence
 
+from dtypegate.causes import is_cause_of
 from dtypegate.registry import registry
 from dtypegate.results import Result, Status, merge_by_cause
 from dtypegate.running.plan import Key
 from dtypegate.running.runner import OnProgress
 from dtypegate.versions.side import FAULTS, Side
 from dtypegate.wording import count
-
-_ABSOLUTE_FOLDERS = re.compile(r"(?<![\w.])(/[^/\s]+)+/")
 
 
 def regressions(
@@ -34,11 +32,6 @@ def regressions(
                 yield dataclasses.replace(result, message="", cause="", members=(), sides={})
             else:
                 yield result
-
-
-def portable_cause(result: Result) -> str:
-    """The same wherever the source was installed."""
-    return _ABSOLUTE_FOLDERS.sub("", result.cause)
 
 
 def _moved_packages(old: Side, new: Side) -> dict[str, str]:
@@ -81,8 +74,7 @@ def _is_same(fault: Result, earlier: Result) -> bool:
     if was_milder and not earlier.upstream:
         return False
     # Without a cause only the message is left, and that may hold counts and names.
-    causes = portable_cause(fault), portable_cause(earlier)
-    return causes[0] == causes[1] or not all(causes)
+    return not (fault.cause and earlier.cause) or is_cause_of(earlier.cause, fault)
 
 
 def _as_warning(fault: Result, why: str, preexisting: bool | None) -> Result:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dtypegate.authoring import Check
+from dtypegate.causes import portable
 from dtypegate.config.settings import Settings
 from dtypegate.environments import current
 from dtypegate.errors import UsageError
@@ -16,7 +17,6 @@ from dtypegate.running.flow import require_subjects
 from dtypegate.running.plan import Key
 from dtypegate.running.runner import OnProgress
 from dtypegate.versions.live import LiveSide
-from dtypegate.versions.regressions import portable_cause
 from dtypegate.versions.side import FAULTS, Mishap, applies, chosen_checks, comparisons
 from dtypegate.versions.snapshot_file import Fault, Snapshot, Stored
 
@@ -102,7 +102,7 @@ def _faults(results: list[Result]) -> tuple[Fault, ...]:
     faults = (
         Fault(
             status="fail" if result.status is Status.FAIL else "warn",
-            cause=portable_cause(result),
+            cause=portable(result.cause),
             upstream=result.upstream,
         )
         for result in results
