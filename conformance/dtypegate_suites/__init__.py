@@ -1,6 +1,15 @@
 """The suites that ship with dtypegate. The harness finds them through an entry point."""
 
-from dtypegate_suites import compile, equality, members, numba, numerics, overhead, pickle, sync
+from dtypegate_suites.suites import (
+    compile,
+    equality,
+    members,
+    numba,
+    numerics,
+    overhead,
+    pickle,
+    sync,
+)
 
 __all__ = ["SUITES"]
 

@@ -1,8 +1,8 @@
 import pytest
 
 from dtypegate.reports.digest import entries
-from dtypegate_suites import numba
-from dtypegate_suites.compile import enums
+from dtypegate_suites.suites import numba
+from dtypegate_suites.suites.compile import enums
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 import pytest
 
-from dtypegate_suites import equality
+from dtypegate_suites.suites import equality
 
 TRIPS = {
     "equality.comparable": "Incomparable",

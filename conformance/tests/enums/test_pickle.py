@@ -2,7 +2,7 @@ import venv
 
 import pytest
 
-from dtypegate_suites import pickle
+from dtypegate_suites.suites import pickle
 
 TRIPS = [
     ("pickle.roundtrip", "Misnamed"),

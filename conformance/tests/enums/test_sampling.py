@@ -1,7 +1,7 @@
 import enum
 
 from dtypegate.authoring import Context, subject_named
-from dtypegate_suites.sampling import sample
+from dtypegate_suites.enums.sampling import sample
 
 
 class Base(enum.Enum):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dtypegate_suites.numerics import SUITE
+from dtypegate_suites.suites.numerics import SUITE
 
 SWIZZLED = "mxfp8:scale_layout=swizzled"
 BROKEN = [

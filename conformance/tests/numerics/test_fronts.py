@@ -11,9 +11,9 @@ from hypothesis import find, settings
 
 import dtypegate
 from dtypegate.authoring import Context, UsageError
-from dtypegate_suites.numerics import running
-from dtypegate_suites.numerics.recording import checkpoints, digests, meaning
-from dtypegate_suites.numerics.strategies import hard_tensors
+from dtypegate_suites.suites.numerics import running
+from dtypegate_suites.suites.numerics.recording import checkpoints, digests, meaning
+from dtypegate_suites.suites.numerics.strategies import hard_tensors
 
 HERE = str(Path(__file__).parent)
 

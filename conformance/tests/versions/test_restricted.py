@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from dtypegate.authoring import SubjectSpec, subjects_of
-from dtypegate_suites.pickle.restricted import Reach, Refused
+from dtypegate_suites.suites.pickle.restricted import Reach, Refused
 
 LIBRARY = """
 import enum, os

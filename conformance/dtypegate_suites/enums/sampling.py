@@ -1,0 +1,81 @@
+"""Choosing the few members that a costly probe runs on, so that an odd one is among them."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from types import FrameType
+from typing import Any
+
+from dtypegate.authoring import Context, EnumSubject, Member
+from dtypegate_suites.suites.equality.operands import members_source, program
+
+_USES = ("a == a", "a == b", "a != b", "hash(a)", "int(a)", "a.value", "type(a)(a.value)")
+_REPRO = """\
+members = {members}
+for a, b in zip(members, members[-1:] + members):
+    for use in {uses!r}:
+        with contextlib.suppress(Exception):
+            eval(use)
+"""
+_MOST_ODD_ONES = 12
+
+
+def spread(members: Sequence[Member], most: int) -> list[Member]:
+    """The first two members, and others at even steps up to the last."""
+    if len(members) <= most:
+        return list(members)
+    step = (len(members) - 2) / (most - 2)
+    return [members[0], *(members[1 + round(i * step)] for i in range(most - 1))]
+
+
+def sample(subject: EnumSubject, context: Context, most: int) -> list[Member]:
+    """A spread of the members, then one for each further way that the type's code treats them."""
+    chosen = spread(members := subject.distinct, most)
+    if len(chosen) == len(members):
+        return chosen
+    body = _REPRO.format(members=members_source(subject), uses=_USES)
+    repro = program(subject, body, "contextlib")
+    if not context.attempt("using the members in plain Python", repro):
+        return chosen
+    ways = _ways(subject)
+    known = {ways[member] for member in chosen}
+    odd_ones = {way: member for member, way in ways.items() if way not in known}
+    return chosen + list(odd_ones.values())[:_MOST_ODD_ONES]
+
+
+@functools.lru_cache(maxsize=1)
+def _ways(subject: EnumSubject) -> dict[Member, Hashable]:
+    """For each member, the type of its value and the Python code that everyday uses of it run."""
+    members = subject.distinct
+    uses = [eval(f"lambda a, b: {use}") for use in _USES]
+    return {
+        a: (type(getattr(a.obj, "_value_", None)), *(_trace(use, a.obj, b.obj) for use in uses))
+        for a, b in zip(members, [members[-1], *members], strict=False)
+    }
+
+
+def _trace(function: Callable[..., object], *arguments: object) -> frozenset[tuple[int, int]]:
+    """The instructions that a call executes."""
+    steps = set()
+
+    def note(frame: FrameType, event: str, argument: object) -> Any:
+        frame.f_trace_opcodes = True
+        steps.add((id(frame.f_code), frame.f_lasti))
+        return note
+
+    previous = sys.gettrace()
+    with suppress(Exception):
+        collecting = gc.isenabled()
+        gc.disable()  # a collection runs callbacks and finalizers, which would count as steps
+        sys.settrace(note)
+        try:
+            function(*arguments)
+        finally:
+            sys.settrace(previous)
+            if collecting:
+                gc.enable()
+    return frozenset(steps)

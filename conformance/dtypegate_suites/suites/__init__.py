@@ -1,0 +1,1 @@
+"""The suites: each check's record stands beside its code."""

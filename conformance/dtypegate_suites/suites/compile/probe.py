@@ -1,0 +1,221 @@
+"""Sending members through one compiled function, and comparing with eager."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from types import DynamicClassAttribute
+from typing import Any
+
+from dtypegate.authoring import Context, EnumSubject, Member, Status, describe, show
+from dtypegate_suites.enums.probing import Fault, Form, NotApplicable, execute
+from dtypegate_suites.enums.sampling import sample
+from dtypegate_suites.suites.compile import dynamo, forms
+
+# Dynamo compiles once a member, at some 30 ms each.
+_MOST_MEMBERS = 32
+_MOST_WITH_OWN_OPERATORS = 512
+_FEW_MEMBERS = 4
+_DEFAULT_RECOMPILE_LIMIT = 8
+_RUNAWAY = "runaway recompiles"
+_LOOK_UP_BY_NAME = (
+    'In compiled code write `Kind["NAME"]`, or a global that holds the member, for `Kind.NAME`. '
+    "The class keeps the member behind an `enum.property`, which Dynamo takes for another object."
+)
+
+_COMPARE = """
+compiled = torch.compile(f, fullgraph=True, backend="eager"{options})
+for d in [{order}]:
+    got, expected = call(compiled, d), call(f, d)
+    assert repr(got) == repr(expected), (d, got, expected)
+"""
+_COUNT = """
+graphs, counts = [], []
+count = lambda graph, _: graphs.append(graph) or graph.forward
+compiled = torch.compile(f, fullgraph=True, backend=count{options})
+for _ in range(3):
+    results = [call(compiled, d) for d in [{order}]]
+    counts.append(len(graphs))
+assert counts[1] == counts[2], counts
+"""
+
+
+def most_members(subject: EnumSubject, form: Form) -> int:
+    """How many members go through the form, beside any that the type's code singles out."""
+    if not form.thorough:
+        return _FEW_MEMBERS
+    is_exposed = form in forms.ARGUMENT and subject.has_own_operators
+    return _MOST_WITH_OWN_OPERATORS if is_exposed else _MOST_MEMBERS
+
+
+def probe(subject: EnumSubject, form: Form, context: Context) -> Fault | None:
+    members = sample(subject, context, most_members(subject, form))
+    # A member that cannot key a table would hide the form from all the others.
+    if "TABLE" in form.source or "{{" in form.label:
+        members = [each for each in members if isinstance(each.obj, Hashable)] or members
+    trial = _Trial(subject, form, members)
+    if not context.attempt(f"compiling `{trial.label}`", trial.repro(members), cause="compiling"):
+        return None
+    trial.run_eagerly()
+    # A guard may be missing on one branch only, so each branch gets to be compiled first.
+    for order in (members, members[1:3] + members[:1]):
+        if fault := trial.run_compiled(order):
+            sent = [m for i, m in enumerate(order) if i < _FEW_MEMBERS or m.name in fault.members]
+            is_mended = _lookup_by_name_mends(subject, form, members, sent)
+            return dataclasses.replace(fault, remedy=_LOOK_UP_BY_NAME) if is_mended else fault
+    return trial.run_on_new_objects() if subject.family == "pybind11" else None
+
+
+def _lookup_by_name_mends(
+    subject: EnumSubject, form: Form, members: Sequence[Member], sent: Sequence[Member]
+) -> bool:
+    """Whether `sent` gets through once no member is read through a descriptor on its class."""
+    attributes = getattr(subject.obj, "__dict__", {})
+    respelt = [
+        dataclasses.replace(each, expr=f"{subject.expr}[{each.name!r}]")
+        if isinstance(attributes.get(each.name), DynamicClassAttribute)
+        else each
+        for each in members
+    ]
+    source = form.written_for(subject, form.source, respelt)
+    if source == form.written_for(subject, form.source, members):
+        return False
+    trial = _Trial(subject, form, respelt)
+    try:
+        trial.run_eagerly()
+    except NotApplicable:
+        return False
+    return trial.run_compiled(sent) is None
+
+
+class _Trial:
+    """One form on one subject."""
+
+    def __init__(self, subject: EnumSubject, form: Form, members: Sequence[Member]) -> None:
+        self._subject = subject
+        self._form = form
+        self._members = members
+        self._source = form.written_for(subject, form.source, members)
+        self.label = form.written_for(subject, form.label, members)
+        self._names: dict[str, Any] = {}
+        self._expected: dict[str, str] = {}
+
+    def repro(
+        self, order: Sequence[Member], driver: str = _COMPARE, dynamic: bool | None = None
+    ) -> str:
+        listed = ", ".join(member.expr for member in order)
+        options = "" if dynamic is None else f", dynamic={dynamic}"
+        body = self._source + driver.format(order=listed, options=options)
+        if len(order) > _DEFAULT_RECOMPILE_LIMIT or driver is _COUNT:
+            body = f"{dynamo.RAISE_RECOMPILE_LIMIT}\n{body}"
+        return self._subject.program(body, imports="torch")
+
+    def run_eagerly(self) -> None:
+        try:
+            self._names = execute(self._subject.program(self._source, imports="torch"))
+            for member in self._members:
+                self._expected[member.name] = self._call(self._names["f"], member)
+        except Exception as error:
+            raise NotApplicable(f"`{self.label}` raises even in eager: {describe(error)}") from None
+
+    def _call(self, function: object, member: Member) -> str:
+        return show(self._names["call"](function, member.obj))
+
+    def run_compiled(
+        self, order: Sequence[Member], dynamic: bool | None = None, *, anew: bool = False
+    ) -> Fault | None:
+        import torch
+
+        graphs = []
+
+        def count(graph: Any, inputs: object) -> Any:
+            graphs.append(graph)
+            return graph.forward
+
+        counts = []
+        with dynamo.clean_slate():
+            f = torch.compile(self._names["f"], fullgraph=True, backend=count, dynamic=dynamic)
+            # Dynamo may generalize once on the second round; growth on the third has no end.
+            for round in range(3):
+                sent = [self._anew(member) for member in order] if anew else order
+                for place, member in enumerate(sent):
+                    history = [*sent, member] if round else sent[: place + 1]
+                    try:
+                        got = self._call(f, member)
+                    except Exception as error:
+                        return self._graph_break(error, history, dynamic)
+                    if got != self._expected[member.name]:
+                        return self._wrong_result(got, history, dynamic)
+                counts.append(len(graphs))
+        return self._runaway(counts, sent, dynamic) if counts[2] > counts[1] else None
+
+    def run_on_new_objects(self) -> Fault | None:
+        """Native code returns a `py::enum_` as a new object each time, which `is` cannot match."""
+        fault = None if " is " in self.label else self.run_compiled(self._members[:2], anew=True)
+        if fault is None or fault.manner != _RUNAWAY:
+            return fault
+        return dataclasses.replace(
+            fault,
+            manner="a recompile for each new object",
+            message=f"`{self.label}` compiles again for each new object of a member, such as "
+            "native code returns",
+            status=Status.WARN,
+        )
+
+    def _anew(self, member: Member) -> Member:
+        with suppress(Exception):
+            expr = f"{self._subject.expr}({member.value})"
+            return dataclasses.replace(member, obj=self._subject.obj(member.value), expr=expr)
+        return member
+
+    def _graph_break(self, error: Exception, sent: Sequence[Member], dynamic: bool | None) -> Fault:
+        reason, explanation = dynamo.reason_for(error)
+        status, message = self._form.severity, f"`{self.label}` breaks the graph: {reason}"
+        if _follows_another(sent) and self.run_compiled(sent[-1:], dynamic=False):
+            sent = sent[-1:]
+            message = f"`{self.label}` breaks the graph for {sent[0].expr}: {reason}"
+        elif _follows_another(sent) and dynamic is None:
+            # After the first member, Dynamo makes integers symbolic, which it cannot always follow.
+            if fault := self.run_compiled(self._members, dynamic=False):
+                return fault
+            status, message = Status.WARN, f"{message} (it compiles with dynamic=False)"
+        return Fault(
+            f"a graph break: {':'.join(reason.split(':')[:2])}",
+            message,
+            self.repro(sent, dynamic=dynamic),
+            status,
+            members=[sent[-1].name],
+            sides={"Dynamo": explanation} if explanation else {},
+        )
+
+    def _wrong_result(self, got: str, sent: Sequence[Member], dynamic: bool | None) -> Fault:
+        member = sent[-1]
+        is_stale = _follows_another(sent) and not self.run_compiled([member], dynamic)
+        source = next((each for each in sent if self._expected[each.name] == got), None)
+        what = "a stale result" if is_stale else "a wrong result"
+        if is_stale and source:
+            what += f", that of {source.expr},"
+        # Which comparisons lose their guard varies with how a type was built, through no fault of
+        # its own.
+        runs_own_code = self._subject.has_own_operators or self._form in forms.CONVERSIONS
+        return Fault(
+            "a result that differs from eager",
+            f"compiled `{self.label}` gives {what} for {member.expr}, with no error",
+            self.repro(sent, dynamic=dynamic),
+            members=[member.name],
+            sides={"eager": self._expected[member.name], "compiled": got},
+            akin_to=forms.UNGUARDED if is_stale and not runs_own_code else None,
+        )
+
+    def _runaway(self, counts: list[int], sent: Sequence[Member], dynamic: bool | None) -> Fault:
+        return Fault(
+            _RUNAWAY,
+            f"`{self.label}` recompiles without end, for members that it has already seen",
+            self.repro(sent, _COUNT, dynamic),
+            sides={"graphs after each round": ", ".join(map(str, counts))},
+        )
+
+
+def _follows_another(sent: Sequence[Member]) -> bool:
+    return any(each.name != sent[-1].name for each in sent)

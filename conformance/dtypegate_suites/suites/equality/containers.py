@@ -1,0 +1,131 @@
+"""Members as keys: dicts and sets must behave as a search by `==` would."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, check, describe
+from dtypegate_suites.search import smallest_example
+from dtypegate_suites.suites.equality.operands import (
+    attempt_on_all,
+    hash_or_none,
+    operands_of,
+    own_operands,
+    program,
+)
+
+Step = tuple[str, Member]
+
+_UNHASHABLE = "the members cannot be hashed (see equality.hashable)"
+_REMEDY = "Make `__hash__` agree with `__eq__`; the other equality checks show where they part."
+
+# The check runs this very text, so the repro cannot drift from it.
+_REPLAY = """\
+def replay(steps):
+    keys, table, model = set(), {}, []
+    for operation, key in steps:
+        others = [each for each in model if not (each is key or each == key)]
+        assert (key in keys) == (key in table) == (len(others) < len(model))
+        if operation == "add":
+            keys.add(key)
+            table[key] = None
+            model = model if len(others) < len(model) else [*model, key]
+        elif operation == "remove":
+            keys.discard(key)
+            table.pop(key, None)
+            model = others
+        assert len(keys) == len(table) == len(model)
+"""
+
+
+def _hashable(operands: Sequence[Member]) -> list[Member]:
+    return [each for each in operands if hash_or_none(each.obj) is not None]
+
+
+@check(
+    "equality.containers",
+    why="Dispatch tables are dicts keyed by member; a wrong entry runs the wrong kernel.",
+    remedy=_REMEDY,
+)
+def containers(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+    """A dict keyed by the members gives each member its own entry."""
+    if not attempt_on_all(subject, context):
+        return
+    keys = _hashable(subject.distinct)
+    if not keys:
+        yield Finding(Status.SKIP, _UNHASHABLE)
+        return
+    owners = {member.identity: member for member in keys}
+    table: dict[object, Member] = {}
+    for member in [*keys, *_hashable(own_operands(subject))]:
+        owner = owners.get(member.identity)
+        if owner is None or (member.name != owner.name and member.obj is not owner.obj):
+            continue  # an alias that is an object of its own need not equal the original
+        try:
+            found = table.setdefault(member.obj, member)
+            if found is owner and member.obj in table:
+                continue
+            problem = "finds no entry" if found is member else f"finds the entry of {found.expr}"
+        except Exception as error:
+            found, problem = member, f"raises {describe(error)}"
+        entries = {found.expr: 0, owner.expr: 1}
+        source = ", ".join(f"{key}: {value}" for key, value in entries.items())
+        body = f"table = {{{source}}}\nassert len(table) == {len(entries)}\ntable[{member.expr}]"
+        yield Finding(
+            Status.FAIL,
+            f"looking up {member.expr} in a dict of all members {problem}",
+            members=[member.name],
+            cause=f"a dict lookup {problem.split(' of ')[0].split(':')[0]}",
+            repro=program(subject, body),
+        )
+
+
+@check(
+    "equality.container_sequences",
+    why="A key that is added as one twin and removed as another stays behind in a cache.",
+    remedy=_REMEDY,
+    needs=("hypothesis.strategies",),
+    shared=True,
+)
+def container_sequences(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+    """Any sequence of adds, lookups and removals leaves a dict and a set as `==` predicts."""
+    from hypothesis import strategies as st
+
+    if not attempt_on_all(subject, context):
+        return
+    lookalikes: dict[object, list[Member]] = {}
+    for each in _hashable(operands_of(subject)):
+        lookalikes.setdefault(each.name if each.value is None else each.value, []).append(each)
+    if not lookalikes:
+        yield Finding(Status.SKIP, _UNHASHABLE)
+        return
+
+    namespace: dict[str, object] = {}
+    exec(_REPLAY, namespace)
+
+    def misbehaves(steps: list[Step]) -> bool:
+        try:
+            namespace["replay"]([(operation, key.obj) for operation, key in steps])  # type: ignore[operator]
+        except Exception:
+            return True
+        return False
+
+    # Keys come from two groups at a time, so that twins meet however large the type is.
+    groups = st.sampled_from(list(lookalikes.values()))
+    operations = st.sampled_from(["add", "find", "remove"])
+    sequences = st.tuples(groups, groups).flatmap(
+        lambda two: st.lists(st.tuples(operations, st.sampled_from(two[0] + two[1])), max_size=8)
+    )
+    if steps := smallest_example(sequences, misbehaves):
+        source = ", ".join(f'("{operation}", {key.expr})' for operation, key in steps)
+        yield Finding(
+            Status.FAIL,
+            "a dict or set disagrees with == after: "
+            + ", ".join(f"{operation} {key.expr}" for operation, key in steps),
+            members=[key.name for _, key in steps],
+            cause="a dict or set disagrees with ==",
+            repro=program(subject, f"{_REPLAY}\nreplay([{source}])"),
+        )
+
+
+CHECKS = (containers, container_sequences)

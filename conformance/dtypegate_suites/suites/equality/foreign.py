@@ -1,0 +1,243 @@
+"""Comparing a member with things that are not members."""
+
+from __future__ import annotations
+
+import enum
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, check, describe
+from dtypegate_suites.search import smallest_example
+from dtypegate_suites.suites.equality.operands import hash_or_none, members_source, program
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+_WHY = "`dtype == None`, `dtype in (None, 'auto')` and dicts with mixed keys are everyday code."
+_REMEDY = (
+    "Test the operand's type in `__eq__` and `__ne__`, and return `NotImplemented` for any other. "
+    "In pybind11, take a `py::object` or mark the overload `py::is_operator()`."
+)
+_OPERATORS = {"==": (operator.eq, "__eq__"), "!=": (operator.ne, "__ne__")}
+_MOST_MEMBERS_AGAINST_GENERATED = 1000
+
+
+@dataclass(frozen=True)
+class _Operand:
+    """A foreign operand as source text, in which `{v}` is the member's value, `{n}` its name."""
+
+    source: str
+    imports: str = ""
+    #: Equality with it is a choice, not a mistake, provided that the hashes agree.
+    may_equal: bool = True
+    #: `==` on it works by element, so its answer is no truth value.
+    is_array: bool = False
+    severity: Status = Status.FAIL
+
+    def source_for(self, value: str, name: str) -> str:
+        return self.source.format(v=value, n=name)
+
+
+_PLAIN = (
+    _Operand("None", may_equal=False),
+    _Operand("object()", may_equal=False),
+    _Operand("[]", may_equal=False),
+    _Operand("int", may_equal=False),
+    _Operand("{v}"),
+    _Operand("{v} + 1"),
+    _Operand("{v} + 2**32"),
+    _Operand("{v} + 2**64"),
+    _Operand("True"),
+    _Operand("{n}"),
+    _Operand("{n}.lower()"),
+    _Operand("str({v})"),
+    _Operand("''"),
+    _Operand("b'x'"),
+    _Operand("{v} + 0.0"),
+    _Operand("{v} + 0.5"),
+    _Operand("float('nan')"),
+    _Operand("float('inf')"),
+    _Operand("({v},)"),
+    _Operand("enum.Enum('Stranger', {{'X': {v}}}).X", "enum"),
+    _Operand("enum.IntEnum('Stranger', {{'X': {v}}}).X", "enum"),
+)
+_TENSORS = (
+    _Operand("torch.float32", "torch"),
+    _Operand("torch.tensor(1)", "torch", is_array=True),
+    _Operand("torch.ones(2)", "torch", is_array=True, severity=Status.WARN),
+)
+
+
+@dataclass(frozen=True)
+class _Breach:
+    status: Status
+    cause: str
+    message: str
+    #: Code that fails for the member `a` and the operand `b`.
+    statement: str
+
+
+def _judge(member: Member, other: Any, source: str, kind: _Operand) -> _Breach | None:
+    answers = {}
+    for symbol, (compare, method) in _OPERATORS.items():
+        for order, left, right in (("a {} b", member.obj, other), ("b {} a", other, member.obj)):
+            try:
+                answer = compare(left, right)
+                answers[order.format(symbol)] = None if kind.is_array else bool(answer)
+            except Exception as error:
+                if kind.is_array and not _raises(getattr(member.obj, method), other):
+                    continue  # it was the array that refused
+                sides = (member.expr, source) if left is member.obj else (source, member.expr)
+                message = f"{f' {symbol} '.join(sides)} raises {describe(error)}"
+                cause = "comparing with a foreign operand raises"
+                statement = ("{}" if kind.is_array else "bool({})").format(order.format(symbol))
+                return _Breach(kind.severity, cause, message, statement)
+    if kind.is_array:
+        return None
+
+    shown = f"{member.expr} == {source}"
+    is_equal = answers["a == b"]
+    if is_equal == answers["a != b"] or answers["b == a"] == answers["b != a"]:
+        statement = "assert (a == b) != (a != b) and (b == a) != (b != a)"
+        message = f"{shown} and the same with != are both {is_equal}"
+        return _Breach(Status.FAIL, "!= disagrees with ==", message, statement)
+    # Tables keyed by the integer are common; other operands seldom share a dict with members.
+    status = Status.FAIL if type(other) is int else Status.WARN
+    if is_equal != answers["b == a"]:
+        message = f"{shown} is {is_equal}, but {not is_equal} the other way round"
+        cause = "== with a foreign operand depends on the order"
+        return _Breach(status, cause, message, "assert (a == b) == (b == a)")
+    if is_equal and not kind.may_equal and getattr(member.obj, "value", member) != other:
+        cause = "equal to an unrelated object"
+        return _Breach(Status.FAIL, cause, f"{shown} is True", "assert not a == b")
+    hashes = {hash_or_none(member.obj), hash_or_none(other)}
+    if is_equal and len(hashes - {None}) == 2:
+        what = "an integer" if type(other) is int else "a foreign operand"
+        message = f"{shown}, but their hashes differ, so one does not find the other in a dict"
+        statement = "assert not a == b or hash(a) == hash(b)"
+        return _Breach(status, f"equal to {what} with another hash", message, statement)
+    return None
+
+
+def _raises(function: Callable[[object], object], argument: object) -> bool:
+    try:
+        function(argument)
+    except Exception:
+        return True
+    return False
+
+
+def _finding(
+    subject: EnumSubject, member: Member, source: str, imports: str, breach: _Breach
+) -> Finding:
+    body = f"a, b = {member.expr}, {source}\n{breach.statement}"
+    repro = program(subject, body, imports)
+    return Finding(
+        breach.status, breach.message, members=[member.name], cause=breach.cause, repro=repro
+    )
+
+
+def _attempt(subject: EnumSubject, context: Context, source: str, imports: str = "") -> bool:
+    loop = f"b = {source}\nfor a in {members_source(subject)}:\n    a == b, b == a, a != b"
+    repro = program(subject, loop, imports)
+    return context.attempt(f"comparing with {source}", repro, cause="a foreign comparison")
+
+
+def _against(
+    subject: EnumSubject,
+    context: Context,
+    members: Sequence[Member],
+    kinds: Sequence[_Operand],
+    modules: dict[str, Any],
+) -> Iterator[Finding]:
+    for kind in kinds:
+        generic = kind.source_for("v", "n")
+        example = kind.source_for(repr(members[0].value or 0), repr(members[0].name))
+        if not _attempt(subject, context, example, kind.imports):
+            continue
+        code = compile(generic, "<operand>", "eval")
+        for member in members:
+            value = member.value or 0
+            if abs(value) > 2**1000:
+                continue  # beyond a float
+            other = eval(code, {**modules, "v": value, "n": member.name})
+            source = kind.source_for(repr(value), repr(member.name))
+            if breach := _judge(member, other, source, kind):
+                yield _finding(subject, member, source, kind.imports, breach)
+
+
+def _members(subject: EnumSubject) -> list[Member]:
+    return subject.distinct + (subject.mirror.distinct if subject.mirror else [])
+
+
+@check("equality.foreign", why=_WHY, remedy=_REMEDY)
+def foreign(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+    """Comparing with `None`, a number, a string or another enum never raises, and obeys the laws.
+
+    Equality with a string, a float or another enum under a different hash is only a warning.
+    """
+    yield from _against(subject, context, _members(subject), _PLAIN, {"enum": enum})
+
+
+@check("equality.tensors", why=_WHY, remedy=_REMEDY, needs=("torch",))
+def tensors(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+    """Comparing with a torch dtype or a tensor never raises."""
+    import torch
+
+    yield from _against(subject, context, _members(subject), _TENSORS, {"torch": torch})
+
+
+def foreign_operands() -> SearchStrategy[object]:
+    """Values of the built-in types, and containers of them."""
+    from hypothesis import strategies as st
+
+    scalars = st.one_of(
+        st.none(),
+        st.booleans(),
+        st.integers(),
+        st.floats(),
+        st.text("01 .aAé\0\ud800", max_size=6),  # a full alphabet costs seconds to set up
+        st.binary(max_size=4),
+        st.complex_numbers(),
+    )
+    return scalars | st.tuples(scalars, scalars) | st.lists(scalars, max_size=2)
+
+
+def _source_of(value: object) -> str:
+    """`repr`, but for the floats whose `repr` is no literal."""
+    if isinstance(value, (float, complex)):
+        return f"{type(value).__name__}({str(value)!r})"
+    if isinstance(value, (list, tuple)):
+        return f"{type(value).__name__}([{', '.join(map(_source_of, value))}])"
+    return ascii(value)
+
+
+@check(
+    "equality.generated",
+    why=_WHY,
+    remedy=_REMEDY,
+    needs=("hypothesis.strategies",),
+    shared=True,
+)
+def generated(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+    """The laws of `equality.foreign` hold for operands that Hypothesis generates."""
+    members = _members(subject)
+    sampled = members[:: 1 + (len(members) - 1) // _MOST_MEMBERS_AGAINST_GENERATED]
+
+    def failures(other: object) -> Iterator[Finding]:
+        source = _source_of(other)
+        kind = _Operand(source)
+        for member in sampled if _attempt(subject, context, source) else ():
+            if (breach := _judge(member, other, source, kind)) and breach.status is Status.FAIL:
+                yield _finding(subject, member, source, "", breach)
+
+    operands = foreign_operands().map(lambda other: [other])  # boxed, since None is an operand too
+    if found := smallest_example(operands, lambda box: any(failures(*box))):
+        yield from failures(*found)
+    if len(sampled) < len(members):
+        yield Finding(Status.PASS, f"{len(sampled):,} members were sampled")
+
+
+CHECKS = (foreign, tensors, generated)

@@ -1,0 +1,98 @@
+"""The record of an enum's names, values and aliases, and what became of each name."""
+
+from __future__ import annotations
+
+import enum
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from dtypegate.authoring import Context, EnumSubject, Member, Recording, show
+from dtypegate_suites.suites.sync.sentinels import likely_sentinels
+
+# Beside these, a last member called MAX or COUNT is a reduction like the others.
+_REDUCTIONS = ("SUM", "MEAN", "AVG")
+
+#: A number, the text of any other value, or None for a member that has no value.
+Value = int | str | None
+
+
+def value_of(member: Member) -> Value:
+    if member.value is None and isinstance(member.obj, enum.Enum):
+        value = member.obj.value
+        if isinstance(value, (set, frozenset)):  # whose order can differ from run to run
+            return f"{{{', '.join(sorted(map(show, value)))}}}"
+        return show(value)
+    return member.value
+
+
+def _take(subject: EnumSubject, context: Context) -> dict[str, Any]:
+    values = {member.name: value_of(member) for member in subject.members}
+    first: dict[Hashable, str] = {}
+    aliases = {m.name: first.setdefault(m.identity, m.name) for m in subject.members}
+    reduces = any(name.upper().endswith(_REDUCTIONS) for name in values)
+    record = {
+        "values": values,
+        "aliases": {alias: name for alias, name in aliases.items() if alias != name},
+        "sentinels": sorted(
+            {name for name, certain in likely_sentinels(values).items() if certain or not reduces}
+            | {name for name in subject.spec.sentinels if name in values}
+        ),
+    }
+    return {key: part for key, part in record.items() if part}
+
+
+MEMBERS = Recording("members", _take)
+
+
+@dataclass(frozen=True)
+class Roster:
+    """One side's `members` record."""
+
+    record: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, records: Mapping[str, Any]) -> Roster:
+        return cls(records[MEMBERS.name])
+
+    @property
+    def values(self) -> Mapping[str, Value]:
+        values: Mapping[str, Value] = self.record["values"]
+        return values
+
+    def is_sentinel(self, name: str) -> bool:
+        return name in self.record.get("sentinels", ())
+
+    def names_like(self, name: str) -> list[str]:
+        """All the names of that member, itself included."""
+        return self._groups[self.record.get("aliases", {}).get(name, name)]
+
+    def names_with(self, value: Value) -> list[str]:
+        return [] if value is None else self._by_value.get(value, [])
+
+    @cached_property
+    def _groups(self) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for name in self.values:
+            groups[self.record.get("aliases", {}).get(name, name)].append(name)
+        return groups
+
+    @cached_property
+    def _by_value(self) -> dict[Value, list[str]]:
+        groups = defaultdict(list)
+        for name, value in self.values.items():
+            groups[value].append(name)
+        return groups
+
+
+def new_name(name: str, old: Roster, new: Roster) -> str | None:
+    """For a name that NEW lacks: a name that only NEW has, for the same value."""
+    heirs = (each for each in new.names_with(old.values[name]) if each not in old.values)
+    return next((each for each in heirs if new.is_sentinel(each) == old.is_sentinel(name)), None)
+
+
+def is_marker(name: str, old: Roster, new: Roster) -> bool:
+    """Whether the name only marks the enum's end, on each side that has it."""
+    return all(side.is_sentinel(name) for side in (old, new) if name in side.values)

@@ -1,0 +1,158 @@
+"""The `numba` suite: members inside `numba.njit`, really compiled and compared with Python."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from dtypegate.authoring import (
+    Check,
+    Context,
+    EnumSubject,
+    Finding,
+    Member,
+    Suite,
+    clip,
+    describe,
+    show,
+)
+from dtypegate_suites.enums.probing import Fault, Form, NotApplicable, execute, run_forms
+from dtypegate_suites.enums.sampling import spread
+
+_MOST_IN_A_REPRO = 256
+_EXACT_IN_ANY_NUMBER_TYPE = 2**53
+
+_FOLDERS = re.compile(r"(?<=')/[^']*/")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+_COMPARE = """
+compiled = numba.njit(f)
+for d in [{order}]:
+    got, expected = call(compiled, d), call(f, d)
+    assert got == expected, (d, got, expected)
+"""
+
+
+def _form(label: str, result: str, setup: str = "", *, takes_member: bool = False) -> Form:
+    d = "d" if takes_member else ""
+    source = f"{setup}def f({d}):\n    return {result}\n\ndef call(f, d):\n    return f({d})\n"
+    return Form(label, source, thorough=takes_member)
+
+
+_CLASS_ATTRIBUTE = (_form("{b}", "{b}, {a} == {b}"),)
+_CONSTANT = (_form("MEMBER = {b}", "MEMBER, MEMBER == MEMBER", "MEMBER = {b}\n\n"),)
+_ARGUMENT = (
+    _form("return d", "d", takes_member=True),
+    _form("d == {b}", "d == {b}, d != {b}", takes_member=True),
+)
+_VALUE = (_form("d.value", "d.value", takes_member=True),)
+_ARITHMETIC = (_form("d + 1", "d + 1, d * 2, d > 0", takes_member=True),)
+
+
+def _probe(subject: EnumSubject, form: Form, context: Context) -> Fault | None:
+    import numba
+
+    members = _members_for(subject, form)  # one compilation serves them all
+    source = form.written_for(subject, form.source, members)
+    label = form.written_for(subject, form.label, members)
+
+    def repro(sent: Sequence[Member]) -> str:
+        driver = _COMPARE.format(order=", ".join(member.expr for member in sent))
+        return subject.program(source + driver, imports="numba")
+
+    in_general = repro(spread(members, _MOST_IN_A_REPRO))
+    if not context.attempt(f"compiling `{label}`", in_general, cause="compiling"):
+        return None
+    try:
+        names = execute(subject.program(source))
+        expected = [names["call"](names["f"], member.obj) for member in members]
+    except Exception as error:
+        raise NotApplicable(f"`{label}` raises even in Python: {describe(error)}") from None
+
+    compiled = numba.njit(names["f"])
+    for member, wanted in zip(members, expected, strict=True):
+        try:
+            got = names["call"](compiled, member.obj)
+        except Exception as error:
+            return Fault(
+                "Numba cannot compile the type",
+                f"`{label}` does not compile under numba.njit: {_reason(error)}",
+                repro([member]),
+            )
+        if not got == wanted:  # noqa: SIM201 - a broken `!=` is for the equality suite
+            return Fault(
+                "a result that differs from Python's",
+                f"under numba.njit, `{label}` gives a wrong result for {member.expr}",
+                repro([member]),
+                members=[member.name],
+                sides={"Python": show(wanted), "Numba": show(got)},
+            )
+        if not form.thorough:
+            break
+    return None
+
+
+def _members_for(subject: EnumSubject, form: Form) -> list[Member]:
+    if form not in _ARITHMETIC:
+        return subject.distinct
+    numbers = [
+        member
+        for member in subject.distinct
+        if isinstance(member.obj, int) and abs(member.value or 0) < _EXACT_IN_ANY_NUMBER_TYPE
+    ]
+    if not numbers:
+        raise NotApplicable("the members are not integers")
+    return numbers
+
+
+def _reason(error: Exception) -> str:
+    """Numba's first line only names the stage that failed."""
+    lines = [line.strip() for line in _COLOUR.sub("", str(error)).splitlines() if line.strip()]
+    lines = [_FOLDERS.sub("", line) for line in lines]
+    first, *rest = [line for line in lines if not line.startswith("Failed in ")] or [""]
+    signature = rest[0].removeprefix(">>>") if first.endswith(":") and rest else ""
+    return clip(f"{type(error).__name__}: {first}{signature}".removesuffix(": "))
+
+
+def _warm_up() -> None:
+    import numba
+
+    numba.njit(lambda x: x + 1)(1)
+
+
+def _record(name: str, law: str, why: str, forms: Sequence[Form]) -> Check:
+    def run(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+        return run_forms(subject, context, forms, _probe, upstream="numba")
+
+    return Check(
+        id=f"numba.{name}",
+        law=f"{law} compiles under `numba.njit` and agrees with Python.",
+        why=f"{why} Numba knows only the standard library's enums, so a faster enum class breaks "
+        "its users' kernels.",
+        remedy="`dtypegate mirror TARGET --numba` prints the lines that register the type with "
+        "Numba; `dtypegate mirror TARGET` prints a plain `IntEnum` twin.",
+        run=run,
+        needs=("numba",),
+        warm_up=_warm_up,
+        shared=True,
+    )
+
+
+SUITE = Suite(
+    "numba",
+    "Members compile under `numba.njit`. Runs when named, and in `diff` if both sides have Numba.",
+    (
+        _record("class_attribute", "`Kind.X`", "Kernels name members.", _CLASS_ATTRIBUTE),
+        _record("constant", "A member in a global", "Kernels freeze globals.", _CONSTANT),
+        _record("argument", "A member as an argument", "Kernels branch on a tag.", _ARGUMENT),
+        _record("value", "A member's `.value`", "Kernels index by the number.", _VALUE),
+        _record(
+            "arithmetic",
+            "Arithmetic on an int-based member",
+            "Kernels treat such members as numbers.",
+            _ARITHMETIC,
+        ),
+    ),
+    default=False,
+    in_diff=True,
+)

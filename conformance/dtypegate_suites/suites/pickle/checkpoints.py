@@ -1,0 +1,99 @@
+"""Members in `torch.save` files."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from dtypegate.authoring import (
+    Context,
+    EnumSubject,
+    Finding,
+    Member,
+    Status,
+    check,
+    describe,
+    listing,
+    show,
+)
+from dtypegate_suites.suites.pickle.allow_list import (
+    IMPORTS,
+    Checkpoint,
+    disallow_general_tools,
+    save_and_load,
+)
+from dtypegate_suites.suites.pickle.sameness import (
+    assert_same,
+    difference,
+    loop_over,
+    values_to_store,
+)
+
+# torch rebuilds its table of allowed globals for each one that it reads, so one file must not
+# hold thousands of members that pickle by name.
+_MEMBERS_A_FILE = 100
+
+
+@check(
+    "pickle.weights_only",
+    why="`torch.load` refuses unknown globals by default. Users can allow your classes, but "
+    "allowing `getattr` lets any checkpoint run code.",
+    remedy="Reduce to a module-level class or function and plain arguments; a nested class is "
+    "reached through `getattr`. Call `torch.serialization.add_safe_globals` on import.",
+    needs=("torch",),
+)
+def weights_only(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+    """A `torch.save` file loads with `weights_only=True`, given the library's own globals."""
+    members = values_to_store(subject)
+    loop = loop_over(subject, textwrap.indent(save_and_load([]), "    ").strip())
+    if not context.attempt("torch.save or torch.load", subject.program(loop, imports=IMPORTS)):
+        return
+    disallow_general_tools(subject.spec.target.partition(":")[0])
+    needed: set[str] = set()
+    for start in range(0, len(members), _MEMBERS_A_FILE):
+        batch = members[start : start + _MEMBERS_A_FILE]
+        if _first_fault(subject, batch, needed):
+            yield from filter(None, (_first_fault(subject, [each], needed) for each in batch))
+    if needed:
+        yield Finding(
+            Status.PASS,
+            f"loads once torch.serialization.add_safe_globals has {listing(sorted(needed))}",
+            cause="the library's own globals must be allow-listed",
+        )
+
+
+def _first_fault(subject: EnumSubject, batch: Sequence[Member], needed: set[str]) -> Finding | None:
+    """Save the members in one file and load it; `needed` gains the globals that this takes."""
+    member = batch[0]
+    unsafe: list[str] = []
+
+    def failure(cause: str, detail: str = "", **sides: str) -> Finding:
+        body = f"member = {member.expr}\n{save_and_load(unsafe)}{assert_same(member, cause)}"
+        return Finding(
+            Status.FAIL,
+            f"{member.expr}: {cause}{detail}",
+            members=[member.name],
+            sides=sides,
+            cause=cause,
+            repro=subject.program(body, imports=IMPORTS),
+        )
+
+    try:
+        checkpoint = Checkpoint.of([each.obj for each in batch])
+    except Exception as error:
+        return failure("torch.save raises", f" {describe(error)}")
+    if unsafe := checkpoint.unsafe(subject.spec.target.partition(":")[0]):
+        return failure(f"weights_only loading needs {', '.join(unsafe)}, which is unsafe to allow")
+    try:
+        loaded = checkpoint.load()
+    except Exception as error:
+        reason = describe(error.__context__ or error)  # torch wraps it in a page of advice
+        return failure("weights_only loading fails with every global allowed", f": {reason}")
+    needed.update(checkpoint.needed)
+    for member, back in zip(batch, loaded, strict=True):
+        if other := difference(member, back):
+            return failure(f"torch.load gives {other}", saved=show(member.obj), loaded=show(back))
+    return None
+
+
+CHECKS = (weights_only,)

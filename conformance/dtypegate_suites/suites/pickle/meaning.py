@@ -1,0 +1,128 @@
+"""Judging what a member that one version saved has become in the other."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from dtypegate.authoring import (
+    Context,
+    EnumSubject,
+    Finding,
+    Saved,
+    Status,
+    describe,
+    integer_of,
+    show,
+)
+from dtypegate_suites.suites.members.roster import MEMBERS, Roster, is_marker
+from dtypegate_suites.suites.pickle.restricted import Refused
+
+_SILENT = "silently changes meaning"
+
+
+def silent_first(findings: Iterable[Finding]) -> list[Finding]:
+    """A file that loads as something else is graver than one that does not load."""
+    return sorted(findings, key=lambda finding: _SILENT not in finding.cause)
+
+
+class Identifier:
+    """Says which member an object is. Make it before loading anything, which may alter members."""
+
+    def __init__(self, subject: EnumSubject) -> None:
+        self._types = {type(member.obj) for member in subject.members}
+        self._by_object = {id(member.obj): member.name for member in subject.members}
+        self._by_look: dict[Hashable, list[Any]] = defaultdict(list)
+        for member in subject.distinct:
+            self._by_look[show(member.obj) if member.value is None else member.value].append(member)
+
+    def name_of(self, obj: object) -> str | None:
+        if id(obj) in self._by_object:
+            return self._by_object[id(obj)]
+        if type(obj) in self._types or type(obj) is int:  # which is how constants are saved
+            value = integer_of(obj)
+            for member in self._by_look.get(show(obj) if value is None else value, ()):
+                with suppress(Exception):
+                    if obj == member.obj:
+                        return str(member.name)
+        return None
+
+
+@dataclass(frozen=True)
+class Judge:
+    """In the version that reads. `backwards` means that it is OLD, where nothing is a failure."""
+
+    subject: EnumSubject
+    writer: Roster
+    reader: Roster
+    identifier: Identifier
+    backwards: bool
+
+    @classmethod
+    def of(cls, subject: EnumSubject, context: Context, saved: Saved, backwards: bool) -> Judge:
+        own = Roster.of({MEMBERS.name: MEMBERS.take(subject, context)})
+        return cls(subject, Roster.of(saved.records), own, Identifier(subject), backwards)
+
+    def matters(self, name: str) -> bool:
+        """Nobody saves a sentinel."""
+        return name in self.writer.values and not self._is_marker(name)
+
+    def loaded(self, name: str, obj: object) -> Finding | None:
+        became = self.identifier.name_of(obj)
+        names = self.reader.names_like(became) if became else []
+        if not names or (self._is_new(name) and all(map(self._is_marker, names))):
+            return self._unreadable(name, f"loads as {show(obj)}, which is no member", "no member")
+        if name in names or (name not in self.reader.values and self._is_heir(name, names)):
+            return None
+        if name not in self.reader.values and not any(map(self.matters, names)):
+            message = f"loads as {became}, which has taken its place"
+            return self._finding(name, message, f"{self.subject.name}: replaced", Status.WARN)
+        cause = f"{self.subject.name}: a checkpoint {_SILENT}"
+        return self._finding(name, f"{_SILENT}: it loads as {names[0]}", cause)
+
+    def raised(self, name: str, error: BaseException) -> Finding:
+        if not isinstance(error, Refused):
+            return self._unreadable(
+                name, f"no longer loads: {describe(error)}", type(error).__name__
+            )
+        if error.is_own:
+            message = (
+                f"is not loaded: it calls {error}, which this version's own pickles do not use. "
+                "Compare with the release itself to try it"
+            )
+            return self._finding(name, message, "a snapshot's reducer is not trusted", Status.WARN)
+        message = f"is refused: it uses {error}, which is none of the subject's types or reducers"
+        return self._finding(name, message, "a snapshot's pickle is refused")
+
+    def _is_marker(self, name: str) -> bool:
+        return is_marker(name, self.writer, self.reader)
+
+    def _is_new(self, name: str) -> bool:
+        return self.backwards and name not in self.reader.values
+
+    def _is_heir(self, name: str, names: list[str]) -> bool:
+        """Whether it was one of that member's aliases where it was saved."""
+        return not set(names).isdisjoint(self.writer.names_like(name))
+
+    def _unreadable(self, name: str, message: str, kind: str) -> Finding:
+        if self._is_new(name):
+            note = "OLD cannot read the members that NEW has added"
+            return Finding(Status.PASS, note, members=[name])
+        if self.backwards:
+            message = message.replace("no longer loads", "does not load")
+        gone = "" if name in self.reader.values else f" ({self.subject.name} lost the member)"
+        return self._finding(name, message, f"saved members do not load: {kind}{gone}")
+
+    def _finding(
+        self, name: str, message: str, cause: str, status: Status = Status.FAIL
+    ) -> Finding:
+        writer, reader = ("NEW", "OLD") if self.backwards else ("OLD", "NEW")
+        return Finding(
+            Status.WARN if self.backwards else status,
+            f"in {reader}, a checkpoint of {name} from {writer} {message}",
+            members=[name],
+            cause=f"{cause} in {reader}",
+        )

@@ -1,0 +1,168 @@
+"""Pickling and copying within one process."""
+
+from __future__ import annotations
+
+import copy
+import pickle
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from dtypegate.authoring import Context, EnumSubject, Finding, Status, check, describe, show
+from dtypegate_suites.suites.pickle.sameness import (
+    assert_same,
+    difference,
+    loop_over,
+    values_to_store,
+)
+
+REDUCE_REMEDY = (
+    "Give the type a `__reduce_ex__` that returns `(type(self), (int(self),))` at every protocol, "
+    "and make it importable under its own `__module__` and `__qualname__`."
+)
+
+
+@dataclass(frozen=True)
+class _Trip:
+    """One way there and back, as an expression on `member`."""
+
+    name: str
+    source: str
+    #: Trips that fail alike are one cause.
+    group: str
+    #: A clean refusal is only a warning.
+    is_obsolete: bool = False
+
+    @property
+    def module(self) -> str:
+        return self.source.partition(".")[0]
+
+    def __call__(self, member: object) -> object:
+        return eval(self.source, {"pickle": pickle, "copy": copy, "member": member})
+
+
+# The default protocols come first, so that they are the example where all fail.
+_PICKLES = tuple(
+    _Trip(
+        f"pickling at protocol {protocol}",
+        f"pickle.loads(pickle.dumps(member, {protocol}))",
+        "pickling at protocols 0 and 1" if protocol < 2 else "pickling",
+        is_obsolete=protocol < 2,
+    )
+    for protocol in (2, 3, 4, 5, 0, 1)
+)
+_COPIES = (
+    _Trip("copy.copy", "copy.copy(member)", "copying"),
+    _Trip("copy.deepcopy", "copy.deepcopy(member)", "copying"),
+)
+
+
+def _attempt(subject: EnumSubject, context: Context, trip: _Trip) -> bool:
+    repro = subject.program(loop_over(subject, trip.source), imports=trip.module)
+    names = [member.name for member in subject.members]
+    return context.attempt(trip.name, repro, members=names, cause=trip.group)
+
+
+def _travel(subject: EnumSubject, context: Context, trips: tuple[_Trip, ...]) -> Iterator[Finding]:
+    failed: set[tuple[str, str]] = set()
+    for trip in trips:
+        if not _attempt(subject, context, trip):
+            continue
+        for member in values_to_store(subject):
+            status, sides = Status.FAIL, {}
+            try:
+                back = trip(member.obj)
+            except Exception as error:
+                kind, problem = f"raises {type(error).__name__}", f"raises {describe(error)}"
+                status = Status.WARN if trip.is_obsolete else Status.FAIL
+            else:
+                if (other := difference(member, back)) is None:
+                    continue
+                kind = problem = f"gives back {other}"
+                sides = {"in": show(member.obj), "out": show(back)}
+            if (member.name, kind) in failed:
+                continue  # an earlier trip has said so
+            failed.add((member.name, kind))
+            body = f"member = {member.expr}\nback = {trip.source}\n{assert_same(member, problem)}"
+            yield Finding(
+                status,
+                f"{member.expr}: {trip.name} {problem}",
+                members=[member.name],
+                sides=sides,
+                cause=f"{trip.group} {kind}",
+                repro=subject.program(body, imports=trip.module),
+            )
+
+
+@check(
+    "pickle.roundtrip",
+    why="Checkpoints, `multiprocessing` and `torch.distributed` all pickle the configs that hold "
+    "a dtype. A stock `py::enum_` aborts the process at protocols 0 and 1.",
+    remedy=REDUCE_REMEDY,
+)
+def roundtrip(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+    """Every member comes back from a pickle as itself, at protocols 0 to 5."""
+    yield from _travel(subject, context, _PICKLES)
+
+
+@check(
+    "pickle.copy",
+    why="`copy.deepcopy(model)` copies every dtype that its modules hold.",
+    remedy="Return `self` from `__copy__` and `__deepcopy__`, or mend the reducer that they use.",
+)
+def copies(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+    """A copy or deep copy of a member is that member."""
+    yield from _travel(subject, context, _COPIES)
+
+
+_STATE = "repr({0}), getattr({0}, 'name', None), getattr({0}, 'value', None)"
+
+
+def _state(obj: object) -> str:
+    with suppress(Exception):
+        return show((repr(obj), getattr(obj, "name", None), getattr(obj, "value", None)))
+    return show(obj)
+
+
+@check(
+    "pickle.side_effects",
+    why="Members are shared by the whole process, so one deep copy can rename a member everywhere.",
+    remedy="Do not let the reducer carry instance state: it is written onto the member that lookup "
+    "by value returns, which for an alias is another one.",
+)
+def side_effects(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+    """Copying or unpickling a member changes no member."""
+    before = {member: _state(member.obj) for member in subject.members}
+    by_object = {id(member.obj): member for member in subject.members}
+    has_run = False
+    for trip in (*_COPIES, _PICKLES[0], _PICKLES[3]):
+        if not _attempt(subject, context, trip):
+            continue
+        for member in subject.members:
+            try:
+                back = trip(member.obj)
+            except Exception:
+                continue  # the other checks report this
+            has_run = True
+            # Looked at straight away, because the next copy may write the old state back.
+            for victim in (member, by_object.get(id(back), member)):
+                if (now := _state(victim.obj)) != before[victim]:
+                    state = _STATE.format("watched")
+                    body = (
+                        f"member, watched = {member.expr}, {victim.expr}\n"
+                        f"before = {state}\n{trip.source}\nassert before == ({state})"
+                    )
+                    yield Finding(
+                        Status.FAIL,
+                        f"{trip.name} of {member.expr} changes {victim.expr} for the whole process",
+                        members=[victim.name],
+                        sides={"before": before[victim], "after": now},
+                        cause="copying changes a member",
+                        repro=subject.program(body, imports=trip.module),
+                    )
+                    before.update({each: now for each in before if each.obj is victim.obj})
+    if not has_run:
+        yield Finding(Status.SKIP, "no member can be copied or pickled")
+
+
+CHECKS = (roundtrip, copies, side_effects)

@@ -1,0 +1,217 @@
+"""Members that one version saved, loaded by the other. `diff` carries these checks out."""
+
+from __future__ import annotations
+
+import base64
+import io
+import pickle
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from dtypegate.authoring import (
+    Check,
+    Comparison,
+    Context,
+    EnumSubject,
+    Finding,
+    Recording,
+    Saved,
+    Status,
+    describe,
+)
+from dtypegate_suites.suites.members.roster import MEMBERS
+from dtypegate_suites.suites.pickle.meaning import Judge, silent_first
+from dtypegate_suites.suites.pickle.restricted import Reach, Refused
+from dtypegate_suites.suites.pickle.sameness import difference
+
+# What torch.save writes, and Python's default: the two spell nested and named things differently.
+_PROTOCOLS = (2, 4)
+_LARGEST_PICKLE = 2**26
+_NOTHING_SAVED = "no member can be saved and loaded even within one version"
+
+
+def _encoded(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _dumped(subject: EnumSubject) -> dict[tuple[int, str], bytes]:
+    dumped = {}
+    for protocol in _PROTOCOLS:
+        for member in subject.members:
+            with suppress(Exception):
+                dumped[protocol, member.name] = pickle.dumps(member.obj, protocol)
+    return dumped
+
+
+def _sound(subject: EnumSubject) -> dict[tuple[int, str], bytes]:
+    """The pickles that their own version reads back. Other checks report the rest."""
+    members, sound = {member.name: member for member in subject.members}, {}
+    for (protocol, name), data in _dumped(subject).items():
+        with suppress(Exception):
+            if difference(members[name], pickle.loads(data)) is None:
+                sound[protocol, name] = data
+    return sound
+
+
+def _take_pickles(subject: EnumSubject, context: Context) -> dict[str, dict[str, str]]:
+    record: dict[str, dict[str, str]] = {}
+    for (protocol, name), data in _sound(subject).items():
+        record.setdefault(f"protocol {protocol}", {})[name] = _encoded(data)
+    return record
+
+
+def _load_pickles(
+    subject: EnumSubject, context: Context, saved: Saved, *, backwards: bool
+) -> Iterator[Finding]:
+    judge, own = Judge.of(subject, context, saved, backwards), set(_dumped(subject).values())
+    load = pickle.loads if saved.trusted else Reach(subject, own).loads
+    reported = set()
+    if not saved.records[PICKLES.name]:
+        yield Finding(Status.SKIP, _NOTHING_SAVED)
+    for pickles in saved.records[PICKLES.name].values():
+        for name, text in pickles.items():
+            if name in reported or not judge.matters(name):
+                continue
+            data = base64.b64decode(text, validate=True)
+            try:
+                # Bytes that this version writes itself are safe, whatever reducer they use.
+                finding = judge.loaded(name, (pickle.loads if data in own else load)(data))
+            except (Exception, SystemExit) as error:
+                finding = judge.raised(name, error)
+            if finding:
+                reported.add(name)
+                yield finding
+
+
+def _take_checkpoint(subject: EnumSubject, context: Context) -> dict[str, Any]:
+    import torch
+
+    try:
+        file = _checkpoint_of(subject)
+        if not (loaded := torch.load(io.BytesIO(file), weights_only=False)):
+            return {}
+    except Exception:
+        return {}
+    members = {member.name: member for member in subject.members}
+    if any(difference(members[name], obj) for name, obj in loaded.items()):
+        return {}
+    return {"weights_only": _refusal(file) is None, "file": _encoded(file)}
+
+
+def _checkpoint_of(subject: EnumSubject) -> bytes:
+    import torch
+
+    file = io.BytesIO()
+    torch.save({member.name: member.obj for member in subject.members}, file)
+    return file.getvalue()
+
+
+def _refusal(file: bytes) -> str | None:
+    """Why a plain `torch.load`, with no allow-list but the library's own, does not take it."""
+    import torch
+
+    try:
+        torch.load(io.BytesIO(file), weights_only=True)
+    except Exception as error:
+        return describe(error.__context__ or error)  # torch wraps it in a page of advice
+    return None
+
+
+def _pickle_in(file: bytes) -> bytes:
+    with zipfile.ZipFile(io.BytesIO(file)) as archive:
+        name = next(each for each in archive.namelist() if each.endswith("/data.pkl"))
+        with archive.open(name) as entry:
+            return entry.read(_LARGEST_PICKLE)
+
+
+def _load_checkpoint(
+    subject: EnumSubject, context: Context, saved: Saved, *, backwards: bool
+) -> Iterable[Finding]:
+    import torch
+
+    if not (record := saved.records[CHECKPOINT.name]):
+        return [Finding(Status.SKIP, _NOTHING_SAVED)]
+    judge, file = Judge.of(subject, context, saved, backwards), base64.b64decode(record["file"])
+    data, own = _pickle_in(file), b""
+    with suppress(Exception):
+        own = _pickle_in(_checkpoint_of(subject))
+    names = list(filter(judge.matters, judge.writer.values))
+    try:
+        if saved.trusted:
+            loaded = torch.load(io.BytesIO(file), weights_only=False)
+        elif data == own:
+            loaded = pickle.loads(data)
+        else:
+            loaded = Reach(subject, _dumped(subject).values()).loads(data)
+        findings = [found for name in names if (found := judge.loaded(name, loaded[name]))]
+    except (Exception, SystemExit) as error:
+        # One member is enough to spoil the file, and the pickles of single members say which.
+        singles = list(_load_pickles(subject, context, saved, backwards=backwards))
+        if singles or isinstance(error, Refused):
+            return singles
+        return [judge.raised(name, error) for name in names]
+    if not findings and record["weights_only"] and (reason := _refusal(file)):
+        side = "OLD refuses NEW's" if backwards else "NEW refuses OLD's"
+        cause = f"with weights_only=True, {side} files, which load where they were written"
+        status = Status.WARN if backwards else Status.FAIL
+        return [Finding(status, f"{cause}: {reason}", cause=cause)]
+    return findings
+
+
+PICKLES = Recording("pickles", _take_pickles)
+CHECKPOINT = Recording("torch.save", _take_checkpoint)
+
+_FORWARDS = {
+    "why": "A saved member that comes back as another one corrupts a model with no error. Nothing "
+    "that `diff` finds is graver.",
+    "remedy": "Add members only at the end, and keep the class and its reducer importable under "
+    "their old names.",
+}
+_BACKWARDS = {
+    "why": "Rollbacks and clusters in the middle of an upgrade read new files with old code.",
+    "remedy": "If that matters to your users, teach a release to read the new form before one "
+    "writes it.",
+    "severity": "warn",
+}
+
+
+def _check(id: str, law: str, *, with_torch: bool, backwards: bool) -> Check:
+    load: Callable[..., Iterable[Finding]] = _load_checkpoint if with_torch else _load_pickles
+    comparison = Comparison(
+        recordings=(MEMBERS, PICKLES, CHECKPOINT) if with_torch else (MEMBERS, PICKLES),
+        replay=lambda *arguments: silent_first(load(*arguments, backwards=backwards)),
+        backwards=backwards,
+    )
+    fields: dict[str, Any] = _BACKWARDS if backwards else _FORWARDS
+    needs = ("torch",) if with_torch else ()
+    return Check(id=id, law=law, needs=needs, comparison=comparison, **fields)
+
+
+CHECKS = (
+    _check(
+        "pickle.old_pickles",
+        "A pickle that OLD wrote means the same member in NEW.",
+        with_torch=False,
+        backwards=False,
+    ),
+    _check(
+        "pickle.old_checkpoints",
+        "A `torch.save` file that OLD wrote means the same members in NEW.",
+        with_torch=True,
+        backwards=False,
+    ),
+    _check(
+        "pickle.new_pickles",
+        "A pickle that NEW writes means the same member in OLD.",
+        with_torch=False,
+        backwards=True,
+    ),
+    _check(
+        "pickle.new_checkpoints",
+        "A `torch.save` file that NEW writes means the same members in OLD.",
+        with_torch=True,
+        backwards=True,
+    ),
+)

@@ -1,0 +1,121 @@
+"""What declared native functions do with members, and with what is no member."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dtypegate.authoring import (
+    Context,
+    EnumSubject,
+    Finding,
+    Member,
+    Reference,
+    Status,
+    SubjectInfo,
+    UsageError,
+    check,
+    describe,
+    integer_of,
+    show,
+)
+from dtypegate_suites.suites.sync.sides import value_source
+
+_RETURNS = """\
+result = {call}
+assert not isinstance(result, bool) and {same}, result
+"""
+_REFUSES = """\
+try:
+    result = {call}
+except SystemError:
+    raise
+except Exception:
+    pass
+else:
+    raise SystemExit(f"accepted, as {{result!r}}")
+"""
+
+
+def _without_functions(subject: SubjectInfo) -> str | None:
+    return None if subject.spec.roundtrip else "it declares no `roundtrip` function"
+
+
+@check(
+    "sync.roundtrip",
+    why="Two enums can list the same members while the code that converts between them drops or "
+    "changes one, as a lookup table that was not extended does.",
+    remedy="Convert by value in both directions, and size any table from the enum itself.",
+    skip_reason=_without_functions,
+)
+def roundtrip(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+    """A member that goes through a declared native function comes back with the same value."""
+    for function in _functions(subject):
+        for side in filter(None, (subject, subject.mirror)):
+            for member in side.distinct:
+                if fault := _send(member, side, function, context, may_refuse=side is not subject):
+                    yield fault
+
+
+@check(
+    "sync.refusal",
+    why="`None` is what a missing setting looks like, and a bool what a misplaced argument does. A "
+    "caster that lets them through crashes on the first, and reads the second as tag 0 or 1.",
+    remedy="Raise TypeError for None and for bool before the caster tries anything else.",
+    skip_reason=_without_functions,
+)
+def refusal(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+    """A declared native function raises an exception for `None`, `True` and `False`."""
+    for function in _functions(subject):
+        for stranger in (None, True, False):
+            doing = f"{function.name}({stranger})"
+            repro = function.program(_REFUSES.format(call=f"{function.expr}({stranger})"))
+            cause = f"{function.name} given {type(stranger).__name__}"
+            if not context.attempt(doing, repro, cause=cause):
+                continue
+            try:
+                fault = f"is accepted, and returns {show(function.obj(stranger))}"
+            except SystemError as error:  # The interpreter's word for a broken extension.
+                fault = f"raises {describe(error)}"
+            except Exception:
+                continue
+            yield Finding(Status.FAIL, f"{doing} {fault}", repro=repro, cause=cause)
+
+
+def _functions(subject: EnumSubject) -> tuple[Reference, ...]:
+    for function in subject.roundtrip:
+        if not callable(function.obj):
+            raise UsageError(f"`roundtrip` names {function.name}, which is not a function.")
+    return subject.roundtrip
+
+
+def _send(
+    member: Member, side: EnumSubject, function: Reference, context: Context, *, may_refuse: bool
+) -> Finding | None:
+    """A function need not take the mirror's members, but may not change one that it takes."""
+    doing, call = f"{function.name}({member.expr})", f"{function.expr}({member.expr})"
+    if member.value is None:
+        same = f"result == {member.expr}"
+    else:
+        expected = value_source(member.obj, member.expr)
+        same = f"getattr(result, 'value', result) == {expected}"
+    repro = side.program(_RETURNS.format(call=call, same=same), uses=[function])
+    if not context.attempt(doing, repro, members=[member.name], cause=function.name):
+        return None
+    try:
+        result = function.obj(member.obj)
+    except Exception as error:
+        if may_refuse:
+            return None
+        fault, kind = f"raises {describe(error)}", type(error).__name__
+    else:
+        if _is_same(result, member):
+            return None
+        fault, kind = f"returns {show(result)}, not {show(member.obj)}", "changes"
+    cause = f"{function.name} {kind}"
+    return Finding(Status.FAIL, f"{doing} {fault}", members=[member.name], repro=repro, cause=cause)
+
+
+def _is_same(result: object, member: Member) -> bool:
+    if member.value is None:
+        return result is member.obj or bool(result == member.obj)
+    return not isinstance(result, bool) and integer_of(result) == member.value
