@@ -60,6 +60,39 @@ def test_every_format_version_loads_in_a_fresh_process(python):
     assert set(python("-c", LOAD_FIXTURES, *paths).split()) == kinds
 
 
+@pytest.fixture(params=[True, False], ids=["weights_only", "pickle"])
+def released(request):
+    """What release 0b387a8 wrote. The file names that release's modules: never write it again."""
+    return torch.load(FIXTURES / "release-0b387a8.pt", weights_only=request.param)
+
+
+def test_released_quantizers_and_tensors_load_whole(released, stored):
+    for case in released["cases"]:
+        q, t = case["quantizer"], case["tensor"]
+        assert (repr(q), repr(t)) == case["reprs"]
+        assert isinstance(t, torch.nn.Parameter) == case["parameter"]
+        assert stored(t.dequantize()) == stored(case["values"])
+        assert stored(q(released["x"].to(t.dtype))) == stored(t)
+    assert {type(case["quantizer"]).__name__ for case in released["cases"]} == {
+        "Float8BlockQuantizer",
+        "Float8CurrentScalingQuantizer",
+        "Float8DelayedScalingQuantizer",
+        "MXQuantizer",
+        "NVFP4Quantizer",
+    }
+
+
+def test_a_released_state_dict_loads(released, stored):
+    x, linear = released["x"], torch.nn.Linear(35, 2, bias=False)
+    linear.weight = torch.nn.Parameter(rq.NVFP4Quantizer()(torch.zeros(2, 35)))
+    delayed = rq.Float8DelayedScalingQuantizer(DType.kFloat8E5M2, history_len=3)
+    model = torch.nn.ModuleDict({"linear": linear, "quantizer": delayed})
+    model.load_state_dict(released["state_dict"])
+    assert stored(linear.weight) == stored(rq.NVFP4Quantizer()(x[0, :2]))
+    assert delayed.amax_history.tolist() == [0, 0, x.abs().max().item()]
+    assert delayed.scale == torch.tensor(57344.0) / x.abs().max()
+
+
 def test_an_unknown_version_is_refused(makers, monkeypatch):
     delayed = makers["delayed"]()
     for value in (makers["nvfp4"](), delayed, delayed(torch.ones(4))):
