@@ -10,13 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dtypegate.api import check
-    from dtypegate.errors import UsageError
-    from dtypegate.results import Result, Status
+    from dtypegate.model.errors import UsageError
+    from dtypegate.model.results import Result, Status
 
 __all__ = ["Result", "Status", "UsageError", "check"]
 __version__ = "0.1.0"
 
-_HOMES = {"check": "api", "UsageError": "errors", "Result": "results", "Status": "results"}
+_HOMES = {
+    "check": "api",
+    "UsageError": "model.errors",
+    "Result": "model.results",
+    "Status": "model.results",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from dtypegate.config.gather import gather_settings
-from dtypegate.results import Result
-from dtypegate.running.flow import run_checks
+from dtypegate.engine.run import run_checks
+from dtypegate.model.results import Result
 
 
 def check(*targets: str, suites: Iterable[str] | None = None, **options: Any) -> list[Result]:

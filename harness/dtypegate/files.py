@@ -9,8 +9,8 @@ import shutil
 import stat
 from pathlib import Path
 
-from dtypegate.errors import UsageError
-from dtypegate.limits import MIB
+from dtypegate.model.errors import UsageError
+from dtypegate.model.limits import MIB
 
 # UTF-32's little-endian mark starts with UTF-16's, so it goes first.
 _BYTE_ORDER_MARKS = (

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from dtypegate.authoring import Check, Suite
-from dtypegate.errors import UsageError, unknown
-from dtypegate.wording import describe
+from dtypegate.model.errors import UsageError, unknown
+from dtypegate.model.wording import describe
 
 LOAD = Check(
     id="run.load",

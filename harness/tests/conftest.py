@@ -6,7 +6,7 @@ import venv
 
 import pytest
 
-from dtypegate.results import Report, Result, Status
+from dtypegate.model.results import Report, Result, Status
 
 SOUND = """
 import enum

@@ -3,7 +3,7 @@
 import pytest
 
 from dtypegate.authoring import SubjectSpec, subjects_of
-from dtypegate.measure.listing import operations_of
+from dtypegate.commands.bench.listing import operations_of
 
 COMMON = {"member_access", "eq", "hash", "dict_lookup", "pickle"}
 ALL = COMMON | {"int", "value", "lookup_by_value"}

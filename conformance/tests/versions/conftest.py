@@ -2,14 +2,14 @@ import textwrap
 
 import pytest
 
+from dtypegate.commands.versions import snapshot_file
+from dtypegate.commands.versions.comparing import compare_sides
+from dtypegate.commands.versions.diff import open_sides, run_diff
+from dtypegate.commands.versions.snapshot import take_snapshot
 from dtypegate.config.gather import gather_settings
 from dtypegate.environments import parse_source
+from dtypegate.model.results import merge_by_cause
 from dtypegate.registry import registry
-from dtypegate.results import merge_by_cause
-from dtypegate.versions import snapshot_file
-from dtypegate.versions.comparing import compare_sides
-from dtypegate.versions.diff import open_sides, run_diff
-from dtypegate.versions.snapshot import take_snapshot
 
 
 class Versions:

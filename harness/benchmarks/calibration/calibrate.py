@@ -26,11 +26,11 @@ from pathlib import Path
 import rivals
 from workloads import NAMES, write_version
 
+from dtypegate.commands.bench.command import compare_overhead
 from dtypegate.config.settings import Settings
 from dtypegate.files import write_atomically
-from dtypegate.measure.flow import compare_overhead
-from dtypegate.results import Result
-from dtypegate.workers.interpreter import Interpreter
+from dtypegate.model.results import Result
+from dtypegate.worker.interpreter import Interpreter
 
 SCHEMA = 1
 

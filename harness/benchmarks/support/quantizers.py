@@ -1,6 +1,6 @@
 """One quantizer for each recipe."""
 
-from dtypegate.subjects.references import resolve
+from dtypegate.worker.subjects.references import resolve
 
 _CALLS = {
     "fp8-delayed": "Float8DelayedScalingQuantizer(DType.kFloat8E4M3, {})",

@@ -6,11 +6,11 @@ operations do. So the benchmarks are of its `track` kind, and hand it their own 
 
 import random
 
-from dtypegate.measure import meters
-from dtypegate.measure.listing import operations_of
-from dtypegate.measure.loops import Loop
-from dtypegate.subjects.loading import load
-from dtypegate.subjects.spec import SubjectSpec
+from dtypegate.commands.bench.listing import operations_of
+from dtypegate.model.spec import SubjectSpec
+from dtypegate.worker.subjects.enums import load
+from dtypegate.worker.timing import meters
+from dtypegate.worker.timing.loops import Loop
 
 BLOCK_SECONDS = 0.002
 SAMPLES, BLOCKS_PER_SAMPLE = 5, 10

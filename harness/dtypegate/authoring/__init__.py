@@ -8,20 +8,16 @@ The host imports the modules that hold check records, and so do workers on Pytho
 installed, so those modules import anything beyond the standard library lazily.
 """
 
-from dtypegate.authoring.context import Context
-from dtypegate.authoring.findings import Finding
-from dtypegate.authoring.operations import Operation
-from dtypegate.authoring.records import Check, Suite, check
-from dtypegate.authoring.versions import Change, Comparison, Recording, Saved
-from dtypegate.errors import UsageError, unknown
 from dtypegate.headers import HeaderEnum, HeaderError, read_enum, read_enums
-from dtypegate.results import Status
-from dtypegate.subjects.members import integer_of
-from dtypegate.subjects.model import EnumSubject, Member, QuantizerSubject, Reference, Subject
-from dtypegate.subjects.pairing import Outline, bare_name, counterparts, pair_names
-from dtypegate.subjects.references import resolve
-from dtypegate.subjects.spec import SubjectInfo, SubjectSpec
-from dtypegate.wording import (
+from dtypegate.model.checks import Check, Suite, check
+from dtypegate.model.comparisons import Change, Comparison, Recording, Saved
+from dtypegate.model.errors import UsageError, unknown
+from dtypegate.model.findings import Finding
+from dtypegate.model.operations import Operation
+from dtypegate.model.results import Status
+from dtypegate.model.spec import SubjectInfo, SubjectSpec
+from dtypegate.model.subjects import EnumSubject, Member, QuantizerSubject, Reference, Subject
+from dtypegate.model.wording import (
     clip,
     count,
     describe,
@@ -31,8 +27,12 @@ from dtypegate.wording import (
     reason_side,
     show,
 )
-from dtypegate.workers.client import WorkerDied
-from dtypegate.workers.loaded import subject_named, subjects_of
+from dtypegate.worker.client import WorkerDied
+from dtypegate.worker.context import Context
+from dtypegate.worker.subjects.loaded import subject_named, subjects_of
+from dtypegate.worker.subjects.members import integer_of
+from dtypegate.worker.subjects.pairing import Outline, bare_name, counterparts, pair_names
+from dtypegate.worker.subjects.references import resolve
 
 __all__ = [
     "Change",

@@ -11,8 +11,8 @@ import functools
 import re
 from pathlib import Path
 
-from dtypegate.results import Result
-from dtypegate.wording import printable
+from dtypegate.model.results import Result
+from dtypegate.model.wording import printable
 
 _SOURCE_FILE = r"[\w+-]+\.(?:py|pyi|h|hh|hpp|hxx|cuh|inc|def|c|cc|cpp|cu)\b"
 _FOLDERS = re.compile(rf"(?<![\w.])(?:/[^/\s]+)+/|(?:[\w.+-]+/)+(?={_SOURCE_FILE})")

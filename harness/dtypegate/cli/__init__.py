@@ -25,7 +25,7 @@ from dtypegate.cli import (
     report,
     versions,
 )
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 app = typer.Typer(
     add_completion=False,
@@ -88,7 +88,7 @@ def main() -> None:
 
 
 def _exit_with(message: str) -> None:
-    from dtypegate.wording import printable
+    from dtypegate.model.wording import printable
 
     print(f"dtypegate: {printable(message, multiline=True)}", file=sys.stderr)
     sys.exit(2)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from dtypegate.cli import options
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 
 def bench(
@@ -33,11 +33,11 @@ def bench(
     """Measure the Python overhead of NEW against OLD."""
     given = {key: value for key, value in locals().items() if key not in ("old", "new")}
     from dtypegate.cli.output import finish, working
+    from dtypegate.commands.bench.command import compare_overhead, method_for
+    from dtypegate.commands.bench.listing import SUITE
+    from dtypegate.commands.versions.provenance import load_and_refuse_stand_ins
     from dtypegate.config.gather import gather_settings
     from dtypegate.environments import prepare_pair
-    from dtypegate.measure.flow import compare_overhead, method_for
-    from dtypegate.measure.listing import SUITE
-    from dtypegate.versions.stand_ins import load_and_refuse_stand_ins
 
     settings = gather_settings(given.pop("targets") or (), **given)
     if others := set(suites or ()) - {SUITE}:

@@ -16,7 +16,7 @@ def list_checks(
     ] = "text",
 ) -> None:
     """List the suites, their checks, and the profiles."""
-    from dtypegate.errors import unknown
+    from dtypegate.model.errors import unknown
     from dtypegate.registry import registry
     from dtypegate.reports.catalogue import FORMATS
 

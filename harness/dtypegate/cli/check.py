@@ -32,7 +32,7 @@ def check(
     given = dict(locals())
     from dtypegate.cli.output import finish, working
     from dtypegate.config.gather import gather_settings
-    from dtypegate.running.flow import run_checks
+    from dtypegate.engine.run import run_checks
 
     settings = gather_settings(given.pop("targets") or (), **given)
     with working(settings) as on_progress:

@@ -33,8 +33,8 @@ def dashboard(
     from dtypegate.dashboard.project import Project
     from dtypegate.dashboard.server import LOOPBACK, listen
     from dtypegate.dashboard.site import publish
-    from dtypegate.errors import UsageError
-    from dtypegate.wording import count, listing, printable
+    from dtypegate.model.errors import UsageError
+    from dtypegate.model.wording import count, listing, printable
 
     project = Project.here(results)
     if not (all_series := project.series()):

@@ -53,10 +53,10 @@ def history(
 ) -> None:
     """Record the overhead of releases or commits for the dashboard."""
     given = dict(locals())
+    from dtypegate.commands.history import History
     from dtypegate.config.gather import gather_settings
-    from dtypegate.dashboard.history import History
     from dtypegate.dashboard.project import Project
-    from dtypegate.wording import count, printable
+    from dtypegate.model.wording import count, printable
 
     for own in ("sources", "targets", "between", "name", "machine", "samples", "results"):
         del given[own]

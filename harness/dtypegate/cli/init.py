@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dtypegate.cli import options
-from dtypegate.errors import UsageError
-from dtypegate.wording import count, listing, printable
+from dtypegate.model.errors import UsageError
+from dtypegate.model.wording import count, listing, printable
 
 if TYPE_CHECKING:
-    from dtypegate.adoption.baseline import Baseline
-    from dtypegate.adoption.discovery import Scan
-    from dtypegate.subjects.spec import SubjectSpec
+    from dtypegate.commands.init.baseline import Baseline
+    from dtypegate.commands.init.scan import Scan
+    from dtypegate.model.spec import SubjectSpec
 
 _MOST_FAILURES_EXPLAINED = 8
 
@@ -45,8 +45,8 @@ def init(
     import os
     import shlex
 
-    from dtypegate.adoption.flow import Adoption
     from dtypegate.cli.output import progress
+    from dtypegate.commands.init.command import Adoption
 
     if not packages and not baseline:
         raise UsageError("name the package to search, as in `dtypegate init mylib`.")

@@ -32,10 +32,10 @@ def mirror(
     import sys
     from pathlib import Path
 
+    from dtypegate.commands.mirror.command import write_fix
     from dtypegate.config.gather import gather_settings
     from dtypegate.files import require_writable, write_atomically
-    from dtypegate.fixes.writing import write_fix
-    from dtypegate.subjects.spec import SubjectSpec
+    from dtypegate.model.spec import SubjectSpec
 
     source = SubjectSpec(
         target=target or "",

@@ -13,10 +13,10 @@ import typer
 from rich.console import Console
 
 from dtypegate.config.settings import Settings
+from dtypegate.engine.runner import OnProgress
 from dtypegate.files import require_writable, write_atomically
+from dtypegate.model.results import Report
 from dtypegate.reports import render, text
-from dtypegate.results import Report
-from dtypegate.running.runner import OnProgress
 
 _LOG_EVERY_SECONDS = 15
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from dtypegate.cli import options
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 
 def snapshot(
@@ -40,11 +40,11 @@ def snapshot(
     from pathlib import Path
 
     from dtypegate.cli.output import working
+    from dtypegate.commands.versions.snapshot import take_snapshot
+    from dtypegate.commands.versions.snapshot_file import dumps
     from dtypegate.config.gather import gather_settings
     from dtypegate.files import write_atomically
-    from dtypegate.versions.snapshot import take_snapshot
-    from dtypegate.versions.snapshot_file import dumps
-    from dtypegate.wording import count
+    from dtypegate.model.wording import count
 
     if format not in ("json", "text"):
         raise UsageError(f"a snapshot is always JSON. Leave out --format {format}.")
@@ -91,8 +91,8 @@ def diff(
     """
     given = dict(locals())
     from dtypegate.cli.output import finish, working
+    from dtypegate.commands.versions.diff import run_diff
     from dtypegate.config.gather import gather_settings
-    from dtypegate.versions.diff import run_diff
 
     del given["old"], given["new"]
     settings = gather_settings(given.pop("targets") or (), **given)
@@ -149,11 +149,11 @@ def bisect(
     from pathlib import Path
 
     from dtypegate.cli.output import finish
+    from dtypegate.commands.versions.bisect import run_bisect
     from dtypegate.config.gather import gather_settings
     from dtypegate.files import require_writable
+    from dtypegate.model.wording import printable
     from dtypegate.reports.digest import inert
-    from dtypegate.versions.bisect import run_bisect
-    from dtypegate.wording import printable
 
     del given["old"], given["new"], given["check"]
     settings = gather_settings(given.pop("targets") or (), **given)

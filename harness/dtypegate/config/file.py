@@ -8,13 +8,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from dtypegate import limits
 from dtypegate.config.settings import Settings
 from dtypegate.config.tables import read_table
-from dtypegate.errors import UsageError
 from dtypegate.files import read_text
-from dtypegate.subjects.spec import PACKAGE_PATH, SubjectSpec
-from dtypegate.wording import clip
+from dtypegate.model import limits
+from dtypegate.model.errors import UsageError
+from dtypegate.model.spec import PACKAGE_PATH, SubjectSpec
+from dtypegate.model.wording import clip
 
 
 def nearest_pyproject() -> Path | None:

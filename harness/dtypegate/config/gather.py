@@ -14,9 +14,9 @@ from dtypegate.config.overhead import read_thresholds
 from dtypegate.config.settings import Settings
 from dtypegate.config.tables import read_table
 from dtypegate.config.validation import validate
-from dtypegate.errors import UsageError, unknown
+from dtypegate.model.errors import UsageError, unknown
+from dtypegate.model.spec import SubjectSpec
 from dtypegate.registry import profiles
-from dtypegate.subjects.spec import SubjectSpec
 
 _RUN_KEYS = {each.metadata.get("key") or each.name for each in dataclasses.fields(Settings)}
 _SUBJECT_KEYS = {each.name for each in dataclasses.fields(SubjectSpec)} - _RUN_KEYS

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from dtypegate.config.settings import Settings
-from dtypegate.errors import UsageError, unknown
+from dtypegate.model.errors import UsageError, unknown
 from dtypegate.registry import registry
 
 

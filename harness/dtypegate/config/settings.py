@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dtypegate.subjects.spec import Device, SubjectSpec
-from dtypegate.waivers import Waiver
+from dtypegate.config.waivers import Waiver
+from dtypegate.model.spec import Device, SubjectSpec
 
 Format = Literal["text", "json", "junit", "github", "markdown", "html"]
 

@@ -8,7 +8,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from dtypegate.errors import UsageError, unknown
+from dtypegate.model.errors import UsageError, unknown
 
 # Spellings that follow the command line's flags.
 _ALIASES = {"suite": "suites", "I": "include", "D": "define", "o": "output", "version": "versions"}

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from dtypegate.config.overhead import validate_overhead
 from dtypegate.config.settings import Settings
-from dtypegate.errors import UsageError
+from dtypegate.config.waivers import Waiver
+from dtypegate.model.errors import UsageError
+from dtypegate.model.spec import SubjectSpec
+from dtypegate.model.target import Target
 from dtypegate.registry import registry
-from dtypegate.subjects.spec import SubjectSpec
-from dtypegate.subjects.target import Target
-from dtypegate.waivers import Waiver
 
 
 def validate(settings: Settings) -> None:

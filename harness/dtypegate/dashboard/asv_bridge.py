@@ -10,7 +10,7 @@ from typing import Any
 
 from dtypegate.dashboard import documents
 from dtypegate.dashboard.series import BENCHMARKS_FILE, MACHINE_FILE, Json, Series
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 try:
     from asv import util

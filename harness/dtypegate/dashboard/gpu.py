@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dtypegate.dashboard import documents
 from dtypegate.dashboard.series import Json, Run, Series, damaged, plain_name, read_json
-from dtypegate.wording import describe
+from dtypegate.model.wording import describe
 
 _SCHEMA = 1
 _TABLES = {"device_time": "device time", "host_time": "host time"}

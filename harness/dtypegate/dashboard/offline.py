@@ -6,7 +6,7 @@ import json
 import re
 from pathlib import Path, PurePosixPath
 
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 ASSETS = Path(__file__).with_name("assets")
 

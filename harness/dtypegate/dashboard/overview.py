@@ -8,7 +8,7 @@ from html import escape
 from urllib.parse import quote, urlencode
 
 from dtypegate.dashboard.series import Json, Run, Series
-from dtypegate.wording import count
+from dtypegate.model.wording import count
 
 #: Stored timings drift from run to run, so only a large change is marked.
 MARKED_RATIO = 1.3

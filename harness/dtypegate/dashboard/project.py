@@ -8,7 +8,7 @@ from pathlib import Path
 from dtypegate.config.file import nearest_pyproject
 from dtypegate.dashboard.gpu import read_gpu_series
 from dtypegate.dashboard.series import Json, Series, read_series
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from dtypegate.errors import UsageError
 from dtypegate.files import read_text
-from dtypegate.limits import MIB
+from dtypegate.model.errors import UsageError
+from dtypegate.model.limits import MIB
 
 #: asv's versions of its result files and of `benchmarks.json`, and of `machine.json`.
 RESULT_FORMAT, MACHINE_FORMAT = 2, 1

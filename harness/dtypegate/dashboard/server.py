@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 LOOPBACK = "127.0.0.1"
 

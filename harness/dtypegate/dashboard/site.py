@@ -11,7 +11,7 @@ from dtypegate.dashboard.asv_bridge import publish_series
 from dtypegate.dashboard.offline import ASSETS, make_offline
 from dtypegate.dashboard.overview import overview_page
 from dtypegate.dashboard.series import Series, plain_name
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 #: Files that only a site of ours, or one of `asv publish`, has.
 _SIGNS_OF_A_SITE = ("assets/offline.js", "swallow.ico")

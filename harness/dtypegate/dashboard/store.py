@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from dtypegate.commands.bench.listing import Listed
 from dtypegate.dashboard import documents
 from dtypegate.dashboard.points import Point, digest
 from dtypegate.dashboard.series import (
@@ -21,9 +22,8 @@ from dtypegate.dashboard.series import (
     read_run,
     read_series,
 )
-from dtypegate.errors import UsageError
 from dtypegate.files import write_atomically
-from dtypegate.measure.listing import Listed
+from dtypegate.model.errors import UsageError
 
 _QUOTED_PATH = re.compile(r"""(?<=["'])[/~][^"']+""")
 _LONGEST_NAME = 80

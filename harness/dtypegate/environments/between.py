@@ -14,7 +14,7 @@ from packaging.version import Version
 from dtypegate.environments import git
 from dtypegate.environments.sources import Source
 from dtypegate.environments.uv import InstallError, index_options, uv
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 _DOES_NOT_BUILD = re.compile(r"Failed to [a-z ]+ `[\w.-]+==([^`]+)`")
 

@@ -16,7 +16,7 @@ from dtypegate.environments import cache, lending
 from dtypegate.environments.folders import digest_of, module_name
 from dtypegate.environments.installed import Installation, allows, distributions_in, name_of
 from dtypegate.environments.uv import index_options, index_settings, uv
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 #: Every environment that we build has these, for the checks that use them.
 _ALWAYS = ("hypothesis", "numpy")

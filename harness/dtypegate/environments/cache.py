@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 #: Part of every key: raise it when entries are laid out differently.
 _LAYOUT = 1

@@ -12,6 +12,7 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from dtypegate.config.settings import Settings
+from dtypegate.engine.runner import interpreter_for
 from dtypegate.environments import building
 from dtypegate.environments.between import pinned
 from dtypegate.environments.folders import modules_in
@@ -19,13 +20,12 @@ from dtypegate.environments.installed import allows, installation_of, name_of
 from dtypegate.environments.sources import Source, parse_source
 from dtypegate.environments.tree import Tree, tracked_modules, tree_of
 from dtypegate.environments.uv import InstallError
-from dtypegate.errors import UsageError
-from dtypegate.running import tasks
-from dtypegate.running.runner import interpreter_for
-from dtypegate.subjects.spec import SubjectSpec
-from dtypegate.subjects.target import Target
-from dtypegate.workers.client import SETUP_TIMEOUT, Worker
-from dtypegate.workers.interpreter import Interpreter
+from dtypegate.model.errors import UsageError
+from dtypegate.model.spec import SubjectSpec
+from dtypegate.model.target import Target
+from dtypegate.worker import tasks
+from dtypegate.worker.client import SETUP_TIMEOUT, Worker
+from dtypegate.worker.interpreter import Interpreter
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from dtypegate import limits
 from dtypegate.environments import git
 from dtypegate.files import read_text
+from dtypegate.model import limits
 
 _NEVER_BUILT_FROM = {".git", "__pycache__", "node_modules"}
 _NEVER_BUILT_FROM |= {".asv", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox"}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dtypegate.environments import cache
 from dtypegate.environments.processes import run_tool
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 # A git hook sets these, and they would point a clone's commands back at the user's repository.
 _LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")

@@ -14,7 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from dtypegate.environments.processes import run_tool
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 _QUESTION = """
 import sys

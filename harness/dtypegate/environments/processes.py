@@ -8,7 +8,7 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 
 def run_tool(

@@ -10,8 +10,8 @@ from typing import Literal
 from packaging.requirements import InvalidRequirement, Requirement
 
 from dtypegate.environments import git
-from dtypegate.errors import UsageError
-from dtypegate.workers.interpreter import find_python
+from dtypegate.model.errors import UsageError
+from dtypegate.worker.interpreter import find_python
 
 Kind = Literal["requirement", "git", "folder", "archive", "python", "snapshot"]
 

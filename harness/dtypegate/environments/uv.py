@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from dtypegate.environments.processes import run_tool
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 _REASON_LINES = 30
 # uv ignores pip's variables, but whoever set them means them.

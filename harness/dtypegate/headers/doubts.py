@@ -10,10 +10,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from dtypegate.errors import UsageError
 from dtypegate.headers.declarations import Declaration
 from dtypegate.headers.preprocess import Unit, read_source
 from dtypegate.headers.tokens import Place
+from dtypegate.model.errors import UsageError
 
 _COMMENT_OR_STRING = re.compile(r'//(?:\\\n|.)*|/\*(?s:.*?)\*/|"(?:[^"\\\n]|\\.)*"')
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)((?:\\\n|.)*)", re.MULTILINE)

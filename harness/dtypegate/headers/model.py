@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 
 class HeaderError(UsageError):

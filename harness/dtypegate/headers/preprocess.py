@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dtypegate import limits
 from dtypegate.files import read_text
 from dtypegate.headers.compiler import Diagnostic, Language, find_compiler, run_compiler
 from dtypegate.headers.model import HeaderError
 from dtypegate.headers.tokens import Tokens, tokenize
+from dtypegate.model import limits
 
 MAX_MISSING_INCLUDES = 200
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)

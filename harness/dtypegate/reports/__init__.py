@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 
 from dtypegate.config.settings import Format
-from dtypegate.results import Report
+from dtypegate.model.results import Report
 
 
 def render(report: Report, format: Format) -> str:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from dtypegate.authoring import Check
+from dtypegate.model.results import REMEDY, Report, Result, Status
+from dtypegate.model.wording import count, listing
 from dtypegate.registry import registry
-from dtypegate.results import REMEDY, Report, Result, Status
-from dtypegate.wording import count, listing
 
 _GRAVITY = {status: place for place, status in enumerate(Status)}
 _TALLIES = {

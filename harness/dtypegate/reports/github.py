@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dtypegate.model.results import Report, Status
+from dtypegate.model.wording import printable
 from dtypegate.reports.digest import (
     Entry,
     entries,
@@ -11,8 +13,6 @@ from dtypegate.reports.digest import (
     tally,
 )
 from dtypegate.reports.text import entry_text
-from dtypegate.results import Report, Status
-from dtypegate.wording import printable
 
 _MESSAGE_ESCAPES = {"%": "%25", "\r": "%0D", "\n": "%0A"}
 _MESSAGE = str.maketrans(_MESSAGE_ESCAPES)

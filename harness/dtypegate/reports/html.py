@@ -11,6 +11,8 @@ from importlib import resources
 from string import Template
 from typing import Any
 
+from dtypegate.model.results import Report, Result
+from dtypegate.model.wording import printable
 from dtypegate.registry import registry
 from dtypegate.reports import text
 from dtypegate.reports.digest import (
@@ -22,8 +24,6 @@ from dtypegate.reports.digest import (
     tally,
     verdict,
 )
-from dtypegate.results import Report, Result
-from dtypegate.wording import printable
 
 _SCRIPTS = ("common.js", "details.js", "findings.js", "ratios.js", "matrix.js", "main.js")
 

@@ -7,12 +7,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from dtypegate import limits
-from dtypegate.errors import UsageError
 from dtypegate.files import read_text
+from dtypegate.model import limits
+from dtypegate.model.errors import UsageError
+from dtypegate.model.results import Report, Result
+from dtypegate.model.wording import describe
 from dtypegate.reports import text
-from dtypegate.results import Report, Result
-from dtypegate.wording import describe
 
 SCHEMA = 1
 _COMMON_FIELDS = ("schema", "command", "environment", "seconds", "conclusion", "results")

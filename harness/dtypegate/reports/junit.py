@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from dtypegate.model.results import Report, Result, Status
+from dtypegate.model.wording import printable
 from dtypegate.reports.digest import Entry, environment_lines, inert
 from dtypegate.reports.text import entry_text
-from dtypegate.results import Report, Result, Status
-from dtypegate.wording import printable
 
 _OUTCOMES = {
     Status.FAIL: "failure",

@@ -11,6 +11,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from dtypegate.model.results import REMEDY, Report, Status
+from dtypegate.model.wording import clip, listing, printable
 from dtypegate.reports.digest import (
     Entry,
     entries,
@@ -20,8 +22,6 @@ from dtypegate.reports.digest import (
     tally,
     verdict,
 )
-from dtypegate.results import REMEDY, Report, Status
-from dtypegate.wording import clip, listing, printable
 
 # GitHub drops the whole summary of a step that writes more than 1 MiB.
 _MOST_BYTES = 900_000

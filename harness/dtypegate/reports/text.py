@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from dtypegate.model.results import Report, Result, Status
+from dtypegate.model.wording import count, listing, printable
 from dtypegate.reports.digest import Entry, entries, environment_lines, inert, tally
-from dtypegate.results import Report, Result, Status
-from dtypegate.wording import count, listing, printable
 
 _COLOURS = {
     Status.FAIL: "red",

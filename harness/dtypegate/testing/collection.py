@@ -14,15 +14,15 @@ import pytest
 from dtypegate.config.file import nearest_pyproject, read_config
 from dtypegate.config.gather import gather_settings
 from dtypegate.config.settings import Settings
-from dtypegate.errors import UsageError
+from dtypegate.engine.run import require_subjects
+from dtypegate.model.errors import UsageError
+from dtypegate.model.results import Status
+from dtypegate.model.wording import printable
 from dtypegate.registry import registry
-from dtypegate.results import Status
-from dtypegate.running.flow import require_subjects
 from dtypegate.testing import Declaration
 from dtypegate.testing.gate import Gate
 from dtypegate.testing.items import check_items, is_distributed
 from dtypegate.testing.timing import benchmark_items
-from dtypegate.wording import printable
 
 _LATEST_GATE = pytest.StashKey[Gate]()
 

@@ -6,12 +6,12 @@ import contextlib
 from collections.abc import Sequence
 
 from dtypegate.config.settings import Settings
-from dtypegate.results import Result
-from dtypegate.running.flow import judge
-from dtypegate.running.plan import Pair
-from dtypegate.running.runner import Runner, interpreter_for
-from dtypegate.running.staleness import staleness_of
-from dtypegate.waivers import Waiver
+from dtypegate.config.waivers import Waiver
+from dtypegate.engine.plan import Pair
+from dtypegate.engine.run import judge
+from dtypegate.engine.runner import Runner, interpreter_for
+from dtypegate.engine.staleness import staleness_of
+from dtypegate.model.results import Result
 
 
 class Gate:

@@ -11,14 +11,14 @@ from typing import Any
 
 import pytest
 
+from dtypegate.config.waivers import Waiver
+from dtypegate.engine.plan import Pair
+from dtypegate.model.results import Result, Status
+from dtypegate.model.wording import clip, printable
 from dtypegate.registry import STALE_WAIVER, registry
 from dtypegate.reports.digest import entries, gravest, inert
 from dtypegate.reports.text import entry_text
-from dtypegate.results import Result, Status
-from dtypegate.running.plan import Pair
 from dtypegate.testing.gate import Gate
-from dtypegate.waivers import Waiver
-from dtypegate.wording import clip, printable
 
 # Under pytest-xdist another process may get the next tests, so running far ahead is waste.
 _LOOKAHEAD_WHEN_DISTRIBUTED = 32

@@ -13,11 +13,11 @@ from typing import Any
 import pytest
 
 from dtypegate.authoring import Operation
-from dtypegate.errors import UsageError
-from dtypegate.measure.listing import Listed, list_operations, skip_reason, statements
+from dtypegate.commands.bench.listing import Listed, list_operations, skip_reason, statements
+from dtypegate.model.errors import UsageError
+from dtypegate.model.wording import describe, printable
 from dtypegate.testing.gate import Gate
 from dtypegate.testing.items import marked, name_for
-from dtypegate.wording import describe, printable
 
 # pytest-benchmark's own rounds can be a few microseconds, which times the clock, not the call.
 _ROUND_SECONDS = 0.001

@@ -3,7 +3,7 @@ import codecs
 import pytest
 
 from dtypegate.config.gather import gather_settings
-from dtypegate.errors import UsageError
+from dtypegate.model.errors import UsageError
 
 CONFIG = """\
 # naïve

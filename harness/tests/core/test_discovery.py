@@ -5,12 +5,12 @@ import types
 
 import pytest
 
-from dtypegate import limits
 from dtypegate.authoring import subject_named
-from dtypegate.errors import UsageError
-from dtypegate.subjects.fingerprint import implementation_of
-from dtypegate.subjects.loading import load
-from dtypegate.subjects.spec import SubjectSpec
+from dtypegate.model import limits
+from dtypegate.model.errors import UsageError
+from dtypegate.model.spec import SubjectSpec
+from dtypegate.worker.subjects.enums import load
+from dtypegate.worker.subjects.fingerprint import implementation_of
 
 ZOO = """
 import dataclasses, enum

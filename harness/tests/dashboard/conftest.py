@@ -5,10 +5,10 @@ import pytest
 
 from dtypegate import cli
 from dtypegate.authoring import Operation
+from dtypegate.commands.bench.listing import Listed
 from dtypegate.dashboard.machine import describe_machine
 from dtypegate.dashboard.points import Point, digest
 from dtypegate.dashboard.store import Slot
-from dtypegate.measure.listing import Listed
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from dtypegate.dashboard import history
+from dtypegate.commands import history
 from dtypegate.dashboard.series import read_series
 
 LIBRARY = """

@@ -4,8 +4,8 @@ import codecs
 
 import pytest
 
-from dtypegate import limits
 from dtypegate.headers import HeaderError, compiler, read_enum
+from dtypegate.model import limits
 
 CLEAN = (
     '#include "base.h"\n#define TWO \\\n 2\nenum Kind { // note\n A = BASE, /* é */ B = TWO };\n'

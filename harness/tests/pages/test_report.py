@@ -1,7 +1,7 @@
 import pytest
 
+from dtypegate.model.results import Report, Result, Status
 from dtypegate.reports import render
-from dtypegate.results import Report, Result, Status
 
 REPRO = "import lib\nassert lib.Kind77.A == 1\n"
 

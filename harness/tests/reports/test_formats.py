@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from dtypegate.model.results import Report, Result, Status
 from dtypegate.reports import render
-from dtypegate.results import Report, Result, Status
 
 FORMATS = ["text", "junit", "github", "markdown", "html"]
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -2,8 +2,8 @@ import dataclasses
 
 import pytest
 
-from dtypegate.results import Result, Status
-from dtypegate.versions.regressions import regressions
+from dtypegate.commands.versions.regressions import regressions
+from dtypegate.model.results import Result, Status
 
 UNEQUAL = "Kind.__hash__ = lambda self: 7 + self.value"
 COMPARE = ("diff", "old", "new")

@@ -13,8 +13,8 @@ from dtypegate.environments import (
     prepare_pair,
     sources_between,
 )
-from dtypegate.errors import UsageError
-from dtypegate.workers.client import TaskFailed, Worker
+from dtypegate.model.errors import UsageError
+from dtypegate.worker.client import TaskFailed, Worker
 
 # A build backend with no dependencies, which packs the folder's `mylib.py`.
 BACKEND = """

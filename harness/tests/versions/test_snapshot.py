@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from dtypegate import limits
-from dtypegate.errors import UsageError
-from dtypegate.versions import snapshot_file
+from dtypegate.commands.versions import snapshot_file
+from dtypegate.model import limits
+from dtypegate.model.errors import UsageError
 
 # Written by the first release. Every later one must read it, so never write it again.
 FORMAT_1 = Path(__file__).with_name("format-1.json")

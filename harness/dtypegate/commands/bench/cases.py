@@ -1,0 +1,50 @@
+"""An operation as it is measured: what each side made of it, and the costs gathered so far."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from dtypegate.authoring import Operation
+from dtypegate.commands.bench.listing import Listed
+
+#: How a problem starts where it is an exception, rather than a crash or a hang.
+RAISES = "raises"
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """What a first run of an operation showed, on one side."""
+
+    operation: Operation
+    seconds: float = 0.0
+    #: How often one run calls each function.
+    calls: Mapping[str, int] = field(default_factory=dict)
+    #: For an import, the file of each module that it loads.
+    modules: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Case:
+    """Sides are numbered as the interpreters are: OLD then NEW, or one alone."""
+
+    listed: tuple[Listed, ...]
+    rehearsals: dict[int, Rehearsal] = field(default_factory=dict)
+    control: Rehearsal | None = None
+    #: By side, what stopped the measuring, as in "raises KeyError: 3".
+    problems: dict[int, str] = field(default_factory=dict)
+    #: For each group of fresh processes, the cost of one call on each side.
+    samples: list[tuple[float, ...]] = field(default_factory=list)
+    control_samples: list[float] = field(default_factory=list)
+
+    @property
+    def operation(self) -> Operation:
+        return self.listed[-1].operation
+
+    @property
+    def ratios(self) -> list[float]:
+        return [new / old for old, new in self.samples]
+
+    def cost(self, side: int) -> float:
+        return statistics.median(sample[side] for sample in self.samples)

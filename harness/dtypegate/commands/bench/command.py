@@ -1,0 +1,89 @@
+"""The whole of `dtypegate bench`: settings and two interpreters in, report out."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from dtypegate.commands.bench.cases import Case
+from dtypegate.commands.bench.comparing import compare
+from dtypegate.commands.bench.counting import Counting
+from dtypegate.commands.bench.dry_run import rehearse
+from dtypegate.commands.bench.listing import Listed, statements
+from dtypegate.commands.bench.matching import match_operations
+from dtypegate.commands.bench.method import Method
+from dtypegate.commands.bench.processes import Bench
+from dtypegate.commands.bench.timing import Timing
+from dtypegate.commands.bench.verdicts import measured, unmeasured
+from dtypegate.config.settings import Settings
+from dtypegate.engine.run import judge
+from dtypegate.engine.runner import OnProgress, as_shared
+from dtypegate.model.errors import UsageError, unknown
+from dtypegate.model.results import Report, Result
+from dtypegate.registry import matches
+from dtypegate.worker.interpreter import Interpreter
+
+
+def method_for(settings: Settings) -> Method:
+    """Raises `UsageError` if nothing can be measured, so call it before installing anything."""
+    if not settings.subjects and not settings.stmt:
+        raise UsageError(
+            "nothing to measure. Name a target such as mylib:DType, give a statement with --stmt, "
+            "pass --profile, or write [tool.dtypegate] with `dtypegate init PACKAGE`."
+        )
+    return Counting() if settings.method == "instructions" else Timing()
+
+
+def compare_overhead(
+    settings: Settings,
+    old: Interpreter,
+    new: Interpreter,
+    *,
+    only: str | None = None,
+    on_progress: OnProgress | None = None,
+) -> Report:
+    """`only` is an operation's name, or a check's id or pattern."""
+    method = method_for(settings)
+    started = time.monotonic()
+    matched = match_operations(settings, old, new)
+    cases = [*matched.cases, *(Case((each, each)) for each in statements(settings))]
+    unmatched = matched.unmatched
+    if only is not None:
+        cases = _chosen(cases, only, has_errors=bool(matched.errors))
+        unmatched = [each for each in unmatched if each.operation == only]
+
+    with tempfile.TemporaryDirectory(prefix="dtypegate-") as scratch:
+        bench = rehearse(Bench((old, new), Path(scratch), settings.timeout), cases)
+        thresholds = {case: _threshold(case.listed[-1], settings) for case in cases}
+        outcomes = compare(method, bench, thresholds, on_progress)
+
+    def results() -> Iterator[Result]:
+        for case in cases:
+            result = (
+                measured(case, outcomes[case], method) if case in outcomes else unmeasured(case)
+            )
+            yield result
+            yield from (as_shared(result, other) for other in matched.speaks_for.get(case, ()))
+
+    found = judge([*matched.errors, *results(), *unmatched], matched.subjects, settings)
+    order = {subject.name: place for place, subject in enumerate(matched.subjects)}
+    found.sort(key=lambda result: order.get(result.subject, len(order)))
+    sides = dict(zip(("old", "new"), matched.environments, strict=True))
+    environment = {**sides["new"], "method": settings.method, **sides}
+    return Report("bench", found, environment, time.monotonic() - started)
+
+
+def _chosen(cases: Sequence[Case], only: str, *, has_errors: bool) -> list[Case]:
+    chosen = [c for c in cases if c.operation.name == only or matches(c.listed[0].check, only)]
+    if not chosen and not has_errors:
+        raise unknown("operation", only, {case.operation.name for case in cases})
+    return chosen
+
+
+def _threshold(listed: Listed, settings: Settings) -> float:
+    for name in (listed.operation.name, listed.check.partition(".")[2]):
+        if name in settings.thresholds:
+            return settings.thresholds[name]
+    return settings.threshold

@@ -1,0 +1,127 @@
+"""Finding the operations that OLD and NEW both have, and accounting for all the others."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from dtypegate.authoring import SubjectInfo
+from dtypegate.commands.bench.cases import Case
+from dtypegate.commands.bench.listing import (
+    SUITE,
+    Listed,
+    list_operations,
+    member_names,
+    skip_reason,
+)
+from dtypegate.commands.bench.verdicts import SIDES, result_for
+from dtypegate.config.settings import Settings
+from dtypegate.engine.runner import Runner
+from dtypegate.model.results import Result, Status
+from dtypegate.registry import registry
+from dtypegate.worker.interpreter import Interpreter
+
+
+@dataclass
+class Matched:
+    environments: list[dict[str, Any]]
+    #: Those of NEW, then those that only OLD has.
+    subjects: list[SubjectInfo]
+    errors: list[Result]
+    #: A result for each subject and operation that cannot be compared.
+    unmatched: list[Result] = field(default_factory=list)
+    cases: list[Case] = field(default_factory=list)
+    #: The other types that a case stands for, because they share its subject's implementation.
+    speaks_for: dict[Case, list[SubjectInfo]] = field(default_factory=dict)
+
+
+def match_operations(settings: Settings, old: Interpreter, new: Interpreter) -> Matched:
+    with Runner(settings, old) as before, Runner(settings, new) as after:
+        runners = (before, after)
+        olds, news = ({each.name: each for each in runner.subjects} for runner in runners)
+        both = [name for name in news if name in olds]
+        members = _common_members(*map(member_names, runners))
+        listings = [
+            list_operations(runner, [own[name] for name in both], members)
+            for runner, own in zip(runners, (olds, news), strict=True)
+        ]
+    matched = Matched(
+        [runner.environment for runner in runners],
+        [*news.values(), *(each for each in olds.values() if each.name not in news)],
+        list(_load_errors(before.load_errors, after.load_errors)),
+    )
+    unloaded = {error.subject for error in matched.errors}
+    for subject in matched.subjects:
+        if subject.spec.label not in unloaded:
+            matched.unmatched += _left_out(subject, olds, news, settings)
+    _pair_up(matched, listings, olds, news)
+    return matched
+
+
+def _common_members(
+    old: Mapping[str, Sequence[str]], new: Mapping[str, Sequence[str]]
+) -> dict[str, list[str]]:
+    """So that both sides time the same members, though some were added or moved."""
+    kept = {subject: set(names) for subject, names in new.items()}
+    return {
+        subject: [name for name in names if name in kept.get(subject, ())]
+        for subject, names in old.items()
+    }
+
+
+def _load_errors(*sides: Sequence[Result]) -> Iterator[Result]:
+    for side, errors in enumerate(sides):
+        for error in errors:
+            if error not in sides[1 - side]:
+                yield dataclasses.replace(error, message=f"in {SIDES[side]}, {error.message}")
+            elif side == 0:
+                yield dataclasses.replace(error, message=f"on both sides, {error.message}")
+
+
+def _left_out(
+    subject: SubjectInfo,
+    olds: Mapping[str, SubjectInfo],
+    news: Mapping[str, SubjectInfo],
+    settings: Settings,
+) -> Iterator[Result]:
+    status, reason = Status.SKIP, skip_reason(subject, settings)
+    if not reason and subject.name not in olds:
+        reason = "only NEW has this type, so there is nothing to compare it with"
+    elif not reason and subject.name not in news:
+        status, reason = Status.WARN, "NEW lacks this type; `dtypegate diff` says what that breaks"
+    if reason:
+        yield Result(
+            check=f"{SUITE}.*", suite=SUITE, subject=subject.name, status=status, message=reason
+        )
+
+
+def _pair_up(
+    matched: Matched,
+    listings: Sequence[Sequence[Listed]],
+    olds: Mapping[str, SubjectInfo],
+    news: Mapping[str, SubjectInfo],
+) -> None:
+    before, after = ({each.key: each for each in listing} for listing in listings)
+    alike: dict[object, list[Case]] = defaultdict(list)
+    for key, listed in {**after, **before}.items():
+        if key not in before or key not in after:
+            status, side = (Status.WARN, "NEW") if key in before else (Status.SKIP, "OLD")
+            message = f"`{listed.operation.name}` was not measured: {side} has no such operation"
+            matched.unmatched.append(result_for(listed, status, message))
+            continue
+        owner: object = listed.subject
+        # A type that was named is measured itself; only those found in a module stand together.
+        if registry().checks[listed.check].shared and listed.subject in news:
+            old, new = olds[listed.subject], news[listed.subject]
+            if old.implementation and new.implementation and new.name != new.spec.label:
+                owner = (old.implementation, new.implementation)
+        alike[listed.check, listed.operation.name, owner].append(Case((before[key], after[key])))
+
+    for group in alike.values():
+        if len(group) > 1:
+            group.sort(key=lambda case: -news[case.listed[0].subject].member_count)
+        matched.cases.append(group[0])
+        matched.speaks_for[group[0]] = [news[case.listed[0].subject] for case in group[1:]]

@@ -1,0 +1,128 @@
+"""What timing and counting have in common."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dtypegate.commands.bench.cases import Case, Rehearsal
+from dtypegate.commands.bench.processes import Bench, CaseFailed, Group
+from dtypegate.commands.bench.statistics import Bounds
+from dtypegate.worker.timing import sampler
+
+# Short enough that most blocks run without being interrupted.
+_BLOCK_SECONDS = 4e-4
+_WARM_UP_SECONDS = 0.02
+_WARM_UP_CALLS = 64
+_CONTROL_SAMPLES = 3
+_FAR_APART = 50
+
+
+@dataclass(frozen=True)
+class Block:
+    """A run of calls that is measured as one."""
+
+    case: Case
+    side: int
+    rehearsal: Rehearsal
+    calls: int
+    #: What the block is expected to take.
+    seconds: float
+    is_control: bool = False
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether it is cheap to run again, and short enough for cold caches to matter."""
+        return self.seconds < _WARM_UP_SECONDS and not self.case.operation.once
+
+    @property
+    def key(self) -> str:
+        return f"{id(self.case)} {self.is_control}"
+
+
+def blocks_of(case: Case) -> list[Block]:
+    """One for each side, then one for the control while that is still wanted."""
+    slowest = max(each.seconds for each in case.rehearsals.values())
+
+    def block(side: int, rehearsal: Rehearsal, is_control: bool = False) -> Block:
+        # A call costs more in a short block than in a long one, so the sides get the same
+        # treatment unless they are so far apart that this cannot change the verdict.
+        is_close = not is_control and _FAR_APART * rehearsal.seconds > slowest
+        seconds = slowest if is_close else rehearsal.seconds
+        calls = 1 if case.operation.once else max(1, round(_BLOCK_SECONDS / seconds))
+        return Block(case, side, rehearsal, calls, calls * seconds, is_control)
+
+    blocks = [block(side, case.rehearsals[side]) for side in range(len(case.listed))]
+    if case.control and len(blocks) > 1 and len(case.control_samples) < _CONTROL_SAMPLES:
+        blocks.append(block(len(blocks) - 1, case.control, is_control=True))
+    return blocks
+
+
+def prepare(group: Group, blocks: Sequence[Block], *, copies: int = 1) -> None:
+    def prepare_side(side: int) -> None:
+        for block in (each for each in blocks if each.side == side):
+            wanted = max(1, _WARM_UP_CALLS // block.calls)
+            warm_ups = max(1, min(wanted, int(_WARM_UP_SECONDS / block.seconds)))
+            arguments = {
+                "key": block.key,
+                "statement": block.rehearsal.operation.statement,
+                "setup": block.rehearsal.operation.setup,
+                "calls": block.calls,
+                "blocks": 0 if block.case.operation.once else warm_ups,
+                "copies": copies if block.is_quick else 1,
+            }
+            group.ask(side, block.case, sampler.prepare, arguments)
+
+    group.at_once(prepare_side)
+
+
+def read(group: Group, block: Block, method: str, lead_in: int = 0) -> tuple[float, int]:
+    """What `sampler.measure` answers for a prepared block."""
+    arguments = {"key": block.key, "calls": block.calls, "method": method, "lead_in": lead_in}
+    reading, pid = group.ask(block.side, block.case, sampler.measure, arguments)
+    return reading, pid
+
+
+def record(blocks: Sequence[Block], rounds: Sequence[Sequence[float]]) -> None:
+    """Add one sample to the blocks' case, from rounds that each hold a cost for every block."""
+    case = blocks[0].case
+    # Costs are set against the first side's in the same round, which cancels any slow drift.
+    first = statistics.median(costs[0] for costs in rounds)
+    sample = [
+        first * statistics.median(costs[place] / costs[0] for costs in rounds)
+        for place in range(len(blocks))
+    ]
+    if blocks[-1].is_control:
+        case.control_samples.append(sample.pop())
+    case.samples.append(tuple(sample))
+
+
+class Method(abc.ABC):
+    """A way to take samples, and to read them."""
+
+    most_pairs: int
+    #: An import may always grow by this much: any edit is a large share of a small module.
+    import_allowance: float
+    #: What to try when an answer stays open.
+    advice: str
+
+    def sample(self, bench: Bench, cases: Sequence[Case], number: int) -> None:
+        """Add a sample from fresh processes to each case, or stop at the first that fails."""
+        imports = [blocks_of(case) for case in cases if case.operation.once]
+        others = [blocks_of(case) for case in cases if not case.operation.once]
+        with contextlib.suppress(CaseFailed):
+            self._sample(bench, [imports, others], number)
+
+    @abc.abstractmethod
+    def _sample(self, bench: Bench, stages: list[list[list[Block]]], number: int) -> None:
+        """A stage holds each case's blocks, and may be prepared only once the last is measured."""
+
+    @abc.abstractmethod
+    def bounds(self, ratios: Sequence[float], operations: int) -> Bounds: ...
+
+    @abc.abstractmethod
+    def show(self, cost: float) -> str:
+        """A cost with its unit."""

@@ -1,0 +1,99 @@
+"""One fresh process for each side, driven together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dtypegate.commands.bench.cases import RAISES, Case
+from dtypegate.model.errors import UsageError
+from dtypegate.worker.client import SETUP_TIMEOUT, Task, TaskFailed, Worker, WorkerDied
+from dtypegate.worker.interpreter import Interpreter
+from dtypegate.worker.timing import sampler
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Where measuring happens."""
+
+    interpreters: Sequence[Interpreter]
+    #: A folder that lasts for the run.
+    scratch: Path
+    timeout: float
+    #: Packages that every side imports from the same files.
+    shared: Sequence[str] = ()
+
+
+class CaseFailed(Exception):
+    """The case now holds its problem. The processes may be dead or damaged."""
+
+
+class Group:
+    """A context manager: entering starts the processes, leaving ends them."""
+
+    def __init__(self, bench: Bench, hash_seed: int) -> None:
+        self._bench = bench
+        self._hash_seed = hash_seed
+        self._threads = ThreadPoolExecutor(len(bench.interpreters))
+        self.workers: list[Worker] = []
+        #: By side, what importing the shared packages took.
+        self.shared_seconds: list[float] = []
+
+    def __enter__(self) -> Group:
+        try:
+            for each in self._bench.interpreters:
+                interpreter = replace(each, bytecode=str(self._bench.scratch / "bytecode"))
+                self.workers.append(Worker(interpreter, hash_seed=self._hash_seed))
+            seconds, digests = zip(*self.at_once(self._start), strict=True)
+        except BaseException:
+            self.__exit__()
+            raise
+        # Loading the very same code costs the same, and timing it twice would only add noise.
+        same = len(set(digests)) == 1
+        self.shared_seconds = [min(seconds) if same else each for each in seconds]
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for worker in self.workers:
+            worker.kill()  # first, so that no thread is left waiting
+        self._threads.shutdown()
+        for worker in self.workers:
+            worker.close()
+
+    def _start(self, side: int) -> Any:
+        return self.tell(side, sampler.start, {"shared": self._bench.shared})
+
+    def at_once(self, work: Callable[[int], T]) -> list[T]:
+        """Do something for every side in parallel. Not for what is timed."""
+        futures = [self._threads.submit(work, side) for side in range(len(self.workers))]
+        # Even after a failure: killing a busy side would be blamed on the case that it is running.
+        wait(futures)
+        return [future.result() for future in futures]
+
+    def tell(self, side: int, task: Task, arguments: Mapping[str, Any]) -> Any:
+        """A step of our own, without which nothing can be measured."""
+        timeout = max(self._bench.timeout, SETUP_TIMEOUT)
+        try:
+            return self.workers[side].ask(task, arguments, timeout=timeout)
+        except WorkerDied as death:
+            raise UsageError(f"setting up a process to measure in {death}.") from None
+        except TaskFailed as failure:
+            raise UsageError(
+                f"setting up a process to measure in raises {failure.args[0]}"
+            ) from None
+
+    def ask(self, side: int, case: Case, task: Task, arguments: Mapping[str, Any]) -> Any:
+        """A step that runs a case's code: in a fork, if it must leave no trace."""
+        fork = case.operation.once and task is not sampler.prepare
+        try:
+            return self.workers[side].ask(task, arguments, timeout=self._bench.timeout, fork=fork)
+        except WorkerDied as death:
+            case.problems[side] = str(death)
+        except (TaskFailed, UsageError) as failure:
+            case.problems[side] = f"{RAISES} {failure.args[0]}"
+        raise CaseFailed

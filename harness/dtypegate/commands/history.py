@@ -1,0 +1,163 @@
+"""The whole of `dtypegate history`: sources in, result files out."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from dtypegate.commands.bench.timing import time_operations
+from dtypegate.config.settings import Settings
+from dtypegate.dashboard import points
+from dtypegate.dashboard.machine import describe_machine
+from dtypegate.dashboard.project import Project
+from dtypegate.dashboard.series import plain_name, read_series
+from dtypegate.dashboard.store import Slot, unwritable
+from dtypegate.engine.runner import Runner, interpreter_for
+from dtypegate.environments import Environment, Source, prepare
+from dtypegate.environments.building import parse_extra
+from dtypegate.environments.installed import installation_of, name_of
+from dtypegate.files import try_writing_in
+from dtypegate.model.errors import UsageError
+from dtypegate.model.spec import SubjectSpec
+
+
+@dataclass(frozen=True)
+class Outcome:
+    source: Source
+    #: The number of operations timed: 0, with no problems, if all had been recorded before.
+    timed: int = 0
+    problems: Sequence[str] = ()
+
+
+class History:
+    """One package's history, and the sources to add to it."""
+
+    def __init__(
+        self,
+        sources: Sequence[str],
+        settings: Settings,
+        project: Project,
+        *,
+        name: str | None = None,
+        machine: str | None = None,
+        between: bool = False,
+        samples: int,
+    ) -> None:
+        if not settings.subjects and not settings.stmt:
+            raise UsageError(
+                "nothing to time. Pass --target mylib:DType, --stmt CODE or --profile, or write "
+                "[tool.dtypegate] with `dtypegate init PACKAGE`."
+            )
+        self._settings, self._project, self._samples = settings, project, samples
+        self._machine = describe_machine(machine)
+        self._python = interpreter_for(settings).executable
+        self._sources = points.parse_sources(sources, self._python, between=between)
+        self.folder = project.history(plain_name(name or self._default_name()))
+        _require_writable(self.folder)
+        read_series(self.folder, "")  # a damaged file is refused before any time is spent
+
+    def record(self) -> Iterator[Outcome]:
+        """Each source is saved once it is timed, and one that fails does not stop the rest."""
+        for source in self._sources:
+            try:
+                yield self._record(source)
+            except UsageError as error:
+                yield Outcome(source, problems=[str(error)])
+
+    def _default_name(self) -> str:
+        packages = sorted(filter(None, {points.package_of(each) for each in self._sources}))
+        if len(packages) > 1:
+            raise UsageError(
+                f"a history is of one package, not of {' and '.join(packages)}. Record each by "
+                "itself, add a dependency with --with, or put them on one axis with --name."
+            )
+        modules = [spec.target.partition(":")[0].split(".")[0] for spec in self._settings.subjects]
+        return canonicalize_name([*packages, *modules, self._project.root.name][0])
+
+    def _record(self, source: Source) -> Outcome:
+        point = points.fixed_point(source, self._python)
+        if point and _is_empty(_missing(self._slot(source, point), self._settings)):
+            return Outcome(source)
+        environment = prepare(source, self._settings)
+        if point is None:
+            point = points.local_point(source, _release_in(environment), self._project)
+        elif point.release is None:
+            point = dataclasses.replace(point, release=_release_in(environment))
+        slot = self._slot(source, point)
+        if _is_empty(settings := _missing(slot, environment.settings)):
+            return Outcome(source)
+
+        timings = time_operations(settings, environment.interpreter, self._samples)
+        problems = [f"{each.subject}: {each.message}" for each in timings.errors]
+        if not timings.seconds:
+            return Outcome(source, problems=problems or ["no operation could be timed."])
+        # What met an error is tried again next time.
+        covers = [
+            _subject_key(spec)
+            for spec in settings.subjects
+            if not any(each.subject.startswith(spec.label) for each in timings.errors)
+        ]
+        timed = {listed.operation.statement for listed in timings.seconds}
+        covers += [_statement_key(each) for each in settings.stmt if each in timed]
+        slot.add({listed: min(samples) for listed, samples in timings.seconds.items()}, covers)
+        return Outcome(source, len(timings.seconds), problems)
+
+    def _slot(self, source: Source, point: points.Point) -> Slot:
+        python = installation_of(source.value if source.kind == "python" else self._python)
+        return Slot(
+            folder=self.folder,
+            point=point,
+            machine=self._machine,
+            python=python.version.rpartition(".")[0],
+            requirements=dict(map(_requirement, self._settings.extras)),
+        )
+
+
+def _require_writable(folder: Path) -> None:
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if not nearest.is_dir():
+        raise unwritable(folder, f"{nearest} is a file")
+    try:
+        try_writing_in(nearest)
+    except OSError as error:
+        raise unwritable(folder, error.strerror) from None
+
+
+def _requirement(extra: str) -> tuple[str, str]:
+    """A value of `--with` as a name and a version, without any path or address."""
+    wanted = parse_extra(extra)
+    if isinstance(wanted, Path):
+        return plain_name(wanted.name), ""
+    return name_of(wanted), str(wanted.specifier).removeprefix("==")
+
+
+def _release_in(environment: Environment) -> str | None:
+    if environment.interpreter.paths:  # loose modules have no version
+        return None
+    with Runner(environment.settings, environment.interpreter) as runner:
+        return next((subject.version for subject in runner.subjects if subject.version), None)
+
+
+def _missing(slot: Slot, settings: Settings) -> Settings:
+    covered = slot.covered()
+    return dataclasses.replace(
+        settings,
+        subjects=tuple(each for each in settings.subjects if _subject_key(each) not in covered),
+        stmt=tuple(each for each in settings.stmt if _statement_key(each) not in covered),
+    )
+
+
+def _is_empty(settings: Settings) -> bool:
+    return not settings.subjects and not settings.stmt
+
+
+def _subject_key(spec: SubjectSpec) -> str:
+    return points.digest("\0".join([spec.label, *spec.roundtrip]))[:12]
+
+
+def _statement_key(statement: str) -> str:
+    return points.digest(f"\0{statement}")[:12]

@@ -1,0 +1,109 @@
+"""From sightings to subjects: one name for each type, and a mirror where it has a twin."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from dtypegate.model.spec import SubjectSpec
+from dtypegate.worker.discovery import Sighting
+
+# With more types than this, a module is one entry, which also covers the types that it will gain.
+_MOST_TYPES_LISTED = 8
+_FEWEST_MEMBERS_UNDER_ANOTHER_NAME = 3
+_BINDING_MODULES = {"_C", "_bindings", "_ext", "_ffi", "_native"}
+
+
+def propose(sightings: Sequence[Sighting], declared: Sequence[SubjectSpec]) -> list[SubjectSpec]:
+    """The subjects that the config lacks."""
+    names: dict[object, list[Sighting]] = defaultdict(list)
+    for sighting in sightings:
+        if sighting.is_own:
+            names[sighting.identity].append(sighting)
+    types = [min(own, key=_preference) for own in names.values()]
+    mirrors = _mirrors(types)
+
+    # A private Python type is no promise to users; a native one reaches them from native calls.
+    wanted = [
+        each
+        for each in types
+        if not _is_private(each)
+        or each.target in mirrors
+        or (_is_binding(each) and each.target not in mirrors.values())
+    ] or types
+    known = {text for spec in declared for text in (spec.target, spec.mirror)}
+
+    def is_declared(type_: Sighting) -> bool:
+        spellings = {text for each in names[type_.identity] for text in (each.target, each.module)}
+        return not spellings.isdisjoint(known)
+
+    missing = sorted(each.target for each in wanted if not is_declared(each))
+    whole = _whole_modules(sightings, set(missing))
+    return [SubjectSpec(target=module) for module in whole] + [
+        SubjectSpec(target=target, mirror=mirrors.get(target))
+        for target in missing
+        if target in mirrors or target.partition(":")[0] not in whole
+    ]
+
+
+def _is_private(sighting: Sighting) -> bool:
+    return any(part.startswith("_") for part in sighting.module.split("."))
+
+
+def _preference(sighting: Sighting) -> tuple[object, ...]:
+    """The name that users are meant to write comes first."""
+    depth = sighting.target.count(".")
+    is_origin = sighting.target == sighting.origin
+    return _is_private(sighting), not sighting.is_offered, depth, not is_origin, sighting.target
+
+
+def _whole_modules(sightings: Sequence[Sighting], targets: set[str]) -> list[str]:
+    by_module: dict[str, set[str]] = defaultdict(set)
+    for sighting in sightings:
+        by_module[sighting.module].add(sighting.target)
+    return sorted(
+        module
+        for module, own in by_module.items()
+        if len(own) > _MOST_TYPES_LISTED and own <= targets
+    )
+
+
+def _mirrors(types: Sequence[Sighting]) -> dict[str, str]:
+    """Each Python type's twin, where one candidate is more like it than any other."""
+    mirrors = {}
+    for ours in types:
+        scores = {
+            theirs.target: score
+            for theirs in types
+            if _may_mirror(ours, theirs) and (score := _likeness(ours, theirs))
+        }
+        best = [target for target, score in scores.items() if score == max(scores.values())]
+        if len(best) == 1:
+            mirrors[ours.target] = best[0]
+    return mirrors
+
+
+def _may_mirror(ours: Sighting, theirs: Sighting) -> bool:
+    return _is_binding(theirs) and not _is_binding(ours)
+
+
+def _is_binding(sighting: Sighting) -> bool:
+    """Native, or part of a layer that wraps native code in Python, as ctypes and SWIG do."""
+    return sighting.is_native or not _BINDING_MODULES.isdisjoint(sighting.module.split("."))
+
+
+def _likeness(ours: Sighting, theirs: Sighting) -> tuple[bool, float] | None:
+    """Twins that have drifted a little still pair, so that the sync suite reports the drift."""
+    if None in ours.members.values() or len(ours.members) < 2:
+        return None
+    agreeing = len(ours.members.items() & theirs.members.items())
+    share = agreeing / len(ours.members.keys() | theirs.members.keys())
+    has_same_names = ours.members.keys() == theirs.members.keys()
+    if _title(ours) == _title(theirs):
+        return (True, share) if share > 0.5 or (has_same_names and agreeing) else None
+    is_copy = share == 1 and agreeing >= _FEWEST_MEMBERS_UNDER_ANOTHER_NAME
+    return (False, share) if is_copy else None
+
+
+def _title(sighting: Sighting) -> str:
+    return sighting.target.rpartition(":")[2].rpartition(".")[2].lower()

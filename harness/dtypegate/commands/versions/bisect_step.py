@@ -1,0 +1,101 @@
+"""One step of a bisection: a release or a commit, held against OLD."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from dtypegate.authoring import Check
+from dtypegate.commands.bench.command import compare_overhead, method_for
+from dtypegate.commands.versions.comparing import compare_sides
+from dtypegate.commands.versions.diff import judged, open_sides
+from dtypegate.commands.versions.side import FAULTS
+from dtypegate.config.settings import Settings
+from dtypegate.engine.run import require_subjects
+from dtypegate.environments import Source, describe_pair, prepare_pair
+from dtypegate.model.errors import unknown
+from dtypegate.model.results import Result, Status
+from dtypegate.registry import matches, registry
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    results: Sequence[Result] = ()
+    environment: Mapping[str, Any] = field(default_factory=dict)
+    #: Those of the results that show something wrong which OLD does not have.
+    faults: Sequence[Result] = ()
+    #: Reasons why finding no fault proves nothing.
+    doubts: Sequence[str] = ()
+    #: Why each subject that did not load did not.
+    absences: Mapping[str, str] = field(default_factory=dict)
+
+    def is_as_bad_as(self, last: Trial) -> bool:
+        """A mere warning, or a commit that does not import, is not the failure that NEW has."""
+        if self.absences.keys() - last.absences.keys():
+            return False
+        sought = {Status.FAIL} if _has_failure(last.faults) else set(FAULTS)
+        return any(fault.status in sought for fault in self.faults)
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why it cannot count as good."""
+        return next(iter((*self.absences.values(), *self.doubts)), None)
+
+
+Attempt = Callable[[Source, Source], Trial]
+
+
+def attempt_for(wanted: str, settings: Settings) -> Attempt:
+    known = registry().checks.values()
+    named = [check for check in known if matches(check.id, wanted)]
+    if checks := [check for check in named if check.run or check.comparison]:
+        require_subjects(settings)
+        return lambda old, new: _try_checks(old, new, checks, settings)
+    operations = {check.id.partition(".")[2] for check in known if check.operations}
+    if not named and wanted.partition("(")[0] not in operations and wanted not in settings.stmt:
+        raise unknown("check", wanted, [*(check.id for check in known), *operations])
+    method_for(settings)
+    return lambda old, new: _try_overhead(old, new, wanted, settings)
+
+
+def _has_failure(results: Sequence[Result]) -> bool:
+    return any(result.status is Status.FAIL for result in results)
+
+
+def _try_checks(old: Source, new: Source, checks: list[Check], settings: Settings) -> Trial:
+    with open_sides(old, new, settings, {}) as (before, after):
+        found = compare_sides(before, after, checks)
+    wanted = {name for check in checks for name in (check.id, f"{check.suite}.*")}
+    comparisons = {check.id for check in checks if check.comparison}
+    results = judged(found, before, after, settings)
+    own = [result for result in results if result.check in wanted]
+    wrong = [result for result in own if result.status in FAULTS]
+    faults = [each for each in wrong if each.preexisting is False or each.check in comparisons]
+    doubts = [result for result in results if result.status is Status.ERROR]
+    doubts += [each for each in wrong if each.preexisting is None and each.check not in comparisons]
+    if all(result.status is Status.SKIP for result in own):
+        doubts += [*own, *results]
+    return Trial(
+        results=own,
+        environment=describe_pair(before.description, after.description),
+        faults=faults,
+        doubts=[each.message for each in doubts] if results else ["nothing was compared"],
+        absences={label: absence.message for label, absence in after.absences.items()},
+    )
+
+
+def _try_overhead(old: Source, new: Source, wanted: str, settings: Settings) -> Trial:
+    before, after = prepare_pair(old, new, settings)
+    report = compare_overhead(settings, before.interpreter, after.interpreter, only=wanted)
+    timed = [result for result in report.results if result.ratio is not None]
+    doubts = [r.message for r in report.results if r.status is Status.ERROR or not timed]
+    doubts += [f"the timing stays open: {r.message}" for r in timed if r.status is Status.WARN]
+    return Trial(
+        results=report.results,
+        environment=describe_pair(
+            before.describe(report.environment["old"]), after.describe(report.environment["new"])
+        ),
+        faults=[result for result in timed if result.status is Status.FAIL],
+        doubts=doubts,
+    )

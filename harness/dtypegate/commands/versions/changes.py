@@ -1,0 +1,114 @@
+"""Carrying out the checks that hold one side's records against the other side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from dtypegate.authoring import Change, Check, Comparison, Finding, Saved, Status
+from dtypegate.commands.versions.live import LiveSide
+from dtypegate.commands.versions.side import Mishap, Side
+from dtypegate.model.results import Result
+from dtypegate.model.wording import describe
+
+#: By subject: its records by name, or what kept one of them from being taken.
+Taken = dict[str, dict[str, Any] | Mishap]
+
+
+def take(side: Side, check: Check, comparison: Comparison, names: Sequence[str]) -> Taken:
+    by_recording = {each.name: side.records(check, each, names) for each in comparison.recordings}
+    taken: Taken = {}
+    for name in names:
+        records = {key: found[name] for key, found in by_recording.items()}
+        taken[name] = next((r for r in records.values() if isinstance(r, Mishap)), records)
+    return taken
+
+
+def compared(
+    old: Side, new: Side, check: Check, comparison: Comparison, names: Sequence[str]
+) -> Iterator[Result]:
+    assert comparison.compare is not None
+    before, after = (take(side, check, comparison, names) for side in (old, new))
+    for name in names:
+        if isinstance(mishap := before[name], Mishap):
+            findings = [_unrecorded(mishap, "OLD")]
+        elif isinstance(mishap := after[name], Mishap):
+            findings = [_failure(mishap, "reading it in NEW", Status.FAIL)]
+        else:
+            findings = _guarded(comparison.compare, Change(name, before[name], after[name]))
+        yield from _concluded(check, name, [each.to_result(check, name) for each in findings])
+
+
+def replayed(
+    old: Side, new: Side, check: Check, comparison: Comparison, names: Sequence[str]
+) -> Iterator[Result]:
+    writer, reader = (new, old) if comparison.backwards else (old, new)
+    writer_name, reader_name = ("NEW", "OLD") if comparison.backwards else ("OLD", "NEW")
+    if not isinstance(reader, LiveSide):
+        skip = Finding(Status.SKIP, f"{reader_name} is a snapshot, which can load nothing")
+        yield from (skip.to_result(check, name) for name in names)
+        return
+    taken = take(writer, check, comparison, names)
+    saved = {
+        name: Saved(records, trusted=isinstance(writer, LiveSide))
+        for name, records in taken.items()
+        if not isinstance(records, Mishap)
+    }
+    answers = reader.replay(check, saved)
+    for name, records in taken.items():
+        if isinstance(records, Mishap):
+            yield _unrecorded(records, writer_name).to_result(check, name)
+        elif isinstance(answer := answers[name], Mishap):
+            doing = f"loading {writer_name}'s files in {reader_name}"
+            yield _failure(answer, doing, Status(check.severity)).to_result(check, name)
+        else:
+            yield from _concluded(check, name, answer)
+
+
+def presence(
+    old: Side, new: Side, check: Check, comparison: Comparison, problems: Mapping[str, str]
+) -> Iterator[Result]:
+    """`problems` says why NEW lacks a subject, where it did not simply drop out of a scan."""
+    assert comparison.presence is not None
+    names = list(dict.fromkeys([*old.subjects, *new.subjects]))
+    before, after = (_of_unmatched(a, b, check, comparison) for a, b in ((old, new), (new, old)))
+    changes = [Change(n, before.get(n), after.get(n), problems.get(n, "")) for n in names]
+    unmatched = [change for change in changes if change.old is None or change.new is None]
+    for change in changes:
+        findings = _guarded(comparison.presence, change, unmatched)
+        results = [each.to_result(check, change.subject) for each in findings]
+        yield from _concluded(check, change.subject, results)
+
+
+def _of_unmatched(side: Side, other: Side, check: Check, comparison: Comparison) -> dict[str, Any]:
+    """Records for the enums that only this side has, and empty ones for its other subjects."""
+    names = [
+        name
+        for name, subject in side.subjects.items()
+        if name not in other.subjects and subject.kind == "enum" and not side.obstacle(name, check)
+    ]
+    taken = take(side, check, comparison, names)
+    found = {name: each for name, each in taken.items() if not isinstance(each, Mishap)}
+    return {name: found.get(name, {}) for name in side.subjects}
+
+
+def _guarded(function: Callable[..., Iterable[Finding]], *arguments: object) -> list[Finding]:
+    try:
+        return list(function(*arguments))
+    except Exception as error:
+        message = f"a record is not as expected ({describe(error)}). Is a snapshot damaged?"
+        return [Finding(Status.ERROR, message)]
+
+
+def _unrecorded(mishap: Mishap, side: str) -> Finding:
+    return _failure(mishap, f"not compared, because recording it in {side}", Status.SKIP)
+
+
+def _failure(mishap: Mishap, doing: str, if_crashed: Status) -> Finding:
+    if mishap.crashed:
+        return Finding(if_crashed, f"{doing} {mishap.message}")
+    return Finding(Status.ERROR, f"{doing} could not finish: {mishap.message}")
+
+
+def _concluded(check: Check, name: str, results: list[Result]) -> list[Result]:
+    return results or [Finding(Status.PASS, "").to_result(check, name)]

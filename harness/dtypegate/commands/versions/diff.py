@@ -1,0 +1,109 @@
+"""The whole of `dtypegate diff`."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from dtypegate.authoring import Check, Finding, SubjectSpec
+from dtypegate.commands.versions import snapshot_file
+from dtypegate.commands.versions.comparing import compare_sides, unrunnable_suites
+from dtypegate.commands.versions.live import LiveSide
+from dtypegate.commands.versions.provenance import refuse_stand_ins
+from dtypegate.commands.versions.side import Side, chosen_checks
+from dtypegate.commands.versions.snapshot_file import Snapshot
+from dtypegate.commands.versions.stored import StoredSide, own_subjects
+from dtypegate.config.settings import Settings
+from dtypegate.config.validation import validate
+from dtypegate.engine.run import judge, require_subjects
+from dtypegate.engine.runner import OnProgress
+from dtypegate.environments import Source, describe_pair, parse_source, prepare, prepare_pair
+from dtypegate.model.errors import UsageError
+from dtypegate.model.results import Report, Result, Status
+from dtypegate.registry import LOAD, registry
+
+_REFUSED = (
+    "its target is a call, which is never made on a snapshot's word. Name the target, or pass the "
+    "config or profile that declares it"
+)
+
+
+def run_diff(
+    old: str,
+    new: str,
+    settings: Settings,
+    *,
+    named_suites: Sequence[str] = (),
+    named_subjects: bool = True,
+    on_progress: OnProgress | None = None,
+) -> Report:
+    """Unless the subjects were named, by target or profile, a snapshot brings its own."""
+    started = time.monotonic()
+    sources = parse_source(old), parse_source(new)
+    snapshots = {
+        source: snapshot_file.read(Path(source.value))
+        for source in sources
+        if source.kind == "snapshot"
+    }
+    refused: list[SubjectSpec] = []
+    if snapshots and not named_subjects:
+        usable, refused = own_subjects(next(iter(snapshots.values())), settings.subjects)
+        if not usable:
+            raise UsageError(f"cannot compare {refused[0].label}: {_REFUSED}.")
+        settings = dataclasses.replace(
+            settings, subjects=tuple(usable), required_suites=tuple(named_suites)
+        )
+        validate(settings)
+    require_subjects(settings)
+    checks = _checks(settings, named_suites)
+    with open_sides(*sources, settings, snapshots) as (before, after):
+        found = compare_sides(before, after, checks, on_progress)
+    found += unrunnable_suites(found, settings.required_suites)
+    found += [
+        Finding(Status.WARN, f"not compared: {_REFUSED}").to_result(LOAD, s.label) for s in refused
+    ]
+    return Report(
+        "diff",
+        judged(found, before, after, settings),
+        describe_pair(before.description, after.description),
+        time.monotonic() - started,
+    )
+
+
+def judged(found: Sequence[Result], old: Side, new: Side, settings: Settings) -> list[Result]:
+    """Apply the waivers. None is stale here: whether a fault is new depends on OLD."""
+    return judge(found, list({**old.subjects, **new.subjects}.values()), settings)
+
+
+def _checks(settings: Settings, named: Sequence[str]) -> list[Check]:
+    for name in named:
+        if not any(check.run or check.comparison for check in registry().suite(name).checks):
+            raise UsageError(f"`diff` does not run the {name} suite. Use `dtypegate bench`.")
+    return chosen_checks(settings, named)
+
+
+@contextlib.contextmanager
+def open_sides(
+    old: Source, new: Source, settings: Settings, snapshots: dict[Source, Snapshot]
+) -> Iterator[tuple[Side, Side]]:
+    if snapshots:
+        before, after = (
+            StoredSide(source.label, snapshots[source], settings.subjects)
+            if source in snapshots
+            else LiveSide(prepare(source, settings))
+            for source in (old, new)
+        )
+    else:
+        before, after = map(LiveSide, prepare_pair(old, new, settings))
+    live = [side for side in (before, after) if isinstance(side, LiveSide)]
+    # The sides close first, so that after an interrupt no thread is left waiting for a worker.
+    with ThreadPoolExecutor(settings.jobs) as threads, contextlib.ExitStack() as stack:
+        for side in live:
+            stack.callback(side.close)
+        list(threads.map(LiveSide.load, live))
+        refuse_stand_ins(live)
+        yield before, after

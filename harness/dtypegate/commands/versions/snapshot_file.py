@@ -1,0 +1,148 @@
+"""The snapshot format: JSON that is the same on every run, and reads well in a review."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from dtypegate.authoring import SubjectSpec
+from dtypegate.config.tables import read_table
+from dtypegate.files import read_text
+from dtypegate.model import limits
+from dtypegate.model.errors import UsageError
+from dtypegate.model.spec import Kind
+from dtypegate.model.target import Target
+
+#: Raise it only for a change that an older dtypegate would misread. Added keys are ignored.
+SCHEMA = 1
+_FORMAT = "dtypegate snapshot"
+_AGAIN = "Restore it, or write it again with `dtypegate snapshot`."
+# The others hold local paths, or name more code to call.
+_KEPT_KEYS = {"target", "name", "suites", "device", "recipe", "dequantize", "tolerance"}
+_KEPT_KEYS |= {"mirror", "strip_prefix", "subset", "rename", "sentinels"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fault:
+    status: Literal["fail", "warn"]
+    cause: str = field(default="")
+    upstream: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stored:
+    """One subject."""
+
+    kind: Kind
+    #: The label of the declared subject that it came from.
+    declared: str
+    package: str | None = None
+    records: Mapping[str, Any] = field(default_factory=dict)
+    #: The checks that ran and found nothing.
+    passed: tuple[str, ...] = ()
+    faults: Mapping[str, tuple[Fault, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    python: str
+    packages: Mapping[str, str] = field(default_factory=dict)
+    declared: tuple[SubjectSpec, ...] = ()
+    subjects: Mapping[str, Stored] = field(default_factory=dict)
+
+
+def dumps(snapshot: Snapshot) -> str:
+    document = {
+        "format": _FORMAT,
+        "schema": SCHEMA,
+        "python": snapshot.python,
+        "packages": dict(sorted(snapshot.packages.items())),
+        "declared": [_only(_plain(spec), _KEPT_KEYS) for spec in snapshot.declared],
+        "subjects": {name: _plain(each) for name, each in sorted(snapshot.subjects.items())},
+    }
+    text = json.dumps(document, indent=2, default=_plain) + "\n"
+    if len(text) > limits.SNAPSHOT_BYTES:
+        limit = limits.SNAPSHOT_BYTES // limits.MIB
+        raise UsageError(f"the snapshot would pass the limit of {limit} MiB. Name fewer targets.")
+    return text
+
+
+def _plain(obj: Any) -> dict[str, Any]:
+    """A dataclass's fields, without the empty ones."""
+    values = ((each.name, getattr(obj, each.name)) for each in dataclasses.fields(obj))
+    return {name: value for name, value in values if value}
+
+
+def _only(table: Any, keys: set[str]) -> Any:
+    return {k: v for k, v in table.items() if k in keys} if isinstance(table, dict) else table
+
+
+def read(path: Path) -> Snapshot:
+    """Raises `UsageError` for anything but a whole snapshot in a format that we know."""
+    text = read_text(path, "snapshot", limits.SNAPSHOT_BYTES)
+    try:
+        document = json.loads(text, parse_float=_number)
+    except (ValueError, RecursionError) as error:
+        if _FORMAT not in text[:200] and text.strip()[:1] not in ("", "{"):
+            raise _not_a_snapshot(path) from None
+        raise UsageError(
+            f"the snapshot {path} is cut short or damaged: {error}. {_AGAIN}"
+        ) from None
+    schema = document.get("schema") if isinstance(document, dict) else None
+    if type(schema) is int and schema > SCHEMA:
+        raise UsageError(
+            f"the snapshot {path} has the newer format {schema}, and this dtypegate reads up to "
+            f"{SCHEMA}. Upgrade dtypegate."
+        )
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+        raise _not_a_snapshot(path)
+    if schema != SCHEMA:
+        raise UsageError(f"the snapshot {path} is damaged: `schema` is not {SCHEMA}. {_AGAIN}")
+    try:
+        return _checked(Snapshot(**read_table(_known_parts(document), Snapshot, "snapshot")))
+    except UsageError as error:
+        raise UsageError(f"the snapshot {path} is damaged: {error} {_AGAIN}") from None
+
+
+def _number(text: str) -> float:
+    """Some JSON tools write 3 as 3.0, which must not read as a changed value."""
+    number = float(text)
+    return int(number) if number.is_integer() else number
+
+
+def _known_parts(document: dict[str, Any]) -> dict[str, Any]:
+    parts: dict[str, Any] = _only(document, _field_names(Snapshot))
+    if isinstance(declared := parts.get("declared"), list):
+        parts["declared"] = [_only(spec, _KEPT_KEYS) for spec in declared]
+    elif declared is not None:
+        raise UsageError("`declared` must be a list.")
+    if isinstance(subjects := parts.get("subjects"), dict):
+        parts["subjects"] = {name: _only(s, _field_names(Stored)) for name, s in subjects.items()}
+    return parts
+
+
+def _field_names(cls: type) -> set[str]:
+    return {each.name for each in dataclasses.fields(cls)}
+
+
+def _checked(snapshot: Snapshot) -> Snapshot:
+    labels = {spec.label for spec in snapshot.declared}
+    if not snapshot.subjects:
+        raise UsageError("it holds no subject.")
+    for name, stored in snapshot.subjects.items():
+        if stored.declared not in labels:
+            raise UsageError(f"{name} belongs to no declared subject.")
+        if name != stored.declared and Target.parse(name).arguments is not None:
+            raise UsageError(f"{name} is not the name of a type.")
+    return snapshot
+
+
+def _not_a_snapshot(path: Path) -> UsageError:
+    return UsageError(
+        f"{path} is not a snapshot. Write one with `dtypegate snapshot`. For a module, name its "
+        "folder; for an interpreter, write python:PATH."
+    )

@@ -1,0 +1,107 @@
+"""A side that a snapshot speaks for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dtypegate.authoring import Check, Finding, Recording, Status, SubjectInfo, SubjectSpec
+from dtypegate.commands.versions.side import Absence
+from dtypegate.commands.versions.snapshot_file import Snapshot
+from dtypegate.engine.plan import Key
+from dtypegate.engine.runner import OnProgress
+from dtypegate.model.results import Result
+from dtypegate.model.target import Target, is_identifier
+from dtypegate.registry import registry
+
+
+def own_subjects(
+    snapshot: Snapshot, configured: Sequence[SubjectSpec]
+) -> tuple[list[SubjectSpec], list[SubjectSpec]]:
+    """The snapshot's subjects, as the config has them if it does, and those that it may not name.
+
+    A target such as `mod:Maker(1)` is a call, which is never made on a snapshot's word.
+    """
+    known = {spec.label: spec for spec in configured}
+    usable: list[SubjectSpec] = []
+    refused: list[SubjectSpec] = []
+    for spec in snapshot.declared:
+        targets = (text for text in (spec.target, spec.mirror, spec.dequantize) if text)
+        calls = any(Target.parse(text).arguments is not None for text in targets)
+        (refused if calls and spec.label not in known else usable).append(
+            known.get(spec.label, spec)
+        )
+    return usable, refused
+
+
+class StoredSide:
+    def __init__(self, label: str, snapshot: Snapshot, specs: Sequence[SubjectSpec]) -> None:
+        self.label = label
+        self.description: Mapping[str, Any] = {
+            "source": label,
+            "python": snapshot.python,
+            "packages": dict(snapshot.packages),
+        }
+        self.subjects: dict[str, SubjectInfo] = {}
+        self.absences: dict[str, Absence] = {}
+        self.defects: dict[str, str] = {}
+        self._snapshot = snapshot
+        for spec in specs:
+            names = [
+                name
+                for name, stored in snapshot.subjects.items()
+                if spec.label in (name, stored.declared)
+                or (stored.kind == "enum" and _is_type_in(name, spec.label))
+            ]
+            for name in names:
+                self._add(name, spec)
+            if not names:
+                self.absences[spec.label] = Absence("the snapshot does not hold it.", "module")
+
+    def _add(self, name: str, spec: SubjectSpec) -> None:
+        stored = self._snapshot.subjects[name]
+        self.subjects[name] = SubjectInfo(
+            name=name,
+            kind=stored.kind,
+            spec=spec,
+            family="",
+            package=stored.package,
+            version=self._snapshot.packages.get(stored.package or ""),
+        )
+
+    def look_for(self, subject: SubjectInfo) -> None:
+        if subject.name in self._snapshot.subjects:
+            self._add(subject.name, subject.spec)
+
+    def obstacle(self, name: str, check: Check) -> str | None:
+        stored = self._snapshot.subjects[name]
+        if check.comparison:
+            is_held = all(each.name in stored.records for each in check.comparison.recordings)
+        else:
+            is_held = check.id in stored.passed or bool(stored.faults.get(check.id))
+        return None if is_held else "the snapshot holds nothing for it"
+
+    def records(self, check: Check, recording: Recording, names: Sequence[str]) -> dict[str, Any]:
+        return {name: self._snapshot.subjects[name].records[recording.name] for name in names}
+
+    def verdicts(
+        self, keys: Sequence[Key], on_progress: OnProgress | None = None
+    ) -> dict[Key, list[Result]]:
+        return {(name, id): self._verdict(name, registry().checks[id]) for name, id in keys}
+
+    def _verdict(self, name: str, check: Check) -> list[Result]:
+        findings = [
+            Finding(
+                Status(fault.status),
+                fault.cause or "the snapshot records a fault",
+                cause=fault.cause,
+                upstream=fault.upstream,
+            )
+            for fault in self._snapshot.subjects[name].faults.get(check.id, ())
+        ]
+        return [each.to_result(check, name) for each in findings or [Finding(Status.PASS, "")]]
+
+
+def _is_type_in(name: str, module: str) -> bool:
+    holder, _, path = name.partition(":")
+    return holder == module and all(map(is_identifier, path.split(".")))

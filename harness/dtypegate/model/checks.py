@@ -1,0 +1,81 @@
+"""The records that drive planning, `list`, `explain` and the check catalogue."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from dtypegate.model.comparisons import Comparison
+from dtypegate.model.findings import Finding
+from dtypegate.model.operations import Operation
+from dtypegate.model.spec import Kind, SubjectInfo, SubjectSpec
+from dtypegate.worker.context import Context
+
+Probe = Callable[[Any, Context], Iterable[Finding]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """One law, with why it matters and how to mend a breach."""
+
+    #: `suite.name`. Waivers hold it, so it never changes.
+    id: str
+    #: One sentence that holds for a sound subject.
+    law: str
+    why: str
+    remedy: str
+    #: None for a check that another command carries out, such as `diff` or `bench`.
+    run: Probe | None = None
+    #: For a check that `bench` carries out: called in a worker, it yields what to measure.
+    operations: Callable[[Any, Context], Iterable[Operation]] | None = None
+    #: For a check that `diff` carries out on two versions.
+    comparison: Comparison | None = None
+    #: The gravest status that the check gives.
+    severity: Literal["fail", "warn"] = "fail"
+    #: `any` is for checks that compare versions.
+    kind: Kind | Literal["any"] = "enum"
+    #: Modules without which the check is skipped. The worker imports them before it forks.
+    needs: tuple[str, ...] = ()
+    #: The check is skipped unless the run is on this device.
+    device: Literal["cuda"] | None = None
+    #: Called on the host: why the check does not apply to a subject, or None if it does.
+    skip_reason: Callable[[SubjectInfo], str | None] | None = None
+    #: Called once before the worker forks, so that every fork finds slow start-up work done.
+    warm_up: Callable[[], object] | None = None
+    #: The check may run on one of the types that share an implementation, and speak for all.
+    shared: bool = False
+    #: Where it runs. `fork`: in a fork of the worker where that is safe, so that it can harm no
+    #: other check. `worker`: in the worker itself, so that what it caches serves later checks.
+    #: `fresh`: in an interpreter of its own.
+    process: Literal["fork", "worker", "fresh"] = "fork"
+
+    @property
+    def suite(self) -> str:
+        return self.id.partition(".")[0]
+
+
+@dataclass(frozen=True)
+class Suite:
+    """A named group of checks. Suites of the same name are joined."""
+
+    name: str
+    summary: str
+    checks: Sequence[Check]
+    #: False for a suite that runs only when it is named.
+    default: bool = True
+    #: Called on the host for each declared subject; raises `UsageError` for bad settings.
+    validate: Callable[[SubjectSpec], object] | None = None
+    #: Though it is no default, `diff` runs it wherever both sides have what it needs.
+    in_diff: bool = False
+
+
+def check(id: str, *, why: str, remedy: str, **fields: Any) -> Callable[[Probe], Check]:
+    """Make a `Check` of a generator whose docstring states the law in its first paragraph."""
+
+    def record(run: Probe) -> Check:
+        law = " ".join((inspect.getdoc(run) or id).split("\n\n")[0].split())
+        return Check(id=id, law=law, why=why, remedy=remedy, run=run, **fields)
+
+    return record

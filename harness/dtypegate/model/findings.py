@@ -1,0 +1,47 @@
+"""What a check yields."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from dtypegate.model.results import REMEDY, Result, Status
+
+if TYPE_CHECKING:
+    from dtypegate.model.checks import Check
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that a check saw. A `PASS` finding is a note; a `SKIP` says why nothing ran.
+
+    The fields are those of `Result`. Findings with the same `cause` become one result, which keeps
+    the first one's text and the members of all, and one entry in a report across subjects. Waivers
+    hold the cause, so it is a short id that never changes, such as `not-hashable`. A detail may
+    follow a colon, as in `raises:TypeError`; it holds no path and none of the message's words.
+    """
+
+    status: Status
+    message: str
+    members: Sequence[str] = field(default=(), kw_only=True)
+    repro: str | None = field(default=None, kw_only=True)
+    sides: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    cause: str = field(default="", kw_only=True)
+    upstream: str | None = field(default=None, kw_only=True)
+    #: For a fault that the check's own remedy does not fit. The result holds it as a side.
+    remedy: str = field(default="", kw_only=True)
+
+    def to_result(self, check: Check, subject: str) -> Result:
+        return Result(
+            check=check.id,
+            suite=check.suite,
+            subject=subject,
+            status=Status(self.status),
+            message=self.message,
+            members=tuple(self.members),
+            repro=self.repro,
+            sides={**self.sides, REMEDY: self.remedy} if self.remedy else self.sides,
+            cause=self.cause,
+            upstream=self.upstream,
+        )

@@ -1,0 +1,45 @@
+"""What a running check may ask of the harness."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dtypegate.worker.peers import peer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """Given to every check. `Context()` serves to call a check in a unit test."""
+
+    device: str = "cpu"
+    timeout: float = 120.0
+    _crashed: Collection[str] = ()
+    _announce: Callable[[dict[str, Any]], None] = lambda attempt: None
+
+    def attempt(
+        self, doing: str, repro: str, *, members: Sequence[str] = (), cause: str = ""
+    ) -> bool:
+        """Announce a step that could kill or hang the process; skip the step if this is false.
+
+        Should the process die before the next attempt, the harness reports a failure, "{doing}
+        aborts the process", with this repro. It then runs the check again, and this time returns
+        false here, so that the other steps still get their turn. Each attempt also restarts the
+        time limit.
+        """
+        if doing in self._crashed:
+            return False
+        self._announce({"doing": doing, "repro": repro, "members": list(members), "cause": cause})
+        return True
+
+    def in_fresh_interpreter(
+        self, function: Callable[..., Any], *, hash_seed: int, **arguments: Any
+    ) -> Any:
+        """Call a module-level function in a new interpreter; arguments and answer are JSON data.
+
+        Workers run under hash seed 0. The interpreter of each seed serves a whole batch of
+        subjects. Raises `WorkerDied` if it crashes or hangs.
+        """
+        # Under the host's limit, so that a hang is caught here and the check can say more.
+        return peer(hash_seed).ask(function, arguments, timeout=0.9 * self.timeout)

@@ -1,0 +1,108 @@
+"""The worker's side of the pipes: call what the host asks for, in place or in a fork."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import inspect
+import json
+import os
+import resource
+import signal
+import sys
+import threading
+import traceback
+from pathlib import Path
+from typing import Any, NoReturn
+
+from dtypegate.model.errors import UsageError
+from dtypegate.model.wording import describe
+from dtypegate.worker import peers
+from dtypegate.worker.interpreter import Interpreter
+from dtypegate.worker.subjects import references
+
+_replies = -1
+_speaker = -1
+
+
+def serve(requests: int, replies: int, lifeline: int, interpreter: dict[str, Any]) -> NoReturn:
+    global _replies, _speaker
+    _replies, _speaker = replies, os.getpid()
+    _die_with_host(lifeline, (requests, replies))
+    for descriptor in (requests, replies):
+        os.set_inheritable(descriptor, False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # aborts are routine here
+    peers.interpreter = Interpreter(**interpreter)
+    sys.path[:0] = interpreter["paths"]
+    references.extra_paths[:] = dict.fromkeys(
+        [*interpreter["paths"], *interpreter["fallback"].values()]
+    )
+
+    send({"ready": True})
+    for line in os.fdopen(requests, "rb"):
+        request = json.loads(line)
+        if request["fork"] and _can_fork():
+            _call_in_fork(request)
+        else:
+            _call(request)
+            send({"idle": 0, "forked": False})
+    os._exit(0)  # without waiting for a subject's threads
+
+
+def send(message: dict[str, Any]) -> None:
+    if os.getpid() != _speaker:  # a subject's own fork has fallen through into our code
+        os._exit(0)
+    # The first line break ends whatever a fork that died had half written.
+    data = memoryview(f"\n{json.dumps(message)}\n".encode())
+    while data:
+        data = data[os.write(_replies, data) :]
+
+
+def _call(request: dict[str, Any]) -> None:
+    try:
+        module, _, name = request["function"].partition(":")
+        answer = getattr(importlib.import_module(module), name)(**request["arguments"])
+        for item in answer if inspect.isgenerator(answer) else [answer]:
+            send({"item": item})
+    except UsageError as error:
+        send({"usage": str(error)})
+    except BaseException as error:
+        send({"raised": describe(error), "traceback": traceback.format_exc()})
+    else:
+        send({"done": True})
+
+
+def _call_in_fork(request: dict[str, Any]) -> None:
+    global _speaker
+    child = os.fork()
+    if child == 0:
+        _speaker = os.getpid()
+        gc.freeze()  # a collection would touch, and so copy, every page that torch has filled
+        try:
+            _call(request)
+        finally:
+            os._exit(0)
+    status = 0
+    with contextlib.suppress(ChildProcessError):  # where a subject ignores SIGCHLD
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    send({"idle": status, "forked": True})
+
+
+def _can_fork() -> bool:
+    """A fork keeps other threads' locks held for ever. CUDA, once started, has threads too."""
+    tasks = Path("/proc/self/task")
+    native_threads = len(list(tasks.iterdir())) if tasks.exists() else 1
+    return max(native_threads, threading.active_count()) == 1
+
+
+def _die_with_host(lifeline: int, unused: tuple[int, ...]) -> None:
+    """Leave a process that kills our whole group once the host is gone, however it went."""
+    if os.fork() == 0:
+        try:
+            for descriptor in (*unused, 1, 2):
+                os.close(descriptor)
+            os.read(lifeline, 1)
+        finally:
+            os.killpg(0, signal.SIGKILL)
+    os.close(lifeline)

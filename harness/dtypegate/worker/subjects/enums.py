@@ -1,0 +1,141 @@
+"""Turning a declared subject into the live ones that it stands for."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import warnings
+
+from dtypegate.model.errors import UsageError
+from dtypegate.model.spec import SubjectSpec
+from dtypegate.model.subjects import EnumSubject, Family, QuantizerSubject, Reference, Subject
+from dtypegate.model.target import Target
+from dtypegate.worker.subjects.members import (
+    build_members,
+    constants_on,
+    declared_members,
+    instances_on,
+)
+from dtypegate.worker.subjects.pairing import Outline, counterparts
+from dtypegate.worker.subjects.references import import_module, locate, resolve
+from dtypegate.worker.subjects.scan import enum_names
+
+# Partials and custom ops are functions to their users, with no equality or pickle to answer for.
+_FUNCTION_WRAPPERS = ("functools", "torch")
+
+
+def load(spec: SubjectSpec) -> list[Subject]:
+    """Import and resolve everything that the spec names. Raises `UsageError` for what is wrong."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a scan touches deprecated names too
+        if spec.recipe or Target.parse(spec.target).arguments is not None:
+            return [_quantizer(spec)]
+        return list(_enums_with_counterparts(spec))
+
+
+def _quantizer(spec: SubjectSpec) -> QuantizerSubject:
+    found = resolve(spec.target)
+    if not callable(found.obj) or isinstance(found.obj, type):
+        raise UsageError(
+            f"{spec.target} is not a quantize function. Name one as pkg.mod:function, or build "
+            "a quantizer object as pkg.mod:Quantizer(arguments)."
+        )
+    maker = type(found.obj).__module__.partition(".")[0]
+    is_function = inspect.isroutine(found.obj) or maker in _FUNCTION_WRAPPERS
+    return QuantizerSubject(
+        name=spec.label,
+        obj=found.obj,
+        expr=found.expr,
+        prelude=found.prelude,
+        spec=spec,
+        family="function" if is_function else "object",
+        dequantize=resolve(spec.dequantize, "dequantize") if spec.dequantize else None,
+    )
+
+
+def _enums_with_counterparts(spec: SubjectSpec) -> list[EnumSubject]:
+    spec = dataclasses.replace(
+        spec, header=tuple(map(locate, spec.header)), include=tuple(map(locate, spec.include))
+    )
+    subjects = _enums(spec.target, spec, "Subject")
+    mirrors = _enums(spec.mirror, spec, "Mirror") if spec.mirror else []
+    roundtrip = tuple(resolve(each, f"native_{i}") for i, each in enumerate(spec.roundtrip))
+    maps = tuple(resolve(each, f"table_{i}") for i, each in enumerate(spec.maps))
+    subjects = [
+        dataclasses.replace(
+            subject,
+            name=subject.name if subject.discovered else spec.label,
+            mirror=_mirror_of(subject, mirrors),
+            roundtrip=roundtrip,
+            maps=maps,
+        )
+        for subject in subjects
+    ]
+    if mirrors and not any(subject.mirror for subject in subjects):
+        raise UsageError(
+            f"nothing in {spec.target} pairs with {spec.mirror}. Name both types, as pkg.mod:Name."
+        )
+    return subjects
+
+
+def _mirror_of(subject: EnumSubject, mirrors: list[EnumSubject]) -> EnumSubject | None:
+    """Two named types pair outright. Scanned ones pair on their members, never by name alone."""
+    if len(mirrors) == 1 and not subject.discovered and not mirrors[0].discovered:
+        return mirrors[0]
+
+    others = [each for each in mirrors if each.obj is not subject.obj]
+    found = counterparts(subject, [Outline.of(each) for each in others])
+    variants = {frozenset((m.name, m.value) for m in others[at].members) for at in found}
+    return others[found[0]] if len(variants) == 1 else None
+
+
+def _enums(text: str, spec: SubjectSpec, alias: str) -> list[EnumSubject]:
+    target = Target.parse(text)
+    if target.path:
+        return [_enum(text, spec, alias)]
+    names = enum_names(import_module(target.module))
+    if not names:
+        raise UsageError(
+            f"{text} offers no enum-like type. Name a submodule, one type as {text}:Name, "
+            f"constants as {text}:PREFIX_*, or a quantize function with --recipe."
+        )
+    found = [_enum(f"{text}:{name}", spec, alias) for name in names]
+    return [dataclasses.replace(subject, discovered=True) for subject in found]
+
+
+def _enum(text: str, spec: SubjectSpec, alias: str) -> EnumSubject:
+    target = Target.parse(text)
+    *outer, last = target.path
+    parent = resolve(f"{target.module}:{'.'.join(outer)}" if outer else target.module, alias)
+    family: Family
+    if target.is_prefix or (last.endswith("_") and not hasattr(parent.obj, last)):
+        named = holder = parent
+        family, found = "constants", constants_on(parent.obj, last)
+    else:
+        named = resolve(text, alias)
+        holder, family, found = _members_of(named, parent)
+    if not found:
+        is_function = callable(named.obj) and not isinstance(named.obj, type)
+        step = "To check a quantize function, add --recipe." if is_function else "Name an enum."
+        raise UsageError(f"{text} has no members, so it is not an enum-like type. {step}")
+    return EnumSubject(
+        name=text,
+        obj=named.obj,
+        expr=named.expr,
+        prelude=tuple(dict.fromkeys(named.prelude + holder.prelude)),
+        spec=spec,
+        family=family,
+        members=build_members(holder, family, found),
+    )
+
+
+def _members_of(named: Reference, parent: Reference) -> tuple[Reference, Family, dict[str, object]]:
+    """The members, with what holds them: the type itself, or the module that offers it."""
+    if declared := declared_members(named.obj):
+        return named, *declared
+    if not isinstance(named.obj, type):
+        return named, "constants", {}
+    for holder in (named, parent):
+        if found := instances_on(holder.obj, named.obj):
+            return holder, "instances", found
+    return named, "constants", constants_on(named.obj)

@@ -1,0 +1,63 @@
+"""Telling which enum types share an implementation, so that costly probes can run once."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+import types
+
+from dtypegate.model.subjects import EnumSubject
+from dtypegate.model.target import is_identifier
+
+# Integers beyond these take other paths through compilers.
+_VALUE_BOUNDS = (-(2**63), -(2**31), 0, 2**31, 2**32, 2**63)
+# From Python 3.13 on, a class statement adds these and the functional form does not.
+_NOTES_ON_THE_SOURCE = {"__firstlineno__", "__static_attributes__"}
+# A library that imports one of these may have taught it some of its types, and not others.
+_COMPILERS = ("numba", "torch._dynamo")
+
+
+def implementation_of(subject: EnumSubject) -> str | None:
+    """A digest of everything but the members' names and numbers; None where it is not known."""
+    cls = subject.obj
+    if subject.mirror or subject.family not in ("standard", "flag", "pybind11", "registry"):
+        return None
+    names = {member.name for member in subject.members} | _NOTES_ON_THE_SOURCE
+    objects = [member.obj for member in subject.members]
+    values = [member.value for member in subject.members if member.value is not None]
+    traits = (
+        _place(type(cls)),
+        [_place(base) for base in cls.__mro__[1:]],
+        sorted(_trait(cls, name, each) for name, each in vars(cls).items() if name not in names),
+        sorted({type(getattr(obj, "_value_", None)).__name__ for obj in objects}),
+        sorted({key for obj in objects for key in getattr(obj, "__dict__", ())}),
+        [(min(values) < bound, max(values) < bound) for bound in _VALUE_BOUNDS if values],
+        len({id(obj) for obj in objects}) > len(subject.distinct),
+        len(subject.distinct) > 1,
+        any(isinstance(vars(cls).get(name), types.DynamicClassAttribute) for name in names),
+        all(map(is_identifier, names)) and names.isdisjoint(("name", "value")),
+        getattr(sys.modules.get(cls.__module__), cls.__qualname__, None) is cls,
+    )
+    return hashlib.sha256(repr(traits).encode()).hexdigest()[:16]
+
+
+def is_bespoke(subject: EnumSubject) -> bool:
+    """Whether a probe of another type with the same implementation may say nothing of this one."""
+    is_standard = subject.family in ("standard", "flag")
+    may_be_registered = not is_standard and any(name in sys.modules for name in _COMPILERS)
+    return may_be_registered or subject.has_own_operators
+
+
+def _place(cls: type) -> tuple[str, str, int]:
+    return cls.__module__, cls.__qualname__, id(cls)
+
+
+def _trait(cls: type, name: str, attribute: object) -> tuple[str, str]:
+    """Python code counts by identity, native code by signature, and only a switch by value."""
+    function = getattr(attribute, "__func__", None) or getattr(attribute, "fget", None) or attribute
+    if isinstance(function, types.FunctionType):
+        return name, str(id(function))
+    if callable(function) and not isinstance(function, type):
+        return name, str(function.__doc__).replace(cls.__qualname__, "")
+    is_switch = attribute is None or type(attribute) is bool
+    return name, str(attribute) if is_switch and name != "__doc__" else ""

@@ -1,0 +1,1 @@
+"""Listing a subject's operations, and reading what they cost."""

@@ -1,0 +1,85 @@
+import gc
+import time
+
+import pytest
+
+from dtypegate.authoring import Operation
+from dtypegate.commands.bench.cases import Case, Rehearsal
+from dtypegate.commands.bench.counting import instructions
+from dtypegate.commands.bench.listing import Listed
+from dtypegate.commands.bench.method import blocks_of
+from dtypegate.worker.timing import meters
+from dtypegate.worker.timing.loops import Loop
+
+
+@pytest.mark.parametrize("calls", [1, 9, 10, 257])
+def test_a_reading_is_divided_by_the_calls_that_were_made(calls):
+    loop = Loop("total += 3", "total = 0")
+
+    def total(work):
+        work()
+        return loop._globals["total"]
+
+    assert loop.measure(calls, total) == 3
+    assert gc.isenabled()
+
+
+@pytest.mark.parametrize(
+    ("statement", "setup"),
+    [
+        ("assert sqrt(4) == 2", "from math import *"),
+        ("text = '''a\nb'''\nassert text == 'a\\nb'", ""),
+        ("x: int = 2", "x = 1"),
+        ("assert [n * x for x in (1,)] == [2]", "n = 2"),
+        ("pickle.dumps(Kind())", "import pickle\nclass Kind: pass"),
+        ("# only a comment", ""),
+    ],
+)
+def test_a_statement_means_what_it_would_in_a_script(statement, setup):
+    assert Loop(statement, setup).measure(20, meters.seconds) > 0
+
+
+def test_calls_are_named_and_counted():
+    loop = Loop("f(); f()", "def f(): len('')")
+    assert {name.rpartition(".")[2]: n for name, n in loop.calls_made().items()} == {
+        "f": 2,
+        "len": 2,
+    }
+
+
+def test_waiting_counts_as_time():
+    # One reading falls short if the process loses its CPU just outside the timed span.
+    assert max(meters.seconds(lambda: time.sleep(0.01)) for _ in range(10)) > 0.009
+
+
+def test_a_poor_first_estimate_does_not_set_the_sides_apart():
+    operation = Operation("f()", "f()")
+    listed = Listed("overhead.statement", "statements", operation)
+    case = Case((listed, listed), {0: Rehearsal(operation, 1e-4), 1: Rehearsal(operation, 9e-4)})
+    old, new = blocks_of(case)
+    assert (old.calls, old.is_quick) == (new.calls, new.is_quick)
+
+
+def test_counts_leave_out_the_allocator_and_add_no_callee_twice():
+    dump = """
+        events: Ir
+        summary: 1187
+        fn=list_repeat
+        10 100
+        +2 20
+        cfn=malloc
+        calls=3 40
+        * 1000
+        -1 7
+        +1
+        fn=malloc
+        40 600
+        fn=_int_free'2
+        9 300
+        fn=unlink_chunk.constprop.0
+        9 100
+        fn=freeze
+        1 60
+        totals: 1187
+    """
+    assert instructions(line.strip() for line in dump.splitlines()) == 187
