@@ -5,7 +5,7 @@ from refquant import _requirements  # noqa: F401
 # isort: split
 import torch
 
-from refquant import checkpoint, native
+from refquant import checkpoint, native, tensor_ops  # noqa: F401
 from refquant.cache import cache_clear, cache_info
 from refquant.delayed import Float8DelayedScalingQuantizer
 from refquant.dtype import FROM_TORCH, TO_TORCH, DType, DTypeSupported, cast_precision_bits

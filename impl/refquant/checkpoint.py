@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 from typing import Any
 
 import torch
@@ -67,3 +68,6 @@ def _require_layout(recipe: Recipe, shape: tuple[int, ...], parts: dict[str, Any
     device = parts["codes"].device
     if not all(part.is_contiguous() and part.device == device for part in parts.values()):
         raise ValueError("its parts must be contiguous and on one device")
+
+
+copyreg.pickle(QuantizedTensor, lambda tensor: (load_tensor, (tensor_state(tensor),)))

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from refquant import executor, ops, tensor_ops
-from refquant._torch_internals import Operator, make_wrapper_subclass, no_torch_function
+from refquant import executor, ops
+from refquant._torch_internals import (
+    Operator,
+    correct_aliasing,
+    make_wrapper_subclass,
+    no_torch_function,
+    tree_map_only,
+    written_arguments,
+)
 from refquant.dtype import DType
 from refquant.kernel import Outputs
 from refquant.recipe import Recipe, Shape, matrix_shape
+
+# What runs in place of an operator whose first argument is quantized. tensor_ops.py fills it.
+QUANTIZED_OPS: dict[Operator, Callable[..., Any]] = {}
 
 _PARTS = ("codes", "scales", "amax", "columnwise")
 _NO_MEMORY = "a QuantizedTensor has no memory of its own to share; pass its dequantize() or codes"
@@ -133,12 +144,23 @@ class QuantizedTensor(Tensor):
     def __torch_dispatch__(  # type: ignore[override]
         cls, func: Operator, types: object, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        return tensor_ops.dispatch(cls, func, args, kwargs or {})
-
-    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        from refquant import checkpoint
-
-        return checkpoint.load_tensor, (checkpoint.tensor_state(self),)
+        kwargs, inference = kwargs or {}, torch.is_inference_mode_enabled()
+        # Inference mode hands over composite operators such as `reshape` and `to` whole.
+        if inference and (result := func.decompose(*args, **kwargs)) is not NotImplemented:
+            return result
+        if torch.Tag.inplace_view in func.tags:
+            raise NotImplementedError(
+                f"{func} would change a QuantizedTensor's layout in place; dequantize() it first"
+            )
+        # A view of a normal tensor must be a normal tensor, even in inference mode.
+        normal_view = func.is_view and inference and not args[0].is_inference()
+        with torch.inference_mode(False) if normal_view else contextlib.nullcontext():
+            if func not in QUANTIZED_OPS or not isinstance(args[0], cls):
+                return _run_dequantized(func, args, kwargs)
+            result = QUANTIZED_OPS[func](*args, **kwargs)
+            if func.is_view and isinstance(result, cls):
+                return correct_aliasing(func, args, kwargs, result)
+            return result
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         # No values: they may be fake, and reading real ones would wait for the GPU.
@@ -194,6 +216,26 @@ class QuantizedTensor(Tensor):
     @property
     def __cuda_array_interface__(self) -> Any:
         raise AttributeError(_NO_MEMORY)
+
+
+def _run_dequantized(func: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Run on dequantized values, then requantize whatever the operator wrote to."""
+    values: dict[int, Tensor] = {}
+    written: dict[int, QuantizedTensor] = {}
+
+    def dequantized(tensor: QuantizedTensor) -> Tensor:
+        if id(tensor) not in values:
+            values[id(tensor)] = tensor._dequantized(tensor.dtype)
+        return values[id(tensor)]
+
+    def store(tensor: QuantizedTensor) -> None:
+        changed = values[id(tensor)]
+        written[id(changed)] = QUANTIZED_OPS[torch.ops.aten.copy_.default](tensor, changed)
+
+    plain_args, plain_kwargs = tree_map_only(QuantizedTensor, dequantized, (args, kwargs))
+    result = func(*plain_args, **plain_kwargs)
+    tree_map_only(QuantizedTensor, store, written_arguments(func, args, kwargs))
+    return tree_map_only(Tensor, lambda output: written.get(id(output), output), result)
 
 
 def _is_symbolic(shape: Sequence[object]) -> bool:

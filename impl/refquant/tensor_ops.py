@@ -1,73 +1,24 @@
-"""What torch's operators do to a QuantizedTensor."""
+"""The torch operators that keep a QuantizedTensor quantized."""
 
 from __future__ import annotations
 
-import contextlib
 import warnings
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from refquant import ops
-from refquant._torch_internals import (
-    Operator,
-    correct_aliasing,
-    infer_size,
-    tree_map_only,
-    written_arguments,
-)
+from refquant._torch_internals import infer_size
 from refquant.backends.torch import tensor_amax
 from refquant.backends.torch.scales import divide
 from refquant.formats import INPUT_DTYPES
 from refquant.kernel import Outputs
 from refquant.recipe import Recipe, matrix_shape
-
-if TYPE_CHECKING:
-    from refquant.tensor import QuantizedTensor
+from refquant.tensor import QUANTIZED_OPS, QuantizedTensor
 
 aten = torch.ops.aten
-
-
-def dispatch(cls: type[QuantizedTensor], func: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
-    # Inference mode hands over composite operators such as `reshape` and `to` whole.
-    if torch.is_inference_mode_enabled():
-        result = func.decompose(*args, **kwargs)
-        if result is not NotImplemented:
-            return result
-    if torch.Tag.inplace_view in func.tags:
-        raise NotImplementedError(
-            f"{func} would change a QuantizedTensor's layout in place; dequantize() it first"
-        )
-    # A view of a normal tensor must be a normal tensor, even in inference mode.
-    normal_view = func.is_view and torch.is_inference_mode_enabled() and not args[0].is_inference()
-    with torch.inference_mode(False) if normal_view else contextlib.nullcontext():
-        if func in _HANDLERS and isinstance(args[0], cls):
-            result = _HANDLERS[func](*args, **kwargs)
-            if func.is_view and isinstance(result, cls):
-                return correct_aliasing(func, args, kwargs, result)
-            return result
-        return _on_values(cls, func, args, kwargs)
-
-
-def _on_values(cls: type[QuantizedTensor], func: Operator, args: Any, kwargs: Any) -> Any:
-    """Run on dequantized values, then requantize whatever the operator wrote to."""
-    values: dict[int, Tensor] = {}
-    written: dict[int, QuantizedTensor] = {}
-
-    def dequantized(tensor: QuantizedTensor) -> Tensor:
-        if id(tensor) not in values:
-            values[id(tensor)] = tensor._dequantized(tensor.dtype)
-        return values[id(tensor)]
-
-    def store(tensor: QuantizedTensor) -> None:
-        written[id(values[id(tensor)])] = _copy(tensor, values[id(tensor)])
-
-    plain_args, plain_kwargs = tree_map_only(cls, dequantized, (args, kwargs))
-    result = func(*plain_args, **plain_kwargs)
-    tree_map_only(cls, store, written_arguments(func, args, kwargs))
-    return tree_map_only(Tensor, lambda output: written.get(id(output), output), result)
 
 
 def _keeps_blocks(recipe: Recipe, old_columns: int, new_columns: int) -> bool:
@@ -86,7 +37,7 @@ def _view(tensor: QuantizedTensor, size: Sequence[int]) -> Tensor:
             f"reshaping {tuple(tensor.shape)} to {tuple(shape)} would cut or move the blocks of "
             f"{recipe}, so the result is a dequantized copy. Keep the last dimension to stay "
             "quantized, or call dequantize() first.",
-            stacklevel=5,
+            stacklevel=4,
         )
         return tensor._dequantized(tensor.dtype).view(shape)
     if tensor.columnwise is not None and old_columns != new_columns:
@@ -154,7 +105,7 @@ def _delayed_scale(tensor: QuantizedTensor, recipe: Recipe, values: Tensor) -> T
 def _copy(target: QuantizedTensor, source: Tensor, non_blocking: bool = False) -> QuantizedTensor:
     if not isinstance(source, Tensor):  # `copy_` also takes a number.
         source = torch.tensor(source, dtype=target.dtype, device=target.device)
-    if isinstance(source, type(target)):
+    if isinstance(source, QuantizedTensor):
         if _same_encoding(target, source):
             return _store(target, _outputs(source), non_blocking)
         source = source._dequantized(source.dtype)
@@ -186,7 +137,7 @@ def _store(
     return target
 
 
-_HANDLERS: dict[Operator, Callable[..., Any]] = {
+QUANTIZED_OPS |= {
     aten.view.default: _view,
     aten._unsafe_view.default: _view,
     aten._reshape_alias.default: lambda tensor, size, stride: _view(tensor, size),

@@ -78,8 +78,9 @@ def test_views_that_keep_whole_blocks_stay_quantized(makers, name, shape, x, sto
 )
 def test_other_views_warn_and_dequantize(makers, name, width, x):
     t = makers[name]()(x)
-    with pytest.warns(UserWarning, match="dequantized copy"):
+    with pytest.warns(UserWarning, match="dequantized copy") as warned:
         view = t.reshape(-1, width)
+    assert warned[0].filename == __file__
     assert type(view) is torch.Tensor
     assert torch.equal(view, t.dequantize().view(-1, width))
 
