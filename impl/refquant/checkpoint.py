@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from refquant.executor import require_input_dtype
-from refquant.recipe import Recipe, matrix_shape
+from refquant.granularity import matrix_shape
+from refquant.recipe import Recipe
 from refquant.tensor import QuantizedTensor
 
 FORMAT_VERSION = 1
@@ -34,7 +35,7 @@ def tensor_state(tensor: QuantizedTensor) -> dict[str, Any]:
     }
 
 
-def load_tensor(state: dict[str, Any]) -> torch.Tensor:
+def load_tensor(state: dict[str, Any]) -> Any:
     require_known_version(state.get("version"))
     try:
         recipe, shape, parts = Recipe(**state["recipe"]), tuple(state["shape"]), state["parts"]
@@ -52,12 +53,7 @@ def load_tensor(state: dict[str, Any]) -> torch.Tensor:
 
 def _require_layout(recipe: Recipe, shape: tuple[int, ...], parts: dict[str, Any]) -> None:
     """Kernels trust these sizes, so a file must not be able to misstate them."""
-    expected = {
-        "codes": (recipe.codes_shape(shape), torch.uint8),
-        "scales": (recipe.scales_shape(shape), recipe.scale_dtype),
-    }
-    if recipe.scaling == "nvfp4":
-        expected["amax"] = (1,), torch.float32
+    expected = recipe.output_specs(shape)
     if "columnwise" in parts:
         expected["columnwise"] = matrix_shape(shape)[::-1], parts["columnwise"].dtype
         if parts["columnwise"]._recipe != recipe.text:

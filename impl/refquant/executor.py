@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import torch
-from torch import Tensor
 
 from refquant import backends
 from refquant.cache import cached_launches
 from refquant.formats import INPUT_DTYPES
-from refquant.kernel import (
-    MAX_ALIGNMENT,
-    DequantizeLaunch,
-    Kernel,
-    Outputs,
-    QuantizeLaunch,
-    Request,
-)
-from refquant.recipe import Recipe, Shape, matrix_shape
+from refquant.granularity import Shape, matrix_shape
+from refquant.kernel import MAX_ALIGNMENT, DequantizeLaunch, Kernel, QuantizeLaunch, Request
+from refquant.recipe import Recipe
 
 
 class NoKernelError(ValueError):
@@ -36,34 +30,14 @@ class Explanation(str):
         return str(self)
 
 
-@dataclass(frozen=True)
-class Selection:
-    request: Request
-    kernel: Kernel | None
-    reasons: dict[str, str]
-
-    def explain(self) -> Explanation:
-        request = self.request
-        lines = [
-            f"{request.operation} {request.dtype} {list(request.shape)} on {request.device} "
-            f"with {request.recipe}",
-            f"  {self.kernel.name}: runs" if self.kernel else "  no kernel can run",
-            *(f"  {name}: {reason}" for name, reason in self.reasons.items()),
-        ]
-        text = Explanation("\n".join(lines))
-        text.kernel = self.kernel.name if self.kernel else None
-        text.reasons = self.reasons
-        return text
-
-
-def select(request: Request, backend: str) -> Selection:
+def select(request: Request, backend: str) -> tuple[Kernel | None, Explanation]:
     """The first kernel of `backend` to accept, by priority, and why each other one did not run."""
     candidates = [(name, kernel) for name in backends.BACKENDS for kernel in backends.kernels(name)]
     candidates.sort(key=lambda candidate: -candidate[1].priority(request))
     chosen: Kernel | None = None
     reasons = {}
     for name, kernel in candidates:
-        if (reason := kernel.reject_reason(request)) is not None:
+        if reason := kernel.recipe_reason(request.recipe) or kernel.reject_reason(request):
             reasons[kernel.name] = f"declined: {reason}"
         elif backend not in ("auto", name):
             reasons[kernel.name] = f"accepts, but backend={backend!r} was asked for"
@@ -71,17 +45,25 @@ def select(request: Request, backend: str) -> Selection:
             reasons[kernel.name] = f"accepts, but {chosen.name} comes first"
         else:
             chosen = kernel
-    return Selection(request, chosen, reasons)
+    lines = [
+        f"{request.operation} {request.dtype} {list(request.shape)} on {request.device} "
+        f"with {request.recipe}",
+        f"  {chosen.name}: runs" if chosen else "  no kernel can run",
+        *(f"  {name}: {reason}" for name, reason in reasons.items()),
+    ]
+    explanation = Explanation("\n".join(lines))
+    explanation.kernel, explanation.reasons = chosen.name if chosen else None, reasons
+    return chosen, explanation
 
 
 def _kernel_for(request: Request, backend: str) -> Kernel:
-    selection = select(request, backend)
-    if selection.kernel is None:
+    kernel, explanation = select(request, backend)
+    if kernel is None:
         raise NoKernelError(
-            f"backend={backend!r} cannot {selection.explain()}\n"
+            f"backend={backend!r} cannot {explanation}\n"
             "Use backend='auto' to take the best kernel that accepts."
         )
-    return selection.kernel if math.prod(request.shape) else backends.kernels("torch")[0]
+    return kernel if math.prod(request.shape) else backends.kernels("torch")[0]
 
 
 def require_input_dtype(dtype: torch.dtype) -> None:
@@ -94,14 +76,10 @@ def _matrix_strides(shape: Shape, strides: Shape) -> tuple[int, int] | None:
     columns = matrix_shape(shape)[1]
     column_stride = strides[-1] if columns > 1 else 1
     leading = [pair for pair in zip(shape[:-1], strides[:-1], strict=True) if pair[0] > 1]
-    for (_, outer), (size, inner) in zip(leading, leading[1:], strict=False):  # noqa: RUF007
+    for (_, outer), (size, inner) in pairwise(leading):
         if outer != size * inner:
             return None
     return leading[-1][1] if leading else columns * column_stride, column_stride
-
-
-def _alignment(offset: int) -> int:
-    return math.gcd(offset, MAX_ALIGNMENT)
 
 
 def quantize_request(
@@ -125,75 +103,29 @@ def quantize_request(
         dtype,
         device,
         strides=matrix or (shape[-1], 1),
-        alignment=_alignment(offset if matrix else 0),
+        alignment=math.gcd(offset, MAX_ALIGNMENT) if matrix else MAX_ALIGNMENT,
         columnwise=columnwise,
-        amax_given=given and parsed.scaling == "nvfp4",
+        amax_given=given and "amax" in parsed.outputs,
+        copied=matrix is None,
     )
 
 
 @cached_launches
-def quantize_launch(
-    recipe: str,
-    backend: str,
-    columnwise: bool,
-    given: bool,
-    shape: Shape,
-    strides: Shape,
-    dtype: torch.dtype,
-    device: torch.device,
-    offset: int,
-) -> QuantizeLaunch:
-    request = quantize_request(recipe, columnwise, given, shape, strides, dtype, device, offset)
+def quantize_launch(backend: str, *arguments: Any) -> QuantizeLaunch:
+    """The launch for `quantize_request(*arguments)`, which a cache hit need not build."""
+    request = quantize_request(*arguments)
     launch = _kernel_for(request, backend).prepare_quantize(request)
-    if _matrix_strides(shape, strides) is None:
+    if request.copied:
         return lambda x, given, history: launch(x.contiguous(), given, history)
     return launch
 
 
 @cached_launches
-def _dequantize_launch(
-    recipe: str, backend: str, shape: Shape, dtype: torch.dtype, device: torch.device, offset: int
+def dequantize_launch(
+    backend: str, recipe: str, shape: Shape, dtype: torch.dtype, device: torch.device, offset: int
 ) -> DequantizeLaunch:
     require_input_dtype(dtype)
-    strides = (matrix_shape(shape)[1], 1)
-    request = Request(
-        "dequantize", Recipe.from_text(recipe), shape, dtype, device, strides, _alignment(offset)
-    )
+    parsed, strides = Recipe.from_text(recipe), (matrix_shape(shape)[1], 1)
+    alignment = math.gcd(offset, MAX_ALIGNMENT)
+    request = Request("dequantize", parsed, shape, dtype, device, strides, alignment)
     return _kernel_for(request, backend).prepare_dequantize(request)
-
-
-def quantize(
-    x: Tensor,
-    given: Tensor | None,
-    history: Tensor | None,
-    recipe: str,
-    backend: str,
-    columnwise: bool,
-) -> Outputs:
-    """Run a recipe, named by its text, on a plain tensor."""
-    launch = quantize_launch(
-        recipe,
-        backend,
-        columnwise,
-        given is not None,
-        x.shape,
-        x.stride(),
-        x.dtype,
-        x.device,
-        x.data_ptr() % MAX_ALIGNMENT,
-    )
-    return launch(x, given, history)
-
-
-def dequantize(
-    codes: Tensor,
-    scales: Tensor,
-    amax: Tensor | None,
-    recipe: str,
-    backend: str,
-    shape: Shape,
-    dtype: torch.dtype,
-) -> Tensor:
-    offset = codes.data_ptr() % MAX_ALIGNMENT
-    launch = _dequantize_launch(recipe, backend, shape, dtype, codes.device, offset)
-    return launch(codes, scales, amax)

@@ -1,4 +1,4 @@
-"""Element formats and MX scale rules, as data that every backend reads."""
+"""Element formats, as data that every backend reads."""
 
 from __future__ import annotations
 
@@ -61,36 +61,4 @@ FORMATS = {
     DType.kFloat6E3M2: ElementFormat(3, 2, max_code=0x1F),
     DType.kFloat4E2M1: ElementFormat(2, 1, max_code=0x7),
 }
-
-
-@dataclass(frozen=True)
-class ScaleRule:
-    """How a finite block amax becomes an E8M0 byte. With `bits` the float32 bit pattern:
-
-    d = bits(amax * float32(factor))
-    exponent = 0 if d <= zero_up_to else (d + round_up) >> 23
-    byte = 255 if exponent == 255 and overflow_is_nan else max(exponent - shift, 0)
-    """
-
-    factor: float = 1.0
-    zero_up_to: int = 0
-    round_up: int = 0
-    shift: int = 0
-    overflow_is_nan: bool = False
-
-
-_FRACTION = (1 << 23) - 1
-
-
-def _scale_rules(element: ElementFormat) -> dict[str, ScaleRule]:
-    half_step = 1 << (22 - element.mantissa_bits)
-    return {
-        "floor": ScaleRule(shift=element.emax),
-        "ceil": ScaleRule(round_up=_FRACTION, shift=element.emax),
-        "even": ScaleRule(round_up=half_step, shift=element.emax, overflow_is_nan=True),
-        # Byte 0 means 2^-127, which is the subnormal 0x400000.
-        "rceil": ScaleRule(factor=1 / element.max, zero_up_to=0x400000, round_up=_FRACTION),
-    }
-
-
-SCALE_RULES = {dtype: _scale_rules(element) for dtype, element in FORMATS.items()}
+FP8 = (DType.kFloat8E4M3, DType.kFloat8E5M2)

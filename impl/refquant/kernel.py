@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 
-from refquant.recipe import Recipe, Shape, matrix_shape
+from refquant.dtype import DType
+from refquant.granularity import Granularity, Shape, matrix_shape
+from refquant.recipe import Recipe
 
 MAX_ALIGNMENT = 16
 
-# (codes, scales, amax, column codes, column scales): new contiguous tensors, shaped by the recipe.
-# amax is float32 (1,), for NVFP4 only. The column outputs are those of the transposed matrix and
-# None unless requested; a per-tensor recipe returns its one `scales` tensor in both places.
-Outputs: TypeAlias = tuple[Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None]
+# New contiguous tensors, as in `Recipe.output_specs`.
+Parts: TypeAlias = dict[str, Tensor]
+# The parts of the matrix, and of its transpose if they were asked for. The two share what belongs
+# to the whole tensor: the amax, or a per-tensor scale.
+Outputs: TypeAlias = tuple[Parts, Parts | None]
 
-# launch(x, given, history). `given` is float32 (1,): the scale of delayed scaling, or NVFP4's amax
-# if `request.amax_given`; no output may alias it. Delayed scaling folds x's amax into history[0].
+# launch(x, given, history). `given` is float32 (1,): the scale of the "given" rule, or the amax if
+# `request.amax_given`; no output may alias it. The "given" rule folds x's amax into history[0].
 QuantizeLaunch: TypeAlias = Callable[[Tensor, Tensor | None, Tensor | None], Outputs]
 
 # launch(codes, scales, amax), all contiguous, returns a new tensor of `request.shape` and dtype.
@@ -40,6 +43,7 @@ class Request:
     alignment: int  # Of x or the codes, in bytes: a power of two up to MAX_ALIGNMENT.
     columnwise: bool = False
     amax_given: bool = False
+    copied: bool = False  # The input is no strided matrix, so the kernel gets a contiguous copy.
 
     @property
     def rows(self) -> int:
@@ -54,6 +58,17 @@ class Request:
         return self.strides == (self.columns, 1)
 
 
+class Support(NamedTuple):
+    """The values that these fields of a recipe may have."""
+
+    element: Collection[DType]
+    scale_type: Collection[DType]
+    granularity: Collection[Granularity] | None  # None is any.
+    scale_layout: Collection[str] = ("linear",)
+    rounding: Collection[str] = ("nearest_even",)
+    outputs: Collection[tuple[str, ...]] = (("codes", "scales"),)
+
+
 class Kernel(abc.ABC):
     """One way to serve requests. All kernels give the same bytes.
 
@@ -63,14 +78,26 @@ class Kernel(abc.ABC):
     """
 
     name: str
+    supports: Mapping[str, Support]  # By the kind of scale rule.
 
-    @abc.abstractmethod
+    def recipe_reason(self, recipe: Recipe) -> str | None:
+        """Why this kernel runs the recipe on no input, or None."""
+        kind = recipe.rule.kind
+        if kind not in self.supports:
+            return f"it lacks the scale rule {kind!r}"
+        for name, valid in self.supports[kind]._asdict().items():
+            if valid is not None and (value := getattr(recipe, name)) not in valid:
+                shown = value.name if isinstance(value, DType) else value
+                return f"it lacks the {name.replace('_', ' ')} {shown} for the scale rule {kind!r}"
+        return None
+
     def reject_reason(self, request: Request) -> str | None:
-        """Why this kernel cannot serve the request, or None if it can."""
+        """Why it cannot serve this request for a recipe that it runs, or None if it can."""
+        return None
 
-    @abc.abstractmethod
     def priority(self, request: Request) -> int:
         """Higher is tried first. Plain torch is 0."""
+        return 0
 
     @abc.abstractmethod
     def prepare_quantize(self, request: Request) -> QuantizeLaunch:

@@ -12,8 +12,9 @@ from torch.compiler import is_dynamo_compiling
 from refquant import executor
 from refquant._torch_internals import active_dispatch_modes
 from refquant.backends.torch.scales import delayed_step
-from refquant.kernel import Outputs
-from refquant.recipe import Recipe, matrix_shape
+from refquant.granularity import matrix_shape
+from refquant.kernel import MAX_ALIGNMENT, Outputs
+from refquant.recipe import Recipe
 
 LIBRARY: Any = torch.library.Library("refquant", "DEF")  # type: ignore[no-untyped-call]
 
@@ -38,20 +39,26 @@ def _define(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> N
     torch.library.register_fake(f"refquant::{name}", fake, lib=LIBRARY)
 
 
+def _column_outputs(recipe: Recipe) -> list[str]:
+    """What the operator returns for the column-wise copy, which shares the tensor's amax."""
+    return [name for name in recipe.outputs if name != "amax"]
+
+
 def _run_quantize(
     x: Tensor, given: Tensor | None, recipe: str, backend: str, columnwise: bool
 ) -> list[Tensor]:
-    # Operators that mutate or alias are harder to compile: delayed scaling returns the amax that
+    # Operators that mutate or alias are harder to compile: the "given" rule returns the amax that
     # it saw, and the column-wise copy gets scales of its own.
     parsed = Recipe.from_text(recipe)
-    seen = x.new_zeros(1, dtype=torch.float32) if parsed.scaling == "delayed" else None
-    codes, scales, amax, column_codes, column_scales = executor.quantize(
-        x, given if given is None else given.detach(), seen, recipe, backend, columnwise
-    )
-    if column_scales is scales:
-        column_scales = scales.clone()
-    outputs = codes, scales, amax if seen is None else seen, column_codes, column_scales
-    return [output for output in outputs if output is not None]
+    seen = x.new_zeros(1, dtype=torch.float32) if parsed.rule.kind == "given" else None
+    layout = x.shape, x.stride(), x.dtype, x.device, x.data_ptr() % MAX_ALIGNMENT
+    launch = executor.quantize_launch(backend, recipe, columnwise, given is not None, *layout)
+    rows, columns = launch(x, given if given is None else given.detach(), seen)
+    results = [rows[name] for name in parsed.outputs] + ([] if seen is None else [seen])
+    if columns is not None:
+        for name in _column_outputs(parsed):
+            results.append(columns[name].clone() if columns[name] is rows[name] else columns[name])
+    return results
 
 
 def _fake_quantize(
@@ -59,17 +66,13 @@ def _fake_quantize(
 ) -> list[Tensor]:
     executor.require_input_dtype(x.dtype)
     parsed = Recipe.from_text(recipe)
-
-    def empty(shape: Sequence[int]) -> list[Tensor]:
-        return [
-            x.new_empty(parsed.codes_shape(shape), dtype=torch.uint8),
-            x.new_empty(parsed.scales_shape(shape), dtype=parsed.scale_dtype),
-        ]
-
-    outputs = empty(x.shape)
-    if parsed.scaling in ("delayed", "nvfp4"):
-        outputs.append(x.new_empty(1, dtype=torch.float32))
-    return outputs + empty(matrix_shape(x.shape)[::-1]) if columnwise else outputs
+    specs = list(parsed.output_specs(x.shape).values())
+    if parsed.rule.kind == "given":
+        specs.append(((1,), torch.float32))
+    if columnwise:
+        transposed = parsed.output_specs(matrix_shape(x.shape)[::-1])
+        specs += [transposed[name] for name in _column_outputs(parsed)]
+    return [x.new_empty(shape, dtype=dtype) for shape, dtype in specs]
 
 
 def _run_dequantize(
@@ -81,20 +84,14 @@ def _run_dequantize(
     shape: Sequence[int],
     dtype: torch.dtype,
 ) -> Tensor:
-    return executor.dequantize(
-        codes.contiguous(), scales.contiguous(), amax, recipe, backend, tuple(shape), dtype
-    )
+    codes = codes.contiguous()
+    offset = codes.data_ptr() % MAX_ALIGNMENT
+    launch = executor.dequantize_launch(backend, recipe, tuple(shape), dtype, codes.device, offset)
+    return launch(codes, scales.contiguous(), amax)
 
 
-def _fake_dequantize(
-    codes: Tensor,
-    scales: Tensor,
-    amax: Tensor | None,
-    recipe: str,
-    backend: str,
-    shape: Sequence[int],
-    dtype: torch.dtype,
-) -> Tensor:
+def _fake_dequantize(codes: Tensor, *arguments: Any) -> Tensor:
+    *_, shape, dtype = arguments
     executor.require_input_dtype(dtype)
     return codes.new_empty(shape, dtype=dtype)
 
@@ -125,10 +122,12 @@ _define(
 
 def quantize(
     x: Tensor, given: Tensor | None, recipe: str, backend: str, columnwise: bool
-) -> Outputs:
-    """Quantize without side effects. For delayed scaling, the amax output is the one seen in x."""
+) -> tuple[Outputs, list[Tensor]]:
+    """Quantize without side effects. The list holds the amax seen in x, for the "given" rule."""
     run = _run_quantize if is_eager(x) else torch.ops.refquant.quantize.default
-    codes, scales, *rest = run(x, given, recipe, backend, columnwise)
-    amax = rest.pop(0) if len(rest) % 2 else None
-    column_codes, column_scales = rest or (None, None)
-    return codes, scales, amax, column_codes, column_scales
+    parsed, results = Recipe.from_text(recipe), iter(run(x, given, recipe, backend, columnwise))
+    rows = {name: next(results) for name in parsed.outputs}
+    seen = [next(results)] if parsed.rule.kind == "given" else []
+    if not columnwise:
+        return (rows, None), seen
+    return (rows, rows | dict(zip(_column_outputs(parsed), results, strict=True))), seen

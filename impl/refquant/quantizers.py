@@ -14,17 +14,15 @@ from refquant.backends import BACKENDS
 from refquant.dtype import DType, DTypeSupported
 from refquant.kernel import MAX_ALIGNMENT
 from refquant.ops import is_eager
-from refquant.recipe import Recipe, Scaling, require_choice
+from refquant.recipe import Recipe, require_choice
 from refquant.tensor import QuantizedTensor, quantize_tensor, wrap
 
 
 @constant_under_compile
-def _recipe_text(
-    scaling: Scaling, element: str, backend: str, columnwise: bool, **options: Any
-) -> str:
+def _recipe_text(family: str, element: str, backend: str, columnwise: bool, **options: Any) -> str:
     require_choice("backend", backend, ("auto", *BACKENDS))
     require_choice("columnwise", columnwise, (False, True))
-    return Recipe(scaling, DType[element], **options).text
+    return Recipe(family, DType[element], **options).text
 
 
 @constant_under_compile
@@ -45,17 +43,12 @@ class Quantizer:
     _recipe, _backend, _columnwise = "", "auto", False
 
     def _configure(
-        self,
-        scaling: Scaling,
-        dtype: DTypeSupported,
-        backend: str,
-        columnwise: bool,
-        **options: Any,
+        self, family: str, dtype: DTypeSupported, backend: str, columnwise: bool, **options: Any
     ) -> None:
         # Only strings are kept. Dynamo guards those by value, while from torch 2.13 on it can reuse
         # a graph for another member of an enum, and it makes a symbol of an int that varies.
         self._dtype_name = DType.cast(dtype).name
-        self._recipe = _recipe_text(scaling, self._dtype_name, backend, columnwise, **options)
+        self._recipe = _recipe_text(family, self._dtype_name, backend, columnwise, **options)
         self._backend = backend
         self._columnwise = columnwise
 
@@ -81,7 +74,7 @@ class Quantizer:
             shape, strides, dtype, device = x.shape, x.stride(), x.dtype, x.device
             has_given, offset = given is not None, x.data_ptr() % MAX_ALIGNMENT
             launch = executor.quantize_launch(
-                recipe, backend, columnwise, has_given, shape, strides, dtype, device, offset
+                backend, recipe, columnwise, has_given, shape, strides, dtype, device, offset
             )
             return wrap(launch(x, given, history), shape, dtype, device, recipe, backend)
         require_tensor(x)
@@ -102,7 +95,7 @@ class Quantizer:
         address = x.data_ptr() if is_eager(x) else x.storage_offset() * x.element_size()
         layout = x.shape, x.stride(), x.dtype, x.device, int(address) % MAX_ALIGNMENT
         request = executor.quantize_request(self._recipe, self._columnwise, given, *layout)
-        return executor.select(request, self._backend).explain()
+        return executor.select(request, self._backend)[1]
 
     def _keywords(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in (*self._OPTIONS, "backend", "columnwise")}

@@ -2,97 +2,84 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import json
-import math
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, fields
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, TypeVar
 
 import torch
 
 from refquant.dtype import DType
-from refquant.formats import FLOAT32_MAX, FORMATS, SCALE_RULES, ElementFormat, ScaleRule
+from refquant.formats import FLOAT32_MAX, FORMATS, ElementFormat
+from refquant.granularity import PER_TENSOR, Granularity, Shape, cdiv
+from refquant.recipes import FAMILIES
+from refquant.recipes.family import ScaleRule
 
-Scaling = Literal["delayed", "current", "block", "mx", "nvfp4"]
-Shape = tuple[int, ...]
+T = TypeVar("T")
 
+SCALE_LAYOUTS = ("linear", "swizzled")
 # A tile of the swizzled scale layout.
 SWIZZLE_ROWS, SWIZZLE_COLUMNS = 128, 4
 
 
-class _Family(NamedTuple):
-    title: str
-    elements: tuple[DType, ...]
-    blocks: tuple[tuple[int, int] | None, ...]
-    scale_dtype: torch.dtype
+def require_choice(option: str, value: object, valid: Collection[T]) -> T:
+    """The one of `valid` that equals `value` and has its type: 1 is not True."""
+    for choice in valid:
+        if type(value) is type(choice) and value == choice:
+            return choice
+    raise ValueError(f"{option} must be one of {', '.join(map(repr, valid))}; got {value!r}")
 
 
-_FP8 = (DType.kFloat8E4M3, DType.kFloat8E5M2)
-_FAMILIES = {
-    "delayed": _Family("FP8 delayed scaling", _FP8, (None,), torch.float32),
-    "current": _Family("FP8 current scaling", _FP8, (None,), torch.float32),
-    "block": _Family("FP8 block scaling", _FP8, ((1, 128), (128, 128)), torch.float32),
-    "mx": _Family("MX", tuple(FORMATS), ((1, 32),), torch.uint8),
-    "nvfp4": _Family("NVFP4", (DType.kFloat4E2M1,), ((1, 16), (16, 16)), torch.uint8),
-}
-
-
-def require_choice(option: str, value: object, valid: Collection[object]) -> None:
-    """Raise unless `value` is one of `valid`, and of the same type: 1 is not True."""
-    if not any(type(value) is type(choice) and value == choice for choice in valid):
-        raise ValueError(f"{option} must be one of {', '.join(map(repr, valid))}; got {value!r}")
-
-
-def cdiv(size: int, step: int) -> int:
-    return (size + step - 1) // step
-
-
-def matrix_shape(shape: Sequence[int]) -> tuple[int, int]:
-    """Rows and columns once the leading dimensions are flattened. A scalar is 1x1."""
-    return math.prod(shape[:-1]), shape[-1] if len(shape) else 1
-
-
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Recipe:
-    """A validated recipe. `block` is None where one scale serves the whole tensor."""
+    """A family's name and keywords, as checkpoints store them, and the properties that follow."""
 
-    scaling: Scaling
+    scaling: str
     element: DType
-    block: tuple[int, int] | None = None
+    block: object = None
     scale_rule: str | None = None
     scale_layout: str = "linear"
     pow2_scales: bool = False
     amax_epsilon: float = 0.0
 
+    granularity: Granularity = field(init=False)
+    scale_type: DType = field(init=False)
+    rule: ScaleRule = field(init=False)
+    rounding: str = field(init=False)
+    outputs: tuple[str, ...] = field(init=False)
+
     def __post_init__(self) -> None:
-        require_choice("scaling", self.scaling, _FAMILIES)
-        family = _FAMILIES[self.scaling]
+        family = FAMILIES[require_choice("scaling", self.scaling, FAMILIES)]
         element = DType.cast(self.element)
         if element not in family.elements:
             valid = ", ".join(dtype.name for dtype in family.elements)
             raise ValueError(f"{family.title} takes {valid}; got {element.name}")
         block = tuple(self.block) if isinstance(self.block, list | tuple) else self.block
-        require_choice("block", block, family.blocks)
-        rules = SCALE_RULES[element] if self.scaling == "mx" else (None,)
+        block = require_choice("block", block, family.granularities)
+        rule = family.scale_rule
+        rules = {None: rule} if isinstance(rule, ScaleRule) else rule[element]
         require_choice("scale_rule", self.scale_rule, rules)
-        require_choice("scale_layout", self.scale_layout, ("linear", "swizzled"))
+        require_choice("scale_layout", self.scale_layout, family.scale_layouts)
         require_choice("pow2_scales", self.pow2_scales, (False, True))
         epsilon = self.amax_epsilon
         if not isinstance(epsilon, float | Real) or not 0 <= epsilon <= FLOAT32_MAX:
             raise ValueError(f"amax_epsilon must be a finite float32, 0 or more; got {epsilon!r}")
         # Equal recipes must have one spelling, because `text` is what caches and guards compare.
+        vars(self).update(element=element, block=block, amax_epsilon=abs(float(epsilon)))
         vars(self).update(
-            element=element,
-            block=family.blocks[family.blocks.index(block)],
-            amax_epsilon=abs(float(epsilon)),
+            granularity=family.granularities[block],
+            scale_type=family.scale_type,
+            rule=rules[self.scale_rule],
+            rounding=family.rounding,
+            outputs=family.outputs,
         )
 
     @functools.cached_property
     def text(self) -> str:
         """The recipe as a string: cheap to hash, and a constant to operators and to Dynamo."""
-        return json.dumps(dataclasses.astuple(self))
+        return json.dumps([getattr(self, each.name) for each in fields(self) if each.init])
 
     @staticmethod
     @functools.lru_cache(maxsize=1024)
@@ -100,11 +87,11 @@ class Recipe:
         return Recipe(*json.loads(text))
 
     def options(self) -> dict[str, Any]:
-        """The fields that differ from their defaults, with the element as a plain int."""
+        """The arguments that differ from their defaults, with the element as a plain int."""
         changed = {
-            field.name: getattr(self, field.name)
-            for field in dataclasses.fields(self)
-            if getattr(self, field.name) != field.default
+            each.name: getattr(self, each.name)
+            for each in fields(self)
+            if each.init and getattr(self, each.name) != each.default
         }
         return changed | {"element": self.element.value}
 
@@ -112,16 +99,11 @@ class Recipe:
         options = self.options()
         del options["scaling"], options["element"]
         details = "".join(f", {name}={value}" for name, value in options.items())
-        return f"{_FAMILIES[self.scaling].title} ({self.element.name}{details})"
+        return f"{FAMILIES[self.scaling].title} ({self.element.name}{details})"
 
     @property
     def format(self) -> ElementFormat:
         return FORMATS[self.element]
-
-    @property
-    def rule(self) -> ScaleRule:
-        """The E8M0 rule of an MX recipe."""
-        return SCALE_RULES[self.element][str(self.scale_rule)]
 
     @property
     def packed(self) -> bool:
@@ -134,36 +116,43 @@ class Recipe:
 
     @property
     def scale_dtype(self) -> torch.dtype:
-        return _FAMILIES[self.scaling].scale_dtype
+        return torch.uint8 if self.scale_type.bits == 8 else self.scale_type.to_torch()
+
+    @property
+    def per_tensor(self) -> bool:
+        return self.granularity == PER_TENSOR
+
+    @property
+    def needs_tensor_amax(self) -> bool:
+        """Whether no element can be encoded before the whole tensor's amax is known."""
+        return self.rule.kind == "two_level" or (self.rule.kind == "amax" and self.per_tensor)
+
+    def can_join_rows(self, columns: int) -> bool:
+        """Whether rows of this width have the same bytes when they are read as one long row."""
+        rows, width, _ = self.granularity
+        if rows == 1 and width is not None:
+            return columns % width == 0 and self.scale_layout == "linear"
+        return self.per_tensor
 
     def scale_cap(self, input_dtype: torch.dtype) -> float:
         """What replaces a float32 scale that overflows."""
-        return torch.finfo(input_dtype).max if self.scaling == "block" else FLOAT32_MAX
+        return torch.finfo(input_dtype).max if self.rule.capped_by_input else FLOAT32_MAX
 
-    def codes_shape(self, shape: Sequence[int]) -> Shape:
-        if self.packed and len(shape):
-            return (*shape[:-1], cdiv(shape[-1], 2))
-        return tuple(shape)
+    def output_specs(self, shape: Sequence[int]) -> dict[str, tuple[Shape, torch.dtype]]:
+        """The shape and dtype of each output, for an input of this shape."""
+        codes = (*shape[:-1], cdiv(shape[-1], 2)) if self.packed and len(shape) else tuple(shape)
+        specs = {
+            "codes": (codes, torch.uint8),
+            "scales": (self._scales_shape(shape), self.scale_dtype),
+            "amax": ((1,), torch.float32),
+        }
+        return {name: specs[name] for name in self.outputs}
 
-    def block_grid(self, shape: Sequence[int]) -> tuple[int, int]:
-        """How many blocks, partial ones included, lie down and across the matrix."""
-        if self.block is None:
-            return 1, 1
-        rows, columns = matrix_shape(shape)
-        return cdiv(rows, self.block[0]), cdiv(columns, self.block[1])
-
-    def scale_grid(self, shape: Sequence[int]) -> tuple[int, int]:
-        """The unpadded scale matrix. NVFP4 repeats a tile's scale on each of its rows."""
-        down, across = self.block_grid(shape)
-        return matrix_shape(shape)[0] if self.scaling == "nvfp4" else down, across
-
-    def scales_shape(self, shape: Sequence[int]) -> Shape:
-        if self.block is None:
+    def _scales_shape(self, shape: Sequence[int]) -> Shape:
+        if self.per_tensor:
             return (1,)
-        rows, columns = self.scale_grid(shape)
+        rows, columns = self.granularity.scale_grid(shape)
         if self.swizzled:
             tiles = cdiv(rows, SWIZZLE_ROWS) * cdiv(columns, SWIZZLE_COLUMNS)
             return (tiles * SWIZZLE_ROWS * SWIZZLE_COLUMNS,)
-        if self.scaling == "block" and self.block[0] > 1:
-            return rows, columns
-        return (*shape[:-1], columns)
+        return (*shape[:-1], columns) if self.granularity.scale_rows == 1 else (rows, columns)

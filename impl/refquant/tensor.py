@@ -19,8 +19,9 @@ from refquant._torch_internals import (
     written_arguments,
 )
 from refquant.dtype import DType
-from refquant.kernel import Outputs
-from refquant.recipe import Recipe, Shape, matrix_shape
+from refquant.granularity import Shape, matrix_shape
+from refquant.kernel import MAX_ALIGNMENT, Outputs
+from refquant.recipe import Recipe
 
 # What runs in place of an operator whose first argument is quantized. tensor_ops.py fills it.
 QUANTIZED_OPS: dict[Operator, Callable[..., Any]] = {}
@@ -90,9 +91,13 @@ class QuantizedTensor(Tensor):
         return self
 
     def _dequantized(self, dtype: torch.dtype) -> Tensor:
-        codes = self.codes
-        run = executor.dequantize if ops.is_eager(codes) else torch.ops.refquant.dequantize.default
-        return run(codes, self.scales, self.amax, self._recipe, self._backend, self.shape, dtype)
+        codes, recipe, backend, shape = self.codes, self._recipe, self._backend, self.shape
+        if not ops.is_eager(codes):
+            run: Callable[..., Tensor] = torch.ops.refquant.dequantize.default
+            return run(codes, self.scales, self.amax, recipe, backend, shape, dtype)
+        offset = codes.data_ptr() % MAX_ALIGNMENT
+        launch = executor.dequantize_launch(backend, recipe, shape, dtype, codes.device, offset)
+        return launch(codes, self.scales, self.amax)
 
     def _parts(self) -> dict[str, Tensor]:
         return {name: part for name in _PARTS if (part := getattr(self, name)) is not None}
@@ -250,26 +255,19 @@ def wrap(
     recipe: str,
     backend: str,
 ) -> QuantizedTensor:
-    """The tensor for a kernel's outputs. On the hot path, so it sets only what it must."""
-    codes, scales, amax, column_codes, column_scales = outputs
+    """The tensor for a kernel's outputs. On the hot path, so it keeps their dicts as its own."""
+    parts: Any
+    parts, column_parts = outputs
     # Keywords are slower to parse. The Nones are strides, offset and memory format.
     tensor: QuantizedTensor = make_wrapper_subclass(
         QuantizedTensor, shape, None, None, None, dtype, torch.strided, device
     )
-    tensor.__dict__ = state = {
-        "codes": codes,
-        "scales": scales,
-        "amax": amax,
-        "_recipe": recipe,
-        "_backend": backend,
-    }
-    if column_codes is not None:
+    parts["_recipe"], parts["_backend"] = recipe, backend
+    tensor.__dict__ = parts
+    if column_parts is not None:
         rows, columns = shape if len(shape) == 2 else matrix_shape(shape)
-        transposed = make_wrapper_subclass(
-            QuantizedTensor, (columns, rows), None, None, None, dtype, torch.strided, device
-        )
-        transposed.__dict__ = {**state, "codes": column_codes, "scales": column_scales}
-        tensor.columnwise = transposed
+        transposed = columns, rows
+        parts["columnwise"] = wrap((column_parts, None), transposed, dtype, device, recipe, backend)
     return tensor
 
 
@@ -298,13 +296,10 @@ class _Dequantize(torch.autograd.Function):
 def quantize_tensor(
     x: Tensor, given: Tensor | None, recipe: str, backend: str, columnwise: bool
 ) -> list[Tensor]:
-    """The differentiable, traceable way: [tensor], and for delayed scaling the amax seen in x."""
+    """The differentiable, traceable way: [tensor], and the amax seen as in `ops.quantize`."""
     values = x._dequantized(x.dtype) if isinstance(x, QuantizedTensor) else x.detach()
-    outputs = ops.quantize(values, given, recipe, backend, columnwise)
-    seen = []
-    if Recipe.from_text(recipe).scaling == "delayed":
-        seen, outputs = [outputs[2]], (*outputs[:2], None, *outputs[3:])
-    return [_Quantize.apply(x, outputs, recipe, backend), *seen]  # type: ignore[no-untyped-call,list-item]
+    outputs, seen = ops.quantize(values, given, recipe, backend, columnwise)
+    return [_Quantize.apply(x, outputs, recipe, backend), *seen]  # type: ignore[no-untyped-call]
 
 
 # To Dynamo this is one operator, so it never traces the making of a tensor subclass.

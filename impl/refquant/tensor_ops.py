@@ -11,28 +11,22 @@ from torch import Tensor
 
 from refquant import ops
 from refquant._torch_internals import infer_size
-from refquant.backends.torch import tensor_amax
-from refquant.backends.torch.scales import divide
+from refquant.backends.torch.scales import divide, tensor_amax
 from refquant.formats import INPUT_DTYPES
+from refquant.granularity import matrix_shape
 from refquant.kernel import Outputs
-from refquant.recipe import Recipe, matrix_shape
+from refquant.recipe import Recipe
 from refquant.tensor import QUANTIZED_OPS, QuantizedTensor
 
 aten = torch.ops.aten
-
-
-def _keeps_blocks(recipe: Recipe, old_columns: int, new_columns: int) -> bool:
-    if recipe.block is None or old_columns == new_columns:
-        return True
-    rows, width = recipe.block
-    return rows == 1 and not recipe.swizzled and old_columns % width == new_columns % width == 0
 
 
 def _view(tensor: QuantizedTensor, size: Sequence[int]) -> Tensor:
     recipe = Recipe.from_text(tensor._recipe)
     shape = infer_size(size, tensor.numel())
     old_columns, new_columns = matrix_shape(tensor.shape)[1], matrix_shape(shape)[1]
-    if not _keeps_blocks(recipe, old_columns, new_columns):
+    same_blocks = recipe.can_join_rows(old_columns) and recipe.can_join_rows(new_columns)
+    if old_columns != new_columns and not same_blocks:
         warnings.warn(
             f"reshaping {tuple(tensor.shape)} to {tuple(shape)} would cut or move the blocks of "
             f"{recipe}, so the result is a dequantized copy. Keep the last dimension to stay "
@@ -46,10 +40,10 @@ def _view(tensor: QuantizedTensor, size: Sequence[int]) -> Tensor:
         tensor = tensor._replace(
             {name: part.clone() for name, part in tensor._parts().items() if name != "columnwise"}
         )
-    parts = tensor._parts() | {
-        "codes": tensor.codes.view(recipe.codes_shape(shape)),
-        "scales": tensor.scales.view(recipe.scales_shape(shape)),
-    }
+    parts = tensor._parts()
+    for name, (part_shape, _) in recipe.output_specs(shape).items():
+        if name != "amax":  # The column-wise copy holds the same tensor.
+            parts[name] = parts[name].view(part_shape)
     return tensor._replace(parts, shape)
 
 
@@ -96,7 +90,7 @@ def _same_encoding(target: QuantizedTensor, source: QuantizedTensor) -> bool:
     )
 
 
-def _delayed_scale(tensor: QuantizedTensor, recipe: Recipe, values: Tensor) -> Tensor:
+def _kept_scale(tensor: QuantizedTensor, recipe: Recipe, values: Tensor) -> Tensor:
     """A tensor has no amax history. It keeps its scale, lowered if the new values would clip."""
     fitting = divide(recipe.format.max, tensor_amax(values, finite_only=True))
     return divide(1.0, tensor.scales).minimum(fitting)
@@ -112,28 +106,24 @@ def _copy(target: QuantizedTensor, source: Tensor, non_blocking: bool = False) -
     dtype = source.dtype if source.dtype in INPUT_DTYPES else target.dtype
     values = source.detach().to(target.device, dtype).expand(target.shape)
     recipe = Recipe.from_text(target._recipe)
-    scale = _delayed_scale(target, recipe, values) if recipe.scaling == "delayed" else None
+    scale = _kept_scale(target, recipe, values) if recipe.rule.kind == "given" else None
     columnwise = target.columnwise is not None
-    return _store(target, ops.quantize(values, scale, target._recipe, target._backend, columnwise))
+    outputs, _ = ops.quantize(values, scale, target._recipe, target._backend, columnwise)
+    return _store(target, outputs)
 
 
 def _outputs(tensor: QuantizedTensor) -> Outputs:
-    columns = tensor.columnwise
-    if columns is None:
-        return tensor.codes, tensor.scales, tensor.amax, None, None
-    return tensor.codes, tensor.scales, tensor.amax, columns.codes, columns.scales
+    return tensor._parts(), None if tensor.columnwise is None else tensor.columnwise._parts()
 
 
-def _store(
-    target: QuantizedTensor, outputs: Outputs, non_blocking: bool = False
-) -> QuantizedTensor:
-    pairs = [*zip(_outputs(target), outputs, strict=True)]
-    if target.columnwise is not None:
-        pairs.append((target.columnwise.amax, outputs[2]))
+def _store(target: QuantizedTensor, new: Outputs, non_blocking: bool = False) -> QuantizedTensor:
     # The two copies may share a part, and a compiled graph may write to an input only once.
-    for part, new in {id(part): (part, new) for part, new in pairs}.values():
-        if part is not None and new is not None:
-            part.copy_(new, non_blocking)
+    written = set()
+    for parts, new_parts in zip(_outputs(target), new, strict=True):
+        for name in Recipe.from_text(target._recipe).outputs:
+            if parts and new_parts and id(parts[name]) not in written:
+                written.add(id(parts[name]))
+                parts[name].copy_(new_parts[name], non_blocking)
     return target
 
 

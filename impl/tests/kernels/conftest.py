@@ -187,7 +187,7 @@ def cuda_on_host(monkeypatch, host_library, capfd):
 
         return launch
 
-    monkeypatch.setattr(CudaKernel, "reject_reason", CudaKernel.format_reason)
+    monkeypatch.setattr(CudaKernel, "reject_reason", lambda self, request: None)
     monkeypatch.setattr(CudaKernel, "bind", bind)
     rq.cache_clear()
     yield

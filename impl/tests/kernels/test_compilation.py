@@ -44,7 +44,7 @@ def requests(turn):
         request = Request("quantize", *fixed, (cols * step, step), 16, columnwise)
         yield "quantize", request
         yield "dequantize", Request("dequantize", *fixed, (cols, 1), 16)
-        if recipe.scaling in ("current", "nvfp4"):
+        if recipe.needs_tensor_amax:
             yield "amax", request
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import refquant as rq
-from refquant.backends import cuda, triton
+from refquant import executor
 from refquant.backends.cuda import nvrtc
 from refquant.kernel import Request
 from refquant.recipe import Recipe
@@ -16,18 +16,20 @@ from refquant.recipe import Recipe
 @pytest.mark.parametrize(
     ("backend", "element", "capability", "reason"),
     [
-        (cuda, rq.DType.kFloat6E2M3, (9, 0), "sub-byte type of 6 bits"),
-        (triton, rq.DType.kFloat6E3M2, (9, 0), "sub-byte type of 6 bits"),
-        (cuda, rq.DType.kFloat8E4M3, (8, 6), "sm_86; sm_89 is the oldest"),
-        (triton, rq.DType.kFloat8E4M3, (7, 5), "sm_75; sm_80 is the oldest"),
-        (cuda, rq.DType.kFloat8E4M3, (77, 0), "NVRTC"),
+        ("cuda", rq.DType.kFloat6E2M3, (9, 0), "sub-byte type of 6 bits"),
+        ("triton", rq.DType.kFloat6E3M2, (9, 0), "sub-byte type of 6 bits"),
+        ("cuda", rq.DType.kFloat8E4M3, (8, 6), "sm_86; sm_89 is the oldest"),
+        ("triton", rq.DType.kFloat8E4M3, (7, 5), "sm_75; sm_80 is the oldest"),
+        ("cuda", rq.DType.kFloat8E4M3, (77, 0), "NVRTC"),
     ],
 )
 def test_reasons(monkeypatch, backend, element, capability, reason):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
     recipe, device = Recipe("mx", element, (1, 32), "rceil"), torch.device("cuda:0")
     request = Request("quantize", recipe, (4, 32), torch.float32, device, (32, 1), 16)
-    assert reason in backend.KERNELS[0].reject_reason(request)
+    kernel, explanation = executor.select(request, backend)
+    assert kernel is None
+    assert reason in explanation.reasons[backend]
 
 
 def test_a_missing_nvrtc_is_a_reason_and_not_an_error(monkeypatch):

@@ -14,9 +14,9 @@ TUNINGS = {
     # 133; delayed scaling makes one atomic a tile, and takes 161 with 2048 elements.
     "fp8": Tuning(elements=8192, widest=512, warps=8, run=16),
     # 111 to 113 for any tile; at 4096x4096, 15.6 against 16.4 with twice the tile.
-    "mxfp4": Tuning(elements=2048, widest=512, warps=4, run=16),
+    "fp4": Tuning(elements=2048, widest=512, warps=4, run=16),
     # At 4096x4096 with its amax pass, 29.1 against 30.0 with half the tile.
-    "nvfp4": Tuning(elements=4096, widest=512, warps=4, run=16),
+    "two-level": Tuning(elements=4096, widest=512, warps=4, run=16),
     # MXFP8 takes 137.0, and 138.2 at twice the width.
     "swizzled": Tuning(elements=4096, widest=256, warps=4, run=16),
     # MXFP4 takes 123, and 130 with half the tile or four times the width.
@@ -43,11 +43,7 @@ class CudaKernel(TiledKernel):
     tunings = TUNINGS
 
     def reject_reason(self, request: Request) -> str | None:
-        return (
-            self.format_reason(request)
-            or self.device_reason(request.device)
-            or nvrtc.unusable_reason(architecture(request.device))
-        )
+        return super().reject_reason(request) or nvrtc.unusable_reason(architecture(request.device))
 
     def priority(self, request: Request) -> int:
         return 2

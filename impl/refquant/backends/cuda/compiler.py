@@ -88,7 +88,7 @@ def _kernel_files() -> dict[str, str]:
 
 def _literal(name: str, value: object) -> str:
     if isinstance(value, str):
-        return f"{name.title()}::{value}"
+        return f"{name.title().replace('_', '')}::{value}"
     if isinstance(value, float):
         return f"{value.hex()}f"
     return str(value).lower()

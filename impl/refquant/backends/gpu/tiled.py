@@ -3,8 +3,8 @@
 amax(x, amax, rows, cols, row_stride, col_stride, tiles)
     `amax` must start at zero unless a single thread block runs.
 quantize(x, codes, scales, codes_t, scales_t, given, amax, rows, cols, row_stride, col_stride)
-    Reads `given`: the delayed scale, or the tensor's amax. Delayed scaling raises `amax` to that
-    of x, and NVFP4 copies a caller's amax there.
+    Reads `given`: the "given" rule's scale, or the tensor's amax. That rule raises `amax` to that
+    of x; a caller's amax is copied there.
 dequantize(codes, scales, amax, out, rows, cols)
 """
 
@@ -20,7 +20,11 @@ from torch import Tensor
 
 from refquant import _torch_internals, cache, native
 from refquant.backends.gpu.variant import Entry, Plan, Tuning, Variant, access, plan
-from refquant.kernel import DequantizeLaunch, Kernel, Outputs, QuantizeLaunch, Request
+from refquant.dtype import DType
+from refquant.formats import FP8
+from refquant.granularity import PER_TENSOR, Granularity
+from refquant.kernel import DequantizeLaunch, Kernel, Outputs, QuantizeLaunch, Request, Support
+from refquant.recipe import SCALE_LAYOUTS, Recipe
 
 Launch = Callable[..., None]  # Takes a tensor or None for each operand.
 
@@ -30,6 +34,20 @@ FIRST_TO_OVERLAP = 90
 # Up to this many tiles, one thread block takes the amax, which saves the launch that zeroes it.
 SINGLE_BLOCK_TILES = 8
 AMAX_BLOCKS_PER_SM = 4  # They loop over the tiles, so all must fit at once.
+
+_FP4, _FLOAT32 = DType.kFloat4E2M1, DType.kFloat32
+SUPPORTS = {
+    "given": Support(FP8, [_FLOAT32], [PER_TENSOR]),
+    "amax": Support(FP8, [_FLOAT32], [PER_TENSOR, Granularity(1, 128), Granularity(128, 128)]),
+    "exponent": Support([*FP8, _FP4], [DType.kFloat8E8M0], [Granularity(1, 32)], SCALE_LAYOUTS),
+    "two_level": Support(
+        [_FP4],
+        [DType.kFloat8E4M3],
+        [Granularity(1, 16), Granularity(16, 16, repeated=True)],
+        SCALE_LAYOUTS,
+        outputs=[("codes", "scales", "amax")],
+    ),
+}
 
 
 class Binary(NamedTuple):
@@ -54,18 +72,19 @@ def job(entry: Entry, request: Request) -> str:
         return "dequantize fp4" if recipe.packed else "dequantize fp8"
     if request.columnwise:
         return "rows and columns"
-    if recipe.block is not None and recipe.block[0] > 1:
-        return "{}x{}".format(*recipe.block)
+    if recipe.granularity.rows not in (None, 1):
+        return f"{recipe.granularity.rows}x{recipe.granularity.columns}"
     if (how := access(request)) != "aligned":
         return how
     if recipe.swizzled:
         return "swizzled"
-    if recipe.scaling == "nvfp4":
-        return "nvfp4"
-    return "mxfp4" if recipe.packed else "fp8"
+    if recipe.rule.kind == "two_level":
+        return "two-level"
+    return "fp4" if recipe.packed else "fp8"
 
 
 class TiledKernel(Kernel):
+    supports = SUPPORTS
     oldest_architecture: int
     tunings: Mapping[str, Tuning]
 
@@ -73,13 +92,14 @@ class TiledKernel(Kernel):
     def compile(self, plan: Plan, architecture: int) -> Binary:
         """Needs no GPU."""
 
-    def format_reason(self, request: Request) -> str | None:
-        element = request.recipe.element
-        if 8 % element.bits:
-            return f"{element.name} is a sub-byte type of {element.bits} bits, which do not pack"
-        return None
+    def recipe_reason(self, recipe: Recipe) -> str | None:
+        element = recipe.element
+        if element.bits == 6:
+            return f"{element.name} is a sub-byte type of 6 bits, which do not pack"
+        return super().recipe_reason(recipe)
 
-    def device_reason(self, device: torch.device) -> str | None:
+    def reject_reason(self, request: Request) -> str | None:
+        device = request.device
         if device.type != "cuda":
             return f"the tensor is on {device.type}, not on a CUDA device"
         if torch.version.hip:
@@ -111,35 +131,33 @@ class TiledKernel(Kernel):
     def prepare_quantize(self, request: Request) -> QuantizeLaunch:
         recipe, device = request.recipe, request.device
         quantize = self.bind(self.plan("quantize", request), device)
-        measures = recipe.scaling in ("current", "nvfp4") and not request.amax_given
-        measure = (
-            self.bind(self.plan("amax", _in_memory_order(request)), device) if measures else None
-        )
-        keeps_amax, columnwise = recipe.scaling == "nvfp4", request.columnwise
-        per_tensor = recipe.block is None
-
-        new_codes, new_codes_t, new_scales, new_scales_t = (
-            _torch_internals.allocator(shape_of(shape), dtype, device)
-            for shape_of, dtype in (
-                (recipe.codes_shape, torch.uint8),
-                (recipe.scales_shape, recipe.scale_dtype),
-            )
+        measure = None
+        if recipe.needs_tensor_amax and not request.amax_given:
+            measure = self.bind(self.plan("amax", _in_memory_order(request)), device)
+        keeps_amax, per_tensor = "amax" in recipe.outputs, recipe.per_tensor
+        columnwise = request.columnwise
+        new_codes, new_scales, new_codes_t, new_scales_t = (
+            _torch_internals.allocator(*recipe.output_specs(shape)[name], device)
             for shape in (request.shape, (request.columns, request.rows))
+            for name in ("codes", "scales")
         )
         new_amax = _torch_internals.allocator((1,), torch.float32, device)
 
         def launch(x: Tensor, given: Tensor | None, history: Tensor | None) -> Outputs:
-            amax = codes_t = scales_t = None
+            rows, amax = {}, history
             if keeps_amax:
-                amax = history = new_amax()
+                amax = rows["amax"] = new_amax()
             if measure is not None:
                 given = amax if keeps_amax else new_amax()
                 measure(x, given)
-            codes, scales = new_codes(), new_scales()
-            if columnwise:
-                codes_t, scales_t = new_codes_t(), scales if per_tensor else new_scales_t()
-            quantize(x, codes, scales, codes_t, scales_t, given, history)
-            return codes, scales, amax, codes_t, scales_t
+            codes = rows["codes"] = new_codes()
+            scales = rows["scales"] = new_scales()
+            if not columnwise:
+                quantize(x, codes, scales, None, None, given, amax)
+                return rows, None
+            codes_t, scales_t = new_codes_t(), scales if per_tensor else new_scales_t()
+            quantize(x, codes, scales, codes_t, scales_t, given, amax)
+            return rows, {**rows, "codes": codes_t, "scales": scales_t}
 
         return launch
 

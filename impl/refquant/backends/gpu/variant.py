@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from refquant.dtype import FROM_TORCH, DType
-from refquant.formats import ScaleRule
+from refquant.granularity import cdiv
 from refquant.kernel import MAX_ALIGNMENT, Request
-from refquant.recipe import SWIZZLE_ROWS, cdiv
+from refquant.recipe import SWIZZLE_ROWS
+from refquant.recipes.family import ScaleRule
 
 Entry = Literal["amax", "quantize", "dequantize"]
 # aligned: every row starts on a 16-byte border and is a whole number of 16-element runs.
@@ -45,7 +46,9 @@ class Variant:
     infinity_code: int  # -1 where there is none.
     max_value: float
     # The scales.
-    scaling: str
+    scale_rule: str  # Its kind.
+    scale_type: str
+    per_tensor: bool
     block_rows: int
     block_cols: int
     scale_rows: int  # Rows of elements to a row of scales.
@@ -53,7 +56,7 @@ class Variant:
     pow2_scales: bool
     amax_epsilon: float
     scale_cap: float
-    # The fields of formats.ScaleRule.
+    # The fields of ScaleRule.
     rule_factor: float
     rule_zero_up_to: int
     rule_round_up: int
@@ -86,14 +89,8 @@ def access(request: Request) -> Access:
 
 def _is_one_long_row(entry: Entry, request: Request) -> bool:
     """Whether the rows can be joined without changing a byte. Narrow ones then fill the tiles."""
-    recipe = request.recipe
-    if not request.contiguous:
-        return False
-    if entry == "amax":
-        return True
-    if request.columnwise or recipe.swizzled:
-        return False
-    return recipe.block is None or (recipe.block[0] == 1 and request.columns % recipe.block[1] == 0)
+    joins = not request.columnwise and request.recipe.can_join_rows(request.columns)
+    return request.contiguous and (entry == "amax" or joins)
 
 
 def plan(entry: Entry, request: Request, tuning: Tuning) -> Plan:
@@ -125,10 +122,9 @@ def plan(entry: Entry, request: Request, tuning: Tuning) -> Plan:
 
 def _variant(entry: Entry, request: Request, tuning: Tuning, tile_cols: int) -> Variant:
     recipe, element = request.recipe, request.recipe.format
-    block_rows, block_cols = recipe.block or (1, 1)
     # What an entry point does not read stays at its default, so that recipes share kernels.
     quantizes = entry == "quantize"
-    rule = recipe.rule if quantizes and recipe.scaling == "mx" else ScaleRule()
+    rule = recipe.rule if quantizes else ScaleRule(recipe.rule.kind)
     return Variant(
         entry=entry,
         wide=str(request.dtype).removeprefix("torch."),
@@ -139,12 +135,14 @@ def _variant(entry: Entry, request: Request, tuning: Tuning, tile_cols: int) -> 
         mantissa_bits=element.mantissa_bits,
         bias=element.bias,
         max_code=element.max_code,
-        infinity_code=element.infinity_code or -1,
+        infinity_code=-1 if element.infinity_code is None else element.infinity_code,
         max_value=element.max,
-        scaling=recipe.scaling,
-        block_rows=block_rows,
-        block_cols=block_cols,
-        scale_rows=block_rows if recipe.scaling == "block" else 1,
+        scale_rule=rule.kind,
+        scale_type=recipe.scale_type.name,
+        per_tensor=recipe.per_tensor,
+        block_rows=recipe.granularity.rows or 1,
+        block_cols=recipe.granularity.columns or 1,
+        scale_rows=recipe.granularity.scale_rows or 1,
         swizzled=entry != "amax" and recipe.swizzled,
         pow2_scales=quantizes and recipe.pow2_scales,
         amax_epsilon=_float32(recipe.amax_epsilon) if quantizes else 0.0,

@@ -9,17 +9,32 @@ from torch import Tensor
 
 from refquant.backends.torch import codes as layout
 from refquant.backends.torch import scales as scaling
-from refquant.formats import FLOAT32_MAX
-from refquant.kernel import DequantizeLaunch, Kernel, Outputs, QuantizeLaunch, Request
-from refquant.recipe import Recipe, Shape, cdiv
+from refquant.dtype import DType
+from refquant.formats import FLOAT32_MAX, FORMATS, FP8
+from refquant.granularity import PER_TENSOR, Shape, cdiv
+from refquant.kernel import (
+    DequantizeLaunch,
+    Kernel,
+    Outputs,
+    Parts,
+    QuantizeLaunch,
+    Request,
+    Support,
+)
+from refquant.recipe import SCALE_LAYOUTS
 
-
-def tensor_amax(values: Tensor, *, finite_only: bool) -> Tensor:
-    """The largest magnitude, without NaN, as float32 (1,)."""
-    if values.numel() == 0:
-        return values.new_zeros(1, dtype=torch.float32)
-    magnitudes = values.abs().nan_to_num_(0.0, 0.0 if finite_only else torch.inf)
-    return magnitudes.amax().float().view(1)
+SUPPORTS = {
+    "given": Support(FP8, [DType.kFloat32], [PER_TENSOR]),
+    "amax": Support(FP8, [DType.kFloat32], None),
+    "exponent": Support(FORMATS, [DType.kFloat8E8M0], None, SCALE_LAYOUTS),
+    "two_level": Support(
+        [DType.kFloat4E2M1],
+        [DType.kFloat8E4M3],
+        None,
+        SCALE_LAYOUTS,
+        outputs=[("codes", "scales", "amax")],
+    ),
+}
 
 
 def _to_blocks(matrix: Tensor, block: tuple[int, int]) -> Tensor:
@@ -34,36 +49,39 @@ def _from_blocks(blocks: Tensor, rows: int, columns: int) -> Tensor:
 
 def _block_scales(blocks: Tensor, request: Request, amax: Tensor | None) -> tuple[Tensor, Tensor]:
     """Each block's stored scale, and what its elements are multiplied by."""
-    recipe = request.recipe
-    magnitudes = blocks.abs()
-    if recipe.scaling == "block":
+    recipe, magnitudes = request.recipe, blocks.abs()
+    if recipe.rule.kind == "amax":
         block_amax = magnitudes.nan_to_num_(0.0, torch.inf).amax((1, 3))
         multiplier = scaling.fp8_scale(block_amax, recipe, request.dtype)
         return scaling.divide(1.0, multiplier), multiplier
-    if amax is None:
+    if recipe.rule.kind == "exponent":
         stored = scaling.e8m0_bytes(magnitudes.amax((1, 3)), recipe.rule)
-        return stored, scaling.divide(1.0, scaling.decode_e8m0(stored))
-    stored = scaling.nvfp4_bytes(magnitudes.amax((1, 3)), amax)
-    return stored, scaling.divide(1.0, scaling.decode_nvfp4(stored, amax)).clamp_(max=FLOAT32_MAX)
+    else:
+        assert amax is not None
+        stored = scaling.e4m3_bytes(magnitudes.amax((1, 3)), amax)
+    scales = scaling.decode_scales(stored, recipe.scale_type, amax)
+    return stored, scaling.divide(1.0, scales).clamp_(max=FLOAT32_MAX)
 
 
-def _quantize_blocks(
-    matrix: Tensor, block: tuple[int, int], shape: Shape, request: Request, amax: Tensor | None
-) -> tuple[Tensor, Tensor]:
-    recipe = request.recipe
-    rows, columns = matrix.shape
-    blocks = _to_blocks(matrix, block)
+def _quantize_blocks(matrix: Tensor, shape: Shape, request: Request, amax: Tensor | None) -> Parts:
+    recipe, (rows, columns) = request.recipe, matrix.shape
+    blocks = _to_blocks(matrix, recipe.granularity.block(shape))
     scales, multiplier = _block_scales(blocks, request, amax)
     multiplier = multiplier[:, None, :, None]
     codes = layout.encode(blocks * multiplier, recipe.format).masked_fill_(multiplier.isnan(), 0)
     codes = _from_blocks(codes, rows, columns)
     if recipe.packed:
         codes = layout.pack_nibbles(codes)
-    if recipe.scaling == "nvfp4":
-        scales = scales.repeat_interleave(block[0], dim=0)[:rows]
+    if recipe.granularity.repeated:
+        scales = scales.repeat_interleave(blocks.shape[1], dim=0)[:rows]
     if recipe.swizzled:
         scales = layout.swizzle(scales)
-    return _compact(codes, recipe.codes_shape(shape)), _compact(scales, recipe.scales_shape(shape))
+    specs = recipe.output_specs(shape)
+    parts = {
+        "codes": _compact(codes, *specs["codes"]),
+        "scales": _compact(scales, *specs["scales"]),
+    }
+    return parts if amax is None else parts | {"amax": amax}
 
 
 def _compact(values: Tensor, shape: Shape, dtype: torch.dtype | None = None) -> Tensor:
@@ -76,31 +94,21 @@ def _compact(values: Tensor, shape: Shape, dtype: torch.dtype | None = None) -> 
 def _quantize(request: Request, x: Tensor, given: Tensor | None, history: Tensor | None) -> Outputs:
     recipe, transposed = request.recipe, (request.columns, request.rows)
     matrix = x.detach().reshape(request.rows, request.columns).float()
-    if recipe.block is None:
-        seen = tensor_amax(matrix, finite_only=False)
+    if recipe.per_tensor:
+        seen = scaling.tensor_amax(matrix, finite_only=False)
         if history is not None:
             history[:1] = history[:1].fmax(seen)
         scale = scaling.fp8_scale(seen, recipe, x.dtype) if given is None else given
-        codes, scales = layout.encode(matrix * scale, recipe.format), scaling.divide(1.0, scale)
-        if not request.columnwise:
-            return _compact(codes, request.shape), scales, None, None, None
-        return _compact(codes, request.shape), scales, None, _compact(codes.T, transposed), scales
+        codes = layout.encode(matrix * scale, recipe.format)
+        rows = {"codes": _compact(codes, request.shape), "scales": scaling.divide(1.0, scale)}
+        return rows, rows | {"codes": _compact(codes.T, transposed)} if request.columnwise else None
 
     amax = None
-    if recipe.scaling == "nvfp4":
-        amax = tensor_amax(matrix, finite_only=True) if given is None else given.clone()
-    codes, scales = _quantize_blocks(matrix, recipe.block, request.shape, request, amax)
-    if not request.columnwise:
-        return codes, scales, amax, None, None
-    return codes, scales, amax, *_quantize_blocks(matrix.T, recipe.block, transposed, request, amax)
-
-
-def _decoded_scales(recipe: Recipe, shape: Shape, scales: Tensor, amax: Tensor | None) -> Tensor:
-    grid = recipe.scale_grid(shape)
-    scales = layout.unswizzle(scales, *grid) if recipe.swizzled else scales.view(grid)
-    if amax is not None:
-        return scaling.decode_nvfp4(scales, amax)
-    return scaling.decode_e8m0(scales) if recipe.scaling == "mx" else scales
+    if recipe.needs_tensor_amax:
+        amax = scaling.tensor_amax(matrix, finite_only=True) if given is None else given.clone()
+    rows = _quantize_blocks(matrix, request.shape, request, amax)
+    columns = _quantize_blocks(matrix.T, transposed, request, amax) if request.columnwise else None
+    return rows, columns
 
 
 def _dequantize(request: Request, codes: Tensor, scales: Tensor, amax: Tensor | None) -> Tensor:
@@ -108,23 +116,20 @@ def _dequantize(request: Request, codes: Tensor, scales: Tensor, amax: Tensor | 
     if recipe.packed:
         codes = layout.unpack_nibbles(codes.view(rows, cdiv(columns, 2)))[:, :columns]
     values = layout.decode(codes.reshape(rows, columns), recipe.format)
-    scales = _decoded_scales(recipe, request.shape, scales, amax)
-    if recipe.block is None:
-        values *= scales
-    else:
-        block = (1, recipe.block[1]) if recipe.scaling == "nvfp4" else recipe.block
-        values = _from_blocks(_to_blocks(values, block) * scales[:, None, :, None], rows, columns)
+    if recipe.per_tensor:
+        return _compact(values.mul_(scales), request.shape, request.dtype)
+    grid = recipe.granularity.scale_grid(request.shape)
+    scales = layout.unswizzle(scales, *grid) if recipe.swizzled else scales.view(grid)
+    scales = scaling.decode_scales(scales, recipe.scale_type, amax)
+    height, width = recipe.granularity.block(request.shape)
+    blocks = _to_blocks(values, (1 if recipe.granularity.repeated else height, width))
+    values = _from_blocks(blocks * scales[:, None, :, None], rows, columns)
     return _compact(values, request.shape, request.dtype)
 
 
 class TorchKernel(Kernel):
     name = "torch"
-
-    def reject_reason(self, request: Request) -> str | None:
-        return None
-
-    def priority(self, request: Request) -> int:
-        return 0
+    supports = SUPPORTS
 
     def prepare_quantize(self, request: Request) -> QuantizeLaunch:
         return functools.partial(_quantize, request)

@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from refquant.formats import FP8_NAN, ElementFormat
-from refquant.recipe import SWIZZLE_COLUMNS, SWIZZLE_ROWS, cdiv
+from refquant.granularity import cdiv
+from refquant.recipe import SWIZZLE_COLUMNS, SWIZZLE_ROWS
 
 
 def encode(values: Tensor, element: ElementFormat) -> Tensor:
@@ -19,7 +20,7 @@ def encode(values: Tensor, element: ElementFormat) -> Tensor:
     anchor = (exponent + (23 - element.mantissa_bits)) << 23
     steps = magnitude.add_(anchor.view(torch.float32)).view(torch.int32).sub_(anchor)
     codes = steps.add_(exponent.sub_(lowest_exponent) << element.mantissa_bits).to(torch.uint8)
-    codes |= values.signbit().to(torch.uint8) * element.sign_bit
+    codes |= values.signbit().to(torch.uint8) << (element.exponent_bits + element.mantissa_bits)
     return codes.masked_fill_(values.isnan(), FP8_NAN)
 
 

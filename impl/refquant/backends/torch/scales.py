@@ -1,4 +1,4 @@
-"""From amax to scale for each family of recipes. Every step is one float32 operation."""
+"""From amax to scale for each scale rule. Every step is one float32 operation."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from torch import Tensor
 
 from refquant.backends.torch.codes import decode, encode
 from refquant.dtype import DType
-from refquant.formats import E8M0_NAN, FLOAT32_MAX, FORMATS, NVFP4_RANGE, ScaleRule
+from refquant.formats import E8M0_NAN, FLOAT32_MAX, FORMATS, NVFP4_RANGE
 from refquant.recipe import Recipe
+from refquant.recipes.family import ScaleRule
 
 _E4M3 = FORMATS[DType.kFloat8E4M3]
 
@@ -16,6 +17,14 @@ _E4M3 = FORMATS[DType.kFloat8E4M3]
 def divide(numerator: float, denominator: Tensor) -> Tensor:
     """True division: `number / tensor` is a reciprocal and a product, which rounds twice."""
     return torch.full_like(denominator, numerator) / denominator
+
+
+def tensor_amax(values: Tensor, *, finite_only: bool) -> Tensor:
+    """The largest magnitude, without NaN, as float32 (1,)."""
+    if values.numel() == 0:
+        return values.new_zeros(1, dtype=torch.float32)
+    magnitudes = values.abs().nan_to_num_(0.0, 0.0 if finite_only else torch.inf)
+    return magnitudes.amax().float().view(1)
 
 
 def fp8_scale(amax: Tensor, recipe: Recipe, input_dtype: torch.dtype) -> Tensor:
@@ -49,21 +58,23 @@ def e8m0_bytes(amax: Tensor, rule: ScaleRule) -> Tensor:
     return (exponent - rule.shift).clamp_(min=0).masked_fill_(is_nan, E8M0_NAN).to(torch.uint8)
 
 
-def decode_e8m0(scale_bytes: Tensor) -> Tensor:
-    # Byte 0 is 2^-127, a subnormal.
-    bits = (scale_bytes.int() << 23).clamp_(min=0x400000)
-    return bits.view(torch.float32).masked_fill_(scale_bytes == E8M0_NAN, torch.nan)
-
-
-def _nvfp4_tensor_scale(tensor_amax: Tensor) -> Tensor:
+def _tensor_scale(tensor_amax: Tensor) -> Tensor:
+    """The upper of two levels: it takes the amax to the largest code under the largest scale."""
     scale = divide(NVFP4_RANGE, tensor_amax).clamp_(max=FLOAT32_MAX)
     return scale.where((tensor_amax > 0) & (scale > 0), 1.0)
 
 
-def nvfp4_bytes(amax: Tensor, tensor_amax: Tensor) -> Tensor:
+def e4m3_bytes(amax: Tensor, tensor_amax: Tensor) -> Tensor:
     amax = amax.where(amax.isfinite(), torch.nan)
-    return encode(amax * (_nvfp4_tensor_scale(tensor_amax) * (1 / 6)), _E4M3)
+    return encode(amax * (_tensor_scale(tensor_amax) * (1 / 6)), _E4M3)
 
 
-def decode_nvfp4(scale_bytes: Tensor, tensor_amax: Tensor) -> Tensor:
-    return decode(scale_bytes, _E4M3) * divide(1.0, _nvfp4_tensor_scale(tensor_amax))
+def decode_scales(stored: Tensor, scale_type: DType, tensor_amax: Tensor | None) -> Tensor:
+    """What codes are multiplied by to dequantize them."""
+    scales = stored
+    if scale_type is DType.kFloat8E8M0:
+        bits = (stored.int() << 23).clamp_(min=0x400000)  # Byte 0 is 2^-127, a subnormal.
+        scales = bits.view(torch.float32).masked_fill_(stored == E8M0_NAN, torch.nan)
+    elif scale_type is DType.kFloat8E4M3:
+        scales = decode(stored, _E4M3)
+    return scales if tensor_amax is None else scales * divide(1.0, _tensor_scale(tensor_amax))

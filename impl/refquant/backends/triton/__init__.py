@@ -21,8 +21,8 @@ TUNINGS = {
     # 133; delayed scaling makes one atomic a tile, and takes 161 with 2048 elements.
     "fp8": Tuning(elements=8192, widest=512, warps=8, run=16),
     # MXFP4 takes 112; 119 with runs of 8, and 124 with 8 warps.
-    "mxfp4": Tuning(elements=4096, widest=512, warps=4, run=16),
-    "nvfp4": Tuning(elements=4096, widest=512, warps=4, run=16),
+    "fp4": Tuning(elements=4096, widest=512, warps=4, run=16),
+    "two-level": Tuning(elements=4096, widest=512, warps=4, run=16),
     "swizzled": Tuning(elements=4096, widest=512, warps=4, run=16),
     # MXFP8 takes 159, and 174 with twice the tile and warps.
     "shifted": Tuning(elements=2048, widest=512, warps=2, run=16),
@@ -71,18 +71,11 @@ class TritonKernel(TiledKernel):
     tunings = TUNINGS
 
     def reject_reason(self, request: Request) -> str | None:
-        return (
-            self.format_reason(request)
-            or self.device_reason(request.device)
-            or _install_reason()
-            or _mode_reason()
-        )
-
-    def device_reason(self, device: torch.device) -> str | None:
-        if device.type == "cpu":
-            hint = "the tensor is on cpu, which needs the interpreter: set TRITON_INTERPRET=1"
-            return None if _interpreter_requested() else hint
-        return super().device_reason(device)
+        if request.device.type != "cpu":
+            return super().reject_reason(request) or _install_reason() or _mode_reason()
+        if not _interpreter_requested():
+            return "the tensor is on cpu, which needs the interpreter: set TRITON_INTERPRET=1"
+        return _install_reason() or _mode_reason()
 
     def priority(self, request: Request) -> int:
         if _interpreter_requested():

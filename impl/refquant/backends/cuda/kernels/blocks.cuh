@@ -42,9 +42,9 @@ __device__ inline void block_amax(u32 (&amax)[kPasses], const Runs& runs) {
 
 // `tensor_scale` is the multiplier of a per-tensor recipe, or NVFP4's G.
 __device__ inline Scale block_scale(u32 amax, float tensor_scale) {
-  if constexpr (V::scaling == Scaling::block) return fp8_scale(amax);
-  if constexpr (V::scaling == Scaling::mx) return mx_scale(amax);
-  if constexpr (V::scaling == Scaling::nvfp4) return nvfp4_scale(amax, tensor_scale);
+  if constexpr (V::scale_rule == ScaleRule::amax && !V::per_tensor) return fp8_scale(amax);
+  if constexpr (V::scale_rule == ScaleRule::exponent) return mx_scale(amax);
+  if constexpr (V::scale_rule == ScaleRule::two_level) return nvfp4_scale(amax, tensor_scale);
   return {tensor_scale};
 }
 
@@ -66,16 +66,16 @@ __device__ inline bool owns_scale(const Tile& tile, int pass) {
 __device__ inline void quantize_tile(Codes& encoded, void* scales, const Runs& runs,
                                      const Tile& tile, float tensor_scale) {
   u32 amax[kPasses] = {};
-  if constexpr (!kPerTensor) block_amax(amax, runs);
+  if constexpr (!V::per_tensor) block_amax(amax, runs);
   FOR_EACH_PASS(pass) {
     const Scale scale = block_scale(amax[pass], tensor_scale);
     encoded[pass] = encode(runs[pass], scale);
-    if (!kPerTensor && owns_scale(tile, pass)) {
+    if (!V::per_tensor && owns_scale(tile, pass)) {
       const u64 index = scale_index(tile.row(pass), tile.col(pass), tile.cols);
       store_scale(scales, index, !V::swizzled || tile.holds(pass) ? scale.stored : 0);
     }
   }
-  if (kPerTensor && blockIdx.x == 0 && threadIdx.x == 0)
+  if (V::per_tensor && blockIdx.x == 0 && threadIdx.x == 0)
     store_scale(scales, 0, float_scale(tensor_scale).stored);
 }
 
@@ -85,7 +85,7 @@ __device__ inline void quantize_tile(Codes& encoded, void* scales, const Runs& r
 __device__ inline void prefetch_scales(const void* scales, const Tile& tile) {
   constexpr int kScaleBytes = kByteScales ? 1 : 4;
   constexpr int kBytesPerRow = V::tile_cols / V::block_cols * kScaleBytes;
-  if (kPerTensor || V::swizzled || V::scale_rows > 1 || threadIdx.x >= tile.height()) return;
+  if (V::per_tensor || V::swizzled || V::scale_rows > 1 || threadIdx.x >= tile.height()) return;
   const u64 index = scale_index(tile.top + threadIdx.x, tile.left, tile.cols);
   const u8* first = static_cast<const u8*>(scales) + index * kScaleBytes;
   if (reinterpret_cast<u64>(first) % kSector < kBytesPerRow) prefetch_to_keep(first);

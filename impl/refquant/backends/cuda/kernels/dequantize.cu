@@ -17,7 +17,8 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   Codes runs;
   load_tile(runs, codes, tile.pitch(V::bits), 1, tile);
 
-  const float tensor_scale = V::scaling == Scaling::nvfp4 ? nvfp4_tensor_scale(*amax) : 1.0f;
+  const float tensor_scale =
+      V::scale_rule == ScaleRule::two_level ? nvfp4_tensor_scale(*amax) : 1.0f;
   Runs decoded;
   FOR_EACH_PASS(pass) {
     const float factor = scale_factor(stored[pass], tensor_scale);

@@ -4,8 +4,7 @@
 
 #include "ptx.cuh"
 
-constexpr bool kPerTensor = V::scaling == Scaling::delayed || V::scaling == Scaling::current;
-constexpr bool kByteScales = V::scaling == Scaling::mx || V::scaling == Scaling::nvfp4;
+constexpr bool kByteScales = V::scale_type != ScaleType::kFloat32;
 
 struct Scale {
   float multiplier;  // applied to the elements before they are encoded
@@ -27,7 +26,7 @@ __device__ inline Scale fp8_scale(u32 amax_bits) {
   return float_scale(scale);
 }
 
-// The rule is spelt out in formats.py, at ScaleRule.
+// The rule is spelt out in recipes/family.py, at ScaleRule.
 __device__ inline Scale mx_scale(u32 amax) {
   const u32 ratio = __float_as_uint(__uint_as_float(amax) * V::rule_factor);
   const int exponent = ratio <= V::rule_zero_up_to ? 0 : (ratio + V::rule_round_up) >> 23;
@@ -45,9 +44,9 @@ __device__ inline float nvfp4_tensor_scale(float amax) {
 
 // What a code is multiplied by to dequantize it. Only NVFP4 has a tensor scale.
 __device__ inline float scale_factor(u32 stored, float tensor_scale) {
-  if constexpr (V::scaling == Scaling::nvfp4)
+  if constexpr (V::scale_type == ScaleType::kFloat8E4M3)
     return float16_to_float(decode_fp8_pair<3>(stored)) * (1.0f / tensor_scale);
-  if constexpr (V::scaling == Scaling::mx)
+  if constexpr (V::scale_type == ScaleType::kFloat8E8M0)
     return __uint_as_float(stored == 255 ? kMagnitudeMask : greater(stored << 23, 0x400000u));
   return __uint_as_float(stored);
 }
@@ -60,7 +59,7 @@ __device__ inline Scale nvfp4_scale(u32 amax, float tensor_scale) {
 
 // Where the scale of the element at (row, col) lies, for a matrix with `cols` columns.
 __device__ inline u64 scale_index(u64 row, u64 col, u64 cols) {
-  if constexpr (kPerTensor) return 0;
+  if constexpr (V::per_tensor) return 0;
   const u64 r = row / V::scale_rows, c = col / V::block_cols;
   const u64 width = ceil_div(cols, V::block_cols);
   if constexpr (!V::swizzled) return r * width + c;

@@ -37,7 +37,7 @@ class RowsAbove {
   __device__ void stage(float tensor_scale) const {
     if (!takes_part()) return;
     const WideRun values = values_.packed();
-    const Scale scale = block_scale(kPerTensor ? 0 : row_amax(values), tensor_scale);
+    const Scale scale = block_scale(V::per_tensor ? 0 : row_amax(values), tensor_scale);
     staged_rows<CodeRun, kWithSeams>()[column()].run(run()) = encode(values, scale);
   }
 

@@ -10,7 +10,8 @@ using i64 = long long;
 // The values that the text fields of gpu/variant.py can take.
 enum class Entry { amax, quantize, dequantize };
 enum class Wide { float32, float16, bfloat16 };
-enum class Scaling { delayed, current, block, mx, nvfp4 };
+enum class ScaleRule { given, amax, two_level, exponent };
+enum class ScaleType { kFloat32, kFloat8E8M0, kFloat8E4M3 };
 enum class Access { aligned, shifted, strided };
 
 // Generated for each compilation: `struct V`, with a constant for each field of the variant.

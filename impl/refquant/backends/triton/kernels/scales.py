@@ -30,8 +30,8 @@ def divide(numerator: tl.constexpr, values):
 def counted_magnitudes(values, V: tl.constexpr):
     """What counts towards an amax: FP8 leaves out NaN, and NVFP4's tensor amax infinity too."""
     magnitudes = tl.abs(values)
-    counts = magnitudes <= LARGEST_FLOAT if V.scaling == "nvfp4" else magnitudes == magnitudes
-    return tl.where(counts, magnitudes, 0.0)
+    kept = magnitudes <= LARGEST_FLOAT if V.scale_rule == "two_level" else magnitudes == magnitudes
+    return tl.where(kept, magnitudes, 0.0)
 
 
 @triton.jit
@@ -45,7 +45,7 @@ def block_amax(blocks, V: tl.constexpr, SM: tl.constexpr):
 
     A float for FP8. For MX and NVFP4 its bits, among which NaN is the largest.
     """
-    if V.scaling == "block":
+    if V.scale_rule == "amax":
         largest = tl.max(counted_magnitudes(blocks, V), 1)
     elif SM == 0:  # The interpreter would call larger_or_nan once for each element.
         largest = tl.max(bits_of(blocks) & MAGNITUDE_MASK, 1)
@@ -72,7 +72,7 @@ def fp8_multiplier(amax, V: tl.constexpr):
 
 @triton.jit
 def mx_scale(amax_bits, V: tl.constexpr):
-    """The multiplier, the scale byte, and whether that is NaN. See formats.ScaleRule."""
+    """The multiplier, the scale byte, and whether that is NaN. See ScaleRule."""
     ratio = bits_of(float_of(amax_bits) * V.rule_factor)
     exponent = tl.where(ratio <= V.rule_zero_up_to, 0, (ratio + V.rule_round_up) >> 23)
     is_nan = amax_bits >= INFINITY_BITS
@@ -103,9 +103,9 @@ def nvfp4_scale(amax_bits, tensor_scale, V: tl.constexpr, SM: tl.constexpr):
 @triton.jit
 def scale_factor(stored, tensor_scale, V: tl.constexpr, SM: tl.constexpr):
     """What a code is multiplied by to dequantize it. Only NVFP4 has a tensor scale."""
-    if V.scaling == "nvfp4":
+    if V.scale_type == "kFloat8E4M3":
         return decode_fp8(stored, 3, SM) * divide(1.0, tensor_scale)
-    elif V.scaling == "mx":
+    elif V.scale_type == "kFloat8E8M0":
         byte = stored.to(tl.int32)
         return float_of(tl.where(byte == 255, MAGNITUDE_MASK, tl.maximum(byte << 23, 0x400000)))
     else:

@@ -1,0 +1,15 @@
+"""FP8 with one float32 scale, chosen from the amaxes of earlier steps."""
+
+from refquant.dtype import DType
+from refquant.formats import FP8
+from refquant.granularity import PER_TENSOR
+from refquant.recipes.family import Family, ScaleRule
+
+FAMILY = Family(
+    name="delayed",
+    title="FP8 delayed scaling",
+    elements=FP8,
+    granularities={None: PER_TENSOR},
+    scale_type=DType.kFloat32,
+    scale_rule=ScaleRule("given"),
+)
