@@ -1,4 +1,4 @@
-"""Chooses a kernel for each request, and runs it through the cache."""
+"""Chooses a kernel for each request, and keeps its launch in the cache."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ class Explanation(str):
 
 def select(request: Request, backend: str) -> tuple[Kernel | None, Explanation]:
     """The first kernel of `backend` to accept, by priority, and why each other one did not run."""
+    require_input_dtype(request.dtype)
     candidates = [(name, kernel) for name in backends.BACKENDS for kernel in backends.kernels(name)]
     candidates.sort(key=lambda candidate: -candidate[1].priority(request))
     chosen: Kernel | None = None
@@ -59,10 +60,10 @@ def select(request: Request, backend: str) -> tuple[Kernel | None, Explanation]:
 def _kernel_for(request: Request, backend: str) -> Kernel:
     kernel, explanation = select(request, backend)
     if kernel is None:
-        raise NoKernelError(
-            f"backend={backend!r} cannot {explanation}\n"
-            "Use backend='auto' to take the best kernel that accepts."
-        )
+        message = f"backend={backend!r} cannot {explanation}"
+        if backend != "auto":
+            message += "\nUse backend='auto' to take the best kernel that accepts."
+        raise NoKernelError(message)
     return kernel if math.prod(request.shape) else backends.kernels("torch")[0]
 
 
@@ -82,20 +83,10 @@ def _matrix_strides(shape: Shape, strides: Shape) -> tuple[int, int] | None:
     return leading[-1][1] if leading else columns * column_stride, column_stride
 
 
-def quantize_request(
-    recipe: str,
-    columnwise: bool,
-    given: bool,
-    shape: Shape,
-    strides: Shape,
-    dtype: torch.dtype,
-    device: torch.device,
-    offset: int,
-) -> Request:
+def quantize_request(recipe: str, columnwise: bool, given: bool, *layout: Any) -> Request:
     """The request that a kernel sees, which is for a copy if the input is not a strided matrix."""
-    require_input_dtype(dtype)
-    parsed = Recipe.from_text(recipe)
-    matrix = _matrix_strides(shape, strides)
+    shape, strides, dtype, device, offset = layout
+    parsed, matrix = Recipe.from_text(recipe), _matrix_strides(shape, strides)
     return Request(
         "quantize",
         parsed,
@@ -124,7 +115,6 @@ def quantize_launch(backend: str, *arguments: Any) -> QuantizeLaunch:
 def dequantize_launch(
     backend: str, recipe: str, shape: Shape, dtype: torch.dtype, device: torch.device, offset: int
 ) -> DequantizeLaunch:
-    require_input_dtype(dtype)
     parsed, strides = Recipe.from_text(recipe), (matrix_shape(shape)[1], 1)
     alignment = math.gcd(offset, MAX_ALIGNMENT)
     request = Request("dequantize", parsed, shape, dtype, device, strides, alignment)

@@ -36,29 +36,23 @@ class ElementFormat:
 
     @property
     def max(self) -> float:
-        return self.decode(self.max_code)
+        steps = 1 << self.mantissa_bits
+        return (1 + self.max_code % steps / steps) * 2.0**self.emax
 
     @property
     def emax(self) -> int:
         """The exponent of the largest value."""
         return (self.max_code >> self.mantissa_bits) - self.bias
 
-    def decode(self, code: int) -> float:
-        sign = -1.0 if code & self.sign_bit else 1.0
-        magnitude = code & (self.sign_bit - 1)
-        if magnitude > self.max_code:
-            return sign * float("inf") if magnitude == self.infinity_code else float("nan")
-        exponent, mantissa = divmod(magnitude, 1 << self.mantissa_bits)
-        if exponent:
-            mantissa += 1 << self.mantissa_bits
-        return sign * mantissa * 2.0 ** (max(exponent, 1) - self.bias - self.mantissa_bits)
 
+E4M3, E5M2, E8M0 = DType.kFloat8E4M3, DType.kFloat8E5M2, DType.kFloat8E8M0
+E2M3, E3M2, E2M1 = DType.kFloat6E2M3, DType.kFloat6E3M2, DType.kFloat4E2M1
+FLOAT32, FP8 = DType.kFloat32, (E4M3, E5M2)
 
 FORMATS = {
-    DType.kFloat8E4M3: ElementFormat(4, 3, max_code=0x7E),
-    DType.kFloat8E5M2: ElementFormat(5, 2, max_code=0x7B, infinity_code=0x7C),
-    DType.kFloat6E2M3: ElementFormat(2, 3, max_code=0x1F),
-    DType.kFloat6E3M2: ElementFormat(3, 2, max_code=0x1F),
-    DType.kFloat4E2M1: ElementFormat(2, 1, max_code=0x7),
+    E4M3: ElementFormat(4, 3, max_code=0x7E),
+    E5M2: ElementFormat(5, 2, max_code=0x7B, infinity_code=0x7C),
+    E2M3: ElementFormat(2, 3, max_code=0x1F),
+    E3M2: ElementFormat(3, 2, max_code=0x1F),
+    E2M1: ElementFormat(2, 1, max_code=0x7),
 }
-FP8 = (DType.kFloat8E4M3, DType.kFloat8E5M2)

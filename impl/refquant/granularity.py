@@ -32,14 +32,14 @@ class Granularity(NamedTuple):
         return 1 if self.repeated else self.rows
 
     def block(self, shape: Sequence[int]) -> tuple[int, int]:
+        """The size in a tensor of this shape."""
         rows, columns = matrix_shape(shape)
         return self.rows or max(rows, 1), self.columns or max(columns, 1)
 
     def scale_grid(self, shape: Sequence[int]) -> tuple[int, int]:
         """The unpadded matrix of stored scales. A partial block has one too."""
-        rows, columns = matrix_shape(shape)
-        down = cdiv(rows, self.scale_rows) if self.scale_rows else 1
-        return down, cdiv(columns, self.columns) if self.columns else 1
+        (rows, columns), (height, width) = matrix_shape(shape), self.block(shape)
+        return cdiv(rows, self.scale_rows or height), cdiv(columns, width)
 
 
 PER_TENSOR = Granularity(None, None)

@@ -16,11 +16,9 @@ from refquant.recipe import Recipe
 
 MAX_ALIGNMENT = 16
 
-# New contiguous tensors, as in `Recipe.output_specs`.
-Parts: TypeAlias = dict[str, Tensor]
-# The parts of the matrix, and of its transpose if they were asked for. The two share what belongs
-# to the whole tensor: the amax, or a per-tensor scale.
-Outputs: TypeAlias = tuple[Parts, Parts | None]
+# New contiguous tensors by name, as in `Recipe.output_specs`: those of the matrix, and those of its
+# transpose if they were asked for. The two share an amax or a per-tensor scale.
+Outputs: TypeAlias = tuple[dict[str, Tensor], dict[str, Tensor] | None]
 
 # launch(x, given, history). `given` is float32 (1,): the scale of the "given" rule, or the amax if
 # `request.amax_given`; no output may alias it. The "given" rule folds x's amax into history[0].
@@ -52,10 +50,6 @@ class Request:
     @property
     def columns(self) -> int:
         return matrix_shape(self.shape)[1]
-
-    @property
-    def contiguous(self) -> bool:
-        return self.strides == (self.columns, 1)
 
 
 class Support(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -75,15 +75,8 @@ def _fake_quantize(
     return [x.new_empty(shape, dtype=dtype) for shape, dtype in specs]
 
 
-def _run_dequantize(
-    codes: Tensor,
-    scales: Tensor,
-    amax: Tensor | None,
-    recipe: str,
-    backend: str,
-    shape: Sequence[int],
-    dtype: torch.dtype,
-) -> Tensor:
+def _run_dequantize(codes: Tensor, scales: Tensor, *arguments: Any) -> Tensor:
+    amax, recipe, backend, shape, dtype = arguments
     codes = codes.contiguous()
     offset = codes.data_ptr() % MAX_ALIGNMENT
     launch = executor.dequantize_launch(backend, recipe, tuple(shape), dtype, codes.device, offset)
@@ -94,12 +87,6 @@ def _fake_dequantize(codes: Tensor, *arguments: Any) -> Tensor:
     *_, shape, dtype = arguments
     executor.require_input_dtype(dtype)
     return codes.new_empty(shape, dtype=dtype)
-
-
-def _fake_delayed_step(
-    history: Tensor, scale: Tensor, limit: float, most_recent: bool
-) -> tuple[Tensor, Tensor]:
-    return torch.empty_like(history), torch.empty_like(scale)
 
 
 _define(
@@ -116,7 +103,7 @@ _define(
 _define(
     "delayed_step(Tensor history, Tensor scale, float limit, bool most_recent) -> (Tensor, Tensor)",
     delayed_step,
-    _fake_delayed_step,
+    lambda history, scale, *_: (torch.empty_like(history), torch.empty_like(scale)),
 )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -60,7 +60,7 @@ class Recipe:
         block = require_choice("block", block, family.granularities)
         rule = family.scale_rule
         rules = {None: rule} if isinstance(rule, ScaleRule) else rule[element]
-        require_choice("scale_rule", self.scale_rule, rules)
+        rule = rules[require_choice("scale_rule", self.scale_rule, rules)]
         require_choice("scale_layout", self.scale_layout, family.scale_layouts)
         require_choice("pow2_scales", self.pow2_scales, (False, True))
         epsilon = self.amax_epsilon
@@ -71,7 +71,7 @@ class Recipe:
         vars(self).update(
             granularity=family.granularities[block],
             scale_type=family.scale_type,
-            rule=rules[self.scale_rule],
+            rule=replace(rule, pow2_scales=self.pow2_scales, amax_epsilon=self.amax_epsilon),
             rounding=family.rounding,
             outputs=family.outputs,
         )

@@ -82,14 +82,6 @@ def _record_stream(tensor: QuantizedTensor, stream: torch.Stream) -> None:
         part.record_stream(stream)
 
 
-def _same_encoding(target: QuantizedTensor, source: QuantizedTensor) -> bool:
-    return (
-        target._recipe == source._recipe
-        and target.shape == source.shape
-        and (target.columnwise is None or source.columnwise is not None)
-    )
-
-
 def _kept_scale(tensor: QuantizedTensor, recipe: Recipe, values: Tensor) -> Tensor:
     """A tensor has no amax history. It keeps its scale, lowered if the new values would clip."""
     fitting = divide(recipe.format.max, tensor_amax(values, finite_only=True))
@@ -100,7 +92,8 @@ def _copy(target: QuantizedTensor, source: Tensor, non_blocking: bool = False) -
     if not isinstance(source, Tensor):  # `copy_` also takes a number.
         source = torch.tensor(source, dtype=target.dtype, device=target.device)
     if isinstance(source, QuantizedTensor):
-        if _same_encoding(target, source):
+        same_layout = target._recipe == source._recipe and target.shape == source.shape
+        if same_layout and (target.columnwise is None or source.columnwise is not None):
             return _store(target, _outputs(source), non_blocking)
         source = source._dequantized(source.dtype)
     dtype = source.dtype if source.dtype in INPUT_DTYPES else target.dtype

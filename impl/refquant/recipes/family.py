@@ -24,6 +24,8 @@ class ScaleRule:
     kind: Literal["given", "amax", "two_level", "exponent"]
     # What replaces an amax scale that overflows: the largest value of the input's dtype or float32.
     capped_by_input: bool = False
+    pow2_scales: bool = False  # This and the next come from the quantizer's keywords.
+    amax_epsilon: float = 0.0
     factor: float = 1.0
     zero_up_to: int = 0
     round_up: int = 0

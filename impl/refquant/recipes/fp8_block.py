@@ -1,7 +1,6 @@
 """FP8 with a float32 scale for each block."""
 
-from refquant.dtype import DType
-from refquant.formats import FP8
+from refquant.formats import FLOAT32, FP8
 from refquant.granularity import Granularity
 from refquant.recipes.family import Family, ScaleRule
 
@@ -10,6 +9,6 @@ FAMILY = Family(
     title="FP8 block scaling",
     elements=FP8,
     granularities={(1, 128): Granularity(1, 128), (128, 128): Granularity(128, 128)},
-    scale_type=DType.kFloat32,
+    scale_type=FLOAT32,
     scale_rule=ScaleRule("amax", capped_by_input=True),
 )

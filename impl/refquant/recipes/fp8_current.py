@@ -1,7 +1,6 @@
 """FP8 with one float32 scale, from the tensor's own amax."""
 
-from refquant.dtype import DType
-from refquant.formats import FP8
+from refquant.formats import FLOAT32, FP8
 from refquant.granularity import PER_TENSOR
 from refquant.recipes.family import Family, ScaleRule
 
@@ -10,6 +9,6 @@ FAMILY = Family(
     title="FP8 current scaling",
     elements=FP8,
     granularities={None: PER_TENSOR},
-    scale_type=DType.kFloat32,
+    scale_type=FLOAT32,
     scale_rule=ScaleRule("amax"),
 )

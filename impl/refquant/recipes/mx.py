@@ -1,11 +1,10 @@
 """MXFP8, MXFP6 and MXFP4: 32 elements share a power of two."""
 
-from refquant.dtype import DType
-from refquant.formats import FORMATS, FP8, ElementFormat
+from refquant.formats import E2M1, E2M3, E3M2, E8M0, FORMATS, FP8, ElementFormat
 from refquant.granularity import Granularity
 from refquant.recipes.family import Family, ScaleRule
 
-_ELEMENTS = (*FP8, DType.kFloat6E2M3, DType.kFloat6E3M2, DType.kFloat4E2M1)
+_ELEMENTS = (*FP8, E2M3, E3M2, E2M1)
 _FRACTION = (1 << 23) - 1
 
 
@@ -25,7 +24,7 @@ FAMILY = Family(
     title="MX",
     elements=_ELEMENTS,
     granularities={(1, 32): Granularity(1, 32)},
-    scale_type=DType.kFloat8E8M0,
+    scale_type=E8M0,
     scale_rule={element: _scale_rules(FORMATS[element]) for element in _ELEMENTS},
     scale_layouts=("linear", "swizzled"),
 )

@@ -56,7 +56,7 @@ def test_tensors_pass_in_and_out(makers, name, dynamic, device, stored):
         return t.view(-1, t.shape[-1]), t.clone().half(), t.dequantize(), t * x, t.columnwise + 1
 
     fast = compiled(run, dynamic=dynamic)
-    for shape in [(2, 3, 160), (4, 5, 290)][: 1 + dynamic]:
+    for shape in [(2, 3, 160), (4, 5, 290)] if dynamic else [(2, 3, 160)]:
         x = torch.randn(shape, device=device)
         t = makers[name](columnwise=True)(x.flatten(0, 1)).view(shape)
         assert list(map(stored, fast(t, x))) == list(map(stored, run(t, x)))

@@ -76,7 +76,7 @@ def test_block_scaling(case, run, stored):
     x = GOLDEN[f"in/{name}"].to(DTYPES[dtype])
     options = {"block": tile(block), "columnwise": name == "ragged", **OPTIONS[option]}
     t = run(rq.Float8BlockQuantizer, element, x, **options)
-    for side, suffix in [(t, ""), (t.columnwise, "_t")][: 1 + options["columnwise"]]:
+    for side, suffix in [(t, ""), (t.columnwise, "_t")] if options["columnwise"] else [(t, "")]:
         # The vectors' scales are padded, and transposed for 1x128.
         scales = GOLDEN[f"{case}/scale_inv{suffix}"]
         rows, columns = -(-side.shape[0] // tile(block)[0]), -(-side.shape[1] // 128)
@@ -121,7 +121,7 @@ def test_mx(case, dtype, run, stored):
     assert stored(t.scales) == stored(GOLDEN[f"{case}/scale"])
     if f"{case}/q" in GOLDEN:
         defined = (t.scales != 255).repeat_interleave(16 if element == "e2m1" else 32, dim=1)
-        assert stored(t.codes) == stored(GOLDEN[f"{case}/q"] * defined)
+        assert stored(t.codes) == stored(GOLDEN[f"{case}/q"].where(defined, 0))
     if columnwise:
         assert stored(t.columnwise.codes) == stored(GOLDEN[f"{case}/q_col"].T)
         assert stored(t.columnwise.scales) == stored(GOLDEN[f"{case}/scale_col"].T)
@@ -142,7 +142,8 @@ def test_nvfp4(case, run, stored):
     # The Hadamard case's row-wise output is the plain one.
     block, columnwise = ((1, 16), False) if mode == "rht" else (tile(mode), f"{case}/q_t" in GOLDEN)
     t = run(rq.NVFP4Quantizer, "e2m1", x, block=block, columnwise=columnwise)
-    for side, values, suffix in [(t, x, ""), (t.columnwise, x.T, "_t")][: 1 + columnwise]:
+    sides = [(t, x, ""), (t.columnwise, x.T, "_t")] if columnwise else [(t, x, "")]
+    for side, values, suffix in sides:
         assert stored(side.amax) == stored(GOLDEN[f"{case}/amax{suffix}"])
         assert stored(side.scales) == stored(GOLDEN[f"{case}/scale{suffix}"])
         # The vectors lose the sign where the scaled value is exactly -0.0.

@@ -38,7 +38,7 @@ def test_codes_agree_with_ml_dtypes(dtype, stored):
     codes = torch.arange(1 << dtype.bits).to(torch.uint8)
     values = torch.from_numpy(codes.numpy().view(peer).astype(np.float32))
     assert stored(decode(codes, element)) == stored(values)
-    assert stored(torch.tensor([element.decode(code) for code in codes.tolist()])) == stored(values)
+    assert element.max == values[values.isfinite()].max().item()
 
     grid = values[values.isfinite()].sort().values
     ties = (grid[1:] + grid[:-1]) / 2

@@ -28,12 +28,11 @@ TUNINGS = {
     "128x128": Tuning(elements=16384, widest=128, warps=16, run=16),
     # 1x128 takes 194, and 200 with 8 warps.
     "rows and columns": Tuning(elements=16384, widest=128, warps=16, run=16),
-    # 138 to 139; a run of 8 is one 16-byte store.
-    "dequantize fp8": Tuning(elements=4096, widest=512, warps=4, run=8),
-    # NVFP4 takes 130, and 136 with 8 warps.
-    "dequantize shifted": Tuning(elements=4096, widest=512, warps=4, run=8),
+    # FP8 takes 138 to 139; a run of 8 is one 16-byte store.
+    # Shifted NVFP4 takes 130, and 136 with 8 warps.
+    "dequantize": Tuning(elements=4096, widest=512, warps=4, run=8),
     # NVFP4 takes 119.8, and 120.6 with 4 warps.
-    "dequantize fp4": Tuning(elements=4096, widest=512, warps=8, run=8),
+    "dequantize aligned fp4": Tuning(elements=4096, widest=512, warps=8, run=8),
 }
 
 

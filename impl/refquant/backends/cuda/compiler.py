@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import dataclasses
 import functools
 import hashlib
@@ -24,11 +25,7 @@ _DIGEST_BYTES = 32
 
 def sources(variant: Variant) -> dict[str, str]:
     """Every file of a compilation, by name."""
-    constants = "".join(
-        f"  static constexpr auto {name} = {_literal(name, value)};\n"
-        for name, value in dataclasses.asdict(variant).items()
-    )
-    return _kernel_files() | {"variant.cuh": f"struct V {{\n{constants}}};\n"}
+    return _kernel_files() | {"variant.cuh": _declaration("V", dataclasses.asdict(variant))}
 
 
 def shared_bytes(variant: Variant) -> int:
@@ -86,9 +83,14 @@ def _kernel_files() -> dict[str, str]:
     return {file.name: file.read_text(encoding="utf-8") for file in files}
 
 
-def _literal(name: str, value: object) -> str:
+def _declaration(name: str, value: object) -> str:
+    """The C++ for a constant, or for a struct of constants. A string names a member of an enum."""
+    if isinstance(value, dict):
+        return f"struct {name} {{\n{''.join(_declaration(*item) for item in value.items())}}};\n"
     if isinstance(value, str):
-        return f"{name.title().replace('_', '')}::{value}"
-    if isinstance(value, float):
-        return f"{value.hex()}f"
-    return str(value).lower()
+        literal = f"{name.title().replace('_', '')}::{value}"
+    elif isinstance(value, float):
+        literal = f"{ctypes.c_float(value).value.hex()}f"
+    else:
+        literal = str(value).lower()
+    return f"static constexpr auto {name} = {literal};\n"

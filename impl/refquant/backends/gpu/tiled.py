@@ -20,8 +20,7 @@ from torch import Tensor
 
 from refquant import _torch_internals, cache, native
 from refquant.backends.gpu.variant import Entry, Plan, Tuning, Variant, access, plan
-from refquant.dtype import DType
-from refquant.formats import FP8
+from refquant.formats import E2M1, E4M3, E8M0, FLOAT32, FP8
 from refquant.granularity import PER_TENSOR, Granularity
 from refquant.kernel import DequantizeLaunch, Kernel, Outputs, QuantizeLaunch, Request, Support
 from refquant.recipe import SCALE_LAYOUTS, Recipe
@@ -35,14 +34,13 @@ FIRST_TO_OVERLAP = 90
 SINGLE_BLOCK_TILES = 8
 AMAX_BLOCKS_PER_SM = 4  # They loop over the tiles, so all must fit at once.
 
-_FP4, _FLOAT32 = DType.kFloat4E2M1, DType.kFloat32
 SUPPORTS = {
-    "given": Support(FP8, [_FLOAT32], [PER_TENSOR]),
-    "amax": Support(FP8, [_FLOAT32], [PER_TENSOR, Granularity(1, 128), Granularity(128, 128)]),
-    "exponent": Support([*FP8, _FP4], [DType.kFloat8E8M0], [Granularity(1, 32)], SCALE_LAYOUTS),
+    "given": Support(FP8, [FLOAT32], [PER_TENSOR]),
+    "amax": Support(FP8, [FLOAT32], [PER_TENSOR, Granularity(1, 128), Granularity(128, 128)]),
+    "exponent": Support([*FP8, E2M1], [E8M0], [Granularity(1, 32)], SCALE_LAYOUTS),
     "two_level": Support(
-        [_FP4],
-        [DType.kFloat8E4M3],
+        [E2M1],
+        [E4M3],
         [Granularity(1, 16), Granularity(16, 16, repeated=True)],
         SCALE_LAYOUTS,
         outputs=[("codes", "scales", "amax")],
@@ -63,18 +61,16 @@ def architecture(device: torch.device) -> int:
 
 def job(entry: Entry, request: Request) -> str:
     """The kind of work, as the backends' tuning tables name it."""
-    recipe = request.recipe
-    if entry == "amax":
+    recipe, how = request.recipe, access(request)
+    if entry == "dequantize" and how == "aligned" and recipe.packed:
+        return "dequantize aligned fp4"
+    if entry != "quantize":
         return entry
-    if entry == "dequantize":
-        if access(request) != "aligned":
-            return "dequantize shifted"
-        return "dequantize fp4" if recipe.packed else "dequantize fp8"
     if request.columnwise:
         return "rows and columns"
     if recipe.granularity.rows not in (None, 1):
         return f"{recipe.granularity.rows}x{recipe.granularity.columns}"
-    if (how := access(request)) != "aligned":
+    if how != "aligned":
         return how
     if recipe.swizzled:
         return "swizzled"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -41,27 +40,16 @@ class Variant:
     # The element format.
     bits: int
     mantissa_bits: int
-    bias: int
-    max_code: int
-    infinity_code: int  # -1 where there is none.
     max_value: float
     # The scales.
-    scale_rule: str  # Its kind.
+    rule: ScaleRule
     scale_type: str
     per_tensor: bool
     block_rows: int
     block_cols: int
     scale_rows: int  # Rows of elements to a row of scales.
     swizzled: bool
-    pow2_scales: bool
-    amax_epsilon: float
     scale_cap: float
-    # The fields of ScaleRule.
-    rule_factor: float
-    rule_zero_up_to: int
-    rule_round_up: int
-    rule_shift: int
-    rule_overflow_is_nan: bool
     # The tiling.
     one_row: bool
     tile_rows: int
@@ -87,24 +75,46 @@ def access(request: Request) -> Access:
     return "aligned" if whole_vectors and request.alignment == MAX_ALIGNMENT else "shifted"
 
 
-def _is_one_long_row(entry: Entry, request: Request) -> bool:
-    """Whether the rows can be joined without changing a byte. Narrow ones then fill the tiles."""
-    joins = not request.columnwise and request.recipe.can_join_rows(request.columns)
-    return request.contiguous and (entry == "amax" or joins)
-
-
 def plan(entry: Entry, request: Request, tuning: Tuning) -> Plan:
     recipe = request.recipe
     rows, cols = request.rows, request.columns
-    if _is_one_long_row(entry, request):
+    # Where that changes no byte, the rows are read as one. Narrow ones then fill the tiles.
+    can_join = entry == "amax" or (not request.columnwise and recipe.can_join_rows(cols))
+    one_row = can_join and request.strides == (cols, 1)
+    if one_row:
         rows, cols, tile_cols = 1, rows * cols, tuning.elements
         strides = (0, 1)
     else:
         tile_cols = min(max(1 << (cols - 1).bit_length(), NARROWEST_TILE), tuning.widest)
         strides = request.strides
-    variant = _variant(entry, request, tuning, tile_cols)
 
-    if entry == "quantize" and recipe.swizzled:
+    # What an entry point does not read stays at its default, so that recipes share kernels.
+    quantizes = entry == "quantize"
+    variant = Variant(
+        entry=entry,
+        wide=str(request.dtype).removeprefix("torch."),
+        access=access(request),
+        columnwise=quantizes and request.columnwise,
+        amax_given=request.amax_given,
+        bits=recipe.element.bits,
+        mantissa_bits=recipe.format.mantissa_bits,
+        max_value=recipe.format.max,
+        rule=recipe.rule if quantizes else ScaleRule(recipe.rule.kind),
+        scale_type=recipe.scale_type.name,
+        per_tensor=recipe.per_tensor,
+        block_rows=recipe.granularity.rows or 1,
+        block_cols=recipe.granularity.columns or 1,
+        scale_rows=recipe.granularity.scale_rows or 1,
+        swizzled=entry != "amax" and recipe.swizzled,
+        scale_cap=recipe.scale_cap(request.dtype),
+        one_row=one_row,
+        tile_rows=tuning.elements // tile_cols,
+        tile_cols=tile_cols,
+        warps=tuning.warps,
+        run=tuning.run,
+    )
+
+    if quantizes and recipe.swizzled:
         down = cdiv(rows, SWIZZLE_ROWS) * SWIZZLE_ROWS // variant.tile_rows  # Padding too.
     else:
         down = cdiv(rows, variant.tile_rows)
@@ -118,47 +128,3 @@ def plan(entry: Entry, request: Request, tuning: Tuning) -> Plan:
         return Plan(variant, tiles, (codes, scale, single, wide), (rows, cols))
     operands = (wide, codes, scale, codes, scale, single, single)
     return Plan(variant, tiles, operands, (rows, cols, *strides))
-
-
-def _variant(entry: Entry, request: Request, tuning: Tuning, tile_cols: int) -> Variant:
-    recipe, element = request.recipe, request.recipe.format
-    # What an entry point does not read stays at its default, so that recipes share kernels.
-    quantizes = entry == "quantize"
-    rule = recipe.rule if quantizes else ScaleRule(recipe.rule.kind)
-    return Variant(
-        entry=entry,
-        wide=str(request.dtype).removeprefix("torch."),
-        access=access(request),
-        columnwise=quantizes and request.columnwise,
-        amax_given=request.amax_given,
-        bits=recipe.element.bits,
-        mantissa_bits=element.mantissa_bits,
-        bias=element.bias,
-        max_code=element.max_code,
-        infinity_code=-1 if element.infinity_code is None else element.infinity_code,
-        max_value=element.max,
-        scale_rule=rule.kind,
-        scale_type=recipe.scale_type.name,
-        per_tensor=recipe.per_tensor,
-        block_rows=recipe.granularity.rows or 1,
-        block_cols=recipe.granularity.columns or 1,
-        scale_rows=recipe.granularity.scale_rows or 1,
-        swizzled=entry != "amax" and recipe.swizzled,
-        pow2_scales=quantizes and recipe.pow2_scales,
-        amax_epsilon=_float32(recipe.amax_epsilon) if quantizes else 0.0,
-        scale_cap=recipe.scale_cap(request.dtype),
-        rule_factor=_float32(rule.factor),
-        rule_zero_up_to=rule.zero_up_to,
-        rule_round_up=rule.round_up,
-        rule_shift=rule.shift,
-        rule_overflow_is_nan=rule.overflow_is_nan,
-        one_row=_is_one_long_row(entry, request),
-        tile_rows=tuning.elements // tile_cols,
-        tile_cols=tile_cols,
-        warps=tuning.warps,
-        run=tuning.run,
-    )
-
-
-def _float32(value: float) -> float:
-    return float(struct.unpack("f", struct.pack("f", value))[0])

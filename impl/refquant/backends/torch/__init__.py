@@ -9,30 +9,17 @@ from torch import Tensor
 
 from refquant.backends.torch import codes as layout
 from refquant.backends.torch import scales as scaling
-from refquant.dtype import DType
-from refquant.formats import FLOAT32_MAX, FORMATS, FP8
+from refquant.formats import E2M1, E4M3, E8M0, FLOAT32, FLOAT32_MAX, FORMATS, FP8
 from refquant.granularity import PER_TENSOR, Shape, cdiv
-from refquant.kernel import (
-    DequantizeLaunch,
-    Kernel,
-    Outputs,
-    Parts,
-    QuantizeLaunch,
-    Request,
-    Support,
-)
+from refquant.kernel import DequantizeLaunch, Kernel, Outputs, QuantizeLaunch, Request, Support
 from refquant.recipe import SCALE_LAYOUTS
 
 SUPPORTS = {
-    "given": Support(FP8, [DType.kFloat32], [PER_TENSOR]),
-    "amax": Support(FP8, [DType.kFloat32], None),
-    "exponent": Support(FORMATS, [DType.kFloat8E8M0], None, SCALE_LAYOUTS),
+    "given": Support(FP8, [FLOAT32], [PER_TENSOR]),
+    "amax": Support(FP8, [FLOAT32], None),
+    "exponent": Support(FORMATS, [E8M0], None, SCALE_LAYOUTS),
     "two_level": Support(
-        [DType.kFloat4E2M1],
-        [DType.kFloat8E4M3],
-        None,
-        SCALE_LAYOUTS,
-        outputs=[("codes", "scales", "amax")],
+        [E2M1], [E4M3], None, SCALE_LAYOUTS, outputs=[("codes", "scales", "amax")]
     ),
 }
 
@@ -63,7 +50,9 @@ def _block_scales(blocks: Tensor, request: Request, amax: Tensor | None) -> tupl
     return stored, scaling.divide(1.0, scales).clamp_(max=FLOAT32_MAX)
 
 
-def _quantize_blocks(matrix: Tensor, shape: Shape, request: Request, amax: Tensor | None) -> Parts:
+def _quantize_blocks(
+    matrix: Tensor, shape: Shape, request: Request, amax: Tensor | None
+) -> dict[str, Tensor]:
     recipe, (rows, columns) = request.recipe, matrix.shape
     blocks = _to_blocks(matrix, recipe.granularity.block(shape))
     scales, multiplier = _block_scales(blocks, request, amax)
@@ -76,11 +65,8 @@ def _quantize_blocks(matrix: Tensor, shape: Shape, request: Request, amax: Tenso
         scales = scales.repeat_interleave(blocks.shape[1], dim=0)[:rows]
     if recipe.swizzled:
         scales = layout.swizzle(scales)
-    specs = recipe.output_specs(shape)
-    parts = {
-        "codes": _compact(codes, *specs["codes"]),
-        "scales": _compact(scales, *specs["scales"]),
-    }
+    parts, specs = {"codes": codes, "scales": scales}, recipe.output_specs(shape)
+    parts = {name: _compact(part, *specs[name]) for name, part in parts.items()}
     return parts if amax is None else parts | {"amax": amax}
 
 
@@ -94,7 +80,7 @@ def _compact(values: Tensor, shape: Shape, dtype: torch.dtype | None = None) -> 
 def _quantize(request: Request, x: Tensor, given: Tensor | None, history: Tensor | None) -> Outputs:
     recipe, transposed = request.recipe, (request.columns, request.rows)
     matrix = x.detach().reshape(request.rows, request.columns).float()
-    if recipe.per_tensor:
+    if recipe.per_tensor and recipe.scale_type is FLOAT32:
         seen = scaling.tensor_amax(matrix, finite_only=False)
         if history is not None:
             history[:1] = history[:1].fmax(seen)
@@ -116,7 +102,7 @@ def _dequantize(request: Request, codes: Tensor, scales: Tensor, amax: Tensor | 
     if recipe.packed:
         codes = layout.unpack_nibbles(codes.view(rows, cdiv(columns, 2)))[:, :columns]
     values = layout.decode(codes.reshape(rows, columns), recipe.format)
-    if recipe.per_tensor:
+    if recipe.per_tensor and recipe.scale_type is FLOAT32:
         return _compact(values.mul_(scales), request.shape, request.dtype)
     grid = recipe.granularity.scale_grid(request.shape)
     scales = layout.unswizzle(scales, *grid) if recipe.swizzled else scales.view(grid)

@@ -30,7 +30,7 @@ def decode(codes: Tensor, element: ElementFormat) -> Tensor:
     every = torch.arange(256, dtype=torch.int32, device=codes.device)
     magnitude = every & (element.sign_bit - 1)
     normal = (magnitude << (23 - element.mantissa_bits)) + ((127 - element.bias) << 23)
-    subnormal = magnitude.float() * element.decode(1)
+    subnormal = magnitude.float() * 2.0 ** (1 - element.bias - element.mantissa_bits)
     table = subnormal.where(magnitude < 1 << element.mantissa_bits, normal.view(torch.float32))
     table.masked_fill_(magnitude > element.max_code, torch.nan)
     if element.infinity_code is not None:

@@ -7,11 +7,9 @@ from torch import Tensor
 
 from refquant.backends.torch.codes import decode, encode
 from refquant.dtype import DType
-from refquant.formats import E8M0_NAN, FLOAT32_MAX, FORMATS, NVFP4_RANGE
+from refquant.formats import E4M3, E8M0, E8M0_NAN, FLOAT32_MAX, FORMATS, NVFP4_RANGE
 from refquant.recipe import Recipe
 from refquant.recipes.family import ScaleRule
-
-_E4M3 = FORMATS[DType.kFloat8E4M3]
 
 
 def divide(numerator: float, denominator: Tensor) -> Tensor:
@@ -28,10 +26,10 @@ def tensor_amax(values: Tensor, *, finite_only: bool) -> Tensor:
 
 
 def fp8_scale(amax: Tensor, recipe: Recipe, input_dtype: torch.dtype) -> Tensor:
-    amax = amax.clamp(min=recipe.amax_epsilon)
+    amax = amax.clamp(min=recipe.rule.amax_epsilon)
     scale = divide(recipe.format.max, amax)
     scale.masked_fill_(scale.isinf(), recipe.scale_cap(input_dtype))
-    if recipe.pow2_scales:
+    if recipe.rule.pow2_scales:
         scale.view(torch.int32).bitwise_and_(0x7F800000)
     return scale.masked_fill_((amax == 0) | ~amax.isfinite(), 1.0)
 
@@ -66,15 +64,15 @@ def _tensor_scale(tensor_amax: Tensor) -> Tensor:
 
 def e4m3_bytes(amax: Tensor, tensor_amax: Tensor) -> Tensor:
     amax = amax.where(amax.isfinite(), torch.nan)
-    return encode(amax * (_tensor_scale(tensor_amax) * (1 / 6)), _E4M3)
+    return encode(amax * (_tensor_scale(tensor_amax) * (1 / 6)), FORMATS[E4M3])
 
 
 def decode_scales(stored: Tensor, scale_type: DType, tensor_amax: Tensor | None) -> Tensor:
     """What codes are multiplied by to dequantize them."""
     scales = stored
-    if scale_type is DType.kFloat8E8M0:
+    if scale_type is E8M0:
         bits = (stored.int() << 23).clamp_(min=0x400000)  # Byte 0 is 2^-127, a subnormal.
         scales = bits.view(torch.float32).masked_fill_(stored == E8M0_NAN, torch.nan)
-    elif scale_type is DType.kFloat8E4M3:
-        scales = decode(stored, _E4M3)
+    elif scale_type is E4M3:
+        scales = decode(stored, FORMATS[E4M3])
     return scales if tensor_amax is None else scales * divide(1.0, _tensor_scale(tensor_amax))

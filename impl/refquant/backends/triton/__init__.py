@@ -34,9 +34,8 @@ TUNINGS = {
     # MXFP8 takes 209; 216 with 8 warps, and 230 with 4.
     "rows and columns": Tuning(elements=16384, widest=128, warps=16, run=8),
     # FP8 takes 137 to 140 and FP4 118 to 120, for tiles from 2048 to 8192.
-    "dequantize fp8": Tuning(elements=4096, widest=512, warps=4, run=8),
-    "dequantize shifted": Tuning(elements=4096, widest=512, warps=4, run=8),
-    "dequantize fp4": Tuning(elements=4096, widest=512, warps=8, run=8),
+    "dequantize": Tuning(elements=4096, widest=512, warps=4, run=8),
+    "dequantize aligned fp4": Tuning(elements=4096, widest=512, warps=8, run=8),
 }
 # The interpreter's time goes with the number of programs, so it takes the largest tile throughout.
 INTERPRETER_TUNING = Tuning(elements=16384, widest=128, warps=8, run=16)
@@ -57,25 +56,21 @@ def _install_reason() -> str | None:
     return None
 
 
-def _mode_reason() -> str | None:
-    from refquant.backends.triton import driver
-
-    if driver.interpreted() != {_interpreter_requested()}:
-        return "TRITON_INTERPRET changed after Triton was imported; set it before Python starts"
-    return None
-
-
 class TritonKernel(TiledKernel):
     name = "triton"
     oldest_architecture = 80
     tunings = TUNINGS
 
     def reject_reason(self, request: Request) -> str | None:
-        if request.device.type != "cpu":
-            return super().reject_reason(request) or _install_reason() or _mode_reason()
-        if not _interpreter_requested():
+        interpret, on_cpu = _interpreter_requested(), request.device.type == "cpu"
+        if on_cpu and not interpret:
             return "the tensor is on cpu, which needs the interpreter: set TRITON_INTERPRET=1"
-        return _install_reason() or _mode_reason()
+        device_reason = None if on_cpu else super().reject_reason(request)
+        if reason := device_reason or _install_reason():
+            return reason
+        from refquant.backends.triton import driver
+
+        return driver.mode_reason(interpret)
 
     def priority(self, request: Request) -> int:
         if _interpreter_requested():

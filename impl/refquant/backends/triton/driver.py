@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from typing import Any
 
 import numpy as np
 import triton
@@ -27,15 +26,17 @@ _POINTERS = {
 _interpreter_lock = threading.Lock()  # The interpreter keeps its state in globals.
 
 
-def interpreted() -> set[bool]:
-    """Whether Triton's own functions and ours are interpreted. Each was decided at its import."""
-    return {not isinstance(function, triton.JITFunction) for function in (tl.max, entries.amax)}
+def mode_reason(interpret: bool) -> str | None:
+    """Triton's functions and ours are interpreted or compiled as was decided at their import."""
+    if any(isinstance(each, triton.JITFunction) == interpret for each in (tl.max, entries.amax)):
+        return "TRITON_INTERPRET changed after Triton was imported; set it before Python starts"
+    return None
 
 
 def compile_plan(plan: Plan, architecture: int) -> Binary:
     """A cubin for the native launcher, which takes less host time than Triton's own."""
     variant = plan.variant
-    function = _entry(plan)
+    function = getattr(entries, variant.entry)
     constants = {"V": variant, "SM": architecture}
     types = [_POINTERS[dtype] for dtype in plan.operands] + ["i64"] * len(plan.sizes)
     signature = dict(zip(function.arg_names, types + ["constexpr"] * len(constants), strict=True))
@@ -65,16 +66,13 @@ def compile_plan(plan: Plan, architecture: int) -> Binary:
 
 def interpreter_launch(plan: Plan) -> Launch:
     blocks, zeroed = grid(plan, processors=1)
-    function = cache.compiled(("interpreter", plan.variant), lambda: _entry(plan))
+    variant = plan.variant
+    function = cache.compiled(("interpreter", variant), lambda: getattr(entries, variant.entry))
 
     def launch(*tensors: Tensor | None) -> None:
         if zeroed is not None and (target := tensors[zeroed]) is not None:
             target.zero_()
         with _interpreter_lock, np.errstate(all="ignore"):
-            function[(blocks,)](*tensors, *plan.sizes, V=plan.variant, SM=0)
+            function[(blocks,)](*tensors, *plan.sizes, V=variant, SM=0)
 
     return launch
-
-
-def _entry(plan: Plan) -> Any:
-    return getattr(entries, plan.variant.entry)

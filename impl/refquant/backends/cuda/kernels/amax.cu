@@ -24,7 +24,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     load_tile(runs, x, row_stride, col_stride, Tile::numbered(index, rows, cols));
     FOR_EACH_PASS(pass) {
       u32 of_run = run_amax<false>(runs[pass]);
-      if (V::scale_rule == ScaleRule::two_level && of_run == kInfinityBits)
+      if (V::rule::kind == Kind::two_level && of_run == kInfinityBits)
         of_run = finite_amax(runs[pass]);
       largest = greater(largest, of_run);
     }

@@ -42,9 +42,9 @@ __device__ inline void block_amax(u32 (&amax)[kPasses], const Runs& runs) {
 
 // `tensor_scale` is the multiplier of a per-tensor recipe, or NVFP4's G.
 __device__ inline Scale block_scale(u32 amax, float tensor_scale) {
-  if constexpr (V::scale_rule == ScaleRule::amax && !V::per_tensor) return fp8_scale(amax);
-  if constexpr (V::scale_rule == ScaleRule::exponent) return mx_scale(amax);
-  if constexpr (V::scale_rule == ScaleRule::two_level) return nvfp4_scale(amax, tensor_scale);
+  if constexpr (V::rule::kind == Kind::amax && !V::per_tensor) return fp8_scale(amax);
+  if constexpr (V::rule::kind == Kind::exponent) return mx_scale(amax);
+  if constexpr (V::rule::kind == Kind::two_level) return nvfp4_scale(amax, tensor_scale);
   return {tensor_scale};
 }
 

@@ -18,7 +18,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   load_tile(runs, codes, tile.pitch(V::bits), 1, tile);
 
   const float tensor_scale =
-      V::scale_rule == ScaleRule::two_level ? nvfp4_tensor_scale(*amax) : 1.0f;
+      V::rule::kind == Kind::two_level ? nvfp4_tensor_scale(*amax) : 1.0f;
   Runs decoded;
   FOR_EACH_PASS(pass) {
     const float factor = scale_factor(stored[pass], tensor_scale);

@@ -6,10 +6,10 @@
 
 // The multiplier of a per-tensor recipe, or NVFP4's G.
 __device__ inline float read_tensor_scale(const u32* given) {
-  if constexpr (V::scale_rule == ScaleRule::given) return __uint_as_float(*given);
-  if constexpr (V::scale_rule == ScaleRule::amax && V::per_tensor)
+  if constexpr (V::rule::kind == Kind::given) return __uint_as_float(*given);
+  if constexpr (V::rule::kind == Kind::amax && V::per_tensor)
     return fp8_scale(*given).multiplier;
-  if constexpr (V::scale_rule == ScaleRule::two_level)
+  if constexpr (V::rule::kind == Kind::two_level)
     return nvfp4_tensor_scale(__uint_as_float(*given));
   return 1.0f;
 }
@@ -39,7 +39,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   const float tensor_scale = read_tensor_scale(given);
   if (V::amax_given && blockIdx.x == 0 && threadIdx.x == 0) *amax = *given;
   u32 largest = 0;
-  if constexpr (V::scale_rule == ScaleRule::given)
+  if constexpr (V::rule::kind == Kind::given)
     FOR_EACH_PASS(pass) largest = greater(largest, run_amax<false>(runs[pass]));
 
   if constexpr (V::columnwise) stash(runs);
@@ -53,5 +53,5 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     quantize_tile(encoded, scales_t, runs, transposed, tensor_scale);
     store_tile<kWithSeams>(codes_t, encoded, transposed, rows % V::run == 0, above.seams);
   }
-  if constexpr (V::scale_rule == ScaleRule::given) fold_max(amax, largest);
+  if constexpr (V::rule::kind == Kind::given) fold_max(amax, largest);
 }

@@ -17,21 +17,21 @@ __device__ inline Scale float_scale(float multiplier) {
 }
 
 __device__ inline Scale fp8_scale(u32 amax_bits) {
-  const float amax = fmaxf(__uint_as_float(amax_bits), V::amax_epsilon);
+  const float amax = fmaxf(__uint_as_float(amax_bits), V::rule::amax_epsilon);
   // An amax of zero or infinity gives a scale of one.
   const bool usable = amax > 0 && amax <= kLargestFloat;
   float scale = V::max_value / (usable ? amax : V::max_value);
   if (scale > kLargestFloat) scale = V::scale_cap;
-  if (V::pow2_scales) scale = __uint_as_float(__float_as_uint(scale) & ~kMantissaMask);
+  if (V::rule::pow2_scales) scale = __uint_as_float(__float_as_uint(scale) & ~kMantissaMask);
   return float_scale(scale);
 }
 
 // The rule is spelt out in recipes/family.py, at ScaleRule.
 __device__ inline Scale mx_scale(u32 amax) {
-  const u32 ratio = __float_as_uint(__uint_as_float(amax) * V::rule_factor);
-  const int exponent = ratio <= V::rule_zero_up_to ? 0 : (ratio + V::rule_round_up) >> 23;
-  const bool is_nan = amax >= kInfinityBits || (V::rule_overflow_is_nan && exponent == 255);
-  const int byte = is_nan ? 255 : greater(exponent - V::rule_shift, 0);
+  const u32 ratio = __float_as_uint(__uint_as_float(amax) * V::rule::factor);
+  const int exponent = ratio <= V::rule::zero_up_to ? 0 : (ratio + V::rule::round_up) >> 23;
+  const bool is_nan = amax >= kInfinityBits || (V::rule::overflow_is_nan && exponent == 255);
+  const int byte = is_nan ? 255 : greater(exponent - V::rule::shift, 0);
   // 2^(127 - byte) is normal: no finite amax gives byte 254.
   return {__uint_as_float(u32(254 - byte) << 23), u32(byte), is_nan};
 }

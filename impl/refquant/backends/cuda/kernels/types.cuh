@@ -10,7 +10,7 @@ using i64 = long long;
 // The values that the text fields of gpu/variant.py can take.
 enum class Entry { amax, quantize, dequantize };
 enum class Wide { float32, float16, bfloat16 };
-enum class ScaleRule { given, amax, two_level, exponent };
+enum class Kind { given, amax, two_level, exponent };  // of scale rule
 enum class ScaleType { kFloat32, kFloat8E8M0, kFloat8E4M3 };
 enum class Access { aligned, shifted, strided };
 

@@ -70,12 +70,12 @@ def quantize_blocks(values, tile, tensor_scale, scales, V: tl.constexpr, SM: tl.
     """Stores the scales and returns the codes, a block to a row."""
     blocks = tl.reshape(values, (V.tile_rows * V.tile_cols // V.block_cols, V.block_cols))
     largest = block_amax(blocks, V, SM)
-    if V.scale_rule == "amax":
+    if V.rule.kind == "amax":
         multiplier = fp8_multiplier(largest, V)
         store_scales(scales, divide(1.0, multiplier), tile, V)
         return encode_fp8(blocks * multiplier[:, None], V.mantissa_bits, SM)
     else:
-        if V.scale_rule == "exponent":
+        if V.rule.kind == "exponent":
             multiplier, stored, is_nan = mx_scale(largest, V)
         else:
             multiplier, stored, is_nan = nvfp4_scale(largest, tensor_scale, V, SM)
@@ -136,11 +136,11 @@ def quantize(
     stored = load_tile(x, tile, row_stride, col_stride, V)
 
     scale = 1.0
-    if V.scale_rule == "given":
+    if V.rule.kind == "given":
         scale = tl.load(given)
-    elif V.scale_rule == "amax" and V.per_tensor:
+    elif V.rule.kind == "amax" and V.per_tensor:
         scale = fp8_multiplier(tl.load(given), V)
-    elif V.scale_rule == "two_level":
+    elif V.rule.kind == "two_level":
         scale = nvfp4_tensor_scale(tl.load(given))
         if V.amax_given:
             tl.store(amax, tl.load(given), tl.program_id(0) == 0)
@@ -152,7 +152,7 @@ def quantize(
             quantize_tile(stored, tile, scale, codes_t, scales_t, V, SM, True, True)
         else:
             quantize_tile(stored, tile, scale, codes_t, scales_t, V, SM, True, False)
-    if V.scale_rule == "given":
+    if V.rule.kind == "given":
         raise_to(amax, tl.max(counted_magnitudes(widen(stored, SM), V)))
 
 
@@ -164,7 +164,7 @@ def dequantize(codes, scales, amax, out, rows, cols, V: tl.constexpr, SM: tl.con
     await_earlier_kernels(SM)
     loaded = tl.load(pointers, mask)
     stored = tl.load(scales) if V.per_tensor else load_scales(scales, tile, V)
-    tensor_scale = nvfp4_tensor_scale(tl.load(amax)) if V.scale_rule == "two_level" else 1.0
+    tensor_scale = nvfp4_tensor_scale(tl.load(amax)) if V.rule.kind == "two_level" else 1.0
 
     values = decode_fp4(loaded) if V.bits == 4 else decode_fp8(loaded, V.mantissa_bits, SM)
     if V.per_tensor:

@@ -30,7 +30,7 @@ def divide(numerator: tl.constexpr, values):
 def counted_magnitudes(values, V: tl.constexpr):
     """What counts towards an amax: FP8 leaves out NaN, and NVFP4's tensor amax infinity too."""
     magnitudes = tl.abs(values)
-    kept = magnitudes <= LARGEST_FLOAT if V.scale_rule == "two_level" else magnitudes == magnitudes
+    kept = magnitudes <= LARGEST_FLOAT if V.rule.kind == "two_level" else magnitudes == magnitudes
     return tl.where(kept, magnitudes, 0.0)
 
 
@@ -45,7 +45,7 @@ def block_amax(blocks, V: tl.constexpr, SM: tl.constexpr):
 
     A float for FP8. For MX and NVFP4 its bits, among which NaN is the largest.
     """
-    if V.scale_rule == "amax":
+    if V.rule.kind == "amax":
         largest = tl.max(counted_magnitudes(blocks, V), 1)
     elif SM == 0:  # The interpreter would call larger_or_nan once for each element.
         largest = tl.max(bits_of(blocks) & MAGNITUDE_MASK, 1)
@@ -61,11 +61,11 @@ def block_amax(blocks, V: tl.constexpr, SM: tl.constexpr):
 
 @triton.jit
 def fp8_multiplier(amax, V: tl.constexpr):
-    amax = tl.maximum(amax, tl.full(amax.shape, V.amax_epsilon, tl.float32))
+    amax = tl.maximum(amax, tl.full(amax.shape, V.rule.amax_epsilon, tl.float32))
     # An amax of zero or infinity gives a scale of one.
     scale = divide(V.max_value, tl.where((amax > 0) & (amax <= LARGEST_FLOAT), amax, V.max_value))
     scale = tl.where(scale > LARGEST_FLOAT, V.scale_cap, scale)
-    if V.pow2_scales:
+    if V.rule.pow2_scales:
         scale = float_of(bits_of(scale) & INFINITY_BITS)
     return scale
 
@@ -73,12 +73,12 @@ def fp8_multiplier(amax, V: tl.constexpr):
 @triton.jit
 def mx_scale(amax_bits, V: tl.constexpr):
     """The multiplier, the scale byte, and whether that is NaN. See ScaleRule."""
-    ratio = bits_of(float_of(amax_bits) * V.rule_factor)
-    exponent = tl.where(ratio <= V.rule_zero_up_to, 0, (ratio + V.rule_round_up) >> 23)
+    ratio = bits_of(float_of(amax_bits) * V.rule.factor)
+    exponent = tl.where(ratio <= V.rule.zero_up_to, 0, (ratio + V.rule.round_up) >> 23)
     is_nan = amax_bits >= INFINITY_BITS
-    if V.rule_overflow_is_nan:
+    if V.rule.overflow_is_nan:
         is_nan |= exponent == 255
-    byte = tl.where(is_nan, 255, tl.maximum(exponent - V.rule_shift, 0))
+    byte = tl.where(is_nan, 255, tl.maximum(exponent - V.rule.shift, 0))
     # 2^(127 - byte) is normal: no finite amax gives byte 254.
     return float_of((254 - byte) << 23), byte.to(tl.uint8), is_nan
 
