@@ -12,7 +12,7 @@ from dtypegate.authoring import EnumSubject, SubjectSpec, UsageError, pair_names
 from dtypegate_suites.suites.equality import foreign
 
 if TYPE_CHECKING:
-    from dtypegate_suites.suites.numerics.strategies import hard_tensors
+    from dtypegate_suites.quantizers.strategies import hard_tensors
 
 __all__ = ["equal_pairs", "foreign_operands", "hard_tensors", "members"]
 
@@ -64,6 +64,6 @@ def __getattr__(name: str) -> Any:
     # Only this strategy needs torch.
     if name != "hard_tensors":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from dtypegate_suites.suites.numerics.strategies import hard_tensors
+    from dtypegate_suites.quantizers.strategies import hard_tensors
 
     return hard_tensors

@@ -3,41 +3,73 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dtypegate_suites.oracle.formats import FloatFormat
+from dtypegate_suites.oracle.formats import ElementFormat, FloatFormat
 
 Array = NDArray[Any]
 
 
-def encode(values: Array, element: FloatFormat) -> Array:
+def encode(values: Array, element: ElementFormat) -> Array:
     """The code of the nearest value, one a byte.
 
     Ties go to the even code. Values past the largest, infinity included, saturate. The sign is
-    kept, on zeros too. NaN takes the highest code, which is NaN where the format has one.
+    kept, on zeros too. NaN takes the NaN code or, where the format has none, the largest value.
     """
-    magnitude = np.abs(values)
-    halfway = midpoints(element)
-    codes = np.searchsorted(halfway, magnitude).astype(np.uint8)
-    is_tie = magnitude == halfway.take(codes, mode="clip")
-    codes += is_tie & (codes % 2 == 1)
-    codes += np.signbit(values) * np.uint8(element.sign_bit)
-    return np.where(np.isnan(values), np.uint8(element.sign_bit - 1), codes)
+    down, up = neighbours(values, element)
+    codes = np.where(down % 2 == 0, down, up)
+    return with_zeros_and_nan(codes, values, element)
 
 
-def decode(codes: Array, element: FloatFormat) -> Array:
+def neighbours(values: Array, element: ElementFormat) -> tuple[Array, Array]:
+    """The nearest code twice or, at a tie, the codes below and above."""
+    codes, halfway = levels(element).codes, levels(element).midpoints
+    place = np.searchsorted(halfway, values)
+    is_tie = values == halfway.take(place, mode="clip")
+    return codes[place], codes[place + is_tie]
+
+
+def with_zeros_and_nan(codes: Array, values: Array, element: ElementFormat) -> Array:
+    """Give a negative value that became 0 the code of -0, and NaN its own, where there is one."""
+    if (minus_zero := levels(element).minus_zero) is not None:
+        codes = np.where((codes == 0) & np.signbit(values), np.uint8(minus_zero), codes)
+    if element.nan_code is not None:
+        codes = np.where(np.isnan(values), np.uint8(element.nan_code), codes)
+    return codes
+
+
+def decode(codes: Array, element: ElementFormat) -> Array:
     """The float32 value of each code. Bits above the format's width are ignored."""
-    return np.asarray(_values(element).take(codes, mode="wrap"))
+    return np.asarray(np.array(element.values, np.float32).take(codes, mode="wrap"))
+
+
+class Levels(NamedTuple):
+    """A format's finite values in rising order, with one zero."""
+
+    values: Array
+    codes: Array
+    midpoints: Array
+    minus_zero: int | None
 
 
 @cache
-def midpoints(element: FloatFormat) -> Array:
-    """Entry i lies halfway between the values of codes i and i + 1."""
-    magnitudes = np.array(element.magnitudes, np.float32)
-    return np.asarray((magnitudes[:-1] + magnitudes[1:]) / 2)
+def levels(element: ElementFormat) -> Levels:
+    table = np.array(element.values, np.float32)
+    is_minus_zero = (table == 0) & np.signbit(table)
+    codes = np.flatnonzero(np.isfinite(table) & ~is_minus_zero)
+    codes = codes[np.argsort(table[codes])].astype(np.uint8)
+    values = table[codes]
+    minus_zero = int(np.argmax(is_minus_zero)) if is_minus_zero.any() else None
+    return Levels(values, codes, (values[:-1] + values[1:]) / 2, minus_zero)
+
+
+def midpoints(element: ElementFormat) -> Array:
+    """The positive values that lie halfway between two codes."""
+    halfway = levels(element).midpoints
+    return np.asarray(halfway[halfway > 0])
 
 
 def floor_log2(values: ArrayLike) -> Array:
@@ -56,10 +88,3 @@ def round_to(values: ArrayLike, dtype: FloatFormat) -> Array:
     exact = np.clip(np.asarray(values, np.float64), -dtype.max, dtype.max)
     step = spacing(exact, dtype)
     return np.asarray(np.rint(exact / step) * step, np.float32)
-
-
-@cache
-def _values(element: FloatFormat) -> Array:
-    positive = [*element.magnitudes, *[np.inf] * element.has_infinity]
-    positive += [np.nan] * (element.sign_bit - len(positive))
-    return np.array(positive + [-value for value in positive], np.float32)

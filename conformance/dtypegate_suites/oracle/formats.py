@@ -1,25 +1,96 @@
-"""Floating-point formats as data."""
+"""Number formats as data: floats, integers and tables."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 
 @dataclass(frozen=True)
-class FloatFormat:
-    """A sign bit, a biased exponent and a mantissa, with subnormals."""
+class ElementFormat:
+    """What one code means."""
 
     name: str
+    if TYPE_CHECKING:
+
+        @property
+        def values(self) -> tuple[float, ...]:
+            """The value of each code."""
+
+    @property
+    def bits(self) -> int:
+        return (len(self.values) - 1).bit_length()
+
+    @cached_property
+    def max(self) -> float:
+        return max(filter(math.isfinite, self.values))
+
+    @cached_property
+    def magnitudes(self) -> tuple[float, ...]:
+        """The values from 0 up to the largest finite one."""
+        return tuple(sorted({abs(value) for value in self.values if 0 <= value <= self.max}))
+
+    @property
+    def smallest(self) -> float:
+        return self.magnitudes[1]
+
+    @property
+    def emax(self) -> int:
+        """The exponent of the largest number."""
+        return math.frexp(self.max)[1] - 1
+
+    @property
+    def precision(self) -> int:
+        """The bits after the leading one, among the largest numbers."""
+        return self.emax - math.floor(math.log2(self.max - self.magnitudes[-2]))
+
+    @property
+    def nan_code(self) -> int | None:
+        return None
+
+
+@dataclass(frozen=True)
+class TableFormat(ElementFormat):
+    table: tuple[float, ...]
+
+    @property
+    def values(self) -> tuple[float, ...]:
+        return self.table
+
+
+@dataclass(frozen=True)
+class IntFormat(ElementFormat):
+    """Two's complement or, with a `bias`, the code less that."""
+
+    width: int
+    bias: int | None = None
+
+    @cached_property
+    def values(self) -> tuple[float, ...]:
+        count = 2**self.width
+        if self.bias is None:
+            return (*range(count // 2), *range(-count // 2, 0))
+        return tuple(range(-self.bias, count - self.bias))
+
+
+@dataclass(frozen=True)
+class FloatFormat(ElementFormat):
+    """A sign bit, a biased exponent and a mantissa, with subnormals."""
+
     exponent_bits: int
     mantissa_bits: int
-    max: float
+    largest: float
     has_infinity: bool = False
 
     @property
     def bits(self) -> int:
         return 1 + self.exponent_bits + self.mantissa_bits
+
+    @cached_property
+    def max(self) -> float:
+        return self.largest
 
     @property
     def sign_bit(self) -> int:
@@ -31,22 +102,26 @@ class FloatFormat:
         return 2 - (1 << (self.exponent_bits - 1))
 
     @property
-    def emax(self) -> int:
-        """The exponent of the largest number."""
-        return math.frexp(self.max)[1] - 1
-
-    @property
     def smallest(self) -> float:
         return math.ldexp(1, self.emin - self.mantissa_bits)
 
     @cached_property
     def magnitudes(self) -> tuple[float, ...]:
-        """The finite magnitudes in rising order, which is the order of their codes."""
         values = [0.0]
         while values[-1] < self.max:
             exponent = math.frexp(max(values[-1], 2.0**self.emin))[1] - 1
             values.append(values[-1] + 2.0 ** (exponent - self.mantissa_bits))
         return tuple(values)
+
+    @cached_property
+    def values(self) -> tuple[float, ...]:
+        positive = [*self.magnitudes, math.inf] if self.has_infinity else list(self.magnitudes)
+        positive += [math.nan] * (self.sign_bit - len(positive))
+        return (*positive, *(-value for value in positive))
+
+    @property
+    def nan_code(self) -> int | None:
+        return self.sign_bit - 1 if len(self.magnitudes) < self.sign_bit else None
 
 
 E4M3 = FloatFormat("e4m3", 4, 3, 448.0)
@@ -61,7 +136,3 @@ BFLOAT16 = FloatFormat("bfloat16", 8, 7, (2 - 2.0**-7) * 2.0**127, has_infinity=
 FLOAT32 = FloatFormat("float32", 8, 23, (2 - 2.0**-23) * 2.0**127, has_infinity=True)
 FLOAT16 = FloatFormat("float16", 5, 10, 65504.0, has_infinity=True)
 INPUTS = {dtype.name: dtype for dtype in (BFLOAT16, FLOAT32, FLOAT16)}
-
-# An E8M0 byte b means 2 ** (b - E8M0_BIAS).
-E8M0_BIAS = 127
-E8M0_NAN = 255

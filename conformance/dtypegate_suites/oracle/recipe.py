@@ -1,128 +1,108 @@
-"""Recipes and their text form, as in `mxfp8:scale_rule=floor,element=e5m2`."""
+"""A recipe: a format, and the arithmetic that chooses its scales and codes."""
 
 from __future__ import annotations
 
-import difflib
-import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import NamedTuple
 
-from dtypegate_suites.oracle.formats import ELEMENTS, FLOAT32, FloatFormat
+import numpy as np
 
-Family = Literal["fp8", "mx", "nvfp4"]
+from dtypegate_suites.oracle.elements import Array, encode
+from dtypegate_suites.oracle.formats import FLOAT32, ElementFormat, FloatFormat
+from dtypegate_suites.oracle.storage import BlockFormat
 
-# Stands for a recipe that is to be found out.
-AUTO = "auto"
+ONE = np.float32(1)
+FLOAT32_MAX = np.float32(FLOAT32.max)
 
-_FP8 = {"element": ("e4m3", "e5m2"), "pow2_scales": ("false", "true"), "amax_epsilon": ("0",)}
-_LAYOUTS = ("linear", "swizzled")
-_MX = {"scale_rule": ("rceil", "floor", "ceil", "even"), "scale_layout": _LAYOUTS}
+Options = Mapping[str, str]
 
-# The options of each recipe and their values, the default first. amax_epsilon takes any number.
-OPTIONS: Mapping[str, Mapping[str, tuple[str, ...]]] = {
-    "fp8-current": _FP8,
-    "fp8-block": {"block": ("1x128", "128x128"), **_FP8},
-    "mxfp8": {"element": ("e4m3", "e5m2"), **_MX},
-    "mxfp6": {"element": ("e2m3", "e3m2"), **_MX},
-    "mxfp4": {"element": ("e2m1",), **_MX},
-    "nvfp4": {
-        "variant": ("te", "torchao", "torchao-single", "nvfuser"),
-        "block": ("1x16", "16x16"),
-        "scale_layout": _LAYOUTS,
-    },
-}
+
+class Blocks(NamedTuple):
+    """What a scale rule sees of the input."""
+
+    amax: Array
+    tensor_amax: np.float32
+    dtype: FloatFormat
+
+
+class Scaling(NamedTuple):
+    """For each block, the scale that is stored and the factor that its elements meet."""
+
+    stored: Array
+    factor: Array
+    divides: bool = False
+    #: False where the rule's own arithmetic overflows or divides by zero, and so sets no bytes.
+    defined: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A family builds one, and `recipes.make_recipe` adds its name, options and text."""
+
+    name: str = ""
+    options: Options = field(default_factory=dict, hash=False)
+    #: With the defaults left out.
+    text: str = ""
+    format: BlockFormat
+    #: Each float32 operator in it is one IEEE operation, in the order written.
+    rule: Callable[[Blocks], Scaling] = field(compare=False)
+    rounding: Callable[[Array, ElementFormat], Array] = encode
+    #: The largest amax whose block has the scale 1, if that is not the element's largest value.
+    unit_amax: float | None = None
+    #: False where the codes are made with the scale as it was before it was rounded.
+    rounds_scale_first: bool = True
+    #: Amaxes at which the rule changes course, as it does at a floor.
+    breakpoints: tuple[float, ...] = ()
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def element(self) -> ElementFormat:
+        return self.format.element
+
+    def scaling(self, amax: Array, tensor_amax: np.float32, dtype: FloatFormat) -> Scaling:
+        with np.errstate(all="ignore"):
+            return self.rule(Blocks(amax, tensor_amax, dtype))
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """A recipe with a value for each of its options. `parse_recipe` makes one."""
+class Option:
+    #: The default comes first.
+    choices: tuple[str, ...]
+    #: For an option with more values or spellings: gives the usual one, or raises ValueError.
+    read: Callable[[str], str] | None = None
+
+
+@dataclass(frozen=True)
+class Family:
+    """The recipes of one name."""
 
     name: str
-    options: Mapping[str, str] = field(hash=False)
-
-    def __str__(self) -> str:
-        chosen = ",".join(self.differences(_with_defaults(self.name, {})))
-        return f"{self.name}:{chosen}" if chosen else self.name
-
-    def differences(self, other: Recipe) -> list[str]:
-        """The options, as `key=value`, in which this recipe departs from `other`."""
-        return [f"{k}={v}" for k, v in self.options.items() if other.options.get(k) != v]
-
-    def replace(self, **options: str) -> Recipe:
-        return Recipe(self.name, {**self.options, **options})
-
-    @property
-    def family(self) -> Family:
-        if self.name == "nvfp4":
-            return "nvfp4"
-        return "mx" if self.name.startswith("mx") else "fp8"
-
-    @property
-    def element(self) -> FloatFormat:
-        return ELEMENTS[self.options.get("element", "e2m1")]
-
-    @property
-    def block(self) -> tuple[int, int] | None:
-        """The rows and columns that share a scale; None where the whole tensor does."""
-        if self.name == "fp8-current":
-            return None
-        rows, columns = self.options.get("block", "1x32").split("x")
-        return int(rows), int(columns)
-
-    @property
-    def swizzled(self) -> bool:
-        return self.options.get("scale_layout") == "swizzled"
-
-    @property
-    def two_level(self) -> bool:
-        """Whether the block scales are themselves scaled by the tensor's amax."""
-        return self.family == "nvfp4" and self.options["variant"] != "torchao-single"
+    options: Mapping[str, Option]
+    build: Callable[[Options], Recipe]
 
 
-def parse_recipe(text: str) -> Recipe:
-    """Read `name[:option=value,...]`. A ValueError names the valid choices."""
-    name, _, rest = (part.strip() for part in text.partition(":"))
-    _require(name, OPTIONS, "recipe")
-    options: dict[str, str] = {}
-    for item in filter(str.strip, rest.split(",")):
-        key, equals, value = (part.strip() for part in item.partition("="))
-        _require(key, OPTIONS[name], f"{name} option")
-        if key in options:
-            raise ValueError(f"the recipe {text!r} sets {key} twice; keep one")
-        options[key] = _read_value(name, key, value.lower() if equals else "true")
-    return _with_defaults(name, options)
+def one_of(*choices: str) -> Option:
+    return Option(choices)
 
 
-def known_recipes() -> Iterator[Recipe]:
-    """Every combination of options, defaults first, with no amax_epsilon."""
-    for name, options in OPTIONS.items():
-        for values in itertools.product(*options.values()):
-            yield Recipe(name, dict(zip(options, values, strict=True)))
+def _read_number(text: str) -> str:
+    try:
+        number = float(text)
+    except ValueError:
+        number = -1.0
+    if not 0 <= number <= FLOAT32.max:
+        raise ValueError(f"must be a number, 0 or more, not {text!r}")
+    return repr(number) if number else "0"
 
 
-def _with_defaults(name: str, options: Mapping[str, str]) -> Recipe:
-    return Recipe(name, {key: options.get(key, values[0]) for key, values in OPTIONS[name].items()})
+def _read_flag(text: str) -> str:
+    if text not in ("0", "1", "false", "true"):
+        raise ValueError(f"must be true or false, not {text!r}")
+    return "true" if text in ("1", "true") else "false"
 
 
-def _read_value(name: str, key: str, value: str) -> str:
-    if key == "amax_epsilon":
-        try:
-            number = float(value)
-        except ValueError:
-            number = -1.0
-        if not 0 <= number <= FLOAT32.max:
-            raise ValueError(f"amax_epsilon must be a number, 0 or more, not {value!r}")
-        return repr(number) if number else "0"
-    if key == "pow2_scales":
-        value = {"1": "true", "0": "false"}.get(value, value)
-    _require(value, OPTIONS[name][key], f"{name} {key}")
-    return value
-
-
-def _require(word: str, choices: Iterable[str], what: str) -> None:
-    valid = list(choices)
-    if word not in valid:
-        near = difflib.get_close_matches(word, valid, n=1)
-        hint = f" (did you mean {near[0]}?)" if near else ""
-        raise ValueError(f"unknown {what} {word!r}{hint}; choose from {', '.join(valid)}")
+NUMBER = Option(("0",), _read_number)
+FLAG = Option(("false", "true"), _read_flag)

@@ -21,6 +21,17 @@ def float8(element: str, pow2: bool = False) -> Callable[[Any], Any]:
     return quantize
 
 
+def float8_tensor(granularity: str) -> Callable[[Any], Any]:
+    from torchao import quantization
+
+    def quantize(x: Any) -> Any:
+        blocks = getattr(quantization, granularity)()
+        tensor = quantization.Float8Tensor.from_hp(x, granularity=blocks)
+        return tensor.qdata, tensor.scale
+
+    return quantize
+
+
 def mx(element: str, mode: str, swizzled: bool = False) -> Callable[[Any], Any]:
     import torch
     from torchao.prototype.mx_formats.mx_tensor import ScaleCalculationMode, to_mx

@@ -1,14 +1,20 @@
+import json
+import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from dtypegate.authoring import Context, SubjectSpec, subject_named
+from dtypegate.causes import is_cause_of
 from dtypegate_suites import SUITES
 
 torch = pytest.importorskip("torch")
 
 CHECKS = {check.id: check for suite in SUITES for check in suite.checks}
+# What a baseline of release 0.1.0 holds for each subject and check. It must go on covering them.
+RELEASED = json.loads(Path(__file__).with_name("released_causes.json").read_text())
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +54,14 @@ def run():
 
     def run(check, subject, device="cpu"):
         record = CHECKS[check if "." in check else f"numerics.{check}"]
-        return list(record.run(subject, Context(device=device)))
+        found = list(record.run(subject, Context(device=device)))
+        faults = [f.to_result(record, "") for f in found if f.status in ("fail", "warn")]
+        assert all(re.fullmatch(r"[a-z0-9-]+(:\S+)?", fault.cause) for fault in faults)
+        spec = subject.spec
+        key = " ".join(str(part) for part in (spec.target, spec.recipe, spec.dequantize) if part)
+        for sentence in RELEASED.get(key, {}).get(record.id, ()) if not spec.tolerance else ():
+            assert any(is_cause_of(sentence, replace(f, message="")) for f in faults), sentence
+        return found
 
     return run
 

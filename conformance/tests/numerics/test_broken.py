@@ -30,7 +30,7 @@ BROKEN = [
     ("exponent_range", "mxfp8", "leaves_byte_zero_early", "scale byte 1"),
     ("exponent_range", "fp8-block", "wrong_cap", "capped at float32's largest"),
     ("zero_block", "fp8-block", "no_zero_case", "a zero block gives the wrong scale"),
-    ("zero_tensor", "nvfp4:variant=torchao", "no_zero_case", "all-zero tensor gives a NaN scale"),
+    ("zero_tensor", "nvfp4:variant=torchao", "no_zero_case", "zeros dequantizes to NaN"),
     ("zero_tensor", "mxfp8", "raises_on_zero", "raise ZeroDivisionError"),
     ("nan", "fp8-block", "loses_nan", "NaN comes back as a finite value"),
     ("nan", "mxfp4", "skips_nan", "NaN comes back as a finite value"),
@@ -53,6 +53,8 @@ BROKEN = [
     ("repeatable", "mxfp8", "reuses_buffer", "a buffer is reused"),
     ("repeatable", "mxfp8", "stochastic", "from one call to the next"),
     ("repeatable", "mxfp8", "caches_scales", "constant, or cached"),
+    ("amax_position", "fp8-row", "signed_amax", "ignores negative values"),
+    ("ties", "int8", "ties_away", "ties round away from zero"),
     ("explore", "mxfp8", "wrong_in_some_shapes", " gets the "),
 ]
 

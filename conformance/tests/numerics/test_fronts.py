@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
@@ -11,11 +12,18 @@ from hypothesis import find, settings
 
 import dtypegate
 from dtypegate.authoring import Context, UsageError
-from dtypegate_suites.suites.numerics import running
-from dtypegate_suites.suites.numerics.recording import checkpoints, digests, meaning
-from dtypegate_suites.suites.numerics.strategies import hard_tensors
+from dtypegate_suites.quantizers.strategies import hard_tensors
+from dtypegate_suites.suites.numerics.versions import digests
+from dtypegate_suites.suites.pickle.quantizer_versions import checkpoints, meaning
 
 HERE = str(Path(__file__).parent)
+# A checksum of what release 0.1.0 recorded of each toy.
+RELEASED_DIGESTS = {
+    "fp8-current:amax_epsilon=1e-4": 2152033945,
+    "fp8-block:block=128x128": 3357071386,
+    "mxfp4:scale_rule=ceil": 3125521642,
+    "nvfp4": 2202781438,
+}
 
 
 def test_a_crash_is_one_failure_with_a_repro(tmp_path):
@@ -32,7 +40,9 @@ def test_a_crash_is_one_failure_with_a_repro(tmp_path):
 
 
 @pytest.mark.parametrize(("check", "shape"), [("output", "128x256"), ("empty", "0x256")])
-def test_a_crash_is_neither_tried_again_nor_taken_for_a_refusal(toy, monkeypatch, check, shape):
+def test_a_crash_is_neither_tried_again_nor_taken_for_a_refusal(
+    run, toy, monkeypatch, check, shape
+):
     attempts = []
 
     def attempt(self, doing, repro, **details):
@@ -40,7 +50,7 @@ def test_a_crash_is_neither_tried_again_nor_taken_for_a_refusal(toy, monkeypatch
         return shape not in doing
 
     monkeypatch.setattr(Context, "attempt", attempt)
-    assert list(running.run(check, toy("mxfp8"), Context())) == []
+    assert run(check, toy("mxfp8")) == []
     assert [doing for doing in attempts if shape in doing] == attempts[-1:]
 
 
@@ -69,6 +79,12 @@ def test_digests_change_where_the_bytes_do(toy):
     assert sound == again
     assert sound["ties/bfloat16"] != broken["ties/bfloat16"]
     assert sound["zero_tensor/bfloat16"] == broken["zero_tensor/bfloat16"]
+
+
+@pytest.mark.parametrize("recipe", RELEASED_DIGESTS)
+def test_digests_are_those_of_stored_snapshots(toy, recipe):
+    found = json.dumps(digests(toy(recipe), Context()), sort_keys=True)
+    assert zlib.crc32(found.encode()) == RELEASED_DIGESTS[recipe]
 
 
 def test_a_checkpoint_changes_meaning_with_the_code_that_reads_it(load, monkeypatch):

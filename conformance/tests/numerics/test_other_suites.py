@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import dtypegate
 
@@ -64,7 +65,7 @@ def test_an_error_inside_inductor_comes_with_its_reason(run, load, monkeypatch):
 
     monkeypatch.setattr("torch._inductor.compile_fx.compile_fx", fail)
     (finding,) = run("compile.quantizer_bytes", load("toy_objects:plain", "auto"))
-    assert (finding.status, finding.cause) == ("warn", "compiling with inductor raises")
+    assert (finding.status, finding.cause) == ("warn", "raises:inductor")
     assert finding.message.endswith("raised: OSError: no space left for the kernel")
 
 
@@ -81,18 +82,14 @@ def test_an_error_inside_inductor_comes_with_its_reason(run, load, monkeypatch):
         ("pickle.quantizer_weights_only", "toy_objects:CannotBeLoaded(Element.E4M3)", {}),
     ],
 )
-def test_a_message_that_waivers_hold_has_the_reason_beside_it(
-    run, load, monkeypatch, check, target, keys
-):
+def test_a_wrapped_error_comes_with_its_reason(run, load, monkeypatch, check, target, keys):
     def here(context, function, hash_seed, **arguments):
         return function(**arguments)
 
     monkeypatch.setattr("dtypegate.authoring.Context.in_fresh_interpreter", here)
     (finding,) = run(check, load(target, **keys))
-    assert finding.cause == ""
     assert "the backend raised:" in finding.message
-    assert "OSError" not in finding.message
-    assert finding.sides == {"reason": "OSError: no kernel image"}
+    assert "OSError: no kernel image" in finding.message
 
 
 def test_what_inductor_caches_does_not_depend_on_earlier_compilations(run, load, monkeypatch):
@@ -120,6 +117,14 @@ def test_later_compilations_do_not_depend_on_the_check(run, load):
     assert run("compile.quantizer_bytes", load("toy_objects:plain", "auto")) == []
     assert cpu_vec_isa.valid_vec_isa_list is probe
     assert probe.cache_info().currsize == 0
+
+
+def test_allow_listing_getattr_hides_nothing(run, load):
+    with torch.serialization.safe_globals([getattr]):
+        subject = load("toy_objects:ReducesToAMethod(Element.E4M3)")
+        (finding,) = run("pickle.quantizer_weights_only", subject)
+        assert getattr in torch.serialization.get_safe_globals()
+    assert (finding.status, finding.cause) == ("fail", "unsafe-global:builtins.getattr")
 
 
 def test_checkpoints_load_in_a_fresh_process(tmp_path):

@@ -5,7 +5,7 @@ from importlib import metadata, resources
 
 import pytest
 
-from dtypegate_suites.oracle.recipe import OPTIONS, parse_recipe
+from dtypegate_suites.oracle.recipes import parse_recipe
 
 
 def subjects_of(profile):
@@ -42,7 +42,7 @@ def torchao(load):
             "nvfp4_quantize-two-level",
             {"zero_tensor"},
             "zero_tensor",
-            "an all-zero tensor gives a NaN scale",
+            "a block of zeros dequantizes to NaN",
         ),
     ],
 )
@@ -57,6 +57,13 @@ def test_torchao(torchao, statuses, run, repro_fails, name, failing, check, word
         assert repro_fails(failure.repro)
 
 
+def test_torchaos_per_row_float8_makes_nan_of_a_zero_row(torchao, load, run, repro_fails):
+    subject = load("dtypegate_suites.profiles.torchao_adapters:float8_tensor('PerRow')", "fp8-row")
+    failure, *_ = run("zero_block", subject)
+    assert (failure.status, failure.cause) == ("fail", "nan-from-zeros")
+    assert repro_fails(failure.repro)
+
+
 @pytest.mark.parametrize("backend", ["torch", "triton", "cuda"])
 def test_the_reference_profile_has_every_recipe_and_option(backend):
     recipes = [
@@ -64,7 +71,8 @@ def test_the_reference_profile_has_every_recipe_and_option(backend):
         for each in subjects_of("refquant")
         if f"backend='{backend}'" in each["target"]
     ]
-    expected = set(OPTIONS) - (set() if backend == "torch" else {"mxfp6"})
+    expected = {"fp8-current", "fp8-block", "mxfp8", "mxfp4", "nvfp4"}
+    expected |= {"mxfp6"} if backend == "torch" else set()
     assert {recipe.name for recipe in recipes} == expected
     chosen = {value for recipe in recipes for value in recipe.options.values()}
     assert chosen >= {"floor", "ceil", "even", "rceil", "swizzled", "128x128", "16x16", "e5m2"}

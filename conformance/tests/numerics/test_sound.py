@@ -11,6 +11,8 @@ NAN_POLICY = {"nan", "infinity", "input_dtypes"}
         ("fp8-current", "typed"),
         ("fp8-block:element=e5m2,amax_epsilon=1e-4", ""),
         ("fp8-block:block=128x128,pow2_scales=true", ""),
+        ("fp8-row", ""),
+        ("int8", ""),
         ("mxfp8", "typed"),
         ("mxfp6:element=e3m2,scale_rule=even", ""),
         ("mxfp4:scale_rule=ceil,scale_layout=swizzled", ""),

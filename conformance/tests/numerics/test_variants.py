@@ -2,7 +2,7 @@
 
 import pytest
 
-from dtypegate_suites.oracle.recipe import known_recipes
+from dtypegate_suites.oracle.recipes import known_recipes
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ ELEMENTS = {
 DEFAULTS = {
     "fp8-current": {"element": "e4m3"},
     "fp8-block": {"element": "e4m3", "block": "1x128"},
+    "fp8-row": {"element": "e4m3"},
+    "int8": {"element": "int8"},
     "mxfp8": {"element": "e4m3", "block": "1x32"},
     "mxfp6": {"element": "e2m3", "block": "1x32"},
     "mxfp4": {"element": "e2m1", "block": "1x32"},
@@ -33,6 +35,10 @@ def over(number, tensor):
 
 
 def encode(values, element, trait=""):
+    if element == "int8":
+        away = (values.double().abs() + 0.5).floor() * values.sign()
+        rounded = away if trait == "ties_away" else values.round()
+        return rounded.nan_to_num().clamp(-128, 127).to(torch.int8).view(torch.uint8)
     mantissa, emin, _, largest, sign_bit = ELEMENTS[element]
     size = values.abs().nan_to_num(0.0).clamp(max=largest)
     exponent = ((size.view(torch.int32) >> 23) - 127).clamp(min=emin)
@@ -166,11 +172,15 @@ def build(recipe, trait=""):
     def quantize(x):
         values, (rows, columns) = load(x, trait), x.shape
         height, width = max(rows, 1), max(columns, 1)
+        if name in ("fp8-row", "int8"):
+            height = 1
         if "block" in options:
             height, width = (int(size) for size in options["block"].split("x"))
         down, across = -(-rows // height), -(-columns // width)
         if name == "fp8-current":
-            down = across = 1
+            down = 1
+        if "block" not in options:
+            across = 1
         margins = (0, across * width - columns, 0, down * height - rows)
         blocks = F.pad(values, margins, value=float(trait == "pads_with_one"))
         blocks = blocks.reshape(down, height, across, width)
@@ -184,8 +194,11 @@ def build(recipe, trait=""):
 
         extra, variant = (), options.get("variant", "te")
         if name.startswith("fp8"):
-            cap = torch.finfo(x.dtype).max if name == "fp8-block" else LARGEST
+            cap = torch.finfo(x.dtype).max if name != "fp8-current" else LARGEST
             scales, factor = fp8_scales(amax, options, cap, trait)
+        elif name == "int8":
+            factor = torch.where(amax / 127 == 0, 1.0, amax / 127)
+            scales = torch.where(amax.isfinite(), factor, torch.nan)
         elif name.startswith("mx"):
             scales, factor = mx_scales(amax, options, trait)
         else:
@@ -196,7 +209,7 @@ def build(recipe, trait=""):
             extra = (top / 2688 if trait == "returns_tensor_scale" else top,)
         scales = scales.flatten(0, 1)[:rows].squeeze(-1) if extra else scales.view(down, across)
 
-        scaled = blocks / factor if variant == "nvfuser" else blocks * factor
+        scaled = blocks / factor if variant == "nvfuser" or name == "int8" else blocks * factor
         if trait == "divides_by_scale":
             scaled = blocks / scales.view(factor.shape)
         codes = encode(scaled, options["element"], trait)

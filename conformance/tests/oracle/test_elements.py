@@ -5,8 +5,7 @@ import pytest
 
 from dtypegate_suites.oracle.elements import decode, encode, midpoints, round_to
 from dtypegate_suites.oracle.formats import BFLOAT16, ELEMENTS, FLOAT16
-from dtypegate_suites.oracle.recipe import parse_recipe
-from dtypegate_suites.oracle.scaling import scale_values
+from dtypegate_suites.oracle.storage import E8M0_SCALE
 
 ml_dtypes = pytest.importorskip("ml_dtypes")
 
@@ -46,7 +45,7 @@ def test_nan_stays_nan(name):
 def test_every_e8m0_byte_decodes_alike():
     stored = np.arange(256, dtype=np.uint8)
     theirs = stored.view(ml_dtypes.float8_e8m0fnu).astype(np.float32)
-    np.testing.assert_array_equal(scale_values(parse_recipe("mxfp8"), stored), theirs)
+    np.testing.assert_array_equal(E8M0_SCALE.decode(stored), theirs)
 
 
 @pytest.mark.parametrize(("dtype", "peer"), [(BFLOAT16, ml_dtypes.bfloat16), (FLOAT16, np.float16)])

@@ -7,10 +7,9 @@ import pytest
 
 from dtypegate_suites.oracle.elements import encode
 from dtypegate_suites.oracle.formats import BFLOAT16, ELEMENTS, FLOAT32
-from dtypegate_suites.oracle.layout import Layout
-from dtypegate_suites.oracle.recipe import parse_recipe
+from dtypegate_suites.oracle.recipes import parse_recipe
 from dtypegate_suites.oracle.reference import quantize
-from dtypegate_suites.oracle.scaling import scaling
+from dtypegate_suites.oracle.tiling import Tiling
 
 VECTORS = Path(__file__).parents[4] / "shared" / "golden" / "public.npz"
 FP8_OPTIONS = {"plain": "", "pow2": "pow2_scales=true", "eps": f"amax_epsilon={2**-10}"}
@@ -69,9 +68,9 @@ def test_scales_of_the_kernels(golden):
     amax, finite = golden["in/amax"], np.isfinite(golden["in/amax"])
     for (element, option), leaves in entries(golden, "kernel_scale"):
         recipe = parse_recipe(f"fp8-current:element={element},{FP8_OPTIONS[option]}")
-        assert_same(scaling(recipe, amax, np.float32(0), FLOAT32).factor, leaves["scale"])
+        assert_same(recipe.scaling(amax, np.float32(0), FLOAT32).factor, leaves["scale"])
     for (element,), leaves in entries(golden, "kernel_e8m0"):
-        stored = scaling(parse_recipe(f"mxfp8:element={element}"), amax, np.float32(0), FLOAT32)[0]
+        stored = parse_recipe(f"mxfp8:element={element}").scaling(amax, np.float32(0), FLOAT32)[0]
         assert_same(stored[finite], leaves["scale"][finite])
 
 
@@ -82,8 +81,8 @@ def test_mx(golden):
         result = quantize(golden[f"in/{name}"], recipe)
         assert_same(result.scales, leaves["scale"])
         if "q" in leaves:
-            meant = result.layout.per_element(result.scales != 255)
-            assert_same(result.codes[meant], result.layout.load_codes(leaves["q"])[meant])
+            meant = result.tiling.per_element(result.scales != 255)
+            assert_same(result.codes[meant], result.tiling.load_codes(leaves["q"])[meant])
 
 
 def test_nvfp4_of_transformer_engine(golden):
@@ -92,7 +91,7 @@ def test_nvfp4_of_transformer_engine(golden):
             result = quantize(golden[f"in/{name}"], parse_recipe(f"nvfp4:block={block}"))
             # Its Python reference drops the sign of an exact -0.0, which hardware keeps.
             codes = np.where(result.scaled == 0, np.uint8(0), result.codes)
-            assert_same(result.layout.store_codes(codes), leaves["q"])
+            assert_same(result.tiling.store_codes(codes), leaves["q"])
             assert_same(result.scales, leaves["scale"])
             assert_same(result.amax, leaves["amax"])
 
@@ -108,12 +107,12 @@ def test_nvfp4_variants(golden, prefix, variants):
     for (name, levels), leaves in entries(golden, prefix):
         result = quantize(golden[f"in/{name}"], parse_recipe(f"nvfp4:variant={variants[levels]}"))
         assert result.defined
-        assert_same(result.layout.store_codes(result.codes), leaves["q"])
+        assert_same(result.tiling.store_codes(result.codes), leaves["q"])
         assert_same(result.scales, leaves["scale"])
 
 
 def test_swizzle(golden):
     for _, leaves in entries(golden, "swizzle"):
         rows, columns = leaves["linear"].shape
-        layout = Layout(parse_recipe("mxfp8:scale_layout=swizzled"), (rows, 32 * columns))
+        layout = Tiling(parse_recipe("mxfp8:scale_layout=swizzled").format, (rows, 32 * columns))
         assert_same(layout.store_scales(leaves["linear"]), leaves["swizzled"])

@@ -2,48 +2,201 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from dtypegate.authoring import Check
+from dtypegate.authoring import (
+    Finding,
+    Status,
+)
+from dtypegate_suites.quantizers.lazy import (
+    properties,
+    torch,
+    variants,
+)
+from dtypegate_suites.quantizers.raw import output_bytes
+from dtypegate_suites.quantizers.records import (
+    quantizer_check,
+    unless_object,
+)
 from dtypegate_suites.suites.compile import dynamo
-from dtypegate_suites.suites.numerics.records import quantizer_check, unless_object
+
+if TYPE_CHECKING:
+    from dtypegate_suites.quantizers.calling import Quantizer
+
+_NEEDS = (*dynamo.MODULES, "numpy")
+# With an empty cache, Inductor spends longer probing vector instructions and precompiling headers
+# than on the kernel. Neither changes the arithmetic.
+# `cpp.vec_isa_ok` will not do: the first compilation in a process fixes its effect, so the cache
+# fills with code that other processes cannot build.
+_QUICK_INDUCTOR = {"cpp.simdlen": dynamo.SCALAR, "cpp_cache_precompile_headers": False}
 
 
-def _check(name: str, function: str = "", **fields: Any) -> Check:
-    code = f"compile.quantizer_laws:{function or name}"
-    return quantizer_check(
-        f"compile.quantizer_{name}", code, needs=(*dynamo.MODULES, "numpy"), **fields
+def is_one_graph(quantize: Any, x: torch.Tensor) -> None:
+    torch.compiler.reset()
+    torch.compile(lambda x: quantize(x), fullgraph=True, backend="eager")(x)
+
+
+def matches_eager(
+    quantize: Any, x: torch.Tensor, settings: dict[str, Any]
+) -> tuple[str, str] | None:
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x: quantize(x), dynamic=False, **settings)
+    for values in (x, x.flip(1) * 3):
+        pairs = zip(output_bytes(compiled(values)), output_bytes(quantize(values)), strict=True)
+        for name, (got, wanted) in zip(("codes", "scales", "amax"), pairs, strict=False):
+            if got != wanted:
+                return (
+                    "differs-from-eager",
+                    f"under the {settings['backend']} backend the {name} differ from eager",
+                )
+    return None
+
+
+def settles(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None:
+    graphs = []
+
+    def count(graph: Any, inputs: Any) -> Any:
+        graphs.append(graph)
+        return graph.forward
+
+    for what, inputs in (
+        ("every call with new values", [x * (1 + step) for step in range(5)]),
+        ("every new row count", [x.repeat(2 + step, 1) for step in range(5)]),
+    ):
+        torch.compiler.reset()
+        compiled, counts = torch.compile(lambda x: quantize(x), backend=count), set()
+        for values in inputs:
+            compiled(values)
+            counts.add(len(graphs))
+        if len(counts) == len(inputs):
+            return "recompiles", f"{what} compiles it again"
+    return None
+
+
+def keeps_quantizers_apart(quantize: Any, x: torch.Tensor, *others: Any) -> tuple[str, str] | None:
+    torch.compiler.reset()
+    compiled = torch.compile(lambda q, x: q(x), backend="eager", dynamic=False)
+    for each in (quantize, *others, quantize):
+        if output_bytes(compiled(each, x)) != output_bytes(each(x)):
+            return (
+                "stale-graph",
+                "a compiled function gives one quantizer the bytes of another: a stale graph",
+            )
+    return None
+
+
+@quantizer_check(
+    "compile.quantizer_graph",
+    why="A break splits the model's graph at every layer that quantizes.",
+    remedy="Use `torch.where` for branches on values, or wrap the kernel in a custom op.",
+    severity="warn",
+    needs=_NEEDS,
+)
+def graph(quantizer: Quantizer) -> Iterator[Finding]:
+    """A quantizer compiles as one graph."""
+    reasons: list[str] = []
+
+    def note(error: Exception) -> Status:
+        reasons.extend(filter(None, dynamo.reason_for(error)))
+        return Status.WARN
+
+    for finding in properties.check_property(
+        quantizer, is_one_graph, doing="compiling it", step="tracing", on_error=note
+    ):
+        message = f"the graph breaks: {'. '.join(reasons)}"
+        yield replace(finding, message=message, cause="quantizer-graph-break")
+
+
+@quantizer_check(
+    "compile.quantizer_bytes",
+    why="Inductor fuses and reorders arithmetic, so a compiled model quantizes differently "
+    "from the one that was tested.",
+    remedy="Make the quantizer a `torch.library` op, which the compiler leaves alone.",
+    needs=_NEEDS,
+)
+def same_bytes(quantizer: Quantizer) -> Iterator[Finding]:
+    """Compiled with Inductor, a quantizer gives the bytes that it gives eagerly."""
+    options = {key: value for key, value in _QUICK_INDUCTOR.items() if _is_option(key, value)}
+
+    def under(**settings: Any) -> list[Finding]:
+        doing = f"compiling with {settings['backend']}"
+        return list(
+            properties.check_property(
+                quantizer,
+                matches_eager,
+                repr(settings),
+                doing=doing,
+                step=settings["backend"],
+                on_error=_blame,
+            )
+        )
+
+    with dynamo.no_probing_for_scalar_code():
+        found = under(backend="inductor", options=options)
+    if found:
+        # A fault that tracing alone has is the simpler one to show, and needs no C++ compiler.
+        yield from under(backend="aot_eager") or found
+
+
+@quantizer_check(
+    "compile.quantizer_recompiles",
+    why="After eight compilations torch gives up, and runs the function eagerly for good.",
+    remedy="Keep changing state in tensors, and do not loop or index in Python by a size.",
+    needs=_NEEDS,
+)
+def recompiles(quantizer: Quantizer) -> Iterator[Finding]:
+    """Neither new values nor a new row count compile a quantizer again and again."""
+    return properties.check_property(
+        quantizer,
+        settles,
+        doing="compiling it for several shapes",
+        step="several-shapes",
+        on_error=_blame,
     )
+
+
+@quantizer_check(
+    "compile.quantizer_argument",
+    why="A guard that misses the dtype silently reuses the graph of another quantizer.",
+    remedy="Keep settings as plain ints and strings, which Dynamo guards by value.",
+    skip_reason=unless_object,
+    needs=_NEEDS,
+)
+def argument(quantizer: Quantizer) -> Iterator[Finding]:
+    """One compiled function gives each quantizer that it is passed that quantizer's bytes."""
+    if others := variants.other_settings(quantizer, most=2):
+        doing = "passing it to a compiled function"
+        yield from properties.check_property(
+            quantizer,
+            keeps_quantizers_apart,
+            *others,
+            doing=doing,
+            step="passing-it",
+            on_error=_blame,
+        )
+    else:
+        yield Finding(Status.SKIP, "the target has no dtype, flag or option argument to vary")
+
+
+def _is_option(key: str, value: int) -> bool:
+    try:
+        torch.compile(lambda: None, options={key: value})
+    except RuntimeError:
+        return False
+    return True
+
+
+def _blame(error: Exception) -> Status:
+    """An error inside the compiler, such as a missing g++, is not the subject's fault."""
+    return Status.WARN if type(error).__module__.startswith("torch.") else Status.FAIL
 
 
 # The slowest comes first, so that the others run beside it.
 CHECKS = (
-    _check(
-        "bytes",
-        "same_bytes",
-        law="Compiled with Inductor, a quantizer gives the bytes that it gives eagerly.",
-        why="Inductor fuses and reorders arithmetic, so a compiled model quantizes differently "
-        "from the one that was tested.",
-        remedy="Make the quantizer a `torch.library` op, which the compiler leaves alone.",
-    ),
-    _check(
-        "graph",
-        law="A quantizer compiles as one graph.",
-        why="A break splits the model's graph at every layer that quantizes.",
-        remedy="Use `torch.where` for branches on values, or wrap the kernel in a custom op.",
-        severity="warn",
-    ),
-    _check(
-        "recompiles",
-        law="Neither new values nor a new row count compile a quantizer again and again.",
-        why="After eight compilations torch gives up, and runs the function eagerly for good.",
-        remedy="Keep changing state in tensors, and do not loop or index in Python by a size.",
-    ),
-    _check(
-        "argument",
-        law="One compiled function gives each quantizer that it is passed that quantizer's bytes.",
-        why="A guard that misses the dtype silently reuses the graph of another quantizer.",
-        remedy="Keep settings as plain ints and strings, which Dynamo guards by value.",
-        skip_reason=unless_object,
-    ),
+    same_bytes,
+    graph,
+    recompiles,
+    argument,
 )

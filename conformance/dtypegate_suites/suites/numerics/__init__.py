@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dtypegate.authoring import SubjectSpec, Suite, UsageError
-from dtypegate_suites.oracle.recipe import AUTO, parse_recipe
-from dtypegate_suites.suites.numerics.checks import CHECKS
+from dtypegate_suites.quantizers.records import AUTO
+from dtypegate_suites.suites.numerics import arithmetic, calls, cuda, results, shapes
+from dtypegate_suites.suites.numerics.dequantize import dequantize
+from dtypegate_suites.suites.numerics.explore import explore
 from dtypegate_suites.suites.numerics.versions import SAME_BYTES
 
 __all__ = ["SUITE"]
@@ -12,21 +14,26 @@ __all__ = ["SUITE"]
 
 def _validate(spec: SubjectSpec) -> None:
     if spec.recipe and spec.recipe != AUTO:
+        from dtypegate_suites.oracle.recipes import parse_recipe
+
         try:
             parse_recipe(spec.recipe)
         except ValueError as error:
             raise UsageError(f"{spec.label}: {error}. The recipe `auto` finds it out.") from None
-    if not 0 <= spec.tolerance < 1:
-        raise UsageError(
-            f"{spec.label}: tolerance is a relative error, at least 0 and below 1, "
-            f"not {spec.tolerance}. "
-            "1e-6 admits a few units in the last place of float32."
-        )
 
 
 SUITE = Suite(
     "numerics",
     "A quantizer gives its recipe's bytes on every input.",
-    (*CHECKS, SAME_BYTES),
+    (
+        *results.CHECKS,
+        *arithmetic.CHECKS,
+        *shapes.CHECKS,
+        *calls.CHECKS,
+        dequantize,
+        explore,
+        *cuda.CHECKS,
+        SAME_BYTES,
+    ),
     validate=_validate,
 )

@@ -1,10 +1,9 @@
-"""A quantizer's bytes and checkpoints, from one version to the next. `diff` carries these out."""
+"""A quantizer's bytes, from one version to the next. `diff` carries this out."""
 
 from __future__ import annotations
 
-import importlib
+import itertools
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from dtypegate.authoring import (
@@ -15,33 +14,67 @@ from dtypegate.authoring import (
     Finding,
     QuantizerSubject,
     Recording,
-    Saved,
     Status,
     count,
-    describe,
     listing,
 )
+from dtypegate_suites.oracle.formats import (
+    INPUTS,
+)
+from dtypegate_suites.quantizers.digests import INCOMPARABLE, conditions, digest_of
+from dtypegate_suites.quantizers.lazy import (
+    calling,
+    cases,
+    outputs,
+)
+from dtypegate_suites.quantizers.records import (
+    AUTO,
+    QUANTIZER,
+)
+from dtypegate_suites.suites.numerics.records import (
+    MATRICES,
+)
 
-# It imports torch, so only a worker may.
-_recording = partial(importlib.import_module, "dtypegate_suites.suites.numerics.recording")
-_INCOMPARABLE = "the two sides were recorded on other inputs or devices: take the snapshot again"
+_CASES_OF_A_KIND = 3
 
 
-def _conditions(context: Context) -> str:
-    return f"inputs {_recording().INPUTS_VERSION} on {context.device}"
+def digests(subject: QuantizerSubject, context: Context) -> dict[str, str]:
+    """A digest of the output for each kind of input, as `ties/bfloat16`, that the subject takes."""
+    from dtypegate_suites.oracle.recipes import parse_recipe
+
+    try:
+        quantizer = calling.Quantizer(subject, context)
+    except calling.Raised:
+        return {}
+    # The inputs must not depend on what a version turns out to implement.
+    recipe = parse_recipe(text if (text := subject.spec.recipe or AUTO) != AUTO else "mxfp8")
+    shape, found = quantizer.plain.shape, {}
+    for dtype in INPUTS.values():
+        kinds = {"recipe": [cases.noise(shape, dtype)], "ragged": [cases.noise((131, 142), dtype)]}
+        for name, matrices in MATRICES.items():
+            first = itertools.islice(matrices(recipe, dtype), _CASES_OF_A_KIND)
+            kinds[name] = [cases.exact_case(matrix, dtype).repeated_to(shape) for matrix in first]
+        for name, inputs in kinds.items():
+            try:
+                results = [quantizer(case) for case in inputs]
+            except (calling.Raised, outputs.Malformed):
+                continue
+            parts = (part for each in results for part in (each.codes, each.scales, each.amax))
+            found[f"{name}/{dtype.name}"] = digest_of(p.tobytes() for p in parts if p is not None)
+    return found
 
 
 def _take_outputs(subject: QuantizerSubject, context: Context) -> dict[str, Any]:
     """Taken twice, since an output that varies by itself says nothing about a version."""
-    first, second = (_recording().digests(subject, context) for _ in range(2))
-    digests = {name: each if second.get(name) == each else None for name, each in first.items()}
-    return {"conditions": _conditions(context), "digests": digests}
+    first, second = (digests(subject, context) for _ in range(2))
+    steady = {name: each if second.get(name) == each else None for name, each in first.items()}
+    return {"conditions": conditions(context), "digests": steady}
 
 
 def _compare_outputs(change: Change) -> Iterator[Finding]:
     old, new = change.old[OUTPUTS.name], change.new[OUTPUTS.name]
     if old["conditions"] != new["conditions"]:
-        yield Finding(Status.SKIP, _INCOMPARABLE)
+        yield INCOMPARABLE
         return
     before, after = old["digests"], new["digests"]
     steady = [name for name, digest in before.items() if digest]
@@ -49,81 +82,28 @@ def _compare_outputs(change: Change) -> Iterator[Finding]:
         yield Finding(Status.SKIP, "OLD gives no repeatable output on any input")
     if changed := [name for name in steady if after.get(name, before[name]) != before[name]]:
         message = f"its output bytes changed on {len(changed)} of {count(len(steady), 'input')}"
-        yield Finding(Status.FAIL, message, sides={"inputs": listing(changed)})
+        yield Finding(
+            Status.FAIL,
+            message,
+            cause=f"bytes-changed:{len(changed)}",
+            sides={"inputs": listing(changed)},
+        )
     if refused := [name for name in before if name not in after]:
         message = f"it now refuses {count(len(refused), 'input')} that OLD took"
-        yield Finding(Status.FAIL, message, sides={"inputs": listing(refused)})
-
-
-def _take_checkpoints(subject: QuantizerSubject, context: Context) -> dict[str, Any]:
-    files = {}
-    for kind, file in _recording().checkpoints(subject, context).items():
-        if _recording().meaning(subject, context, kind, file["data"]) == file["meaning"]:
-            files[kind] = file
-    return {"conditions": _conditions(context), "files": files}
-
-
-def _load_checkpoints(
-    subject: QuantizerSubject, context: Context, saved: Saved, *, backwards: bool
-) -> Iterator[Finding]:
-    record = saved.records[CHECKPOINTS.name]
-    writer, reader = ("NEW", "OLD") if backwards else ("OLD", "NEW")
-    status = Status.WARN if backwards else Status.FAIL
-    if record["conditions"] != _conditions(context):
-        yield Finding(Status.SKIP, _INCOMPARABLE)
-        return
-    if not record["files"]:
-        yield Finding(Status.SKIP, f"{writer} cannot load what it saves with weights_only=True")
-    for kind, file in record["files"].items():
-        what = f"in {reader}, a checkpoint of a {kind} from {writer}"
-        try:
-            meaning = _recording().meaning(subject, context, kind, file["data"])
-        except Exception as error:
-            cause = f"{what} does not load"
-            yield Finding(status, f"{cause}: {describe(error.__context__ or error)}", cause=cause)
-        else:
-            if meaning != file["meaning"]:
-                yield Finding(status, f"{what} silently changes meaning: it gives other values")
+        yield Finding(
+            Status.FAIL,
+            message,
+            cause=f"now-refuses:{len(refused)}",
+            sides={"inputs": listing(refused)},
+        )
 
 
 OUTPUTS = Recording("outputs", _take_outputs)
-CHECKPOINTS = Recording("checkpoints", _take_checkpoints)
-_QUANTIZER: dict[str, Any] = {
-    "kind": "quantizer",
-    "needs": ("torch", "numpy"),
-    "warm_up": _recording,
-}
-
 SAME_BYTES = Check(
     id="numerics.same_bytes",
     law="A quantizer gives in NEW the bytes that it gave in OLD.",
     why="Other bytes mean that a training run or a published accuracy no longer reproduces.",
     remedy="If the change is meant, say so in the release notes and waive this check.",
     comparison=Comparison(recordings=(OUTPUTS,), compare=_compare_outputs),
-    **_QUANTIZER,
-)
-CHECKPOINT_CHECKS = (
-    Check(
-        id="pickle.old_tensors",
-        law="A quantized tensor or quantizer that OLD saved gives the same values in NEW.",
-        why="A new layout or scale convention turns old weights into other numbers with no error.",
-        remedy="Save a format version with the tensor, and convert older ones as they load.",
-        comparison=Comparison(
-            recordings=(CHECKPOINTS,), replay=partial(_load_checkpoints, backwards=False)
-        ),
-        **_QUANTIZER,
-    ),
-    Check(
-        id="pickle.new_tensors",
-        law="A quantized tensor or quantizer that NEW saves gives the same values in OLD.",
-        why="Rollbacks and inference servers read new weights with old code.",
-        remedy="Save a format version with the tensor, and refuse a newer one by name.",
-        severity="warn",
-        comparison=Comparison(
-            recordings=(CHECKPOINTS,),
-            replay=partial(_load_checkpoints, backwards=True),
-            backwards=True,
-        ),
-        **_QUANTIZER,
-    ),
+    **QUANTIZER,
 )

@@ -1,8 +1,14 @@
 """The `pickle` suite: what is saved or copied comes back as what it was."""
 
 from dtypegate.authoring import Suite
-from dtypegate_suites.suites.numerics.versions import CHECKPOINT_CHECKS
-from dtypegate_suites.suites.pickle import checkpoints, processes, quantizers, roundtrip, versions
+from dtypegate_suites.suites.pickle import (
+    checkpoints,
+    processes,
+    quantizer_versions,
+    quantizers,
+    roundtrip,
+    versions,
+)
 
 SUITE = Suite(
     "pickle",
@@ -13,6 +19,6 @@ SUITE = Suite(
         *checkpoints.CHECKS,
         *quantizers.CHECKS,
         *versions.CHECKS,
-        *CHECKPOINT_CHECKS,
+        *quantizer_versions.CHECKS,
     ),
 )

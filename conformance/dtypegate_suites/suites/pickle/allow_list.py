@@ -19,23 +19,32 @@ class Checkpoint:
     """What `torch.save` made of an object. Making one raises whatever `torch.save` does."""
 
     data: bytes
-    #: The globals that `weights_only` refuses unless they are allow-listed, by name.
+    #: The globals that it refers to and torch does not allow by itself, by name.
+    used: dict[str, Any]
+    #: Those of them that the library has not allow-listed either.
     needed: dict[str, Any]
 
     @classmethod
     def of(cls, obj: object) -> Checkpoint:
         import torch
+        from torch import serialization
 
-        file = io.BytesIO()
-        torch.save(obj, file)
-        data = file.getvalue()
-        names = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(data))
+        torch.save(obj, file := io.BytesIO())
+        data, allowed = file.getvalue(), serialization.get_safe_globals()
+        needed = serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(data))
+        # A library that allow-lists `getattr` on import has hidden the fault, not mended it.
+        serialization.clear_safe_globals()
+        try:
+            names = serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(data))
+        finally:
+            serialization.add_safe_globals(allowed)
         finder = pickle.Unpickler(io.BytesIO())
-        return cls(data, {name: finder.find_class(*name.rsplit(".", 1)) for name in sorted(names)})
+        used = {name: finder.find_class(*name.rsplit(".", 1)) for name in sorted(names)}
+        return cls(data, used, {name: obj for name, obj in used.items() if name in needed})
 
     def unsafe(self, own_module: str) -> list[str]:
-        """The needed globals that nobody should allow: general tools such as `getattr`."""
-        return [name for name, obj in self.needed.items() if is_general_tool(name, obj, own_module)]
+        """The globals that nobody should allow: general tools such as `getattr`."""
+        return [name for name, obj in self.used.items() if is_general_tool(name, obj, own_module)]
 
     def load(self) -> Any:
         import torch
@@ -59,18 +68,6 @@ def save_and_load(unsafe: list[str]) -> str:
     """Statements that save `member` and load it as `back`, allowing every global but these."""
     forget = "torch.serialization.clear_safe_globals()\n" if unsafe else ""
     return forget + _SOURCE.format(unsafe=unsafe)
-
-
-def disallow_general_tools(own_module: str) -> None:
-    """A library that allow-lists `getattr` on import has hidden the fault, not mended it."""
-    from torch import serialization
-
-    allowed = serialization.get_safe_globals()
-    serialization.clear_safe_globals()
-    for entry in allowed:
-        obj = entry[0] if isinstance(entry, tuple) else entry
-        if not is_general_tool(str(getattr(obj, "__module__", "")), obj, own_module):
-            serialization.add_safe_globals([entry])
 
 
 def is_general_tool(name: str, obj: object, own_module: str) -> bool:

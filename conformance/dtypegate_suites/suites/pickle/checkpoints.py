@@ -19,7 +19,6 @@ from dtypegate.authoring import (
 from dtypegate_suites.suites.pickle.allow_list import (
     IMPORTS,
     Checkpoint,
-    disallow_general_tools,
     save_and_load,
 )
 from dtypegate_suites.suites.pickle.sameness import (
@@ -48,7 +47,6 @@ def weights_only(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     loop = loop_over(subject, textwrap.indent(save_and_load([]), "    ").strip())
     if not context.attempt("torch.save or torch.load", subject.program(loop, imports=IMPORTS)):
         return
-    disallow_general_tools(subject.spec.target.partition(":")[0])
     needed: set[str] = set()
     for start in range(0, len(members), _MEMBERS_A_FILE):
         batch = members[start : start + _MEMBERS_A_FILE]

@@ -1,32 +1,215 @@
 """The pickle checks of quantizer objects and their tensors."""
 
-from dtypegate_suites.suites.numerics.records import quantizer_check, unless_object
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from dtypegate.authoring import (
+    Finding,
+    Status,
+    WorkerDied,
+    describe,
+    listing,
+    subject_named,
+)
+from dtypegate_suites.quantizers.lazy import (
+    properties,
+    repros,
+    torch,
+)
+from dtypegate_suites.quantizers.raw import output_bytes
+from dtypegate_suites.quantizers.records import (
+    quantizer_check,
+    unless_object,
+)
+from dtypegate_suites.suites.pickle.allow_list import Checkpoint
+
+if TYPE_CHECKING:
+    from dtypegate_suites.quantizers.calling import Quantizer
+
+_HASH_SEED = 1
+
+
+def survives_copying(
+    quantize: Any, x: torch.Tensor, protocols: tuple[int, ...]
+) -> tuple[str, str] | None:
+    import copy
+    import pickle
+
+    quantize(x)  # what a call leaves behind must be picklable too
+    copies = {f"pickle protocol {p}": pickle.loads(pickle.dumps(quantize, p)) for p in protocols}
+    copies["deepcopy"] = copy.deepcopy(quantize)
+    by_value = any("__eq__" in vars(base) for base in type(quantize).__mro__[:-1])
+    for way, other in copies.items():
+        if type(other) is not type(quantize) or (by_value and other != quantize):
+            return "copy-unequal", f"{way} gives a quantizer that does not equal the original"
+    expected = output_bytes(quantize(x))
+    for way, other in copies.items():
+        if output_bytes(other(x)) != expected:
+            return "copy-gives-other-bytes", f"{way} gives a quantizer that gives other bytes"
+    return None
+
+
+def tensor_survives_copying(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None:
+    import copy
+
+    result = quantize(x)
+    torch.save(result, file := io.BytesIO())
+    loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+    for way, other in (("torch.save", loaded), ("deepcopy", copy.deepcopy(result))):
+        if type(other) is not type(result):
+            return (
+                "copy-changes-type",
+                f"{way} gives a {type(other).__name__}, not a {type(result).__name__}",
+            )
+        if output_bytes(other) != output_bytes(result):
+            return "copy-changes-bytes", f"{way} changes the tensor's codes or scales"
+        if hasattr(result, "dequantize"):
+            before, after = result.dequantize(), other.dequantize()
+            if before.dtype != after.dtype or not torch.equal(before, after):
+                return "copy-changes-values", f"{way} changes what the tensor dequantizes to"
+    return None
+
+
+def loads_weights_only(quantize: Any, data: bytes, unsafe: list[str]) -> tuple[str, str] | None:
+    import pydoc
+
+    if unsafe:
+        torch.serialization.clear_safe_globals()
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(data))
+    allowed: list[Any] = [(pydoc.locate(name), name) for name in names if name not in unsafe]
+    with torch.serialization.safe_globals(allowed):
+        loaded, x, result, expected = torch.load(io.BytesIO(data), weights_only=True)
+    if [part.hex() for part in output_bytes(result)] != expected:
+        return "loads-other-bytes", "the tensor has other bytes in a fresh process"
+    if output_bytes(loaded(x)) != output_bytes(quantize(x)):
+        return "loaded-gives-other-bytes", "the quantizer gives other bytes in a fresh process"
+    if loaded == quantize and quantize.__hash__ and hash(loaded) != hash(quantize):
+        return (
+            "keeps-old-hash",
+            "the quantizer keeps the hash that it had in the process that saved it",
+        )
+    return None
+
+
+def contents(quantize: Any, x: torch.Tensor) -> list[Any]:
+    import copy
+
+    result = copy.copy(quantize)(x)
+    return [quantize, x, result, [part.hex() for part in output_bytes(result)]]
+
+
+@quantizer_check(
+    "pickle.quantizer",
+    why="Data loaders, `deepcopy` of a model and spawned workers all copy its quantizers.",
+    remedy="Keep every setting in the pickled state, and leave compiled kernels out of it.",
+    skip_reason=unless_object,
+)
+def quantizer_copies(quantizer: Quantizer) -> Iterator[Finding]:
+    """A pickled or copied quantizer gives the bytes of the original."""
+    found = list(
+        properties.check_property(
+            quantizer, survives_copying, "(2, 3, 4, 5)", doing="copying it", step="copying"
+        )
+    )
+    yield from found or properties.check_property(
+        quantizer,
+        survives_copying,
+        "(0, 1)",
+        doing="pickling it at protocols 0 and 1",
+        step="protocols-0-1",
+        on_error=lambda error: Status.WARN,
+    )
+
+
+@quantizer_check(
+    "pickle.quantized_tensor",
+    why="A tensor subclass that loses its scales or its element type loads as other numbers.",
+    remedy="Reduce to a module-level function of the codes, the scales and the settings.",
+    skip_reason=unless_object,
+)
+def tensor_copies(quantizer: Quantizer) -> Iterator[Finding]:
+    """A saved or copied quantized tensor keeps its type, its bytes and its values."""
+    return properties.check_property(
+        quantizer, tensor_survives_copying, doing="copying its result", step="copying-result"
+    )
+
+
+@quantizer_check(
+    "pickle.quantizer_weights_only",
+    why="That is how `torch.load` reads every checkpoint by default.",
+    remedy="Reduce to module-level classes or functions and plain arguments, store no hash, "
+    "and call `torch.serialization.add_safe_globals` on import.",
+    skip_reason=unless_object,
+)
+def checkpoint(quantizer: Quantizer) -> Iterator[Finding]:
+    """A checkpoint of a quantizer and its tensor loads with `weights_only=True` in a fresh
+    process, given the library's own globals.
+    """
+    subject, context = quantizer.subject, quantizer.context
+    if not context.attempt("saving it", _repro(quantizer, []), cause="saving"):
+        return
+    unsafe: list[str] = []
+    try:
+        new = properties.evaluate(subject, subject.expr)
+        saved = Checkpoint.of(contents(new, quantizer.plain.tensor(context.device)))
+        if unsafe := saved.unsafe(subject.spec.target.partition(":")[0]):
+            names = ", ".join(unsafe)
+            problem = (
+                f"unsafe-global:{names}",
+                f"weights_only loading needs {names}, which is unsafe to allow",
+            )
+        else:
+            problem = context.in_fresh_interpreter(
+                load_elsewhere,
+                hash_seed=_HASH_SEED,
+                spec=subject.spec.to_json(),
+                name=subject.name,
+                data=base64.b64encode(saved.data).decode(),
+            )
+    except WorkerDied as death:
+        problem = "crash:loading", f"loading it in a fresh process {death}"
+    except Exception as error:
+        problem = "save-raises", f"torch.save raises {describe(error)}"
+    if problem:
+        yield Finding(Status.FAIL, problem[1], cause=problem[0], repro=_repro(quantizer, unsafe))
+    elif saved.needed:
+        yield Finding(
+            Status.PASS,
+            f"loads once torch.serialization.add_safe_globals has {listing(sorted(saved.needed))}",
+            cause="needs-allow-list",
+        )
+
+
+def load_elsewhere(spec: dict[str, Any], name: str, data: str) -> tuple[str, str] | None:
+    try:
+        return loads_weights_only(subject_named(spec, name).obj, base64.b64decode(data), [])
+    except Exception as error:
+        inner = error.__context__ or error  # torch wraps it in a page of advice
+        return "load-raises", f"weights_only loading in a fresh process raises {describe(inner)}"
+
+
+def _repro(quantizer: Quantizer, unsafe: list[str]) -> str:
+    load = f"raise SystemExit(loads_weights_only(quantize, sys.stdin.buffer.read(), {unsafe!r}))"
+    child = repros.program(
+        quantizer.subject, ["import sys", load], [output_bytes, loads_weights_only]
+    )
+    body = [
+        "import io, os, subprocess, sys",
+        *quantizer.plain.source(quantizer.context.device),
+        "torch.save(contents(quantize, x), file := io.BytesIO())",
+        f"child = {child!r}",
+        'env = {**os.environ, "PYTHONHASHSEED": "random"}',
+        'subprocess.run([sys.executable, "-c", child], input=file.getvalue(), env=env, check=True)',
+    ]
+    return repros.program(quantizer.subject, body, [output_bytes, contents])
+
 
 CHECKS = (
-    quantizer_check(
-        "pickle.quantizer",
-        "pickle.quantizer_laws:quantizer_copies",
-        law="A pickled or copied quantizer gives the bytes of the original.",
-        why="Data loaders, `deepcopy` of a model and spawned workers all copy its quantizers.",
-        remedy="Keep every setting in the pickled state, and leave compiled kernels out of it.",
-        skip_reason=unless_object,
-    ),
-    quantizer_check(
-        "pickle.quantized_tensor",
-        "pickle.quantizer_laws:tensor_copies",
-        law="A saved or copied quantized tensor keeps its type, its bytes and its values.",
-        why="A tensor subclass that loses its scales or its element type loads as other numbers.",
-        remedy="Reduce to a module-level function of the codes, the scales and the settings.",
-        skip_reason=unless_object,
-    ),
-    quantizer_check(
-        "pickle.quantizer_weights_only",
-        "pickle.quantizer_laws:checkpoint",
-        law="A checkpoint of a quantizer and its tensor loads with `weights_only=True` in a fresh "
-        "process, given the library's own globals.",
-        why="That is how `torch.load` reads every checkpoint by default.",
-        remedy="Reduce to module-level classes or functions and plain arguments, store no hash, "
-        "and call `torch.serialization.add_safe_globals` on import.",
-        skip_reason=unless_object,
-    ),
+    quantizer_copies,
+    tensor_copies,
+    checkpoint,
 )

@@ -1,0 +1,1 @@
+"""What the suites share for checking quantizers: inputs, calling, shrinking and repros."""

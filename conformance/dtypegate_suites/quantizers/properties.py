@@ -1,0 +1,60 @@
+"""Testing a property of a quantizer with a function whose source is also the repro.
+
+Such a function uses nothing but torch, `output_bytes` and its own imports. It returns None, or the
+id of a cause and a message.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from dtypegate.authoring import Finding, QuantizerSubject, Status, describe
+from dtypegate_suites.quantizers.calling import Quantizer
+from dtypegate_suites.quantizers.cases import Case
+from dtypegate_suites.quantizers.raw import output_bytes
+from dtypegate_suites.quantizers.repros import program
+
+Property = Callable[..., "tuple[str, str] | None"]
+
+
+def check_property(
+    quantizer: Quantizer,
+    test: Property,
+    *arguments: str,
+    doing: str,
+    step: str,
+    case: Case | None = None,
+    status: Status = Status.FAIL,
+    on_error: Callable[[Exception], Status] = lambda error: Status.FAIL,
+) -> Iterator[Finding]:
+    """Call `test(quantize, x, *arguments)`, whose further arguments are given as source text.
+
+    `doing` starts the message for an exception or a crash, and `step` is its id.
+    """
+    subject, context = quantizer.subject, quantizer.context
+    case = case or quantizer.plain
+    call = f"{test.__name__}({', '.join(['quantize', 'x', *arguments])})"
+    body = [*case.source(context.device), f"raise SystemExit({call})"]
+    repro = program(subject, body, [output_bytes, test])
+    if not context.attempt(doing, repro, cause=step):
+        return
+    values = [evaluate(subject, argument) for argument in arguments]
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            problem = test(subject.obj, case.tensor(context.device), *values)
+    except Exception as error:
+        message = f"{doing} raises {describe(error)}"
+        yield Finding(on_error(error), message, cause=f"raises:{step}", repro=repro)
+    else:
+        if problem:
+            yield Finding(status, problem[1], cause=problem[0], repro=repro)
+
+
+def evaluate(subject: QuantizerSubject, source: str) -> Any:
+    """The value that an expression has in the subject's repros."""
+    names: dict[str, Any] = {}
+    exec("\n".join(line for line in subject.prelude if line.startswith("from ")), names)
+    return eval(source, names)

@@ -1,0 +1,165 @@
+"""Checks that need a GPU."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from dtypegate.authoring import (
+    Finding,
+    Status,
+)
+from dtypegate_suites.quantizers.lazy import (
+    properties,
+    torch,
+)
+from dtypegate_suites.quantizers.raw import output_bytes
+from dtypegate_suites.suites.numerics.records import (
+    numerics_check,
+)
+
+if TYPE_CHECKING:
+    from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+
+
+@numerics_check(
+    "stream",
+    why="On another stream it races with whatever produces its input.",
+    remedy="Launch on `torch.cuda.current_stream()`.",
+    device="cuda",
+)
+def stream(pinned: Pinned) -> Iterator[Finding]:
+    """The kernel runs on the current CUDA stream."""
+    return properties.check_property(
+        pinned.quantizer, follows_the_stream, doing="using a side stream", step="side-stream"
+    )
+
+
+def follows_the_stream(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None:
+    expected = output_bytes(quantize(x))
+    ballast = torch.ones(4096, 4096, device=x.device)
+    stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    for _ in range(3):  # the first round may wait for allocations and module loads
+        late = torch.zeros_like(x)
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            for _ in range(30):
+                torch.mm(ballast, ballast)
+            late.copy_(x)
+            result = quantize(late)
+        torch.cuda.synchronize()
+        if output_bytes(result) != expected:
+            return (
+                "wrong-stream",
+                "the kernel does not run on the current stream: it read its input too early",
+            )
+    return None
+
+
+@numerics_check(
+    "cuda_graph",
+    why="A value read on the host breaks the capture, or is frozen into the graph.",
+    remedy="Keep the amax and the scale on the device.",
+    device="cuda",
+)
+def cuda_graph(pinned: Pinned) -> Iterator[Finding]:
+    """The call can be captured in a CUDA graph and replayed on new input."""
+    return properties.check_property(
+        pinned.quantizer, replays_in_a_graph, doing="graph capture", step="graph-capture"
+    )
+
+
+def replays_in_a_graph(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None:
+    expected = output_bytes(quantize(x))
+    static, graph = x.flip(0) / 16, torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]
+        quantize(static)
+        torch.cuda.synchronize()
+        torch.cuda.set_sync_debug_mode("error")  # a failed capture would say less, and do damage
+        try:
+            quantize(static)
+        except RuntimeError:
+            return (
+                "synchronizes",
+                "the call waits for the device, as .item() does, so it cannot be captured",
+            )
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        torch.cuda.synchronize()
+        graph.capture_begin()
+        try:
+            result = quantize(static)
+        finally:
+            graph.capture_end()
+    static.copy_(x)
+    graph.replay()
+    torch.cuda.synchronize()
+    if output_bytes(result) != expected:
+        return (
+            "wrong-in-graph",
+            "replaying a CUDA graph on new input gives other bytes than a direct call",
+        )
+    return None
+
+
+@numerics_check(
+    "huge",
+    why="A 32-bit offset wraps there, and large activations and embeddings get there.",
+    remedy="Widen the program index to 64 bits before multiplying.",
+    device="cuda",
+)
+def huge(pinned: Pinned) -> list[Finding]:
+    """An input of more than 2^31 elements is right at both ends, or is refused."""
+    doing = "an input past 2^31 elements"
+    # Other checks share the GPU, and would fail if this one took all of it.
+    torch.cuda.set_per_process_memory_fraction(0.7)
+    found = list(
+        properties.check_property(
+            pinned.quantizer,
+            reaches_past_int32,
+            doing=doing,
+            step="huge-input",
+            on_error=_after_huge_input,
+        )
+    )
+    with contextlib.suppress(RuntimeError):  # after an illegal access, every CUDA call raises
+        torch.cuda.set_per_process_memory_fraction(1.0)
+        torch.cuda.empty_cache()
+    return found
+
+
+def _after_huge_input(error: Exception) -> Status:
+    """Running out of memory says nothing, and a clean refusal is allowed."""
+    if isinstance(error, (torch.OutOfMemoryError, MemoryError)):
+        return Status.SKIP
+    return Status.FAIL if "CUDA" in str(error) else Status.WARN
+
+
+def reaches_past_int32(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None:
+    """Quantize many small copies of a band and then the band itself; compare both ends."""
+
+    def flat(result: Any) -> list[torch.Tensor]:
+        parts = result[:2] if isinstance(result, (tuple, list)) else (result.codes, result.scales)
+        return [torch.as_tensor(part).reshape(-1).view(torch.uint8) for part in parts]
+
+    band = x.repeat(1, 8)
+    expected = flat(quantize(torch.cat([band / 4, band])))
+    huge = (band / 4).repeat(2**31 // band.numel() + 2, 1)
+    huge[-len(band) :] = band
+    for got, wanted in zip(flat(quantize(huge)), expected, strict=True):
+        half = len(wanted) // 2
+        if not torch.equal(torch.cat([got[:half], got[-half:]]), wanted):
+            return (
+                "offset-overflow",
+                "elements past 2^31 are wrong or left out: an offset overflows 32 bits",
+            )
+    return None
+
+
+CHECKS = (
+    stream,
+    cuda_graph,
+    huge,
+)
