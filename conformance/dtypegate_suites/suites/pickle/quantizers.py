@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import io
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -55,6 +54,7 @@ def survives_copying(
 
 def tensor_survives_copying(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None:
     import copy
+    import io
 
     result = quantize(x)
     torch.save(result, file := io.BytesIO())
@@ -75,6 +75,7 @@ def tensor_survives_copying(quantize: Any, x: torch.Tensor) -> tuple[str, str] |
 
 
 def loads_weights_only(quantize: Any, data: bytes, unsafe: list[str]) -> tuple[str, str] | None:
+    import io
     import pydoc
 
     if unsafe:
