@@ -83,6 +83,8 @@ class FloatFormat(ElementFormat):
     mantissa_bits: int
     largest: float
     has_infinity: bool = False
+    #: FNUZ: the bias is one more, and the code of -0 is the only NaN.
+    is_fnuz: bool = False
 
     @property
     def bits(self) -> int:
@@ -99,7 +101,7 @@ class FloatFormat(ElementFormat):
     @property
     def emin(self) -> int:
         """The exponent of the smallest normal number."""
-        return 2 - (1 << (self.exponent_bits - 1))
+        return (1 if self.is_fnuz else 2) - (1 << (self.exponent_bits - 1))
 
     @property
     def smallest(self) -> float:
@@ -117,10 +119,13 @@ class FloatFormat(ElementFormat):
     def values(self) -> tuple[float, ...]:
         positive = [*self.magnitudes, math.inf] if self.has_infinity else list(self.magnitudes)
         positive += [math.nan] * (self.sign_bit - len(positive))
-        return (*positive, *(-value for value in positive))
+        negative = [-value for value in positive]
+        return (*positive, math.nan if self.is_fnuz else -0.0, *negative[1:])
 
     @property
     def nan_code(self) -> int | None:
+        if self.is_fnuz:
+            return self.sign_bit
         return self.sign_bit - 1 if len(self.magnitudes) < self.sign_bit else None
 
 
@@ -129,7 +134,30 @@ E5M2 = FloatFormat("e5m2", 5, 2, 57344.0, has_infinity=True)
 E2M3 = FloatFormat("e2m3", 2, 3, 7.5)
 E3M2 = FloatFormat("e3m2", 3, 2, 28.0)
 E2M1 = FloatFormat("e2m1", 2, 1, 6.0)
-ELEMENTS = {element.name: element for element in (E4M3, E5M2, E2M3, E3M2, E2M1)}
+E4M3FNUZ = FloatFormat("e4m3fnuz", 4, 3, 240.0, is_fnuz=True)
+E5M2FNUZ = FloatFormat("e5m2fnuz", 5, 2, 57344.0, is_fnuz=True)
+# fmt: off
+NF4 = TableFormat("nf4", (
+    -1.0, -0.6961928009986877, -0.5250730514526367, -0.39491748809814453,
+    -0.28444138169288635, -0.18477343022823334, -0.09105003625154495, 0.0,
+    0.07958029955625534, 0.16093020141124725, 0.24611230194568634, 0.33791524171829224,
+    0.44070982933044434, 0.5626170039176941, 0.7229568362236023, 1.0,
+))
+# fmt: on
+# `uint4b8` holds a symmetric code plus 8; `uint4` goes with zero points.
+_INTEGERS = [
+    IntFormat(name, bits, bias)
+    for bits in (8, 6, 5, 4, 3, 2)
+    for name, bias in (
+        (f"int{bits}", None),
+        (f"uint{bits}b{2 ** (bits - 1)}", 2 ** (bits - 1)),
+        (f"uint{bits}", 0),
+    )
+]
+ELEMENTS: dict[str, ElementFormat] = {
+    element.name: element
+    for element in (E4M3, E5M2, E4M3FNUZ, E5M2FNUZ, E2M3, E3M2, E2M1, NF4, *_INTEGERS)
+}
 
 # The input formats carry the names of their torch dtypes.
 BFLOAT16 = FloatFormat("bfloat16", 8, 7, (2 - 2.0**-7) * 2.0**127, has_infinity=True)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from dtypegate_suites.oracle.elements import Array, decode
 from dtypegate_suites.oracle.formats import FLOAT32, FloatFormat
-from dtypegate_suites.oracle.recipe import FLOAT32_MAX, ONE, Recipe
+from dtypegate_suites.oracle.recipe import FLOAT32_MAX, Recipe
+from dtypegate_suites.oracle.storage import ScaleUse, Third
 from dtypegate_suites.oracle.tiling import Tiling
 
 
@@ -19,29 +21,49 @@ class Quantized:
     tiling: Tiling
     codes: Array
     scales: Array
-    amax: np.float32
+    #: What the format's `third` says: a scalar, or one zero point for each stored scale.
+    third: Any = None
 
-    @property
-    def tensor_factor(self) -> np.float32:
+    def tensor_factor(self, dtype: type[np.floating] = np.float32) -> Any:
         """What the block scales are multiplied by."""
         format = self.tiling.format
-        if not format.two_level or self.amax == 0:
-            return ONE
-        with np.errstate(all="ignore"):
-            return np.float32(ONE / np.minimum(format.full_range / self.amax, FLOAT32_MAX))
+        if not format.two_level:
+            return dtype(1)
+        if format.third is Third.MULTIPLIES:
+            return dtype(self.third)
+        if format.third is Third.DIVIDES:
+            return 1 / dtype(self.third)
+        if self.third == 0:
+            return dtype(1)
+        return 1 / np.minimum(format.full_range / dtype(self.third), FLOAT32_MAX)
 
-    def dequantize(self) -> Array:
-        """`code * (scale * tensor factor)` in float32."""
+    def steps(self, dtype: type[np.floating] = np.float32) -> Array:
+        """For each stored scale, what a code of 1 is worth."""
         format = self.tiling.format
         with np.errstate(all="ignore"):
-            scales = format.scale.decode(self.scales) * self.tensor_factor
-            return np.asarray(decode(self.codes, format.element) * self.tiling.per_element(scales))
+            scales = format.scale.decode(self.scales).astype(dtype)
+            if format.scale_use is ScaleUse.DIVIDES:
+                scales = 1 / scales
+            elif format.scale_use is ScaleUse.AMAX:
+                scales = scales / dtype(format.element.max)
+            return np.asarray(scales * self.tensor_factor(dtype))
+
+    def dequantize(self, dtype: type[np.floating] = np.float32) -> Array:
+        """`(code - zero point) * (scale * tensor factor) + offset`."""
+        format, spread = self.tiling.format, self.tiling.per_element
+        values = decode(self.codes, format.element)
+        with np.errstate(all="ignore"):
+            if format.third is Third.ZERO_POINTS:
+                values = values - spread(self.third.astype(dtype))
+            values = values * spread(self.steps(dtype))
+            return values + spread(self.third) if format.third is Third.OFFSETS else values
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Expected(Quantized):
     """The right answer, and the values on the way to it."""
 
+    tensor_amax: np.float32
     block_amax: Array
     scaled: Array
     defined: bool
@@ -66,4 +88,13 @@ def quantize(values: Array, recipe: Recipe, dtype: FloatFormat = FLOAT32) -> Exp
     with np.errstate(all="ignore"):
         scaled = (np.divide if divides else np.multiply)(values, tiling.per_element(factor))
     codes = recipe.rounding(scaled, recipe.element)
-    return Expected(tiling, codes, scales, amax, block_amax, scaled, defined)
+    return Expected(
+        tiling,
+        codes,
+        scales,
+        amax,
+        tensor_amax=amax,
+        block_amax=block_amax,
+        scaled=scaled,
+        defined=defined,
+    )

@@ -9,7 +9,7 @@ import numpy as np
 
 from dtypegate_suites.oracle.elements import Array
 from dtypegate_suites.oracle.layouts import Shape, ceil_div
-from dtypegate_suites.oracle.storage import BlockFormat
+from dtypegate_suites.oracle.storage import BlockFormat, Packing
 
 
 @dataclass(frozen=True)
@@ -18,21 +18,31 @@ class Tiling:
 
     format: BlockFormat
     shape: Shape
+    #: The rows and columns of stored scales, where a result has more padding than its layout's.
+    padded_scales: Shape | None = None
+    #: The same for the bytes in a row of codes.
+    code_pitch: int | None = None
+
+    @property
+    def tiled_shape(self) -> Shape:
+        """The shape on which blocks are laid."""
+        return (1, math.prod(self.shape)) if self.format.block.flat else self.shape
 
     @property
     def block(self) -> Shape:
-        return self.format.block.on(self.shape)
+        return self.format.block.on(self.tiled_shape)
 
     @property
     def grid(self) -> Shape:
         """How many blocks lie down and across, partial ones included."""
-        (rows, columns), (height, width) = self.shape, self.format.block
+        (rows, columns), (height, width, _) = self.tiled_shape, self.format.block
         return ceil_div(rows, height) if height else 1, ceil_div(columns, width) if width else 1
 
     @property
     def code_shape(self) -> Shape:
-        rows, columns = self.shape
-        return rows, ceil_div(columns, 2) if self.format.element.bits == 4 else columns
+        rows, columns = self.tiled_shape
+        per_byte = 2 if self.format.packing.is_paired else 1
+        return rows, self.code_pitch or ceil_div(columns, per_byte)
 
     @property
     def scale_shape(self) -> Shape:
@@ -40,25 +50,45 @@ class Tiling:
         return (self.shape[0], self.grid[1]) if self.format.repeats_rows else self.grid
 
     @property
+    def stored_shape(self) -> Shape:
+        return self.padded_scales or self.format.layout.padded(self.scale_shape)
+
+    @property
     def scale_count(self) -> int:
-        return math.prod(self.format.layout.padded(self.scale_shape))
+        return math.prod(self.stored_shape)
+
+    @property
+    def scale_height(self) -> int:
+        """How many rows of elements one stored scale serves."""
+        return 1 if self.format.repeats_rows else self.block[0]
+
+    def tiled_at(self, at: Shape) -> Shape:
+        return (0, at[0] * self.shape[1] + at[1]) if self.format.block.flat else at
 
     def block_at(self, at: Shape) -> tuple[slice, slice]:
-        """The block that holds an element."""
-        (height, width), (row, column) = self.block, at
-        top, left = row - row % height, column - column % width
-        return slice(top, top + height), slice(left, left + width)
+        """The block that holds an element; of a flat one, the part in the element's row."""
+        (height, width), (row, column) = self.block, self.tiled_at(at)
+        top, left = at[0] - row % height, at[1] - column % width
+        return slice(top, top + height), slice(max(left, 0), left + width)
 
     def scale_at(self, at: Shape) -> Shape:
         """The stored scale that serves an element."""
-        return at[0] // self.scale_height, at[1] // self.block[1]
+        row, column = self.tiled_at(at)
+        return row // self.scale_height, column // self.block[1]
+
+    def blocks(self, values: Array, fill: float = 0) -> Array:
+        """Indexed by block row, row, block column and column. Partial blocks are filled up."""
+        (down, across), (height, width) = self.grid, self.block
+        rows, columns = self.tiled_shape
+        values = values.reshape(rows, columns)
+        if (down * height, across * width) != (rows, columns):
+            margins = (0, down * height - rows), (0, across * width - columns)
+            values = np.pad(values, margins, constant_values=fill)
+        return values.reshape(down, height, across, width)
 
     def block_max(self, values: Array) -> Array:
-        """The largest of each block's non-negative values; a partial block is zero-extended."""
-        (down, across), (height, width) = self.grid, self.block
-        padded = np.zeros((down * height, across * width), values.dtype)
-        padded[: self.shape[0], : self.shape[1]] = values
-        return np.asarray(padded.reshape(down, height, across, width).max(axis=(1, 3)))
+        """The largest of each block's non-negative values."""
+        return np.asarray(self.blocks(values).max(axis=(1, 3)))
 
     def per_scale(self, per_block: Array) -> Array:
         """One entry a block becomes one a stored scale."""
@@ -68,38 +98,36 @@ class Tiling:
 
     def per_element(self, per_scale: Array) -> Array:
         """One entry a stored scale becomes one an element."""
+        rows, columns = self.tiled_shape
         spread = per_scale.repeat(self.scale_height, axis=0).repeat(self.block[1], axis=1)
-        return spread[: self.shape[0], : self.shape[1]]
-
-    @property
-    def scale_height(self) -> int:
-        """How many rows of elements one stored scale serves."""
-        return 1 if self.format.repeats_rows else self.block[0]
+        return spread[:rows, :columns].reshape(self.shape)
 
     def scale_offsets(self) -> Array:
         """Where each scale lies in the flat output."""
-        layout, (row, column) = self.format.layout, np.indices(self.scale_shape)
-        return layout.offset(row, column, layout.padded(self.scale_shape))
+        row, column = np.indices(self.scale_shape)
+        return self.format.layout.offset(row, column, self.stored_shape)
 
     def store_scales(self, scales: Array) -> Array:
-        """The flat output; swizzled scales are padded with zeros."""
+        """The flat output, padded with zeros."""
         flat = np.zeros(self.scale_count, scales.dtype)
         flat[self.scale_offsets()] = scales
         return flat
 
     def store_codes(self, codes: Array) -> Array:
-        """The flat output; FP4 has the even element in the low nibble."""
-        if self.format.element.bits != 4:
+        """The flat output. An odd width leaves its last nibble 0."""
+        if not self.format.packing.is_paired:
             return codes.ravel()
-        packed = codes[:, 0::2].copy()
-        packed[:, : self.shape[1] // 2] += codes[:, 1::2] * np.uint8(16)
-        return packed.ravel()
+        codes = np.pad(codes.reshape(self.tiled_shape), ((0, 0), (0, self.tiled_shape[1] % 2)))
+        even, odd = codes[:, 0::2], codes[:, 1::2]
+        low, high = (even, odd) if self.format.packing is Packing.LOW else (odd, even)
+        return np.asarray(low + high * np.uint8(16)).ravel()
 
     def load_codes(self, flat: Array) -> Array:
-        """One code an element."""
-        packed = flat.reshape(self.code_shape)
-        if self.format.element.bits != 4:
-            return packed
-        codes = np.empty((self.shape[0], 2 * packed.shape[1]), np.uint8)
-        codes[:, 1::2], codes[:, 0::2] = np.divmod(packed, np.uint8(16))
-        return codes[:, : self.shape[1]]
+        """One code an element. Rows past the matrix's last are padding."""
+        rows, pitch = self.code_shape
+        codes = flat[: rows * pitch].reshape(rows, pitch)
+        if self.format.packing.is_paired:
+            high, low = np.divmod(codes, np.uint8(16))
+            pair = (low, high) if self.format.packing is Packing.LOW else (high, low)
+            codes = np.stack(pair, axis=2).reshape(rows, 2 * pitch)
+        return codes[:, : self.tiled_shape[1]].reshape(self.shape)

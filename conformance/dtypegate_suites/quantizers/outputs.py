@@ -1,110 +1,183 @@
-"""Reading whatever a quantizer returns as flat arrays."""
+"""Whatever a quantizer returns, as arrays, and those arrays read in a given format."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from dtypegate.authoring import count
-from dtypegate_suites.oracle.elements import Array
+from dtypegate_suites.oracle.elements import Array, decode, encode
 from dtypegate_suites.oracle.layouts import LINEAR, Shape
-from dtypegate_suites.oracle.recipe import Recipe
 from dtypegate_suites.oracle.reference import Quantized
+from dtypegate_suites.oracle.storage import BlockFormat, Packing
 from dtypegate_suites.oracle.tiling import Tiling
+from dtypegate_suites.quantizers.raw import named_parts, to_numpy
 
 
 class Malformed(Exception):
-    """The result is not codes and scales at all."""
+    """The result is neither codes and scales nor values."""
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One array of a result."""
+
+    #: As `to_numpy` gives it.
+    array: Array
+    #: Such as `float8_e4m3fn`, whatever the kind of array.
+    dtype: str
+    #: In elements, where the array tells them.
+    strides: tuple[int, ...] | None
+    #: The expression that takes it from `result`.
+    source: str
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {self.array.shape}"
+
+    @property
+    def is_float(self) -> bool:
+        return bool(self.array.dtype == np.float32)
+
+    @property
+    def flat(self) -> Array:
+        """Floats as they are, and anything else as its bytes."""
+        return self.array.ravel() if self.is_float else self.array.ravel().view(np.uint8)
+
+    @property
+    def numbers(self) -> Array:
+        """Flat, as the numbers that a dtype of floats or integers says they are."""
+        flat = self.array.ravel()
+        if self.dtype == "int4":
+            return (flat.astype(np.float32) + 8) % 16 - 8
+        return (flat.view(np.int8) if self.dtype == "int8" else flat).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Output:
-    """One-byte dtypes are bytes here, and wider floats are float32."""
+    """`codes`, `scales` and any more by their names, or else `values` alone."""
 
-    codes: Array
-    scales: Array
-    amax: Array | None
-    #: The dtypes and shapes as they were returned.
-    description: str
-    #: True for a result with attributes, false for a tuple.
+    parts: Mapping[str, Part]
+    #: Whether a dequantize function gets the result whole, not as its items.
     is_object: bool
 
-    def same_as(self, other: Output) -> bool:
-        return self.codes.tobytes() == other.codes.tobytes() and self.scaled_like(other)
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.parts.values()))
 
-    def scaled_like(self, other: Output) -> bool:
-        pairs = (self.scales, other.scales), (self.amax, other.amax)
-        return all(a is None or b is None or a.tobytes() == b.tobytes() for a, b in pairs)
+    @property
+    def codes(self) -> Part:
+        return self.parts["codes"]
 
-    def tiling(self, recipe: Recipe, shape: Shape) -> Tiling:
-        """A tile's scale that the recipe repeats on each row may also be stored once."""
-        once = Tiling(replace(recipe.format, repeats_rows=False), shape)
-        fits = recipe.format.layout is LINEAR and self.scales.size == once.scale_count
-        return once if fits else Tiling(recipe.format, shape)
+    @property
+    def scales(self) -> Part:
+        return self.parts["scales"]
 
-    def misfit(self, recipe: Recipe, shape: Shape) -> str | None:
-        """What the recipe asks for and this output lacks, if anything."""
-        tiling = self.tiling(recipe, shape)
-        rows, columns = tiling.code_shape
-        if self.codes.dtype != np.uint8 or self.codes.size != rows * columns:
+    @property
+    def values(self) -> Part | None:
+        return self.parts.get("values")
+
+    def third(self, format: BlockFormat) -> Part | None:
+        return format.third and self.parts.get(format.third.output, self.parts.get("third"))
+
+    def same_as(self, other: Output, *, but: str = "") -> bool:
+        return self.parts.keys() == other.parts.keys() and all(
+            part.array.tobytes() == other.parts[name].array.tobytes()
+            for name, part in self.parts.items()
+            if name != but
+        )
+
+    def tiling(self, format: BlockFormat, shape: Shape) -> Tiling:
+        """A tile's scale that the format repeats on each row may also be stored once."""
+        once = Tiling(replace(format, repeats_rows=False), shape)
+        fits = (
+            format.layout is LINEAR
+            and not self.values
+            and self.scales.flat.size == once.scale_count
+        )
+        return once if fits else Tiling(format, shape)
+
+    def misfit(self, tiling: Tiling) -> str | None:
+        """What the format asks for and this output lacks, if anything. Only sizes count."""
+        format, (rows, columns) = tiling.format, tiling.code_shape
+        if self.values:
+            return "codes and scales"
+        if format.packing is Packing.VALUES:
+            if self.codes.array.itemsize == 1 or not self._holds(tiling, self.codes.array):
+                return f"{rows}x{columns} codes as numbers"
+        elif self.codes.is_float or not self._holds(tiling, self.codes.flat):
             return f"{rows}x{columns} one-byte codes"
-        is_float = not recipe.format.scale.is_byte
-        if (self.scales.dtype == np.float32) != is_float or self.scales.size != tiling.scale_count:
+        is_float = not format.scale.is_byte
+        if self.scales.is_float != is_float or self.scales.flat.size != tiling.scale_count:
             sizes = "{}x{}".format(*tiling.scale_shape)
-            if recipe.format.layout is not LINEAR:
-                sizes = f"{tiling.scale_count} {recipe.format.layout.name} and padded"
-            return f"{sizes} {'float32' if is_float else 'one-byte'} scales"
-        if tiling.format.two_level and (self.amax is None or self.amax.size != 1):
-            return "the tensor's amax as a third result"
+            if format.layout.multiple != (1, 1):
+                sizes = f"{tiling.scale_count} {format.layout.name} and padded"
+            return f"{sizes} {'float' if is_float else 'one-byte'} scales"
+        if format.third:
+            wanted = math.prod(tiling.scale_shape) if format.has_zero_points else 1
+            if (third := self.third(format)) is None or third.array.size != wanted:
+                return f"{format.third.text} as a third result"
         return None
+
+    def _holds(self, tiling: Tiling, codes: Array) -> bool:
+        wanted = math.prod(tiling.code_shape)
+        return codes.size >= wanted if tiling.code_pitch else codes.size == wanted
 
     def unpack(self, tiling: Tiling) -> Quantized:
         """The output must fit the tiling."""
-        amax = self.amax[0] if self.amax is not None and tiling.format.two_level else 0
-        scales = self.scales[tiling.scale_offsets()]
-        return Quantized(tiling, tiling.load_codes(self.codes), scales, np.float32(amax))
-
-
-def parts_of(result: Any) -> list[Any]:
-    """The codes, the scales and perhaps the amax, from a tuple or from attributes."""
-    if isinstance(result, (tuple, list)):
-        parts = list(result)
-    else:
-        parts = [getattr(result, name, None) for name in ("codes", "scales", "amax")]
-    # A plain tensor has a method called amax.
-    return [part for part in parts if part is not None and not callable(part)]
+        format, third = tiling.format, self.third(tiling.format)
+        if format.packing is Packing.VALUES:
+            codes = encode(numbers := tiling.load_codes(self.codes.numbers), format.element)
+            # Another number means no code: the scale of its block stands for it, as NaN.
+            stray = ~np.isclose(decode(codes, format.element), numbers, 2.0**-7, 0, equal_nan=True)
+        else:
+            codes, stray = tiling.load_codes(self.codes.flat), None
+        scales = self.scales.flat[tiling.scale_offsets()]
+        if stray is not None and stray.any():
+            scales = np.where(tiling.per_scale(tiling.block_max(stray)), format.scale.nan, scales)
+        if third is None:
+            return Quantized(tiling, codes, scales)
+        shape = tiling.scale_shape if format.has_zero_points else ()
+        return Quantized(tiling, codes, scales, third.numbers.reshape(shape)[()])
 
 
 def read_output(result: Any) -> Output:
-    parts, is_object = parts_of(result), not isinstance(result, (tuple, list))
-    if len(parts) not in (2, 3):
-        if not is_object:
-            raise Malformed(count(len(parts), "result"))
-        raise Malformed("None" if result is None else f"one {type(result).__name__}")
-    tensors = [_as_tensor(part) for part in parts]
-    codes, scales, *amax = map(_flat, tensors)
-    description = ", ".join(
-        f"{str(each.dtype).removeprefix('torch.')} {tuple(each.shape)}" for each in tensors
-    )
-    return Output(codes, scales, amax[0] if amax else None, description, is_object)
+    is_tuple = isinstance(result, (tuple, list))
+    if is_tuple and len(result) not in (2, 3) and not hasattr(result, "scales"):
+        raise Malformed(count(len(result), "result"))
+    found = named_parts(result)
+    if "values" not in found and not {"codes", "scales"} <= found.keys():
+        raise Malformed(f"a {type(result).__name__} that lacks `codes` or `scales`")
+    parts = {name: read_part(part, _source(result, name, part)) for name, part in found.items()}
+    if "values" in parts and not parts["values"].is_float:
+        raise Malformed(f"one {type(result).__name__} of {parts['values'].dtype}, with no scales")
+    return Output(parts, is_object=not is_tuple)
 
 
-def _as_tensor(part: Any) -> torch.Tensor:
+def read_part(part: Any, source: str) -> Part:
+    if not any(hasattr(part, name) for name in ("shape", "__dlpack__", "__float__", "__array__")):
+        raise Malformed(
+            "None" if part is None else f"a {type(part).__name__} where an array belongs"
+        )
     try:
-        return torch.as_tensor(part).detach()
-    except (TypeError, ValueError, RuntimeError):
-        raise Malformed(f"a {type(part).__name__} where a tensor belongs") from None
+        array = to_numpy(part)
+    except (TypeError, ValueError, NotImplementedError):
+        raise Malformed(f"a {type(part).__name__} where an array belongs") from None
+    strides = None
+    if callable(getattr(part, "stride", None)):
+        strides = tuple(part.stride())
+    elif isinstance(part, np.ndarray):
+        strides = tuple(stride // part.itemsize for stride in part.strides)
+    return Part(array, str(getattr(part, "dtype", array.dtype)).rpartition(".")[2], strides, source)
 
 
-def _flat(tensor: torch.Tensor) -> Array:
-    if tensor.element_size() == 1:
-        tensor = tensor.view(torch.uint8)
-    elif tensor.is_floating_point():
-        tensor = tensor.float()
-    else:
-        raise Malformed(f"a tensor of {tensor.dtype}, which is neither one byte wide nor a float")
-    # A copy, since the subject may write to its buffer again.
-    return np.array(tensor.cpu().numpy()).ravel()
+def _source(result: Any, name: str, part: Any) -> str:
+    if name == "values":
+        return "result" if part is result else "result.dequantize()"
+    if isinstance(result, Mapping):
+        return f"result[{name!r}]"
+    if hasattr(result, "scales"):
+        return f"result.{name}"
+    return f"result[{('codes', 'scales', 'third').index(name)}]"

@@ -1,15 +1,61 @@
-"""A result as plain bytes. Repros quote this function."""
+"""A result as plain arrays. Repros quote these functions, so each imports what it uses."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from dtypegate_suites.quantizers.lazy import torch
+
+def to_numpy(part: Any) -> Any:
+    """A copy. One-byte types come as their bytes, and wider floats as float32."""
+    import numpy
+
+    if type(part).__module__.startswith("mlx") and "bfloat16" in str(part.dtype):
+        import mlx.core
+
+        part = part.astype(mlx.core.float32)
+    elif hasattr(part, "__cuda_array_interface__") or (
+        hasattr(part, "__dlpack__") and not hasattr(part, "dtype")
+    ):
+        import torch
+
+        part = part if isinstance(part, torch.Tensor) else torch.utils.dlpack.from_dlpack(part)
+    if hasattr(part, "detach"):
+        import torch
+
+        part = part.detach().cpu()
+        if part.element_size() == 1:
+            part = part.view(torch.uint8)
+        part = (part.float() if part.is_floating_point() else part).numpy()
+    array = numpy.array(part, order="C")
+    if array.itemsize == 1:
+        return array.view(numpy.uint8)
+    return array if array.dtype.kind in "iu" else array.astype(numpy.float32)
+
+
+def named_parts(result: Any) -> dict[str, Any]:
+    """The arrays of a result. A tuple's third item may be anything, so it is called `third`."""
+    from collections.abc import Mapping
+
+    names = ("codes", "scales", "amax", "global_scale", "zero_points")
+    if isinstance(result, Mapping):
+        parts = {name: result.get(name) for name in names}
+    elif isinstance(result, (tuple, list)) and not hasattr(result, "scales"):
+        parts = dict(zip(("codes", "scales", "third"), result, strict=False))
+    else:
+        parts = {name: getattr(result, name, None) for name in names}
+    # A plain tensor has a method called amax.
+    parts = {name: part for name, part in parts.items() if part is not None and not callable(part)}
+    if "scales" in parts or isinstance(result, (tuple, list, Mapping)):
+        return parts
+    is_plain = type(result).__name__ == "Tensor" and not result.is_quantized
+    return {
+        "values": result if is_plain or not hasattr(result, "dequantize") else result.dequantize()
+    }
 
 
 def output_bytes(result: Any) -> list[bytes]:
-    if not isinstance(result, (tuple, list)):
-        result = [getattr(result, name, None) for name in ("codes", "scales", "amax")]
-    parts = [torch.as_tensor(p).detach() for p in result if p is not None and not callable(p)]
-    parts = [p.view(torch.uint8) if p.element_size() == 1 else p.float() for p in parts]
-    return [part.cpu().numpy().tobytes() for part in parts]
+    return [to_numpy(part).tobytes() for part in named_parts(result).values()]
+
+
+#: In the order in which a repro defines them.
+HELPERS = (to_numpy, named_parts, output_bytes)

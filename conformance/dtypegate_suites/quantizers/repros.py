@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from dtypegate.authoring import QuantizerSubject
+from dtypegate_suites.quantizers.raw import HELPERS
 
 _OWN_IMPORT = re.compile(r"from (dtypegate_suites\.[\w.]+) import (\w+)(?: as (\w+))?")
 
@@ -33,9 +34,11 @@ def program(
         else:
             head.append(line)
     main = [*binding, *body]
-    sources = {function.__name__: bare_source(function) for function in functions}
-    everything = "\n".join([*sources.values(), *main])
-    definitions += [text for name, text in sources.items() if everything.count(f"{name}(") > 1]
+    used: list[str] = []
+    for function in reversed(dict.fromkeys([*HELPERS, *functions])):
+        if f"{function.__name__}(" in "\n".join([*used, *main]):
+            used.insert(0, bare_source(function))
+    definitions += used
     return "\n\n".join(["\n".join(head), *definitions, "\n".join(main)]) + "\n"
 
 

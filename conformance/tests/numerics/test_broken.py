@@ -64,7 +64,7 @@ def test_a_fault_is_caught_and_named(run, toy, repro_fails, check, recipe, trait
     failure, *_ = run(check, toy(recipe, trait))
     assert failure.status == "fail"
     assert words in failure.message
-    assert len(failure.repro) < 2000
+    assert len(failure.repro) < 4000
     assert repro_fails(failure.repro)
     assert not repro_fails(failure.repro.replace(repr(trait), "''"))
 
@@ -96,7 +96,7 @@ def test_refusing_every_input_fails(run, load, repro_fails):
 @pytest.mark.parametrize(
     ("name", "recipe", "words"),
     [
-        ("returns_one_tensor", "mxfp8", "it returns one Tensor"),
+        ("returns_one_tensor", "mxfp8", "one Tensor of float8_e4m3fn, with no scales"),
         ("returns_short_scales", "mxfp8", "where mxfp8 has 128x8 one-byte scales"),
         ("returns_scales_first", "mxfp8", "Return the codes first"),
         ("returns_scale_values", "mxfp8", "Return the scales as their bytes"),

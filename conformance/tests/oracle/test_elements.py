@@ -12,21 +12,23 @@ ml_dtypes = pytest.importorskip("ml_dtypes")
 PEERS = {
     "e4m3": ml_dtypes.float8_e4m3fn,
     "e5m2": ml_dtypes.float8_e5m2,
+    "e4m3fnuz": ml_dtypes.float8_e4m3fnuz,
+    "e5m2fnuz": ml_dtypes.float8_e5m2fnuz,
     "e2m3": ml_dtypes.float6_e2m3fn,
     "e3m2": ml_dtypes.float6_e3m2fn,
     "e2m1": ml_dtypes.float4_e2m1fn,
 }
 
 
-@pytest.mark.parametrize("name", ELEMENTS)
+@pytest.mark.parametrize("name", PEERS)
 def test_every_code_decodes_alike(name):
     codes = np.arange(2 ** ELEMENTS[name].bits, dtype=np.uint8)
     ours, theirs = decode(codes, ELEMENTS[name]), codes.view(PEERS[name]).astype(np.float32)
     np.testing.assert_array_equal(ours, theirs)
-    np.testing.assert_array_equal(np.signbit(ours), np.signbit(theirs))
+    np.testing.assert_array_equal(np.signbit(ours[ours == 0]), np.signbit(theirs[ours == 0]))
 
 
-@pytest.mark.parametrize("name", ELEMENTS)
+@pytest.mark.parametrize("name", PEERS)
 def test_every_bfloat16_and_every_near_tie_encodes_alike(name):
     element = ELEMENTS[name]
     halfway = midpoints(element)

@@ -93,7 +93,7 @@ def test_nvfp4_of_transformer_engine(golden):
             codes = np.where(result.scaled == 0, np.uint8(0), result.codes)
             assert_same(result.tiling.store_codes(codes), leaves["q"])
             assert_same(result.scales, leaves["scale"])
-            assert_same(result.amax, leaves["amax"])
+            assert_same(result.tensor_amax, leaves["amax"])
 
 
 @pytest.mark.parametrize(

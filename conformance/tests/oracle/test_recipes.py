@@ -61,7 +61,7 @@ def test_fp8_leaves_nan_out_of_the_amax():
 
 def test_nvfp4_packs_a_ragged_row_and_isolates_infinity():
     result = quantize(row(2688, *[0] * 15, 6, -2.5, 0.75, *[0] * 13, np.inf), parse_recipe("nvfp4"))
-    assert (result.scales.tolist(), result.amax) == ([[0x7E, 0x38, 0x7F]], 2688)
+    assert (result.scales.tolist(), result.tensor_amax) == ([[0x7E, 0x38, 0x7F]], 2688)
     stored = result.tiling.store_codes(result.codes)
     assert (len(stored), stored[0], stored[8], stored[9]) == (17, 0x07, 0xC7, 0x02)
     assert result.dequantize()[0, 16:19].tolist() == [6, -2, 1]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from dtypegate.model.results import REMEDY, Result, Status
+from dtypegate.model.results import LAW, REMEDY, Result, Status
 
 if TYPE_CHECKING:
     from dtypegate.model.checks import Check
@@ -31,8 +31,13 @@ class Finding:
     upstream: str | None = field(default=None, kw_only=True)
     #: For a fault that the check's own remedy does not fit. The result holds it as a side.
     remedy: str = field(default="", kw_only=True)
+    #: Likewise, for a fault that breaks another law than the check's. Reports head it with this.
+    law: str = field(default="", kw_only=True)
+    harmless: bool = field(default=False, kw_only=True)
+    recipe: str | None = field(default=None, kw_only=True)
 
     def to_result(self, check: Check, subject: str) -> Result:
+        own = {label: text for label, text in ((REMEDY, self.remedy), (LAW, self.law)) if text}
         return Result(
             check=check.id,
             suite=check.suite,
@@ -41,7 +46,9 @@ class Finding:
             message=self.message,
             members=tuple(self.members),
             repro=self.repro,
-            sides={**self.sides, REMEDY: self.remedy} if self.remedy else self.sides,
+            sides={**self.sides, **own},
             cause=self.cause,
             upstream=self.upstream,
+            harmless=self.harmless or None,
+            recipe=self.recipe,
         )

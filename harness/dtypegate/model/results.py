@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-#: The side that holds a remedy for this very result, which reports show in place of the check's.
-REMEDY = "remedy"
+#: The sides that speak of this very result, which reports show in place of the check's own.
+REMEDY, LAW = "remedy", "law"
 
 
 class Status(str, enum.Enum):
@@ -50,6 +50,10 @@ class Result:
     waiver: str | None = None
     #: For a fault that `diff` found in NEW: whether OLD has it too.
     preexisting: bool | None = None
+    #: True for bytes that differ from a pinned recipe's and mean sound values all the same.
+    harmless: bool | None = None
+    #: The recipe that gives a quantizer's exact bytes.
+    recipe: str | None = None
     operation: str | None = None
     ratio: float | None = None
     interval: tuple[float, float] | None = None

@@ -44,6 +44,10 @@ class SubjectSpec:
     unmapped: tuple[str, ...] = ()
 
     recipe: str | None = None
+    #: What a quantizer is held to. The default is `bytes` with a recipe, and `values` without.
+    match: Literal["bytes", "values"] | None = None
+    #: The kind of array that it takes. The default is `torch`.
+    array: Literal["torch", "numpy", "jax", "mlx"] | None = None
     dequantize: str | None = None
     tolerance: float = 0.0
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from dtypegate_suites.oracle.formats import IntFormat
+from dtypegate_suites.oracle.formats import ELEMENTS
 from dtypegate_suites.oracle.recipe import ONE, Blocks, Family, Recipe, Scaling
 from dtypegate_suites.oracle.storage import FLOAT_SCALE, ROW, BlockFormat
 
-_FORMAT = BlockFormat(IntFormat("int8", 8), ROW, FLOAT_SCALE)
+_FORMAT = BlockFormat(ELEMENTS["int8"], ROW, FLOAT_SCALE)
 
 
 def _rule(blocks: Blocks) -> Scaling:

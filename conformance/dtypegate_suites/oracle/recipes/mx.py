@@ -8,7 +8,7 @@ from dtypegate_suites.oracle.elements import Array, floor_log2
 from dtypegate_suites.oracle.formats import ELEMENTS, FLOAT32, ElementFormat
 from dtypegate_suites.oracle.layouts import LAYOUTS
 from dtypegate_suites.oracle.recipe import ONE, Blocks, Family, Options, Recipe, Scaling, one_of
-from dtypegate_suites.oracle.storage import E8M0_BIAS, E8M0_SCALE, Block, BlockFormat
+from dtypegate_suites.oracle.storage import E8M0_BIAS, E8M0_SCALE, Block, BlockFormat, Packing
 
 
 def _ceil_log2(values: Array) -> Array:
@@ -40,12 +40,14 @@ def _build(options: Options) -> Recipe:
         exponent = np.where(blocks.amax < 2.0**-E8M0_BIAS, -E8M0_BIAS, exponent)
         return Scaling((exponent + E8M0_BIAS).astype(np.uint8), np.ldexp(ONE, -exponent))
 
-    format = BlockFormat(element, Block(1, 32), E8M0_SCALE, LAYOUTS[options["scale_layout"]])
+    packing = Packing.LOW if element.bits == 4 else Packing.NONE
+    layout = LAYOUTS[options["scale_layout"]]
+    format = BlockFormat(element, Block(1, 32), E8M0_SCALE, layout, packing=packing)
     unit_amax = 2.0**element.emax if options["scale_rule"] == "ceil" else None
     return Recipe(format=format, rule=rule, unit_amax=unit_amax)
 
 
-_OPTIONS = {"scale_rule": one_of(*_RULES), "scale_layout": one_of(*LAYOUTS)}
+_OPTIONS = {"scale_rule": one_of(*_RULES), "scale_layout": one_of("linear", "swizzled")}
 FAMILIES = (
     Family("mxfp8", {"element": one_of("e4m3", "e5m2"), **_OPTIONS}, _build),
     Family("mxfp6", {"element": one_of("e2m3", "e3m2"), **_OPTIONS}, _build),

@@ -17,7 +17,7 @@ from dtypegate_suites.oracle.recipe import (
     Scaling,
     one_of,
 )
-from dtypegate_suites.oracle.storage import E4M3_SCALE, Block, BlockFormat
+from dtypegate_suites.oracle.storage import E4M3_SCALE, Block, BlockFormat, Packing, Third
 
 _RANGE, _SIX = np.float32(E4M3.max * E2M1.max), np.float32(E2M1.max)
 
@@ -56,9 +56,8 @@ _VARIANTS = {
 
 def _build(options: Options) -> Recipe:
     block, layout = Block.parse(options["block"]), LAYOUTS[options["scale_layout"]]
-    is_single = options["variant"] == "torchao-single"
-    outputs = ("codes", "scales") if is_single else ("codes", "scales", "amax")
-    format = BlockFormat(E2M1, block, E4M3_SCALE, layout, outputs, repeats_rows=True)
+    third = None if options["variant"] == "torchao-single" else Third.AMAX
+    format = BlockFormat(E2M1, block, E4M3_SCALE, layout, third, Packing.LOW, repeats_rows=True)
     rule = _VARIANTS[options["variant"]]
     return Recipe(format=format, rule=rule, rounds_scale_first=rule is not _nvfuser)
 
@@ -66,6 +65,6 @@ def _build(options: Options) -> Recipe:
 _OPTIONS = {
     "variant": one_of(*_VARIANTS),
     "block": one_of("1x16", "16x16"),
-    "scale_layout": one_of(*LAYOUTS),
+    "scale_layout": one_of("linear", "swizzled"),
 }
 FAMILIES = (Family("nvfp4", _OPTIONS, _build),)

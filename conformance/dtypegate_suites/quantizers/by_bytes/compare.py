@@ -10,6 +10,7 @@ import numpy as np
 
 from dtypegate_suites.oracle.elements import Array, decode, encode
 from dtypegate_suites.oracle.formats import FLOAT32
+from dtypegate_suites.oracle.layouts import Shape
 from dtypegate_suites.oracle.recipe import Recipe
 from dtypegate_suites.oracle.reference import Expected, Quantized, quantize
 from dtypegate_suites.oracle.storage import FLOAT_SCALE
@@ -42,7 +43,7 @@ class ByteComparison:
 
     @cached_property
     def tiling(self) -> Tiling:
-        return self.output.tiling(self.recipe, self.case.shape)
+        return self.output.tiling(self.recipe.format, self.case.shape)
 
     @cached_property
     def expected(self) -> Expected:
@@ -77,7 +78,7 @@ class ByteComparison:
         if not self.tolerance:
             return self.expected.scales, self.expected.scales
         low, high = (
-            self.recipe.scaling(amax, self.expected.amax, self.case.dtype).stored
+            self.recipe.scaling(amax, self.expected.tensor_amax, self.case.dtype).stored
             for amax in self._perturbed(self.expected.block_amax)
         )
         if self.recipe.format.scale is FLOAT_SCALE:  # the amax has no room above the largest float
@@ -105,7 +106,7 @@ class ByteComparison:
             ("scales", self.tiling.store_scales(self.actual.scales)),
             ("codes", self.tiling.store_codes(self.actual.codes)),
         ):
-            returned = getattr(self.output, name)
+            returned = self.output.parts[name].flat
             if stored.tobytes() != returned.tobytes():
                 return name, int(np.argmax(stored != returned))
         return None
@@ -116,11 +117,16 @@ class ByteComparison:
         return [each.clip(-FLOAT32.max, FLOAT32.max).astype(np.float32) for each in moved]
 
 
+def misfit(output: Output, recipe: Recipe, shape: Shape) -> str | None:
+    """What the recipe asks for and the output lacks, if anything."""
+    return output.misfit(output.tiling(recipe.format, shape))
+
+
 def compare(case: Case, recipe: Recipe, output: Output, tolerance: float = 0.0) -> ByteComparison:
     comparison = ByteComparison(case, recipe, output, tolerance)
-    if not case.values.size and not output.codes.size and output.scales.size <= 1:
+    if not case.values.size and not output.codes.flat.size and output.scales.flat.size <= 1:
         return comparison  # whether nothing has one scale or none is a matter of taste
-    if output.misfit(comparison.recipe, comparison.case.shape):
+    if misfit(output, comparison.recipe, comparison.case.shape):
         comparison.faults[Mismatch.SIZE] = None
         return comparison
     with np.errstate(all="ignore"):
@@ -139,7 +145,7 @@ def _is_exact(comparison: ByteComparison) -> bool:
         expected.defined
         and np.array_equal(expected.codes, actual.codes)
         and np.array_equal(expected.scales, actual.scales)
-        and (not comparison.recipe.format.two_level or expected.amax == actual.amax)
+        and (not comparison.recipe.format.two_level or expected.tensor_amax == actual.third)
     )
 
 
@@ -147,7 +153,7 @@ def _masks(comparison: ByteComparison) -> dict[Mismatch, Array | None]:
     recipe, tiling, values = comparison.recipe, comparison.tiling, comparison.case.seen
     expected, actual = comparison.expected, comparison.actual
     unusual = tiling.per_scale(tiling.block_max(~np.isfinite(values)))
-    if recipe.format.two_level and expected.amax != actual.amax:
+    if recipe.format.two_level and expected.tensor_amax != actual.third:
         if not unusual.any():
             return {Mismatch.AMAX: None}
         unusual[:] = True  # every block shares the amax that the NaN or infinity has moved
@@ -169,7 +175,7 @@ def _masks(comparison: ByteComparison) -> dict[Mismatch, Array | None]:
 
     free = tiling.per_element(unusual | wanted_nan)
     scale_differs = tiling.per_element(scale_differs)
-    lost = np.isnan(values) & np.isfinite(actual.dequantize()) & np.isfinite(actual.amax)
+    lost = np.isnan(values) & np.isfinite(actual.dequantize())
     zero_blocks = tiling.per_element((expected.block_amax == 0) & ~unusual)
     made = zero_blocks & np.isnan(actual.dequantize())
     if made.any():

@@ -13,11 +13,13 @@ from dtypegate.authoring import Finding, Status, describe
 from dtypegate_suites.oracle.elements import Array, decode
 from dtypegate_suites.oracle.recipe import ONE
 from dtypegate_suites.oracle.reference import Quantized
+from dtypegate_suites.quantizers.by_bytes.compare import misfit
 from dtypegate_suites.quantizers.by_bytes.mistakes import Cause
 from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
 from dtypegate_suites.quantizers.calling import Crashed, Raised
 from dtypegate_suites.quantizers.cases import Case, Position, literal
-from dtypegate_suites.quantizers.outputs import Malformed, parts_of, read_output
+from dtypegate_suites.quantizers.outputs import Malformed, read_output
+from dtypegate_suites.quantizers.raw import named_parts
 from dtypegate_suites.quantizers.shrink import shrink
 
 
@@ -72,8 +74,8 @@ def _restore(pinned: Pinned, case: Case, forced: int | None) -> _Restored:
     quantizer = pinned.quantizer
     result = quantizer.result(case)
     if forced is not None:
-        torch.as_tensor(parts_of(result)[1]).view(torch.uint8).fill_(forced)
-    if (output := read_output(result)).misfit(pinned.recipe, case.shape):
+        torch.as_tensor(named_parts(result)["scales"]).view(torch.uint8).fill_(forced)
+    if misfit(output := read_output(result), pinned.recipe, case.shape):
         raise Malformed("the wrong sizes")
     repro = quantizer.program(case, *_statements(pinned, forced))
     if not quantizer.context.attempt(f"dequantizing {case}", repro, cause="dequantizing"):
@@ -90,7 +92,7 @@ def _restore(pinned: Pinned, case: Case, forced: int | None) -> _Restored:
     if not isinstance(restored, torch.Tensor) or restored.numel() != case.values.size:
         raise _Broken("dequantize-size", f"dequantizing {case} does not give a tensor of that size")
 
-    quantized = output.unpack(output.tiling(pinned.recipe, case.shape))
+    quantized = output.unpack(output.tiling(pinned.recipe.format, case.shape))
     low, high = (
         torch.from_numpy(bound).to(restored.dtype).float().numpy()
         for bound in _bounds(quantized, quantizer.subject.spec.tolerance)
@@ -107,14 +109,14 @@ def _bounds(quantized: Quantized, tolerance: float) -> tuple[Array, Array]:
     with np.errstate(all="ignore"):
         if format.two_level:
             full_range = format.full_range
-            amax, codes = quantized.amax, decode(quantized.codes, format.element)
+            amax, codes = quantized.third, decode(quantized.codes, format.element)
             scales = quantized.tiling.per_element(format.scale.decode(quantized.scales))
             orders += [codes * ((scales * amax) * (ONE / full_range))]
             orders += [
                 (codes * scales) / (full_range / amax),
                 codes * (scales / (full_range / amax)),
             ]
-            for factor in (quantized.tensor_factor, amax / full_range):
+            for factor in (quantized.tensor_factor(), amax / full_range):
                 orders += [(codes * scales) * factor, codes * (scales * factor)]
         orders += [right * np.float32(1 + side * tolerance) for side in (-1, 1)]
     sound = [np.where(np.isfinite(each), each, right) for each in orders]

@@ -155,7 +155,7 @@ def _also(pinned: Pinned, c: ByteComparison, case: Case) -> ByteComparison:
 
 
 def _wrong_amax(c: ByteComparison) -> Cause:
-    wanted, got = float(c.expected.amax), float(c.actual.amax)
+    wanted, got = float(c.expected.tensor_amax), float(c.actual.third)
     if math.isnan(got):
         return Cause("not-finite", "NaN comes from finite input: the amax is NaN")
     if wanted == 0:

@@ -9,7 +9,7 @@ import numpy as np
 from dtypegate_suites.oracle.elements import Array, decode
 from dtypegate_suites.oracle.reference import Quantized
 from dtypegate_suites.oracle.storage import FLOAT_SCALE
-from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, Mismatch
+from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, Mismatch, misfit
 from dtypegate_suites.quantizers.cases import Position, literal
 
 _MOST_SHOWN = 8
@@ -47,21 +47,22 @@ def evidence(c: ByteComparison, fault: Mismatch, at: Position) -> Evidence:
         )
         got = "codes.numel(), codes.element_size(), scales.numel(), scales.element_size()"
         return Evidence(
-            f"{c.case} gives {c.output.description}, "
-            f"where {c.recipe} has {c.output.misfit(c.recipe, c.case.shape)}",
+            f"{c.case} gives {c.output}, "
+            f"where {c.recipe} has {misfit(c.output, c.recipe, c.case.shape)}",
             ["scales = torch.as_tensor(scales)", f"assert ({got}) == {sizes}"],
         )
     if fault is Mismatch.AMAX:
-        wanted = literal(c.expected.amax)
+        wanted = literal(c.expected.tensor_amax)
         return Evidence(
-            f"the amax is {c.actual.amax!s}, not {c.expected.amax!s}",
+            f"the amax is {c.actual.third!s}, not {c.expected.tensor_amax!s}",
             [f'assert float(amax) == {wanted}, f"the amax is {{float(amax)}}"'],
         )
     if fault is Mismatch.PADDING:
         name, offset = c.stray_padding() or ("scales", 0)
+        found = c.output.parts[name].flat[offset]
         read = _byte(name, offset) + (" >> 4" if name == "codes" else "")
         return Evidence(
-            f"for {c.case}, byte {offset} of the {name} is {getattr(c.output, name)[offset]:#04x}",
+            f"for {c.case}, byte {offset} of the {name} is {found:#04x}",
             [f"padding = {read}", 'assert padding == 0, f"the padding is {padding:#x}"'],
         )
     if fault in (Mismatch.NAN_LOST, Mismatch.NAN_FROM_ZEROS):

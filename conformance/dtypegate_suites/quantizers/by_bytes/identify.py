@@ -12,7 +12,7 @@ from dtypegate_suites.oracle.formats import FLOAT16
 from dtypegate_suites.oracle.recipe import Recipe
 from dtypegate_suites.oracle.recipes import known_recipes, make_recipe
 from dtypegate_suites.oracle.storage import FLOAT_SCALE
-from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, compare
+from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, compare, misfit
 from dtypegate_suites.quantizers.calling import Quantizer, Raised
 from dtypegate_suites.quantizers.cases import Case
 from dtypegate_suites.quantizers.outputs import Malformed, Output
@@ -47,7 +47,7 @@ def matches(quantizer: Quantizer, declared: Recipe | None = None) -> list[Match]
     outputs = [quantizer(cases[0])]
     candidates = [declared] if declared else []
     candidates += known_recipes()
-    candidates = [r for r in candidates if not outputs[0].misfit(r, cases[0].shape)]
+    candidates = [r for r in candidates if not misfit(outputs[0], r, cases[0].shape)]
 
     if candidates and not candidates[0].format.scale.is_byte:
         # A power-of-two scale hides in one tensor by luck, and amax_epsilon in any but a tiny one.
@@ -77,7 +77,7 @@ def matches(quantizer: Quantizer, declared: Recipe | None = None) -> list[Match]
 
 
 def _differing(comparison: ByteComparison) -> tuple[float, float]:
-    if comparison.output.misfit(comparison.recipe, comparison.case.shape):
+    if misfit(comparison.output, comparison.recipe, comparison.case.shape):
         return 1.0, 1.0
     expected, actual = comparison.expected, comparison.actual
     # Nearly equal float scales count as equal: one that is a bit off is still the same recipe.
@@ -88,15 +88,15 @@ def _differing(comparison: ByteComparison) -> tuple[float, float]:
 
 def _with_epsilon(recipe: Recipe, tiny: Case, output: Output) -> Iterator[Recipe]:
     """The recipe with the plainest amax_epsilon that gives the scale of a tiny tensor."""
-    if "amax_epsilon" not in recipe.options or output.misfit(recipe, tiny.shape):
+    if "amax_epsilon" not in recipe.options or misfit(output, recipe, tiny.shape):
         return
-    estimate = float(output.scales[0]) * recipe.element.max
+    estimate = float(output.scales.flat[0]) * recipe.element.max
     if not 4 * float(np.abs(tiny.values).max()) < estimate < 100:
         return
     guesses = [f"1e{np.floor(np.log10(estimate)):.0f}", str(2.0 ** round(np.log2(estimate)))]
     guesses += [f"{estimate:.{digits}e}" for digits in range(9)]
     for guess in guesses:
         variant = make_recipe(recipe.name, {**recipe.options, "amax_epsilon": repr(float(guess))})
-        if compare(tiny, variant, output).expected.scales.flat[0] == output.scales[0]:
+        if compare(tiny, variant, output).expected.scales.flat[0] == output.scales.flat[0]:
             yield variant
             return

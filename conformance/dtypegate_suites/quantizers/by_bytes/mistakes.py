@@ -170,7 +170,7 @@ def scale_guesses(c: ByteComparison) -> Named:
     right, values, dtype = c.expected.scales, c.case.seen, c.case.dtype
     yield Cause("scales-transposed", "the scales are transposed"), right.T.reshape(right.shape)
     if c.recipe.format.scale is FLOAT_SCALE:
-        factor = c.recipe.scaling(c.expected.block_amax, c.expected.amax, dtype).factor
+        factor = c.recipe.scaling(c.expected.block_amax, c.expected.tensor_amax, dtype).factor
         yield (
             Cause(
                 "scale-inverted",
@@ -200,7 +200,7 @@ def scale_patterns(c: ByteComparison, at: Position) -> Named:
     here = c.tiling.scale_at(at)
     yield (
         Cause("zero-tensor-scale", "an all-zero tensor gives the wrong scale"),
-        np.full(amax.shape, c.expected.amax == 0),
+        np.full(amax.shape, c.expected.tensor_amax == 0),
     )
     yield Cause("zero-block-scale", "a zero block gives the wrong scale"), amax == 0
     yield Cause("not-finite", "NaN comes from finite input: the scale is NaN"), is_nan
@@ -250,7 +250,7 @@ def scale_patterns(c: ByteComparison, at: Position) -> Named:
         Cause("partial-block", "the scale of the partial block at the edge is wrong"),
         _per_scale(c, _partial_blocks(c)),
     )
-    if np.array_equal(np.sort(c.tiling.store_scales(wanted)), np.sort(c.output.scales)):
+    if np.array_equal(np.sort(c.tiling.store_scales(wanted)), np.sort(c.output.scales.flat)):
         yield (
             Cause("scale-order", "the scales are right but in the wrong order"),
             np.ones(amax.shape, bool),
@@ -267,7 +267,7 @@ def _overlooked_elements(c: ByteComparison) -> Named:
     magnitudes = np.abs(c.case.seen)
     is_amax = magnitudes == c.tiling.per_element(c.expected.block_amax)
     rest = c.tiling.per_scale(c.tiling.block_max(np.where(is_amax, 0, magnitudes)))
-    tensor_amax = c.expected.amax
+    tensor_amax = c.expected.tensor_amax
     fits = c.actual.scales == c.recipe.scaling(rest, tensor_amax, c.case.dtype).stored
     missed = is_amax & c.tiling.per_element(fits & (c.actual.scales != c.expected.scales))
     columns = np.unique(np.nonzero(missed)[1] % c.tiling.block[1])

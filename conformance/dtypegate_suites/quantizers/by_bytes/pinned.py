@@ -10,7 +10,7 @@ from dtypegate_suites.oracle.formats import FloatFormat
 from dtypegate_suites.oracle.layouts import Shape
 from dtypegate_suites.oracle.recipe import Recipe
 from dtypegate_suites.oracle.recipes import parse_recipe
-from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, compare
+from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, compare, misfit
 from dtypegate_suites.quantizers.by_bytes.identify import Match, matches
 from dtypegate_suites.quantizers.calling import Quantizer, Raised
 from dtypegate_suites.quantizers.cases import Case, exact_case
@@ -29,7 +29,7 @@ class Pinned:
         text = quantizer.subject.spec.recipe or AUTO
         self.declared = None if text == AUTO else parse_recipe(text)
         if self.declared is None and not self.matches:
-            raise Malformed(f"{self.output.description}, which fits no known recipe")
+            raise Malformed(f"{self.output}, which fits no known recipe")
         self.recipe: Recipe = self.declared or self.matches[0].recipe
 
     @cached_property
@@ -38,7 +38,7 @@ class Pinned:
 
     @property
     def misfit(self) -> str | None:
-        return self.output.misfit(self.recipe, self.plain.shape)
+        return misfit(self.output, self.recipe, self.plain.shape)
 
     @cached_property
     def unit(self) -> Shape:
@@ -64,4 +64,4 @@ class Pinned:
             return None
         if not after.same_as(self.output):
             return "unsteady"
-        return "stale" if between.scaled_like(self.output) else None
+        return "stale" if between.same_as(self.output, but="codes") else None

@@ -284,7 +284,7 @@ def _e4m3_boundaries(recipe: Recipe, tensor_amax: float) -> Array:
 
 
 def _is_per_tensor(recipe: Recipe) -> bool:
-    return not any(recipe.format.block)
+    return not any(recipe.format.block[:2])
 
 
 CHECKS = (

@@ -82,7 +82,7 @@ def output(subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
     step = f"By its bytes {name_variant(variant, pinned.recipe)}" if variant else _advice(pinned)
     yield Finding(
         Status.ERROR,
-        f"it returns the wrong shapes or dtypes: {pinned.plain} gives {pinned.output.description}, "
+        f"it returns the wrong shapes or dtypes: {pinned.plain} gives {pinned.output}, "
         f"where {pinned.recipe} has {pinned.misfit}. {step}.",
     )
 
@@ -90,11 +90,16 @@ def output(subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
 def _advice(pinned: Pinned) -> str:
     """What to do about an output of the wrong sizes."""
     output, recipe, shape = pinned.output, pinned.recipe, pinned.plain.shape
-    if not replace(output, codes=output.scales, scales=output.codes).misfit(recipe, shape):
+    if output.values:
+        return "Return the codes and the scales, or add --match values"
+    swapped = replace(
+        output, parts={**output.parts, "codes": output.scales, "scales": output.codes}
+    )
+    if not swapped.misfit(swapped.tiling(recipe.format, shape)):
         return "Return the codes first, and then the scales"
-    if recipe.element.bits == 4 and output.codes.size == pinned.plain.values.size:
+    if recipe.element.bits == 4 and output.codes.flat.size == pinned.plain.values.size:
         return "Pack two codes into a byte, as `even | odd << 4`"
-    if recipe.format.scale.is_byte and output.scales.dtype == np.float32:
+    if recipe.format.scale.is_byte and output.scales.flat.dtype == np.float32:
         return "Return the scales as their bytes, not as the values that they stand for"
     return f"{_CONTRACT}, in the recipe's shapes, or try --recipe auto"
 

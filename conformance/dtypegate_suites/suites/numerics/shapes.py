@@ -54,7 +54,9 @@ def padding(pinned: Pinned) -> Iterator[Case]:
     """Swizzled scales are padded with zeros even in dirty memory; other scales are not padded."""
     width = blocks.run_width(pinned.recipe)
     for case in _whole_blocks(pinned, [(1, width), (130, 5 * width), (33, 128), (256, 3 * width)]):
-        pinned.quantizer.junk_sizes = (pinned.output.tiling(pinned.recipe, case.shape).scale_count,)
+        pinned.quantizer.junk_sizes = (
+            pinned.output.tiling(pinned.recipe.format, case.shape).scale_count,
+        )
         yield case
 
 

@@ -59,8 +59,8 @@ def digests(subject: QuantizerSubject, context: Context) -> dict[str, str]:
                 results = [quantizer(case) for case in inputs]
             except (calling.Raised, outputs.Malformed):
                 continue
-            parts = (part for each in results for part in (each.codes, each.scales, each.amax))
-            found[f"{name}/{dtype.name}"] = digest_of(p.tobytes() for p in parts if p is not None)
+            parts = (part.array for each in results for part in each.parts.values())
+            found[f"{name}/{dtype.name}"] = digest_of(part.tobytes() for part in parts)
     return found
 
 

@@ -68,9 +68,9 @@ def meaning(subject: QuantizerSubject, context: Context, kind: str, data: str) -
     parts = output_bytes(loaded)
     if subject.dequantize:
         arguments = loaded if isinstance(loaded, (tuple, list)) else [loaded]
-        parts += output_bytes([subject.dequantize.obj(*arguments)])
+        parts += output_bytes(subject.dequantize.obj(*arguments))
     elif hasattr(loaded, "dequantize"):
-        parts += output_bytes([loaded.dequantize()])
+        parts += output_bytes(loaded.dequantize())
     return digest_of(parts)
 
 
