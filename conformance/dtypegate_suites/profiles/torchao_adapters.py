@@ -1,4 +1,4 @@
-"""Torchao's quantizers, as functions that return (codes, scales).
+"""Torchao's quantizers, as functions that return (codes, scales) and any third result.
 
 A repro quotes an adapter's source, so each one imports what it uses.
 """
@@ -28,6 +28,35 @@ def float8_tensor(granularity: str) -> Callable[[Any], Any]:
         blocks = getattr(quantization, granularity)()
         tensor = quantization.Float8Tensor.from_hp(x, granularity=blocks)
         return tensor.qdata, tensor.scale
+
+    return quantize
+
+
+def int8_tensor(granularity: str, mapping: str = "SYMMETRIC") -> Callable[[Any], Any]:
+    from torchao import quantization
+
+    def quantize(x: Any) -> Any:
+        blocks = getattr(quantization, granularity)()
+        tensor = quantization.Int8Tensor.from_hp(x, blocks, quantization.MappingType[mapping])
+        parts = {"codes": tensor.qdata, "scales": tensor.scale}
+        return parts if mapping == "SYMMETRIC" else {**parts, "zero_points": tensor.zero_point}
+
+    return quantize
+
+
+def int4(group: int, mapping: str = "SYMMETRIC") -> Callable[[Any], Any]:
+    """One code a byte. torchao's packed INT4 tensors need a GPU or a kernel's own layout."""
+    import torch
+    from torchao.quantization import IntxUnpackedToInt8Tensor, MappingType
+
+    dtype = torch.int4  # type: ignore[attr-defined]
+
+    def quantize(x: Any) -> Any:
+        tensor = IntxUnpackedToInt8Tensor.from_hp(
+            x, (1, group), dtype, mapping_type=MappingType[mapping]
+        )
+        parts = {"codes": tensor.qdata, "scales": tensor.scale}
+        return parts if mapping == "SYMMETRIC" else {**parts, "zero_points": tensor.zero_point}
 
     return quantize
 
