@@ -3,26 +3,36 @@
 from __future__ import annotations
 
 import contextlib
+import time
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
-from dtypegate.authoring import Context, QuantizerSubject, UsageError, describe
+from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, UsageError, describe
 from dtypegate_suites.oracle.formats import FLOAT16, INPUTS, FloatFormat
 from dtypegate_suites.oracle.layouts import Shape
+from dtypegate_suites.oracle.storage import BlockFormat
+from dtypegate_suites.quantizers.arrays import DEFAULT_MODE
 from dtypegate_suites.quantizers.cases import Case, noise
-from dtypegate_suites.quantizers.outputs import Output, read_output
+from dtypegate_suites.quantizers.lazy import torch
+from dtypegate_suites.quantizers.outputs import Malformed, Output, read_output, read_part
 from dtypegate_suites.quantizers.repros import program
 
-# Whole blocks for every recipe, and swizzled scales that need no padding.
-_PLAIN_SHAPES = ((128, 256), (256, 256), (512, 512), (1024, 1024))
+if TYPE_CHECKING:
+    from dtypegate_suites.quantizers.by_values.found import Found
+
+# Whole blocks for nearly every format, and swizzled scales that need no padding.
+_PLAIN_SHAPES = ((128, 256), (256, 256), (512, 512), (1024, 1024), (384, 768))
 _DIRTY_MEMORY = 'torch.set_deterministic_debug_mode("warn")  # torch.empty now returns junk'
 _JUNK = "[torch.full((n,), 165).byte() for n in {0}], [numpy.full(n, 165, 'u1') for n in {0}]"
+# A first call on a shape that takes longer than this has compiled or tuned something.
+_SET_UP_SECONDS = 0.5
+# The share of the time limit that one check may spend on that.
+_SET_UP_SHARE = 1 / 8
 
 
 class Raised(Exception):
@@ -32,9 +42,20 @@ class Raised(Exception):
         super().__init__("it crashed" if error is None else describe(error))
         self.error = self if error is None else error
 
+    @property
+    def is_out_of_memory(self) -> bool:
+        return type(self.error).__name__ in ("MemoryError", "OutOfMemoryError")
+
 
 class Crashed(Raised):
     """The subject took an earlier process down on this input."""
+
+
+class Stop(BaseException):
+    """Ends the check with this finding. It passes through every `except Exception`."""
+
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
 
 
 @dataclass(eq=False)
@@ -45,67 +66,187 @@ class Quantizer:
     context: Context
     #: Sizes of buffers to fill and free before each call, for memory that torch does not hand out.
     junk_sizes: tuple[int, ...] = ()
-    _fills_empty: bool = True
+    #: What first calls on new shapes have taken, where that is far more than a call takes.
+    set_up_seconds: float = 0.0
+    _called_on: set[tuple[Shape, FloatFormat]] = field(default_factory=set)
+    _next: tuple[Case, Output] | None = None
 
     def __post_init__(self) -> None:
-        if self.context.device == "cuda" and not torch.cuda.is_available():
+        self.kind = self.subject.spec.array or "torch"
+        self._fills_empty = self.kind == "torch"
+        self._on_cuda = self.kind == "torch" and self.context.device == "cuda"
+        if self._on_cuda and not torch.cuda.is_available():
             raise UsageError("torch sees no CUDA device here. Leave out --device cuda.")
         #: Everyday data that the subject takes.
         self.plain = self._first_accepted()
+        self.set_up_seconds = 0.0
 
-    def result(self, case: Case) -> Any:
+    def result(self, case: Case, then: Callable[[Any], Any] = lambda result: result) -> Any:
         """What the subject returns, with unwritten memory made to show."""
-        repro = self.program(case, "quantize(x)")
-        if not self.context.attempt(f"quantizing {case}", repro, cause="quantizing"):
+        repro, doing = self.program(case, "quantize(x)"), f"quantizing {case}"
+        if not self.context.attempt(doing, repro, cause="quantizing"):
             raise Crashed
-        x = case.tensor(self.context.device)
-        if self.junk_sizes:
+        if self.junk_sizes and self.kind == "torch":
             eval(_JUNK.format(self.junk_sizes * 4), {"torch": torch, "numpy": np})
         try:
-            with self._dirty_memory():
+            with self._timed(case), self._in_mode(case) as x:
                 result = self.subject.obj(x)
-            if x.is_cuda:
-                torch.cuda.synchronize()
+                if self._on_cuda:
+                    torch.cuda.synchronize()
+                return then(result)
+        except Malformed:
+            raise
         except (Exception, SystemExit) as error:
+            self.require_device(error, doing, f"{repro}torch.cuda.synchronize()\n")
             if self._fills_empty and "deterministic" in str(error):
                 self._fills_empty = False  # torch has no junk for some of its dtypes
-                return self.result(case)
+                return self.result(case, then)
             raise Raised(error) from None
-        return result
 
     def __call__(self, case: Case) -> Output:
-        return read_output(self.result(case))
+        known, self._next = self._next, None
+        if known and known[0] is case:
+            return known[1]
+        output: Output = self.result(case, self._read)
+        return output
+
+    def _read(self, result: Any) -> Output:
+        return read_output(result)
+
+    @property
+    def dequantize_call(self) -> str:
+        """Source that dequantizes `result` with the declared function, or else its own method."""
+        if not (declared := self.subject.dequantize):
+            return "result.dequantize()"
+        is_tuple = isinstance(self.result(self.plain), (tuple, list))
+        return f"{declared.expr}({'*result' if is_tuple else 'result'})"
+
+    def dequantize(self, result: Any) -> Any:
+        if not (declared := self.subject.dequantize):
+            return result.dequantize()
+        return declared.obj(*result) if isinstance(result, (tuple, list)) else declared.obj(result)
+
+    def read_through_dequantize(self) -> None:
+        """From now on, take each result for the values that it dequantizes to."""
+        source = self.dequantize_call
+
+        def read(result: Any) -> Output:
+            return Output({"values": read_part(self.dequantize(result), source)}, is_object=True)
+
+        self._read = read  # type: ignore[method-assign]
+
+    def require_device(self, error: BaseException, doing: str, repro: str) -> None:
+        """After an illegal or misaligned access every CUDA call raises, so the check has to end."""
+        try:
+            if self._on_cuda:
+                torch.cuda.synchronize()
+        except RuntimeError:
+            finding = Finding(
+                Status.FAIL,
+                f"{doing} faults on the GPU, which ends the CUDA context: {describe(error)}",
+                cause="cuda-fault",
+                repro=repro,
+                law="No input makes a kernel fault.",
+                remedy="Check sizes and alignment before the launch, and raise or take another path.",
+            )
+            raise Stop(finding) from None
+
+    def in_both_modes(self, cases: Iterable[Case]) -> Iterator[Case]:
+        """Each case, and again in torch's default mode if it gives other bytes there."""
+        for case in cases:
+            self._require_time(case)
+            usual, outputs = replace(case, mode=DEFAULT_MODE), []
+            for each in (case, usual) if self._fills_empty and not case.mode else ():
+                with contextlib.suppress(Raised, Malformed):
+                    outputs.append(self(each))
+            if len(outputs) == 2:
+                self._next = case, outputs[0]
+            yield case
+            if len(outputs) == 1 or (outputs and not outputs[0].same_as(outputs[1])):
+                yield usual
 
     def accepts(self, shape: Shape, dtype: FloatFormat | None = None) -> bool:
+        return self.takes(noise(shape, dtype or self.plain.dtype))
+
+    def takes(self, case: Case) -> bool:
         try:
-            self.result(noise(shape, dtype or self.plain.dtype))
+            self.result(case)
         except Raised:
             return False
         return True
 
     @cached_property
+    def all_dtypes(self) -> list[FloatFormat]:
+        shape, known = self.plain.shape, self.plain.dtype
+        return [each for each in INPUTS.values() if each is known or self.accepts(shape, each)]
+
+    @property
     def dtypes(self) -> list[FloatFormat]:
-        """The input dtypes for checks of values. Float16 has a check of its own."""
-        wide = [dtype for dtype in INPUTS.values() if dtype is not FLOAT16]
-        taken = [d for d in wide if d is self.plain.dtype or self.accepts(self.plain.shape, d)]
-        return taken or [FLOAT16]
+        """The input dtypes for checks of bytes. Float16 has a check of its own."""
+        return [dtype for dtype in self.all_dtypes if dtype is not FLOAT16] or [FLOAT16]
+
+    @cached_property
+    def found(self) -> Found | None:
+        """What the results show the format to be."""
+        from dtypegate_suites.quantizers.by_values.finding import find_format
+
+        return find_format(self)
+
+    @property
+    def format(self) -> BlockFormat | None:
+        return self.found.format if self.found and self.found.has_codes else None
 
     def smallest_shape(self, block: Shape) -> Shape:
         """The fewest whole blocks that the subject takes, down and across."""
-        rows, columns = self.plain.shape
-        heights = (n for n in _doubling(block[0], rows) if self.accepts((n, columns)))
+        rows, columns = self.plain.repeated_to(block).shape
+        heights = (n for n in self._doubling(block[0], rows) if self.accepts((n, columns)))
         height = next(heights, rows)
-        widths = (n for n in _doubling(block[1], columns) if self.accepts((height, n)))
+        widths = (n for n in self._doubling(block[1], columns) if self.accepts((height, n)))
         return height, next(widths, columns)
 
-    def program(self, case: Case, *lines: str) -> str:
-        """A repro that puts the case in `x` and sets up memory as `result` does."""
-        setup = case.source(self.context.device)
-        if self._fills_empty:
+    def _doubling(self, start: int, stop: int) -> Iterator[int]:
+        while start < stop and not self.is_out_of_time:
+            yield start
+            start *= 2
+
+    @property
+    def is_out_of_time(self) -> bool:
+        """Whether new shapes have cost too much, as they do where a kernel tunes itself for each."""
+        return self.set_up_seconds > _SET_UP_SHARE * self.context.timeout
+
+    def _require_time(self, case: Case) -> None:
+        if self.is_out_of_time and all(shape != case.shape for shape, _ in self._called_on):
+            message = (
+                f"it spent {self.set_up_seconds:.0f} s compiling or tuning for new shapes, so {case} "
+                "and the shapes after it were not tried"
+            )
+            remedy = "Raise --timeout: a check spends an eighth of it on new shapes."
+            law = "Every shape of a check is tried."
+            raise Stop(Finding(Status.WARN, message, cause="shapes-left-out", law=law, remedy=remedy))
+
+    @contextlib.contextmanager
+    def _timed(self, case: Case) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        # On a CPU the time may as well be the work itself, or a busy machine.
+        is_new = self._on_cuda and (case.shape, case.dtype) not in self._called_on
+        if is_new and (seconds := time.monotonic() - start) > _SET_UP_SECONDS:
+            self.set_up_seconds += seconds
+        self._called_on.add((case.shape, case.dtype))
+
+    def program(self, case: Case, *lines: str, quoting: Iterable[Callable[..., Any]] = ()) -> str:
+        """A repro that puts the case in `x` and sets up memory and torch as `result` does."""
+        setup = case.source(self.context.device, self.kind)
+        if self._fills_empty and not case.mode:
             setup.append(_DIRTY_MEMORY)
-        if self.junk_sizes:
+        if self.junk_sizes and self.kind == "torch":
             setup += ["import numpy", _JUNK.format(f"{self.junk_sizes} * 4") + "  # freed junk"]
-        return program(self.subject, [*setup, *lines])
+        if case.mode and case.mode.statement:
+            setup.append(case.mode.statement)
+        if case.mode and case.mode.context:
+            setup.append(f"with {case.mode.context.format(device=self.context.device)}:")
+            lines = tuple(f"    {line}" for line in "\n".join(lines).split("\n"))
+        return program(self.subject, [*setup, *lines], list(quoting))
 
     def _first_accepted(self) -> Case:
         refusals = []
@@ -119,22 +260,24 @@ class Quantizer:
                     refusals.append(refusal)
                 else:
                     return case
-        raise refusals[0]
+        # NumPy may lack bfloat16, which is no refusal of the subject's.
+        raise next((r for r in refusals if getattr(r.error, "name", "") != "ml_dtypes"), refusals[0])
 
     @contextlib.contextmanager
-    def _dirty_memory(self) -> Iterator[None]:
-        """In deterministic mode, torch fills new memory with NaN or with all bits set."""
-        before = torch.get_deterministic_debug_mode()
-        torch.set_deterministic_debug_mode("warn" if self._fills_empty else before)
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                yield
-        finally:
-            torch.set_deterministic_debug_mode(before)
-
-
-def _doubling(start: int, stop: int) -> Iterator[int]:
-    while start < stop:
-        yield start
-        start *= 2
+    def _in_mode(self, case: Case) -> Iterator[Any]:
+        """Gives the input. In deterministic mode, torch fills new memory with NaN or set bits."""
+        x = case.tensor(self.context.device, self.kind)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(warnings.catch_warnings())
+            warnings.simplefilter("ignore")
+            if case.mode:
+                names = {"torch": torch, "x": x}
+                stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+                exec(case.mode.statement, names)
+                if context := case.mode.context.format(device=self.context.device):
+                    stack.enter_context(eval(context, names))
+            elif self._fills_empty:
+                before = torch.get_deterministic_debug_mode()
+                stack.callback(torch.set_deterministic_debug_mode, before)
+                torch.set_deterministic_debug_mode("warn")
+            yield x

@@ -1,49 +1,57 @@
-"""One input to a quantizer, as a tensor and as the source text that rebuilds it."""
+"""One input to a quantizer, as an array and as the source text that rebuilds it."""
 
 from __future__ import annotations
 
 import base64
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from dtypegate_suites.oracle.elements import Array, round_to
 from dtypegate_suites.oracle.formats import BFLOAT16, FloatFormat
 from dtypegate_suites.oracle.layouts import Shape, round_up
+from dtypegate_suites.quantizers import draws
+from dtypegate_suites.quantizers.arrays import BROADCAST, KINDS, RANKS, Mode
+from dtypegate_suites.quantizers.lazy import torch
 
-# Ways to hold the matrix `x` in memory. The gaps hold large values, so a stray read shows.
-_GAP = "torch.full_like(x, 6e4)"
-_BROADCAST = "one row broadcast"
-STRIDED = {
-    "a transposed view": "x.t().contiguous().t()",
-    "a slice of wider rows": f"torch.cat([x, {_GAP}], dim=1)[:, : x.shape[1]]",
-    "rows an odd distance apart": f"torch.cat([x, {_GAP}[:, :1]], dim=1)[:, :-1]",
-    "every other column": f"torch.stack([x, {_GAP}], dim=2)[:, :, 0]",
-    _BROADCAST: "x[:1].clone().expand_as(x)",
-}
-MISALIGNED = {
-    f"a storage offset of {offset}": (
-        f"torch.nn.functional.pad(x.flatten(), ({offset}, 8), value=6e4)[{offset}:-8].view_as(x)"
-    )
-    for offset in (1, 2, 4)
-}
-_VIEWS = {**STRIDED, **MISALIGNED}
 _MOST_LITERALS = 40
 
 Position = tuple[int, int]
 
 
-@dataclass(frozen=True)
+class Draw(NamedTuple):
+    """A matrix from `draws`, times a factor."""
+
+    function: Callable[[int, Shape], Array]
+    seed: int
+    factor: float = 1.0
+
+    def values(self, shape: Shape, dtype: FloatFormat) -> Array:
+        return round_to(_drawn(self.function, self.seed, shape) * np.float32(self.factor), dtype)
+
+    def source(self, shape: Shape) -> str:
+        call = f"{self.function.__name__}({self.seed}, {shape})"
+        return call if self.factor == 1 else f"{call} * {literal(np.float32(self.factor))}"
+
+
+@lru_cache(maxsize=4)
+def _drawn(function: Callable[[int, Shape], Array], seed: int, shape: Shape) -> Array:
+    return function(seed, shape)
+
+
+@dataclass(frozen=True, eq=False)
 class Case:
-    """`values` are float32 and exact in `dtype`. With a seed, they are mostly `noise(seed)`."""
+    """`values` are float32 and exact in `dtype`. With a draw, they are mostly that draw's."""
 
     values: Array
     dtype: FloatFormat
     view: str | None = None
-    seed: int | None = None
+    draw: Draw | None = None
+    mode: Mode | None = None
 
     @property
     def shape(self) -> Shape:
@@ -52,16 +60,17 @@ class Case:
     @property
     def seen(self) -> Array:
         """The values as the subject gets them."""
-        return self.values[:1].repeat(self.shape[0], 0) if self.view == _BROADCAST else self.values
+        return self.values[:1].repeat(self.shape[0], 0) if self.view == BROADCAST else self.values
 
     @property
     def is_short(self) -> bool:
         """Whether the source spells the values out rather than packing them."""
-        return self._literal_source() is not None
+        return self._edits() is not None
 
     def __str__(self) -> str:
         text = f"a {self.shape[0]}x{self.shape[1]} {self.dtype.name} tensor"
-        return f"{text} ({self.view})" if self.view else text
+        text += f" ({self.view})" if self.view else ""
+        return f"{text} {self.mode.text}" if self.mode else text
 
     @property
     def label(self) -> str:
@@ -69,7 +78,12 @@ class Case:
         return f"{self.shape[0]}x{self.shape[1]}-{self.dtype.name}"
 
     def with_values(self, values: Array) -> Case:
-        return replace(self, values=values, seed=None)
+        return replace(self, values=values, draw=None)
+
+    def edited(self, at: Any, value: float | list[float]) -> Case:
+        values = self.values.copy()
+        values[at] = value
+        return replace(self, values=values)
 
     def repeated_to(self, unit: Shape) -> Case:
         """Grow to a multiple of `unit` by repetition, which brings in no new kind of block."""
@@ -80,19 +94,42 @@ class Case:
             return self
         return self.with_values(np.pad(self.values, extra, mode="wrap"))
 
-    def tensor(self, device: str) -> torch.Tensor:
-        bits = torch.tensor(self._bits())
-        x = bits.view(getattr(torch, self.dtype.name)).to(device)
-        return eval(_VIEWS[self.view], {"torch": torch, "x": x}) if self.view else x
+    def tensor(self, device: str, kind: str = "torch") -> Any:
+        if kind == "torch":
+            x = torch.tensor(self._bits()).view(getattr(torch, self.dtype.name)).to(device)
+            lines = self._view(kind)
+        else:
+            x, lines = self.values.copy(), [self._conversion(kind), *self._view(kind)]
+        names = {"x": x}
+        if lines:
+            exec("\n".join([f"import {KINDS[kind].imports}", *lines]), names)
+        return names["x"]
 
-    def source(self, device: str) -> list[str]:
-        """Statements that leave the same tensor in `x`."""
-        lines = self._literal_source() or self._packed_source()
+    def source(self, device: str, kind: str = "torch") -> list[str]:
+        """Statements that leave the same array in `x`."""
+        edits = self._edits()
+        if kind != "torch":
+            start = self.draw.source(self.shape) if self.draw else f'numpy.zeros({self.shape}, "f4")'
+            lines = [f"x = {start}", *self._assignments(edits)] if edits is not None else self._packed()
+            return ["import numpy", *lines, self._conversion(kind), *self._view(kind)]
+        if edits is None:
+            lines = self._packed(self.dtype.name)
+        elif self.draw:
+            lines = [f"x = torch.tensor({self.draw.source(self.shape)}).to(torch.{self.dtype.name})"]
+        else:
+            lines = [f"x = torch.zeros({self.shape}, dtype=torch.{self.dtype.name})"]
+        lines += self._assignments(edits or [], keeps_nan_bits=True)
         if device != "cpu":
             lines.append(f"x = x.to({device!r})")
-        if self.view:
-            lines.append(f"x = {_VIEWS[self.view]}  # {self.view}")
-        return lines
+        return lines + self._view(kind)
+
+    def _conversion(self, kind: str) -> str:
+        line, extra = KINDS[kind].convert.format(dtype=self.dtype.name), KINDS[kind].bfloat16_from
+        return f"import {extra}\nx = {line}" if extra and self.dtype is BFLOAT16 else f"x = {line}"
+
+    def _view(self, kind: str) -> list[str]:
+        views = {**KINDS[kind].views, **RANKS}
+        return [f"x = {views[self.view]}  # {self.view}"] if self.view else []
 
     def _bits(self) -> Array:
         """Bit patterns, since a cast would not keep a NaN's sign and payload."""
@@ -100,46 +137,50 @@ class Case:
             return (self.values.view(np.int32) >> 16).astype(np.int16)
         return self.values.astype(self.dtype.name).view(f"int{self.dtype.bits}")
 
-    def _literal_source(self) -> list[str] | None:
-        dtype = f"torch.{self.dtype.name}"
-        if self.seed is None:
-            base, lines = np.float32(0), [f"x = torch.zeros({self.shape}, dtype={dtype})"]
-        else:
-            base = noise(self.shape, self.dtype, self.seed).values  # type: ignore[assignment]
-            draw = f"numpy.random.RandomState({self.seed}).standard_t(2, {self.shape})"
-            lines = ["import numpy", f"x = torch.tensor({draw}).float().to({dtype})"]
+    def _edits(self) -> list[Position] | None:
+        """Where the values depart from the draw, or from zeros; None if in too many places."""
+        base = self.draw.values(self.shape, self.dtype) if self.draw else np.zeros(1, np.float32)
         edited = self.values.view(np.int32) != base.view(np.int32)
         if np.count_nonzero(edited) > _MOST_LITERALS:
             return None
-        for row, column in np.argwhere(edited):
-            value = self.values[row, column]
-            if np.isnan(value):
-                bits = int(self._bits()[row, column])
-                lines.append(
-                    f"x.view(torch.int{self.dtype.bits})[{row}, {column}] = {bits:#x}  # NaN"
-                )
-            else:
-                lines.append(f"x[{row}, {column}] = {literal(value)}")
-        return lines
+        return [(int(row), int(column)) for row, column in np.argwhere(edited)]
 
-    def _packed_source(self) -> list[str]:
-        packed = base64.b64encode(zlib.compress(self._bits().tobytes(), 1)).decode()
+    def _assignments(self, edits: list[Position], *, keeps_nan_bits: bool = False) -> list[str]:
+        return [
+            f"x.view(torch.int{self.dtype.bits})[{row}, {column}] = {self._bits()[row, column]:#x}  # NaN"
+            if keeps_nan_bits and np.isnan(self.values[row, column])
+            else f"x[{row}, {column}] = {literal(self.values[row, column])}"
+            for row, column in edits
+        ]
+
+    def _packed(self, torch_dtype: str = "") -> list[str]:
+        data = (self._bits() if torch_dtype else self.values).tobytes()
+        packed = base64.b64encode(zlib.compress(data, 1)).decode()
+        array = f'numpy.frombuffer(data, "f4").reshape{self.shape}'
+        if torch_dtype:
+            array = f"torch.frombuffer(data, dtype=torch.{torch_dtype}).view{self.shape}.clone()"
         return [
             "import base64, zlib",
             f'data = bytearray(zlib.decompress(base64.b64decode("{packed}")))',
-            f"x = torch.frombuffer(data, dtype=torch.{self.dtype.name}).view{self.shape}.clone()",
+            f"x = {array}",
         ]
 
 
-@lru_cache(maxsize=8)
-def _draw(shape: Shape, seed: int) -> Array:
-    # RandomState's stream is frozen across NumPy releases.
-    return np.random.RandomState(seed).standard_t(2, shape).astype(np.float32)
+def drawn(draw: Draw, shape: Shape, dtype: FloatFormat) -> Case:
+    return Case(draw.values(shape, dtype), dtype, draw=draw)
 
 
 def noise(shape: Shape, dtype: FloatFormat, seed: int = 0) -> Case:
     """Everyday data. Its tails are heavy, so that neighbouring blocks differ in scale."""
-    return Case(round_to(_draw(shape, seed), dtype), dtype, seed=seed)
+    return drawn(Draw(draws.heavy_tailed, seed), shape, dtype)
+
+
+def varied(shape: Shape, dtype: FloatFormat, seed: int = 0) -> Case:
+    return drawn(Draw(draws.varied, seed), shape, dtype)
+
+
+def gaussian(shape: Shape, dtype: FloatFormat, amax: float) -> Case:
+    return drawn(Draw(draws.gaussian, 0, amax), shape, dtype)
 
 
 def exact_case(matrix: Array, dtype: FloatFormat) -> Case:

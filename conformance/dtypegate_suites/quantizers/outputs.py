@@ -34,6 +34,7 @@ class Part:
     strides: tuple[int, ...] | None
     #: The expression that takes it from `result`.
     source: str
+    is_torch: bool = False
 
     def __str__(self) -> str:
         return f"{self.dtype} {self.array.shape}"
@@ -170,7 +171,8 @@ def read_part(part: Any, source: str) -> Part:
         strides = tuple(part.stride())
     elif isinstance(part, np.ndarray):
         strides = tuple(stride // part.itemsize for stride in part.strides)
-    return Part(array, str(getattr(part, "dtype", array.dtype)).rpartition(".")[2], strides, source)
+    dtype = str(getattr(part, "dtype", array.dtype)).rpartition(".")[2]
+    return Part(array, dtype, strides, source, is_torch=hasattr(part, "detach"))
 
 
 def _source(result: Any, name: str, part: Any) -> str:

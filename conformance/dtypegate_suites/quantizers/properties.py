@@ -1,6 +1,6 @@
 """Testing a property of a quantizer with a function whose source is also the repro.
 
-Such a function uses nothing but torch, `output_bytes` and its own imports. It returns None, or the
+Such a function uses nothing but torch, the functions of `raw` and its own imports. It returns None, or the
 id of a cause and a message.
 """
 
@@ -36,16 +36,17 @@ def check_property(
     subject, context = quantizer.subject, quantizer.context
     case = case or quantizer.plain
     call = f"{test.__name__}({', '.join(['quantize', 'x', *arguments])})"
-    body = [*case.source(context.device), f"raise SystemExit({call})"]
-    repro = program(subject, body, [output_bytes, test])
+    body = [*case.source(context.device, quantizer.kind), f"raise SystemExit({call})"]
+    repro = program(subject, body, [test])
     if not context.attempt(doing, repro, cause=step):
         return
     values = [evaluate(subject, argument) for argument in arguments]
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            problem = test(subject.obj, case.tensor(context.device), *values)
+            problem = test(subject.obj, case.tensor(context.device, quantizer.kind), *values)
     except Exception as error:
+        quantizer.require_device(error, doing, repro)
         message = f"{doing} raises {describe(error)}"
         yield Finding(on_error(error), message, cause=f"raises:{step}", repro=repro)
     else:

@@ -5,6 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 
+def from_torch(tensor: Any) -> Any:
+    import torch
+
+    tensor = tensor.detach().cpu()
+    if tensor.element_size() == 1:
+        tensor = tensor.view(torch.uint8)
+    return (tensor.float() if tensor.is_floating_point() else tensor).numpy().copy()
+
+
 def to_numpy(part: Any) -> Any:
     """A copy. One-byte types come as their bytes, and wider floats as float32."""
     import numpy
@@ -20,12 +29,7 @@ def to_numpy(part: Any) -> Any:
 
         part = part if isinstance(part, torch.Tensor) else torch.utils.dlpack.from_dlpack(part)
     if hasattr(part, "detach"):
-        import torch
-
-        part = part.detach().cpu()
-        if part.element_size() == 1:
-            part = part.view(torch.uint8)
-        part = (part.float() if part.is_floating_point() else part).numpy()
+        return from_torch(part)
     array = numpy.array(part, order="C")
     if array.itemsize == 1:
         return array.view(numpy.uint8)
@@ -58,4 +62,4 @@ def output_bytes(result: Any) -> list[bytes]:
 
 
 #: In the order in which a repro defines them.
-HELPERS = (to_numpy, named_parts, output_bytes)
+HELPERS = (from_torch, to_numpy, named_parts, output_bytes)

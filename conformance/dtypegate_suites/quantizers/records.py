@@ -14,47 +14,58 @@ from dtypegate.authoring import (
     QuantizerSubject,
     Status,
     SubjectInfo,
+    SubjectSpec,
     check,
 )
+from dtypegate_suites.quantizers.lazy import calling, outputs
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.calling import Quantizer
 
 #: Stands for a recipe that is to be found out.
 AUTO = "auto"
-NO_OUTPUT = Finding(Status.SKIP, "it gives no codes and scales to work with; see numerics.output")
+NO_OUTPUT = Finding(Status.SKIP, "it gives no result to work with; see numerics.output")
+
+
+
+def _warm_up() -> None:
+    importlib.import_module(f"{__package__}.judged")
+    importlib.import_module("torch")
+
 
 #: The fields that every check of a quantizer has.
-QUANTIZER: dict[str, Any] = {
-    "kind": "quantizer",
-    "needs": ("torch", "numpy"),
-    "warm_up": functools.partial(importlib.import_module, f"{__package__}.by_bytes.judge"),
-}
+QUANTIZER: dict[str, Any] = {"kind": "quantizer", "needs": ("torch", "numpy"), "warm_up": _warm_up}
 
 
-def quantizer_check(
-    id: str, **fields: Any
-) -> Callable[[Callable[[Quantizer], Iterable[Finding]]], Check]:
+def pins_bytes(spec: SubjectSpec) -> bool:
+    return spec.match == "bytes" or (spec.match is None and spec.recipe is not None)
+
+
+def quantizer_check(id: str, **fields: Any) -> Callable[[Callable[[Quantizer], Iterable[Finding]]], Check]:
     """As `check`, for a function of a quantizer that gives output; others are skipped."""
 
     def record(function: Callable[[Quantizer], Iterable[Finding]]) -> Check:
         @functools.wraps(function)
         def run(subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
-            from dtypegate_suites.quantizers.calling import Quantizer, Raised
-            from dtypegate_suites.quantizers.outputs import Malformed
-
             try:
-                quantizer = Quantizer(subject, context)
-                quantizer(quantizer.plain)
-            except (Raised, Malformed):
-                yield NO_OUTPUT
-            else:
-                yield from function(quantizer)
+                try:
+                    quantizer = calling.Quantizer(subject, context)
+                    quantizer(quantizer.plain)
+                except (calling.Raised, outputs.Malformed):
+                    yield NO_OUTPUT
+                else:
+                    yield from function(quantizer)
+            except calling.Stop as stop:
+                yield stop.finding
 
-        return check(id, **{**QUANTIZER, **fields})(run)
+        return check(id, **{**QUANTIZER, "skip_reason": unless_torch, **fields})(run)
 
     return record
 
 
+def unless_torch(subject: SubjectInfo) -> str | None:
+    return None if subject.spec.array in (None, "torch") else "it applies to quantizers of torch tensors"
+
+
 def unless_object(subject: SubjectInfo) -> str | None:
-    return None if subject.family == "object" else "it applies to quantizer objects, not functions"
+    return unless_torch(subject) if subject.family == "object" else "it applies to quantizer objects, not functions"

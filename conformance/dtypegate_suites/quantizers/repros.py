@@ -11,6 +11,8 @@ from functools import cache
 from typing import Any
 
 from dtypegate.authoring import QuantizerSubject
+from dtypegate_suites.quantizers.arrays import KINDS
+from dtypegate_suites.quantizers.draws import DRAWS
 from dtypegate_suites.quantizers.raw import HELPERS
 
 _OWN_IMPORT = re.compile(r"from (dtypegate_suites\.[\w.]+) import (\w+)(?: as (\w+))?")
@@ -20,7 +22,7 @@ def program(
     subject: QuantizerSubject, body: Iterable[str], functions: Sequence[Callable[..., Any]] = ()
 ) -> str:
     """The lines of `body`, with the subject as `quantize` and the `functions` that they use."""
-    head, definitions = ["import torch"], []
+    head, definitions = [f"import {KINDS[subject.spec.array or 'torch'].imports}"], []
     prelude = subject.prelude + (subject.dequantize.prelude if subject.dequantize else ())
     binding = [f"quantize = {subject.expr}"]
     for line in dict.fromkeys(prelude):
@@ -35,7 +37,7 @@ def program(
             head.append(line)
     main = [*binding, *body]
     used: list[str] = []
-    for function in reversed(dict.fromkeys([*HELPERS, *functions])):
+    for function in reversed(dict.fromkeys([*DRAWS, *HELPERS, *functions])):
         if f"{function.__name__}(" in "\n".join([*used, *main]):
             used.insert(0, bare_source(function))
     definitions += used

@@ -9,7 +9,7 @@ import numpy as np
 
 from dtypegate_suites.oracle.elements import Array
 from dtypegate_suites.oracle.layouts import Shape
-from dtypegate_suites.oracle.recipe import Recipe
+from dtypegate_suites.oracle.storage import BlockFormat
 from dtypegate_suites.oracle.tiling import Tiling
 from dtypegate_suites.quantizers.cases import Case, Position
 
@@ -42,22 +42,22 @@ class _Search:
 def shrink(
     case: Case,
     at: Position,
-    recipe: Recipe,
+    format: BlockFormat,
     unit: Shape,
     fails: Callable[[Case, Position], bool],
 ) -> tuple[Case, Position]:
     """A smaller case that `fails` at the same element, and where that element now is."""
     search = _Search(case, at, fails)
     if case.view:
-        search.adopt(replace(case, values=case.seen, view=None, seed=None))
+        search.adopt(replace(case, values=case.seen, view=None, draw=None))
     if case.values.size:
         if not any(search.adopt(*window) for window in _windows(search.case, search.at, unit)):
             for axis in (0, 1):
                 while any(search.adopt(*half) for half in _halves(search, axis, unit[axis])):
                     pass
-        _clear(search, recipe)
-    # A seeded case is one line of source, which beats a smaller one that cannot be written out.
-    if case.seed is not None and not search.case.is_short:
+        _clear(search, format)
+    # A drawn case is one line of source, which beats a smaller one that cannot be written out.
+    if case.draw is not None and not search.case.is_short:
         return case, at
     return search.case, search.at
 
@@ -91,10 +91,10 @@ def _halves(search: _Search, axis: int, step: int) -> Iterator[tuple[Case, Posit
         yield case.with_values(case.values.take(range(start, min(stop, size)), axis)), moved
 
 
-def _clear(search: _Search, recipe: Recipe) -> None:
+def _clear(search: _Search, format: BlockFormat) -> None:
     """Zero the values that the fault does not need."""
     values = search.case.values
-    block = Tiling(recipe.format, search.case.shape).block_at(search.at)
+    block = Tiling(format, search.case.shape).block_at(search.at)
     kept = np.zeros(values.shape, bool)
     kept[search.at] = True
     if search.keep_only(kept):

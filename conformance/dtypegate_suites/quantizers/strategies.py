@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from hypothesis import strategies as st
 
 from dtypegate_suites.oracle.elements import midpoints, round_to
 from dtypegate_suites.oracle.formats import INPUTS, FloatFormat
 from dtypegate_suites.oracle.layouts import Shape
-from dtypegate_suites.oracle.recipe import Recipe
+from dtypegate_suites.oracle.storage import BlockFormat
 from dtypegate_suites.oracle.recipes import parse_recipe
-from dtypegate_suites.quantizers.blocks import nudged, run_width
+from dtypegate_suites.quantizers.blocks import nudged
 from dtypegate_suites.quantizers.cases import Case, noise
+
+if TYPE_CHECKING:
+    import torch
 
 __all__ = ["hard_tensors"]
 
@@ -22,7 +25,7 @@ __all__ = ["hard_tensors"]
 def hard_tensors(
     recipe: str,
     *,
-    dtypes: Sequence[torch.dtype] = (torch.bfloat16, torch.float32),
+    dtypes: Sequence[torch.dtype | str] = ("bfloat16", "float32"),
     multiple_of: tuple[int, int] | None = None,
 ) -> st.SearchStrategy[torch.Tensor]:
     """Finite 2-D CPU tensors, rich in ties, scale boundaries, zeros and extreme magnitudes.
@@ -35,15 +38,15 @@ def hard_tensors(
     if not names or not set(names) <= set(INPUTS):
         raise ValueError(f"dtypes must be among {', '.join(INPUTS)}, not {names}")
     unit = multiple_of or parsed.format.block.on((1, 1))
-    cases = hard_cases(parsed, [INPUTS[name] for name in names], unit)
+    cases = hard_cases(parsed.format, [INPUTS[name] for name in names], unit)
     return cases.map(lambda case: case.tensor("cpu"))
 
 
 @st.composite
-def hard_cases(draw: st.DrawFn, recipe: Recipe, dtypes: Sequence[FloatFormat], unit: Shape) -> Case:
-    dtype, element = draw(st.sampled_from(dtypes)), recipe.element
+def hard_cases(draw: st.DrawFn, format: BlockFormat, dtypes: Sequence[FloatFormat], unit: Shape) -> Case:
+    dtype, element = draw(st.sampled_from(dtypes)), format.element
     rows = unit[0] * draw(st.integers(1, max(2, 40 // unit[0])))
-    columns = unit[1] * draw(st.integers(1, max(2, 3 * run_width(recipe) // unit[1])))
+    columns = unit[1] * draw(st.integers(1, max(2, 3 * (format.block.columns or 128) // unit[1])))
     exponent = draw(st.integers(max(dtype.emin, -100), dtype.emax - element.emax))
 
     # Noise of any magnitude, in rows that lie up to 40 binades below the first.

@@ -146,7 +146,7 @@ def _smallest(
         latest[id(case)] = again
         return True
 
-    case, at = shrink(comparison.case, comparison.focus(fault), pinned.recipe, pinned.unit, fails)
+    case, at = shrink(comparison.case, comparison.focus(fault), pinned.recipe.format, pinned.unit, fails)
     return latest[id(case)], at
 
 
@@ -160,7 +160,7 @@ def _raises(pinned: Pinned, case: Case, error: str) -> Finding:
     def fails(smaller: Case, at: Position) -> bool:
         return _unless_refused(pinned.compare, smaller) is None and _is_ordinary(pinned, smaller)
 
-    smallest, _ = shrink(case, (0, 0), pinned.recipe, pinned.unit, fails)
+    smallest, _ = shrink(case, (0, 0), pinned.recipe.format, pinned.unit, fails)
     return Finding(
         Status.FAIL,
         f"finite values in {smallest} raise {error}",

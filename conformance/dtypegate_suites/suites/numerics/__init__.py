@@ -1,10 +1,10 @@
-"""The numerics suite: a quantizer's bytes against the oracle's, and what is wrong with them."""
+"""The numerics suite: a quantizer's values against the laws, and its bytes against a recipe's."""
 
 from __future__ import annotations
 
 from dtypegate.authoring import SubjectSpec, Suite, UsageError
 from dtypegate_suites.quantizers.records import AUTO
-from dtypegate_suites.suites.numerics import arithmetic, calls, cuda, results, shapes
+from dtypegate_suites.suites.numerics import arithmetic, calls, conditions, cuda, results, shapes, values
 from dtypegate_suites.suites.numerics.dequantize import dequantize
 from dtypegate_suites.suites.numerics.explore import explore
 from dtypegate_suites.suites.numerics.versions import SAME_BYTES
@@ -24,11 +24,11 @@ def _validate(spec: SubjectSpec) -> None:
 
 SUITE = Suite(
     "numerics",
-    "A quantizer gives its recipe's bytes on every input.",
+    "A quantizer's results mean its input, on every input; with a recipe, they are that recipe's bytes.",
     (
-        *results.CHECKS,
+        *results.CHECKS, *values.CHECKS,
         *arithmetic.CHECKS,
-        *shapes.CHECKS,
+        *shapes.CHECKS, *conditions.CHECKS,
         *calls.CHECKS,
         dequantize,
         explore,

@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dtypegate.authoring import (
-    Finding,
-)
-from dtypegate_suites.oracle.formats import (
-    INPUTS,
-)
-from dtypegate_suites.quantizers.lazy import (
-    calling,
-    cases,
-    np,
-    properties,
-    torch,
-)
-from dtypegate_suites.quantizers.raw import output_bytes
-from dtypegate_suites.suites.numerics.records import (
-    numerics_check,
-)
+from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, check, describe
+from dtypegate_suites.oracle.formats import BFLOAT16, FLOAT16, INPUTS, FloatFormat, IntFormat
+from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS
+from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties, repros, torch
+from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
+from dtypegate_suites.quantizers.records import unless_torch
+from dtypegate_suites.suites.numerics.records import CASES, MATRICES, NUMERICS, numerics_check, on_cases, unless_values
 
 if TYPE_CHECKING:
+    from dtypegate_suites.oracle.layouts import Shape
+    from dtypegate_suites.oracle.recipe import Recipe
     from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+    from dtypegate_suites.quantizers.calling import Quantizer
+    from dtypegate_suites.quantizers.cases import Case
+    from dtypegate_suites.quantizers.judged import Judged
 
 
 @numerics_check(
@@ -33,33 +29,23 @@ if TYPE_CHECKING:
     why="`x.float()` of a float32 tensor is that tensor, so an in-place step changes the caller's.",
     remedy="Use out-of-place operations on the input.",
 )
-def input_unchanged(pinned: Pinned) -> Iterator[Finding]:
+def input_unchanged(judged: Judged) -> Iterator[Finding]:
     """The call leaves its input as it was."""
-    for dtype in INPUTS.values():
-        plain = cases.noise(pinned.plain.shape, dtype)
-        values = plain.values.copy()
-        values[0, :5] = np.nan, np.inf, -0.0, dtype.smallest, dtype.max
-        for case in (plain, replace(plain, values=values)):
-            try:
-                pinned.quantizer.result(case)
-            except calling.Raised:
-                continue
-            found = properties.check_property(
-                pinned.quantizer,
-                leaves_input_alone,
-                doing=f"quantizing {case} again",
-                step="quantizing",
-                case=case,
-            )
+    quantizer = judged.quantizer
+    for dtype in quantizer.all_dtypes:
+        plain = cases.noise(quantizer.plain.shape, dtype)
+        special = plain.edited(np.s_[0, :5], [np.nan, np.inf, -0.0, dtype.smallest, dtype.max])
+        for case in filter(quantizer.takes, (plain, special)):
+            found = properties.check_property(quantizer, leaves_input_alone, doing=f"quantizing {case} again", step="quantizing", case=case)
             if first := next(found, None):
                 yield first
                 return
 
 
-def leaves_input_alone(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None:
-    before = x.clone()
+def leaves_input_alone(quantize: Any, x: Any) -> tuple[str, str] | None:
+    before = to_numpy(x).tobytes()
     quantize(x)
-    if not torch.equal(x.view(torch.uint8), before.view(torch.uint8)):
+    if to_numpy(x).tobytes() != before:
         return "input-overwritten", f"the call overwrites its {x.dtype} input"
     return None
 
@@ -69,44 +55,53 @@ def leaves_input_alone(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None
     why="Reused buffers and stale caches pass every test that makes one call.",
     remedy="Allocate outputs for each call, and keep no state that depends on values.",
 )
-def repeatable(pinned: Pinned) -> Iterator[Finding]:
-    """The same input gives the same bytes, and a later call leaves them alone."""
-    return properties.check_property(
-        pinned.quantizer, repeats_itself, doing="calling it again", step="repeating"
-    )
+def repeatable(judged: Judged) -> Iterator[Finding]:
+    """A result does not depend on earlier calls, and a later call leaves it alone."""
+    quantizer, rows, columns = judged.quantizer, *judged.shape
+    is_random = not judged.pinned and judged.found.is_stochastic
+    # Buffers are often kept only for input of some size.
+    for shape in (judged.shape, (8 * rows, 4 * columns)):
+        case = cases.noise(shape, quantizer.plain.dtype)
+        if shape != judged.shape and not quantizer.takes(case):
+            continue
+        found = properties.check_property(quantizer, repeats_itself, repr(is_random), doing="calling it again", step="repeating", case=case)
+        if first := next(found, None):
+            is_harmless = not judged.pinned and first.cause in ("unsteady", "keeps-state") and _stays_sound(judged)
+            yield replace(first, status=Status.WARN) if is_harmless else first
+            return
 
 
-def repeats_itself(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None:
-    other = x.flip(0) * 16
+def _stays_sound(judged: Judged) -> bool:
+    """Whether the laws hold whatever came before, though the bytes differ."""
+    from dtypegate_suites.quantizers.by_values import found, laws
+
+    steps = [cases.gaussian(judged.shape, judged.quantizer.plain.dtype, amax) for amax in (1, 900, 1, 0.01, 1, 1)]
+    try:
+        return not any(laws.violations(judged.read(case)) for case in steps)
+    except (calling.Raised, outputs.Malformed, found.Misfit):
+        return False
+
+
+def repeats_itself(quantize: Any, x: Any, is_stochastic: bool) -> tuple[str, str] | None:
+    def steady(result: Any) -> list[bytes]:
+        return output_bytes(result)[1:] if is_stochastic else output_bytes(result)
+
+    other = x * -16
     first = quantize(x)
-    expected = output_bytes(first)
-    if any(output_bytes(quantize(x)) != expected for _ in range(4)):
+    kept, expected = output_bytes(first), steady(first)
+    if any(steady(quantize(x)) != expected for _ in range(4)):
         return "unsteady", "the same input gives other bytes from one call to the next"
-    of_other = output_bytes(quantize(other))
-    if output_bytes(first) != expected:
-        return (
-            "buffer-reused",
-            "a later call overwrites the result of an earlier one: a buffer is reused",
-        )
-    if of_other[1:] == expected[1:]:
-        return (
-            "stale-scales",
-            "values 16 times as large get the same scales: they are constant, or cached",
-        )
-    if output_bytes(quantize(x)) != expected:
-        return (
-            "keeps-state",
-            "the bytes depend on what was quantized before: state is kept between calls",
-        )
-    if output_bytes(quantize(x.copy_(other))) != of_other:
-        return (
-            "stale-cache",
-            "a tensor that was changed in place gets its old answer: a cache is stale",
-        )
+    of_other = steady(quantize(other))
+    if output_bytes(first) != kept:
+        return "buffer-reused", "a later call overwrites the result of an earlier one: a buffer is reused"
+    if kept[1:] and of_other[-len(kept[1:]) :] == kept[1:]:
+        return "stale-scales", "values 16 times as large get the same scales: they are constant, or cached"
+    if steady(quantize(x)) != expected:
+        return "keeps-state", "the bytes depend on what was quantized before: state is kept between calls"
+    x *= -16
+    if steady(quantize(x)) != of_other:
+        return "stale-cache", "a tensor that was changed in place gets its old answer: a cache is stale"
     return None
 
 
-CHECKS = (
-    input_unchanged,
-    repeatable,
-)
+CHECKS = (input_unchanged, repeatable)

@@ -15,12 +15,13 @@ from dtypegate_suites.quantizers.lazy import (
     torch,
 )
 from dtypegate_suites.quantizers.raw import output_bytes
+from dtypegate_suites.quantizers.records import unless_torch
 from dtypegate_suites.suites.numerics.records import (
     numerics_check,
 )
 
 if TYPE_CHECKING:
-    from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+    from dtypegate_suites.quantizers.judged import Judged
 
 
 @numerics_check(
@@ -28,11 +29,12 @@ if TYPE_CHECKING:
     why="On another stream it races with whatever produces its input.",
     remedy="Launch on `torch.cuda.current_stream()`.",
     device="cuda",
+    skip_reason=unless_torch,
 )
-def stream(pinned: Pinned) -> Iterator[Finding]:
+def stream(judged: Judged) -> Iterator[Finding]:
     """The kernel runs on the current CUDA stream."""
     return properties.check_property(
-        pinned.quantizer, follows_the_stream, doing="using a side stream", step="side-stream"
+        judged.quantizer, follows_the_stream, doing="using a side stream", step="side-stream"
     )
 
 
@@ -62,11 +64,12 @@ def follows_the_stream(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None
     why="A value read on the host breaks the capture, or is frozen into the graph.",
     remedy="Keep the amax and the scale on the device.",
     device="cuda",
+    skip_reason=unless_torch,
 )
-def cuda_graph(pinned: Pinned) -> Iterator[Finding]:
+def cuda_graph(judged: Judged) -> Iterator[Finding]:
     """The call can be captured in a CUDA graph and replayed on new input."""
     return properties.check_property(
-        pinned.quantizer, replays_in_a_graph, doing="graph capture", step="graph-capture"
+        judged.quantizer, replays_in_a_graph, doing="graph capture", step="graph-capture"
     )
 
 
@@ -109,15 +112,16 @@ def replays_in_a_graph(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None
     why="A 32-bit offset wraps there, and large activations and embeddings get there.",
     remedy="Widen the program index to 64 bits before multiplying.",
     device="cuda",
+    skip_reason=unless_torch,
 )
-def huge(pinned: Pinned) -> list[Finding]:
+def huge(judged: Judged) -> list[Finding]:
     """An input of more than 2^31 elements is right at both ends, or is refused."""
     doing = "an input past 2^31 elements"
     # Other checks share the GPU, and would fail if this one took all of it.
     torch.cuda.set_per_process_memory_fraction(0.7)
     found = list(
         properties.check_property(
-            pinned.quantizer,
+            judged.quantizer,
             reaches_past_int32,
             doing=doing,
             step="huge-input",

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from dtypegate.authoring import (
-    Finding,
-    Status,
-)
-from dtypegate_suites.suites.numerics.records import (
-    MATRICES,
-    numerics_check,
-)
+from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, check, describe
+from dtypegate_suites.oracle.formats import BFLOAT16, FLOAT16, INPUTS, FloatFormat, IntFormat
+from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS
+from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties, repros, torch
+from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
+from dtypegate_suites.quantizers.records import unless_torch
+from dtypegate_suites.suites.numerics.records import CASES, MATRICES, NUMERICS, numerics_check, on_cases, unless_values
 
 if TYPE_CHECKING:
+    from dtypegate_suites.oracle.layouts import Shape
+    from dtypegate_suites.oracle.recipe import Recipe
     from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+    from dtypegate_suites.quantizers.calling import Quantizer
     from dtypegate_suites.quantizers.cases import Case
+    from dtypegate_suites.quantizers.judged import Judged
 
 
 @numerics_check(
@@ -24,24 +29,34 @@ if TYPE_CHECKING:
     why="A dequantize that shares the quantizer's mistake misreads everyone else's bytes.",
     remedy="Decode in float32. E8M0 byte 0 is 2^-127, not zero, and 255 is NaN.",
 )
-def dequantize(pinned: Pinned) -> Iterator[Finding]:
-    """Dequantizing gives code times scale, for E8M0 bytes 0, 254 and 255 too."""
-    from dtypegate_suites.quantizers.by_bytes.dequantizing import judge_dequantize
+def dequantize(judged: Judged) -> Iterator[Finding]:
+    """Dequantizing gives code times scale, for partial blocks and E8M0 bytes 0, 254 and 255 too."""
+    from dtypegate_suites.quantizers.dequantizing import judge_dequantize
 
-    quantizer = pinned.quantizer
-    if quantizer.subject.dequantize or hasattr(quantizer.result(pinned.plain), "dequantize"):
-        yield from judge_dequantize(pinned, _cases(pinned))
+    quantizer = judged.quantizer
+    if not judged.found.has_codes:
+        yield Finding(Status.SKIP, "it gives values alone, which the other checks judge")
+    elif quantizer.subject.dequantize or hasattr(quantizer.result(quantizer.plain), "dequantize"):
+        yield from judge_dequantize(judged, _cases(judged))
     else:
         yield Finding(Status.SKIP, "no dequantize function is declared")
 
 
-def _cases(pinned: Pinned) -> Iterator[tuple[Case, int | None]]:
-    yield pinned.plain, None
-    widest = pinned.quantizer.dtypes[-1:]
-    for name in ("packing", "zero_tensor", "exponent_range", "nan"):
-        every = list(pinned.cases(MATRICES[name], widest))
-        yield from ((case, None) for case in [*every[:-1:8], every[-1]])
-    if (scale := pinned.recipe.format.scale).is_byte:
+def _cases(judged: Judged) -> Iterator[tuple[Case, int | None]]:
+    quantizer = judged.quantizer
+    widest, every_code = quantizer.dtypes[-1], judged.varied(judged.shape, quantizer.dtypes[-1])
+    found = [judged.everyday(judged.shape), every_code]
+    if judged.pinned:
+        for name in ("packing", "zero_tensor", "exponent_range", "nan"):
+            every = list(judged.pinned.cases(MATRICES[name], [widest]))
+            found += [*every[:-1:8], every[-1]]
+    else:
+        found += [cases.gaussian(judged.shape, widest, amax) for amax in (0, 1e-30, 2e-3, 9e3, widest.max / 4)]
+    found += [judged.varied(shape, widest) for shape in dict.fromkeys(each.shape for name in ("scale_layout", "ragged") for each in CASES[name](judged))]
+    found += [replace(every_code, view=view) for view in KINDS[quantizer.kind].strided]
+    yield from ((case, None) for case in found)
+    scale, scales = judged.found.format.scale, quantizer(quantizer.plain).scales
+    if scale.is_byte and scales.is_torch and scales.array.itemsize == 1:
         # No finite input gives the highest of these, but checkpoints from other libraries hold it.
-        every_code, nan = next(pinned.cases(MATRICES["packing"], widest)), int(scale.nan)
+        nan = int(scale.nan)
         yield from ((every_code, byte) for byte in (0, 1, nan - 2, nan - 1, nan))

@@ -20,7 +20,7 @@ from dtypegate_suites.suites.numerics.records import (
 )
 
 if TYPE_CHECKING:
-    from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+    from dtypegate_suites.quantizers.judged import Judged
     from dtypegate_suites.quantizers.cases import Case
 
 _EXAMPLES = 60
@@ -36,17 +36,17 @@ class _Enough(BaseException):
     "explore",
     why="Some faults need a combination that no fixed input has.",
     remedy="Mend what the message names; the repro holds the smallest failing input.",
-    needs=("torch", "numpy", "hypothesis.strategies"),
+    needs=("numpy", "hypothesis.strategies"),
 )
-def explore(pinned: Pinned) -> Iterator[Finding]:
-    """Shapes and values that Hypothesis makes up get the recipe's bytes."""
-    from dtypegate_suites.quantizers.by_bytes.judge import judge
+def explore(judged: Judged) -> Iterator[Finding]:
+    """Shapes and values that Hypothesis makes up are right too."""
+    from dtypegate_suites.quantizers.by_values import found, laws
     from dtypegate_suites.quantizers.strategies import hard_cases
 
-    quantizer = pinned.quantizer
-    strategy = hard_cases(pinned.recipe, quantizer.dtypes, pinned.unit)
+    quantizer = judged.quantizer
+    strategy = hard_cases(judged.format, quantizer.dtypes, judged.unit)
     if quantizer.accepts((3, 7)):
-        strategy |= hard_cases(pinned.recipe, quantizer.dtypes, (1, 1))
+        strategy |= hard_cases(judged.format, quantizer.dtypes, (1, 1))
     failing: list[Case] = []
     calls_left = _SHRINKS
 
@@ -56,9 +56,14 @@ def explore(pinned: Pinned) -> Iterator[Finding]:
             calls_left -= 1
         if calls_left < 0:
             raise _Enough
+        if quantizer.is_out_of_time:
+            raise _Enough
         try:
-            wrong = bool(pinned.compare(case).failures)
-        except (calling.Raised, outputs.Malformed):
+            if judged.pinned:
+                wrong = bool(judged.pinned.compare(case).failures)
+            else:
+                wrong = any(each.status is Status.FAIL for each in laws.violations(judged.read(case)))
+        except (calling.Raised, outputs.Malformed, found.Misfit):
             wrong = quantizer.accepts(case.shape, case.dtype)
         if wrong:
             failing.append(case)
@@ -67,4 +72,4 @@ def explore(pinned: Pinned) -> Iterator[Finding]:
     with contextlib.suppress(_Enough):
         smallest_example(strategy, is_wrong, _EXAMPLES)
     by_size = sorted(failing, key=lambda case: case.values.size)
-    yield from (found for found in judge(pinned, by_size) if found.status is Status.FAIL)
+    yield from (each for each in judged.judge(by_size) if each.status is Status.FAIL)

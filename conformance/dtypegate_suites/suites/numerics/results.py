@@ -2,82 +2,81 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from dtypegate.authoring import (
-    Context,
-    Finding,
-    QuantizerSubject,
-    Status,
-    check,
-    describe,
-)
-from dtypegate_suites.oracle.formats import (
-    BFLOAT16,
-)
-from dtypegate_suites.quantizers.lazy import (
-    calling,
-    cases,
-    np,
-    outputs,
-    repros,
-)
-from dtypegate_suites.suites.numerics.records import (
-    NUMERICS,
-    numerics_check,
-)
+from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, check, describe
+from dtypegate_suites.oracle.formats import BFLOAT16, FLOAT16, FLOAT32, INPUTS, FloatFormat, IntFormat
+from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS
+from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties, repros, torch
+from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
+from dtypegate_suites.quantizers.records import pins_bytes
+from dtypegate_suites.suites.numerics.records import CASES, MATRICES, NUMERICS, numerics_check, on_cases, unless_values
 
 if TYPE_CHECKING:
+    from dtypegate_suites.oracle.layouts import Shape
+    from dtypegate_suites.oracle.recipe import Recipe
     from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+    from dtypegate_suites.quantizers.calling import Quantizer
+    from dtypegate_suites.quantizers.cases import Case
+    from dtypegate_suites.quantizers.judged import Judged
 
 _CONTRACT = "Return (codes, scales), or (codes, scales, amax) for NVFP4"
-_TAKES_ANY_DTYPE = """\
-for dtype in (torch.float32, torch.float16):
-    try:
-        quantize(x.to(dtype))
-        raise SystemExit
-    except Exception:
-        pass
-quantize(x)"""
+_ANY_RESULT = (
+    "Return (codes, scales), with any zero points, global scale or amax as a third item; or the "
+    "dequantized values. For a format that dtypegate does not know, name its decoder with --dequantize"
+)
 
 
 @check(
     "numerics.output",
-    why="Nothing else can be compared until this holds.",
-    remedy="Return (codes, scales), or (codes, scales, amax) for NVFP4: row-major and unpadded.",
+    why="Nothing else can be judged until this holds.",
+    remedy="Return (codes, scales), and any zero points, global scale or amax as a third item.",
     **NUMERICS,
 )
 def output(subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
-    """The function takes a plain matrix and returns codes and scales of the recipe's sizes."""
-    from dtypegate_suites.quantizers.by_bytes.diagnosis import name_variant, other_variant
-    from dtypegate_suites.quantizers.by_bytes.judge import judge
-    from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+    """The function takes a plain matrix, and returns it in a known or in the declared format."""
+    from dtypegate_suites.quantizers.judged import Judged
 
     try:
-        pinned = Pinned(calling.Quantizer(subject, context))
+        judged = Judged(calling.Quantizer(subject, context))
+        if judged.pinned and judged.pinned.misfit:
+            yield from _misfit(judged, judged.pinned)
     except calling.Crashed:
         return  # the harness has reported it
+    except calling.Stop as stop:
+        yield stop.finding
     except calling.Raised as refusal:
-        hint = " If it runs only on a GPU, add --device cuda." if context.device == "cpu" else ""
-        body = [*cases.noise((128, 256), BFLOAT16).source(context.device), _TAKES_ANY_DTYPE]
-        message = f"it refuses every input: {describe(refusal.error).rstrip('.')}.{hint}"
-        yield Finding(
-            Status.FAIL,
-            message,
-            cause="refuses-everything",
-            repro=repros.program(subject, body),
-        )
-        return
+        yield _refuses_everything(subject, context, refusal.error)
     except outputs.Malformed as error:
-        yield Finding(Status.ERROR, f"it returns {error}. {_CONTRACT}.")
-        return
-    if not pinned.misfit:
-        return
+        yield Finding(Status.ERROR, f"it returns {error}. {_CONTRACT if pins_bytes(subject.spec) else _ANY_RESULT}.")
+
+
+def _refuses_everything(subject: QuantizerSubject, context: Context, error: BaseException) -> Finding:
+    kind = subject.spec.array or "torch"
+    hints = [f"it refuses every input: {describe(error).rstrip('.')}."]
+    if context.device == "cpu" and kind == "torch":
+        hints.append("If it runs only on a GPU, add --device cuda.")
+    if not subject.spec.recipe:
+        # Nothing says that this is a quantizer of such input, so nothing is known to be wrong.
+        hints.append(f"It is called with one 2-D {kind} array; --array names another kind.")
+        return Finding(Status.ERROR, " ".join(hints))
+    lines = []
+    for dtype in (FLOAT32, FLOAT16):
+        body = [*cases.noise((128, 256), dtype).source(context.device, kind), "quantize(x)", "raise SystemExit"]
+        lines += ["try:", *(f"    {line}" for line in body), "except Exception:", "    pass"]
+    lines += [*cases.noise((128, 256), BFLOAT16).source(context.device, kind), "quantize(x)"]
+    return Finding(Status.FAIL, " ".join(hints), cause="refuses-everything", repro=repros.program(subject, lines))
+
+
+def _misfit(judged: Judged, pinned: Pinned) -> Iterator[Finding]:
+    from dtypegate_suites.quantizers.by_bytes.diagnosis import name_variant, other_variant
+
     variant = other_variant(pinned)
     if variant and variant.name == pinned.recipe.name:
-        yield from judge(pinned, [pinned.plain])
+        yield from judged.judge([pinned.plain])
         return
     step = f"By its bytes {name_variant(variant, pinned.recipe)}" if variant else _advice(pinned)
     yield Finding(
@@ -97,7 +96,7 @@ def _advice(pinned: Pinned) -> str:
     )
     if not swapped.misfit(swapped.tiling(recipe.format, shape)):
         return "Return the codes first, and then the scales"
-    if recipe.element.bits == 4 and output.codes.flat.size == pinned.plain.values.size:
+    if recipe.format.packing.is_paired and output.codes.flat.size == pinned.plain.values.size:
         return "Pack two codes into a byte, as `even | odd << 4`"
     if recipe.format.scale.is_byte and output.scales.flat.dtype == np.float32:
         return "Return the scales as their bytes, not as the values that they stand for"
@@ -107,27 +106,73 @@ def _advice(pinned: Pinned) -> str:
 @numerics_check(
     "recipe",
     why="Variants of one format give other bytes, so a kernel and its consumer must agree on one.",
-    remedy="Mend what the message names, or declare the variant that `--recipe auto` finds.",
+    remedy="Mend what the message names, or declare the recipe that a run without --recipe prints.",
 )
-def recipe(pinned: Pinned) -> Iterator[Finding]:
-    """Everyday data gets the bytes of the declared recipe."""
+def recipe(judged: Judged) -> Iterator[Finding]:
+    """The quantizer is what it is declared to be. The result says what it is."""
+    if pinned := judged.pinned:
+        yield from _as_pinned(judged, pinned)
+    elif judged.declared and (differences := _differences(judged, judged.declared)):
+        yield _other_format(judged, differences)
+    else:
+        exact = _exact_recipe(judged)
+        pin = f". --recipe {exact} pins its exact bytes" if exact else ""
+        yield Finding(Status.PASS, f"this is {judged.found}{pin}", recipe=exact)
+
+
+def _as_pinned(judged: Judged, pinned: Pinned) -> Iterator[Finding]:
     from dtypegate_suites.quantizers.by_bytes.identify import probe_input
-    from dtypegate_suites.quantizers.by_bytes.judge import judge
 
-    if pinned.declared is None:
-        spelled = ", ".join(f"{key}={value}" for key, value in pinned.recipe.options.items())
-        if pinned.matches[0].exact:
-            yield Finding(Status.PASS, f"this is {pinned.recipe} ({spelled})")
-        else:
-            yield Finding(
-                Status.WARN,
-                f"no recipe fits; the nearest is {pinned.recipe} ({spelled})",
-                cause="no-recipe-fits",
-            )
-    yield from judge(pinned, [pinned.plain, probe_input(pinned.quantizer)])
+    found = list(judged.judge([pinned.plain, probe_input(judged.quantizer)]))
+    text = f"{pinned.recipe} ({judged.found})"
+    if pinned.declared is None and not pinned.matches[0].exact:
+        yield Finding(Status.WARN, f"no recipe fits; the nearest is {text}", cause="no-recipe-fits")
+    elif all(finding.status is not Status.FAIL for finding in found):
+        exact = None if pinned.declared else _exact_recipe(judged)
+        yield Finding(Status.PASS, f"this is {text}", recipe=exact)
+    yield from found
 
 
-CHECKS = (
-    output,
-    recipe,
-)
+def _exact_recipe(judged: Judged) -> str | None:
+    """One that passes on the inputs of the checks that a pinned run would make."""
+    return None
+
+
+def _differences(judged: Judged, declared: Recipe) -> list[str]:
+    """How the format that was found departs from the declared one. Conventions do not count."""
+    from dtypegate_suites.oracle.layouts import LINEAR, row_major
+
+    found, wanted = judged.found, declared.format
+    format, differences = found.format, []
+    is_integer = isinstance(wanted.element, IntFormat) and isinstance(format.element, IntFormat)
+    if format.element != wanted.element and not (is_integer and format.element.bits == wanted.element.bits):
+        differences.append(f"{wanted.element.name.upper()} elements")
+    if format.block[:2] != wanted.block[:2]:
+        differences.append(f"one scale for each {wanted.block} block")
+    if (wanted.scale.is_power_of_two and not found.has_pow2_scales) or (found.has_codes and wanted.scale.format and not found.has_e4m3_scales):
+        differences.append(f"{wanted.scale.name} scales")
+    if not found.has_codes:
+        return differences
+    if isinstance(wanted.element, FloatFormat) and wanted.packing.is_paired and format.packing.is_paired and format.packing is not wanted.packing:
+        differences.append("its nibbles the other way round")
+    is_plain = wanted.layout is LINEAR and format.layout.offset is row_major
+    is_row_major = wanted.layout.name == "row-major" and format.layout is LINEAR
+    if not (is_plain or is_row_major or format.layout == wanted.layout):
+        differences.append(f"the scale layout {wanted.layout.name}")
+    return differences
+
+
+def _other_format(judged: Judged, differences: list[str]) -> Finding:
+    quantizer = judged.quantizer
+    digest = "zlib.crc32(b''.join(output_bytes(quantize(x))))"
+    today = zlib.crc32(b"".join(output_bytes(quantizer.result(quantizer.plain))))
+    return Finding(
+        Status.FAIL,
+        f"this is {judged.found}; but {judged.declared} has {' and '.join(differences)}",
+        cause="other-format",
+        repro=quantizer.program(quantizer.plain, "import zlib", f'assert {digest} != {today}, "the format has not changed"'),
+        remedy="Return the declared format, or declare the one that a run without --recipe finds.",
+    )
+
+
+CHECKS = (output, recipe)

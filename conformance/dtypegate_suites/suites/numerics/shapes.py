@@ -1,38 +1,49 @@
-"""Checks on sizes, shapes, strides and input dtypes."""
+"""Checks on sizes and shapes."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from dtypegate_suites.oracle.formats import (
-    FLOAT16,
-    INPUTS,
-)
-from dtypegate_suites.quantizers.lazy import (
-    blocks,
-    cases,
-    np,
-)
-from dtypegate_suites.suites.numerics.records import (
-    MATRICES,
-    on_cases,
-)
+from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, check, describe
+from dtypegate_suites.oracle.formats import BFLOAT16, FLOAT16, INPUTS, FloatFormat, IntFormat
+from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS
+from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties, repros, torch
+from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
+from dtypegate_suites.quantizers.records import unless_torch
+from dtypegate_suites.suites.numerics.records import CASES, MATRICES, NUMERICS, numerics_check, on_cases, unless_values
 
 if TYPE_CHECKING:
     from dtypegate_suites.oracle.layouts import Shape
+    from dtypegate_suites.oracle.recipe import Recipe
     from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+    from dtypegate_suites.quantizers.calling import Quantizer
     from dtypegate_suites.quantizers.cases import Case
+    from dtypegate_suites.quantizers.judged import Judged
 
-# Above any value of `noise`, and exact in every input dtype.
-_OUTLIER = -40960.0
 # Just past a 16-bit index, which is also CUDA's limit on a grid's second dimension.
 _PAST_16_BITS = 2**16 + 1
 # On a CPU, a subject may be an interpreter or a Python loop. It is spared the largest inputs.
 _MOST_CPU_ELEMENTS = 2_200_000
 _SLOW_SECONDS = 5.0
+# Hidden and MLP widths of well-known models, few of them powers of two.
+_MODEL_WIDTHS = (5120, 7168, 11008, 14336)
+
+
+@numerics_check(
+    "shapes",
+    why="A buffer kept from the first call, or a tile size that has to divide the width, passes a test of one shape.",
+    remedy="Size buffers and grids from each call's own shape, and mask what is left over.",
+)
+def shapes(judged: Judged) -> Iterator[Finding]:
+    """A quantizer that takes one shape of whole blocks is right on others of the same alignment."""
+    from dtypegate_suites.quantizers.by_values.judge import judge_conditions
+
+    (rows, columns), dtype = judged.shape, judged.quantizer.plain.dtype
+    sizes = [(2 * rows, columns), (3 * rows, 2 * columns), (rows, 3 * columns), (rows, columns)]
+    return judge_conditions(judged, (judged.varied(each, dtype) for each in sizes), must_take=True)
 
 
 @on_cases(
@@ -40,9 +51,9 @@ _SLOW_SECONDS = 5.0
     why="A matrix unit reads scales by position, and one tile hides a wrong order of tiles.",
     remedy="Store scales row-major; when swizzling, order the 128x4 tiles row-major too.",
 )
-def scale_layout(pinned: Pinned) -> Iterator[Case]:
+def scale_layout(judged: Judged) -> Iterator[Case]:
     """Each scale lies where the layout puts it, across several 128x4 tiles."""
-    return _whole_blocks(pinned, [(256, 512), (384, 128), (128, 640)])
+    return _whole_blocks(judged, [(256, 512), (384, 128), (128, 640)])
 
 
 @on_cases(
@@ -50,13 +61,12 @@ def scale_layout(pinned: Pinned) -> Iterator[Case]:
     why="Fresh memory is often zero, so unwritten padding passes tests and later reads as NaN.",
     remedy="Write the padding in the kernel, or allocate with `torch.zeros`.",
 )
-def padding(pinned: Pinned) -> Iterator[Case]:
+def padding(judged: Judged) -> Iterator[Case]:
     """Swizzled scales are padded with zeros even in dirty memory; other scales are not padded."""
-    width = blocks.run_width(pinned.recipe)
-    for case in _whole_blocks(pinned, [(1, width), (130, 5 * width), (33, 128), (256, 3 * width)]):
-        pinned.quantizer.junk_sizes = (
-            pinned.output.tiling(pinned.recipe.format, case.shape).scale_count,
-        )
+    width, quantizer = judged.format.block.columns or 128, judged.quantizer
+    output = quantizer(quantizer.plain)
+    for case in _whole_blocks(judged, [(1, width), (130, 5 * width), (33, 128), (256, 3 * width)]):
+        quantizer.junk_sizes = (output.tiling(judged.format, case.shape).scale_count,)
         yield case
 
 
@@ -65,18 +75,44 @@ def padding(pinned: Pinned) -> Iterator[Case]:
     why="Loop bounds, grids and split reductions go wrong only past one tile's worth of work.",
     remedy="Round the grid up, and combine every partial amax.",
 )
-def large(pinned: Pinned) -> Iterator[Case]:
+def large(judged: Judged) -> Iterator[Case]:
     """Wide, tall and million-element matrices are right to their last element."""
     start = time.thread_time()
-    for case in _whole_blocks(pinned, [(2, 16640), (4224, 32), (1152, 1024)]):
-        yield _with_outlier(case)
+    for shape in dict.fromkeys(map(judged.fitted, [(2, 16640), (4224, 32), (1152, 1024)])):
+        yield judged.everyday(shape, outlier=(-1, -1))
     is_quick = time.thread_time() - start < _SLOW_SECONDS
-    on_gpu = pinned.quantizer.context.device == "cuda"
-    for shape in ((2, _PAST_16_BITS), (_PAST_16_BITS, 32)):
-        rows, columns = _fitted(pinned, shape)
+    on_gpu = judged.quantizer.context.device == "cuda"
+    for rows, columns in map(judged.fitted, [(2, _PAST_16_BITS), (_PAST_16_BITS, 32)]):
         if on_gpu or (is_quick and rows * columns <= _MOST_CPU_ELEMENTS):
-            case = cases.noise((rows, columns), pinned.plain.dtype)
-            yield _with_outlier(case, at=(rows * 5 // 8, columns * 5 // 8))
+            yield judged.everyday((rows, columns), outlier=(rows * 5 // 8, columns * 5 // 8))
+
+
+@numerics_check(
+    "model_sizes",
+    why="Kernels switch to other code for large or wide input, often for one dtype only.",
+    remedy="Round the grid up, combine every partial amax, and index scales by the real shape.",
+)
+def model_sizes(judged: Judged) -> Iterator[Finding]:
+    """Matrices of a model's sizes are right, in every input dtype."""
+    from dtypegate_suites.quantizers.by_values.judge import judge_conditions
+
+    left_out: list[str] = []
+
+    def sized() -> Iterator[Case]:
+        quantizer, start = judged.quantizer, time.thread_time()
+        first, *others = quantizer.all_dtypes
+        rows = 8 if judged.unit[0] == 1 else judged.unit[0]
+        plan = [((rows, width), first) for width in _MODEL_WIDTHS]
+        plan += [((1024, 1024), dtype) for dtype in others] + [((2048, 2048), first)]
+        for shape, dtype in plan:
+            if quantizer.context.device == "cpu" and time.thread_time() - start > 3 * _SLOW_SECONDS:
+                left_out.append(f"{shape[0]}x{shape[1]}")
+            else:
+                yield judged.varied(_like_plain(judged, shape), dtype, outlier=(-1, -1) if shape[0] == rows else None)
+
+    yield from judge_conditions(judged, sized(), must_take=True)
+    if left_out:
+        yield Finding(Status.SKIP, f"it is too slow on a CPU to be given {', '.join(left_out)}")
 
 
 @on_cases(
@@ -84,19 +120,18 @@ def large(pinned: Pinned) -> Iterator[Case]:
     why="A kernel without masks reads into the next row, or drops the tail, with no error.",
     remedy="Mask loads with 0 and mask stores, or raise on such shapes.",
 )
-def ragged(pinned: Pinned) -> Iterator[Case]:
+def ragged(judged: Judged) -> Iterator[Case]:
     """A partial block at an edge counts as zero-extended, or the shape is refused."""
-    (rows, columns), width = pinned.unit, blocks.run_width(pinned.recipe)
-    shapes = [(rows, columns + width // 2), (rows, columns + 2), (3 * rows, 2 * columns + 1)]
-    shapes += [(rows + 1, columns), (2 * blocks.block_height(pinned.recipe) + 3, 3 * width - 1)]
-    shapes += [(1, 1), (3, 7), (131, 142), (rows, 4099)]
-    for dtype in pinned.quantizer.dtypes:
-        for shape in shapes:
-            case = cases.noise(shape, dtype)
-            yield case
-            yield _with_outlier(case)
-            # Padding with anything but zeros would outweigh these.
-            yield case.with_values(case.values * np.float32(2.0**-12 if dtype.emin < -100 else 1))
+    (rows, columns), (height, width) = judged.unit, judged.format.block.on((1, 128))
+    sizes = [(rows, columns + width // 2), (rows, columns + 2), (3 * rows, 2 * columns + 1)]
+    sizes += [(rows + 1, columns), (2 * height + 3, 3 * width - 1)]
+    sizes += [(1, 1), (3, 7), (131, 142), (rows, 4099)]
+    for dtype in judged.quantizer.dtypes:
+        for shape in sizes:
+            yield (case := judged.everyday(shape, dtype))
+            yield judged.everyday(shape, dtype, outlier=(-1, -1))
+            if dtype is not FLOAT16:  # padding with anything but zeros would outweigh these
+                yield case.with_values(case.values * np.float32(2.0**-12 if judged.pinned else 2.0**-7))
 
 
 @on_cases(
@@ -104,76 +139,20 @@ def ragged(pinned: Pinned) -> Iterator[Case]:
     why="An expert that gets no tokens is routine in a mixture of experts.",
     remedy="Return before the launch when there are no elements.",
 )
-def empty(pinned: Pinned) -> Iterator[Case]:
+def empty(judged: Judged) -> Iterator[Case]:
     """An empty matrix gives empty codes, or is refused."""
-    rows, columns = pinned.plain.shape
-    for shape in ((0, columns), (rows, 0), (0, 0)):
-        yield cases.Case(np.zeros(shape, np.float32), pinned.plain.dtype)
+    plain = judged.quantizer.plain
+    for shape in ((0, plain.shape[1]), (plain.shape[0], 0), (0, 0)):
+        yield cases.Case(np.zeros(shape, np.float32), plain.dtype)
 
 
-@on_cases(
-    "strided",
-    why="A kernel that assumes contiguous memory quantizes other values, with no error.",
-    remedy="Use the strides, call `.contiguous()`, or raise.",
-)
-def strided(pinned: Pinned) -> Iterator[Case]:
-    """A strided view gives the bytes of its contiguous copy, or is refused."""
-    return _viewed(cases.STRIDED, pinned)
+def _whole_blocks(judged: Judged, sizes: Iterable[Shape]) -> Iterator[Case]:
+    return map(judged.everyday, dict.fromkeys(map(judged.fitted, sizes)))
 
 
-@on_cases(
-    "misaligned",
-    why="Slices of a flat buffer are contiguous but unaligned, and wide loads fault on them.",
-    remedy="Check the pointer's alignment and fall back to narrow loads.",
-)
-def misaligned(pinned: Pinned) -> Iterator[Case]:
-    """A tensor that starts at an odd address is right, or is refused."""
-    return _viewed(cases.MISALIGNED, pinned)
+def _like_plain(judged: Judged, shape: Shape) -> Shape:
+    """As wide as a multiple of the plain shape, which the quantizer is known to take."""
+    return judged.fitted((shape[0], shape[1] + -shape[1] % judged.shape[1]))
 
 
-@on_cases(
-    "input_dtypes",
-    why="Arithmetic in the input's own dtype rounds early, and overflows in float16.",
-    remedy="Widen to float32 first.",
-)
-def input_dtypes(pinned: Pinned) -> Iterator[Case]:
-    """Float32, bfloat16 and float16 input each give the recipe's bytes, or are refused."""
-    for dtype in INPUTS.values():
-        yield cases.noise(pinned.plain.shape, dtype)
-    if pinned.quantizer.accepts(pinned.plain.shape, FLOAT16):
-        for name in ("cast", "ties", "subnormals", "exponent_range", "nan"):
-            yield from pinned.cases(MATRICES[name], [FLOAT16])
-
-
-def _viewed(views: Iterable[str], pinned: Pinned) -> Iterator[Case]:
-    shape = _fitted(pinned, (6, 256))
-    for dtype in pinned.quantizer.dtypes:
-        yield from (replace(cases.noise(shape, dtype), view=view) for view in views)
-
-
-def _whole_blocks(pinned: Pinned, shapes: Iterable[Shape]) -> Iterator[Case]:
-    for shape in dict.fromkeys(_fitted(pinned, shape) for shape in shapes):
-        yield cases.noise(shape, pinned.plain.dtype)
-
-
-def _fitted(pinned: Pinned, shape: Shape) -> Shape:
-    (rows, columns), (height, width) = shape, pinned.unit
-    return rows + -rows % height, columns + -columns % width
-
-
-def _with_outlier(case: Case, at: Shape = (-1, -1)) -> Case:
-    edited = case.values.copy()
-    edited[at] = _OUTLIER
-    return replace(case, values=edited)
-
-
-CHECKS = (
-    scale_layout,
-    padding,
-    large,
-    ragged,
-    empty,
-    strided,
-    misaligned,
-    input_dtypes,
-)
+CHECKS = (shapes, scale_layout, padding, large, model_sizes, ragged, empty)

@@ -1,0 +1,1 @@
+"""Judging a quantizer by what its results mean, whatever conventions it follows."""

@@ -1,0 +1,77 @@
+"""What NaN or infinity in one block does to the others, and to itself."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dtypegate.authoring import Finding, Status
+from dtypegate_suites.oracle.elements import Array
+from dtypegate_suites.quantizers.by_values.findings import repro
+from dtypegate_suites.quantizers.by_values.found import Misfit, Reading
+from dtypegate_suites.quantizers.calling import Crashed, Raised
+from dtypegate_suites.quantizers.cases import Position, literal, varied
+from dtypegate_suites.quantizers.outputs import Malformed
+
+if TYPE_CHECKING:
+    from dtypegate_suites.quantizers.judged import Judged
+
+# A finite outlier that moves any scale which it has a part in.
+_LARGE = 8192.0
+
+
+def judge_containment(judged: Judged) -> Iterator[Finding]:
+    found: dict[str, Finding] = {}
+    for dtype in judged.quantizer.all_dtypes:
+        try:
+            for finding in _poisoned(judged, judged.read(varied(judged.shape, dtype))):
+                found.setdefault(finding.cause, finding)
+        except Crashed:
+            break
+        except (Raised, Malformed, Misfit) as error:
+            refusal = Finding(Status.WARN, f"it refuses NaN or infinity: {error}", cause="refuses:non-finite")
+            found.setdefault(refusal.cause, refusal)
+    return iter(found.values())
+
+
+def _poisoned(judged: Judged, clean: Reading) -> Iterator[Finding]:
+    rows, columns = judged.shape
+    places = [(0, 0), (rows - 1, columns - 1), (rows // 2 + 1, columns // 2 + 5)]
+    moved = _changed(clean, judged.read(clean.case.edited((0, 0), _LARGE)), (0, 0))
+    shares_a_scale = judged.format.two_level or moved.mean() > 0.1
+    for at, special in itertools.product(places, (np.nan, np.inf, -np.inf)):
+        reading = judged.read(clean.case.edited(at, special))
+        if not shares_a_scale and (changed := _changed(clean, reading, at)).any():
+            there = tuple(int(each) for each in np.argwhere(changed)[0])
+            slack = np.abs(clean.spread(clean.block_amax)[there]) / 2 if clean.found.is_stochastic else 0
+            here = f"[{there[0]}, {there[1]}]"
+            # The bound keeps a mended quantizer's own last bits out of it.
+            bound = max(slack, abs(np.nan_to_num(reading.y[there] - clean.y[there], nan=clean.amax, posinf=clean.amax, neginf=clean.amax)) / 2)
+            yield Finding(
+                Status.FAIL,
+                f"{special} at x[{at[0]}, {at[1]}] changes another block: x{here} comes back as "
+                f"{reading.y[there]:.6g}, not {clean.y[there]:.6g}",
+                cause="spreads",
+                repro=repro(judged.quantizer, reading, [f"assert abs(got{here} - {literal(clean.y[there])}) <= {bound:.6g}, got{here}"]),
+            )
+        if np.isnan(special) and np.isfinite(reading.y[at]):
+            yield Finding(
+                Status.WARN,
+                f"NaN comes back as a finite value: NaN at x[{at[0]}, {at[1]}] dequantizes to {reading.y[at]:.6g}",
+                cause="nan-lost",
+                repro=repro(judged.quantizer, reading, [f'assert not numpy.isfinite(got[{at[0]}, {at[1]}]), "NaN is lost"']),
+                law="NaN does not come back finite, where it would hide a run that has diverged.",
+                remedy="If callers look for NaN, keep the NaN code or give the block a NaN scale.",
+            )
+
+
+def _changed(clean: Reading, other: Reading, at: Position) -> Array:
+    """The elements outside the block of `at` whose values are not what they were."""
+    slack = clean.spread(clean.block_amax) / 2 if clean.found.is_stochastic else 0
+    with np.errstate(invalid="ignore"):
+        changed = np.asarray(~(np.abs(other.y - clean.y) <= slack) & np.isfinite(clean.y))
+    changed[clean.tiling.block_at(at)] = False
+    return changed

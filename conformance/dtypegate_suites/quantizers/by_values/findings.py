@@ -1,0 +1,172 @@
+"""From a broken law to a finding: the smallest input that breaks it, the evidence and a repro."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from dtypegate.authoring import Finding, Status
+from dtypegate_suites.oracle.elements import decode, encode
+from dtypegate_suites.oracle.layouts import Shape
+from dtypegate_suites.quantizers.by_values import laws
+from dtypegate_suites.quantizers.by_values.found import Found, Misfit, Reading
+from dtypegate_suites.quantizers.by_values.laws import Violation
+from dtypegate_suites.quantizers.by_values.source import decoding
+from dtypegate_suites.quantizers.calling import Quantizer, Raised
+from dtypegate_suites.quantizers.cases import Case, Position, literal
+from dtypegate_suites.quantizers.outputs import Malformed
+from dtypegate_suites.quantizers.shrink import shrink
+
+
+class Harm(NamedTuple):
+    text: str
+    law: str
+    remedy: str
+
+
+_FINITE = "Finite input decodes to finite values near it."
+_ACCURATE = "The error is at most 1.5 times the least that the format allows."
+HARMS = {
+    "nan-from-zeros": Harm(
+        "a block of zeros dequantizes to NaN",
+        "Zeros decode to zeros.",
+        "Give an amax of 0 its own case, or floor it, so that nothing divides by it.",
+    ),
+    "not-finite": Harm(
+        "finite input decodes to NaN or infinity",
+        _FINITE,
+        "Compute the scale in float32, keep it above 0 and finite, and clamp before the cast.",
+    ),
+    "far-off": Harm(
+        "a value is off by more than its block's amax",
+        _FINITE,
+        "See that each code is written, and is read with the scale that it was made with.",
+    ),
+    "beyond-scale-type": Harm(
+        "values are wrong at a magnitude that the scale's type cannot hold",
+        _FINITE,
+        "If such input can occur, clamp the scale to the normal range of its type.",
+    ),
+    "not-nearest": Harm(
+        "a code is not the nearest under the scale that is returned",
+        "Each code is the nearest to `x / scale`, or with stochastic rounding a neighbour.",
+        "Make the codes with the scale as it is stored, and round them to nearest.",
+    ),
+    "clipped": Harm(
+        "a block's scale is too small for its largest value, which is clipped",
+        _ACCURATE,
+        "Take the scale from the largest magnitude of the whole block.",
+    ),
+    "inaccurate": Harm(
+        "a block loses far more precision than its format needs to",
+        _ACCURATE,
+        "Take each scale from its own block's amax, in float32.",
+    ),
+}
+
+
+def read(quantizer: Quantizer, found: Found, case: Case) -> Reading:
+    """Raises `Raised`, `Malformed` or `Misfit`."""
+    return found.read(case, quantizer(case))
+
+
+def focus(reading: Reading, violation: Violation) -> Position:
+    """The element that shows it best: the one with the greatest error for its block."""
+    with np.errstate(all="ignore"):
+        share = np.nan_to_num(reading.error / reading.spread(reading.block_amax), nan=1e9, posinf=1e9)
+    row, column = np.unravel_index(np.argmax(np.where(violation.mask, share, -1)), share.shape)
+    return int(row), int(column)
+
+
+def repro(quantizer: Quantizer, reading: Reading, assertion: Iterable[str]) -> str:
+    lines = [*decoding(reading), *assertion]
+    return quantizer.program(reading.case, *lines, quoting=[reading.tiling.format.layout.offset])
+
+
+def harm_finding(quantizer: Quantizer, reading: Reading, violation: Violation, unit: Shape) -> Finding:
+    """`unit` is the smallest shape that the quantizer takes."""
+    latest = {reading.case: reading}
+
+    def fails(case: Case, at: Position) -> bool:
+        if quantizer.is_out_of_time and case.shape != reading.case.shape:
+            return False
+        try:
+            latest[case] = again = read(quantizer, reading.found, case)
+        except (Raised, Malformed, Misfit):
+            return False
+        return any(each.cause == violation.cause and each.mask[at] for each in laws.violations(again))
+
+    case, at = shrink(reading.case, focus(reading, violation), reading.tiling.format, unit, fails)
+    smallest, harm = latest[case], HARMS[violation.cause]
+    with np.errstate(all="ignore"):
+        evidence, assertion = _evidence(smallest, violation, at)
+        sides = _sides(smallest, at)
+    if smallest.found.is_stochastic:
+        lines = ["for _ in range(20):", *(f"    {each}" for each in [*decoding(smallest), *assertion])]
+        program = quantizer.program(case, *lines, quoting=[smallest.tiling.format.layout.offset])
+    else:
+        program = repro(quantizer, smallest, assertion)
+    return Finding(
+        violation.status,
+        f"{harm.text}: {evidence}",
+        cause=violation.cause,
+        sides=sides,
+        repro=program,
+        law=harm.law,
+        remedy=harm.remedy,
+    )
+
+
+def _evidence(reading: Reading, violation: Violation, at: Position) -> tuple[str, list[str]]:
+    """A clause with the values, and the statements that fail on them."""
+    here, format = f"[{at[0]}, {at[1]}]", reading.tiling.format
+    amax = reading.spread(reading.block_amax)
+    comes_back = f"{reading.x[at]:.6g} comes back as {reading.y[at]:.6g}"
+    shown = f'f"{{given{here}}} comes back as {{got{here}}}"'
+    if violation.law == laws.FINITE:
+        bound = literal(laws.finite_bound(reading, amax)[at])
+        text = comes_back if amax[at] == 0 else f"{comes_back}, in a block with amax {amax[at]:.6g}"
+        return text, [f"assert abs(got{here} - given{here}) <= {bound}, {shown}"]
+    rows, columns = reading.tiling.block_at(at)
+    block = f"[{rows.start}:{rows.stop}, {columns.start}:{columns.stop}]"
+    if violation.law == laws.ACCURATE:
+        bound = literal(reading.spread(laws.most_block_error(reading))[at])
+        return comes_back, [f"assert numpy.linalg.norm((got - given){block}) <= {bound}, {shown}"]
+    if not reading.quantized:
+        others = reading.y[rows, columns]
+        nearer = others.flat[np.argmin(np.abs(others - reading.x[at]))]
+        slack = literal(2 * laws.value_slack(reading)[at])
+        return f"{comes_back}, though {nearer:.6g} is on its block's grid", [
+            f"least = abs(got{block} - given{here}).min()",
+            f"assert abs(got{here} - given{here}) <= least + {slack}, {shown}",
+        ]
+    scaled, slack = (each[at] for each in laws.scaled_input(reading))
+    got = decode(reading.quantized.codes, format.element)[at]
+    wanted = decode(encode(np.asarray(scaled), format.element), format.element)
+    ends = [f"grid[abs(grid - (scaled {sign} slack)).argmin()]" for sign in "-+"]
+    if reading.found.is_stochastic:
+        ends = ["grid[grid <= scaled - slack].max(initial=grid[0])", "grid[grid >= scaled + slack].min(initial=grid[-1])"]
+    return f"{comes_back}; x / scale is {scaled:.6g}, which gets the code {got:g}, not {wanted:g}", [
+        f"scaled = given{here} / scale{here}" + (f" + zero{here}" if format.has_zero_points else ""),
+        f"slack = {literal(slack)}" if format.has_zero_points else f"slack = {literal(slack / abs(scaled) if scaled else 0)} * abs(scaled)",
+        "grid = numpy.unique(levels[numpy.isfinite(levels)])",
+        f"low, high = {', '.join(ends)}",
+        f'assert low <= code{here} <= high, f"{{scaled}} gets the code {{code{here}}}"',
+    ]
+
+
+def _sides(reading: Reading, at: Position) -> dict[str, str]:
+    case, values = reading.case, reading.case.seen
+    places = [at, *((int(r), int(c)) for r, c in np.argwhere(values)[:4] if (r, c) != at)]
+    shown = ", ".join(f"x[{row}, {column}] = {values[row, column]!s}" for row, column in places)
+    is_whole = np.count_nonzero(values) <= np.count_nonzero([values[place] for place in places])
+    sides = {"input": f"{case}: {shown}, {'the rest 0' if is_whole else 'and more'}"}
+    if quantized := reading.quantized:
+        scale = quantized.steps(np.float64)[reading.tiling.scale_at(at)]
+        code = decode(quantized.codes, reading.tiling.format.element)[at]
+        sides["result"] = f"the code {code:g} under the scale {scale:.6g}"
+    return sides
+
+

@@ -1,0 +1,207 @@
+"""Finding the format of codes and scales: of all that have their sizes, the one that decodes best."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dtypegate_suites.oracle.elements import Array, decode, encode, levels
+from dtypegate_suites.oracle.formats import E4M3, ELEMENTS, ElementFormat, IntFormat
+from dtypegate_suites.oracle.layouts import LAYOUTS, LINEAR, SWIZZLED, SWIZZLED_8X4, TRANSPOSED, ScaleLayout, Shape
+from dtypegate_suites.oracle.reference import Quantized
+from dtypegate_suites.oracle.storage import E4M3_SCALE, E8M0_SCALE, FLOAT_SCALE, Block, BlockFormat, Packing, ScaleUse, Third
+from dtypegate_suites.oracle.tiling import Tiling
+from dtypegate_suites.quantizers.by_values.found import Found, padded_tiling
+from dtypegate_suites.quantizers.cases import Case
+from dtypegate_suites.quantizers.outputs import Output, Part
+
+_SIZES = (None, 1, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
+_BLOCKS = [Block(*sizes) for sizes in itertools.product(_SIZES, repeat=2) if sizes != (1, 1)]
+_BLOCKS += [Block(1, size, flat=True) for size in (2048, 4096)]
+_TYPED_CODES = {
+    "float8_e4m3fn": "e4m3",
+    "float8_e5m2": "e5m2",
+    "float8_e4m3fnuz": "e4m3fnuz",
+    "float8_e5m2fnuz": "e5m2fnuz",
+    "float6_e2m3fn": "e2m3",
+    "float6_e3m2fn": "e3m2",
+    "float4_e2m1fn": "e2m1",
+    "float4_e2m1fn_x2": "e2m1",
+}
+_TYPED_SCALES = {"float8_e8m0fnu": E8M0_SCALE, "float8_e4m3fn": E4M3_SCALE}
+_SAMPLES = 2048
+# The relative error up to which a format counts as decoding the result.
+_DECODES = 0.5
+
+
+def format_of_codes(case: Case, output: Output) -> Found | None:
+    """A faulty quantizer's format is found too, so long as its codes follow the input."""
+    sample = tuple(np.random.RandomState(0).randint(0, size, _SAMPLES) for size in case.shape)
+    x, best, least = case.values[sample].astype(np.float64), None, math.inf
+    scalings = list(_scalings(output, case.shape, sample))
+    for element, packing, codes in _code_readings(output.codes, case.shape):
+        sampled = codes[sample][None]
+        for format, scales, third in scalings:
+            if _needs_zero_points(element) and not format.has_zero_points:
+                continue
+            # Each sampled element is a block of its own.
+            each = Tiling(replace(format, element=element, block=Block(1, 1)), sampled.shape)
+            y = Quantized(each, sampled, scales, third).dequantize(np.float64)[0]
+            with np.errstate(all="ignore"):
+                miss = np.fmin(np.abs(y - x), 2 * np.abs(x) + np.abs(x).mean())
+            if (error := miss.sum() / np.abs(x).sum()) < 0.999 * least:  # the first wins a tie
+                best, least = (replace(format, element=element, packing=packing), codes), error
+    if best is None:
+        return None
+    format, codes = best
+    if not _codes_follow(case.values, codes, format.element):
+        return None
+    if least > _DECODES and not _shape_tells(output, format, case.shape):
+        return _plainest(case, output, format)
+    return _with_scale_facts(output, format, case.shape)
+
+
+def _needs_zero_points(element: ElementFormat) -> bool:
+    return min(element.values) == 0
+
+
+def _code_readings(codes: Part, shape: Shape) -> Iterator[tuple[ElementFormat, Packing, Array]]:
+    """Each way to take one code an element from the array."""
+    size = math.prod(shape)
+    if codes.array.size == size and codes.array.itemsize > 1:
+        numbers = codes.numbers.reshape(shape)
+        distinct = np.unique(numbers[np.isfinite(numbers)])
+        holding = [each for each in ELEMENTS.values() if _is_on_grid(distinct, each)]
+        for element in _narrowest(holding):
+            yield element, Packing.VALUES, encode(numbers, element)
+    elif not codes.is_float and codes.flat.size in (size, size // 2):
+        is_paired = codes.flat.size != size
+        if codes.dtype in _TYPED_CODES:
+            elements = [ELEMENTS[_TYPED_CODES[codes.dtype]]]
+        elif is_paired:
+            elements = [each for each in ELEMENTS.values() if each.bits == 4]
+        else:
+            elements = _byte_elements(codes.flat)
+        packings = (Packing.LOW, Packing.HIGH) if is_paired else (Packing.NONE,)
+        for element, packing in itertools.product(elements, packings):
+            format = BlockFormat(element, Block(1, 1), FLOAT_SCALE, packing=packing)
+            yield element, packing, Tiling(format, shape).load_codes(codes.flat)
+
+
+def _is_on_grid(numbers: Array, element: ElementFormat) -> bool:
+    return bool(np.allclose(decode(encode(numbers, element), element), numbers, 2.0**-8, 0))
+
+
+def _narrowest(elements: list[ElementFormat]) -> list[ElementFormat]:
+    fewest = min((each.bits for each in elements), default=0)
+    return [each for each in elements if each.bits == fewest]
+
+
+def _byte_elements(codes: Array) -> list[ElementFormat]:
+    """The narrowest that hold these bytes, unsigned and as two's complement."""
+    highest, signed = int(codes.max()), codes.view(np.int8)
+    reach = max(int(signed.max()), -1 - int(signed.min()))
+    plain = [each for each in ELEMENTS.values() if highest < 2**each.bits]
+    extended = [
+        each
+        for each in ELEMENTS.values()
+        if isinstance(each, IntFormat) and each.bias is None and reach < 2 ** (each.bits - 1)
+    ]
+    extended = _narrowest(list(extended))
+    return [*extended, *_narrowest(plain)]
+
+
+def _scalings(output: Output, shape: Shape, sample: tuple[Array, ...]) -> Iterator[tuple[BlockFormat, Array, Array | None]]:
+    """Each format that has the sizes of the scales, with the scale and third of each sample."""
+    scales = output.scales
+    types = [FLOAT_SCALE] if scales.is_float else [E8M0_SCALE, E4M3_SCALE]
+    if scales.dtype in _TYPED_SCALES:
+        types = [_TYPED_SCALES[scales.dtype]]
+    uses = list(ScaleUse) if scales.is_float else [ScaleUse.MULTIPLIES]
+    for block, layout in itertools.product(_BLOCKS, _layouts(scales)):
+        format = BlockFormat(E4M3, block, types[0], layout)
+        if not _may_hold(scales.flat.size, Tiling(format, shape)):
+            continue
+        tiling = padded_tiling(output, format, shape)
+        if tiling.scale_count != scales.flat.size or not _may_be_transposed(scales, tiling):
+            continue
+        row, column = tiling.scale_at(sample)  # type: ignore[arg-type]
+        picked = scales.flat[layout.offset(np.asarray(row + 0 * column), np.asarray(column), tiling.stored_shape)]
+        for role in (None, *Third):
+            part, third = output.third(replace(format, third=role)), None
+            if role:
+                wanted = tiling.scale_shape if role.is_per_block else ()
+                if part is None or part.array.size != math.prod(wanted):
+                    continue
+                third = part.numbers.reshape(wanted)
+                third = third[row, column][None] if role.is_per_block else third[()]
+            for scale, use in itertools.product(types, uses):
+                yield replace(format, scale=scale, scale_use=use, third=role), picked[None], third
+
+
+def _may_hold(count: int, tiling: Tiling) -> bool:
+    rows, columns = tiling.grid
+    return rows * columns <= count <= max(tiling.scale_count, (rows + 3) * (columns + 3))
+
+
+def _layouts(scales: Part) -> list[ScaleLayout]:
+    if scales.array.itemsize == 4 and not scales.is_float:
+        return [LAYOUTS["packed-ue8m0-row-major"], SWIZZLED, SWIZZLED_8X4]
+    return [LINEAR, TRANSPOSED, SWIZZLED, SWIZZLED_8X4]
+
+
+def _may_be_transposed(scales: Part, tiling: Tiling) -> bool:
+    """Scales that lie transposed in a result of the plain shape are misplaced, not in a layout."""
+    if not tiling.format.layout.is_transposed:
+        return True
+    return scales.array.ndim == 1 or scales.array.shape == tiling.stored_shape[::-1]
+
+
+def _codes_follow(x: Array, codes: Array, element: ElementFormat) -> bool:
+    """Whether, under some scale, most runs of 8 along rows or columns are about right."""
+    grid = levels(element)
+    gaps = np.gradient(grid.values)[np.searchsorted(grid.values, decode(codes[:64], element)).clip(0, len(grid.values) - 1)]
+    for turn in (np.asarray, np.transpose):
+        given, got, gap = (
+            turn(each[:64, :256]).reshape(-1, 8).astype(np.float64) for each in (x, decode(codes[:64], element), gaps)
+        )
+        given, got = (each - each.mean(axis=1, keepdims=True) for each in (given, got))
+        with np.errstate(all="ignore"):
+            slope = (given * got).sum(axis=1, keepdims=True) / (given * given).sum(axis=1, keepdims=True)
+            fits = ((got - slope * given) ** 2).sum(axis=1) <= 0.25 * (gap**2).sum(axis=1)
+        if (telling := got.any(axis=1)).any() and (fits & (slope[:, 0] != 0))[telling].mean() > 0.4:
+            return True
+    return False
+
+
+def _shape_tells(output: Output, format: BlockFormat, shape: Shape) -> bool:
+    """Whether the scales come in the shape of this format's grid, and in its plain order."""
+    grid = tuple(size for size in Tiling(format, shape).grid if size != 1)
+    return format.layout is LINEAR and np.squeeze(output.scales.array).shape == grid
+
+
+def _plainest(case: Case, output: Output, best: BlockFormat) -> Found | None:
+    """No format decodes it. Take the scales for what their shape says, and let the laws speak."""
+    for block in _BLOCKS:
+        format = replace(best, block=block, layout=LINEAR)
+        if _shape_tells(output, format, case.shape) and not output.misfit(Tiling(format, case.shape)):
+            return _with_scale_facts(output, format, case.shape)
+    return None
+
+
+def _with_scale_facts(output: Output, format: BlockFormat, shape: Shape) -> Found:
+    stored = output.unpack(padded_tiling(output, format, shape)).scales
+    scales = format.scale.decode(stored)
+    height, width, _ = format.block
+    if height == 1 and width and shape[0] % width == 0:
+        tiles = stored.reshape(-1, width, stored.shape[1])
+        if (tiles == tiles[:, :1]).all() and (stored != stored[:1]).any():
+            format = replace(format, block=Block(width, width), repeats_rows=True)
+    scales = np.abs(scales[np.isfinite(scales) & (scales != 0)])
+    is_pow2 = format.scale.is_power_of_two or (not format.scale.is_byte and bool((np.frexp(scales)[0] == 0.5).all()))
+    is_e4m3 = format.scale is E4M3_SCALE or (scales.size > 8 and not is_pow2 and _is_on_grid(scales, E4M3))
+    return Found(format, has_pow2_scales=is_pow2, has_e4m3_scales=is_e4m3)

@@ -1,0 +1,84 @@
+"""A quantizer together with what it is held to: the laws on values, and perhaps a recipe's bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from dtypegate.authoring import Finding
+from dtypegate_suites.oracle.formats import FloatFormat
+from dtypegate_suites.oracle.layouts import Shape, round_up
+from dtypegate_suites.oracle.recipe import Recipe
+from dtypegate_suites.oracle.recipes import parse_recipe
+from dtypegate_suites.oracle.storage import BlockFormat
+from dtypegate_suites.quantizers import draws
+from dtypegate_suites.quantizers.by_bytes import judge as by_bytes
+from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+from dtypegate_suites.quantizers.by_values import judge as by_values
+from dtypegate_suites.quantizers.by_values.found import Found, Reading
+from dtypegate_suites.quantizers.calling import Quantizer
+from dtypegate_suites.quantizers.cases import Case, Draw, Position, drawn, noise
+from dtypegate_suites.quantizers.outputs import Malformed
+from dtypegate_suites.quantizers.records import AUTO, pins_bytes
+
+
+class Judged:
+    """Making one raises `Malformed` if no format fits what the quantizer returns."""
+
+    def __init__(self, quantizer: Quantizer) -> None:
+        self.quantizer = quantizer
+        self.pinned = Pinned(quantizer) if pins_bytes(quantizer.subject.spec) else None
+        self.format: BlockFormat = self.pinned.recipe.format if self.pinned else self.found.format
+
+    @cached_property
+    def declared(self) -> Recipe | None:
+        text = self.quantizer.subject.spec.recipe
+        return parse_recipe(text) if text and text != AUTO else None
+
+    @cached_property
+    def found(self) -> Found:
+        """What it showed itself to be; failing that, what it is declared to be."""
+        found, quantizer = self.quantizer.found, self.quantizer
+        recipe = self.pinned.recipe if self.pinned else self.declared
+        if found and (not self.pinned or found.format.block == self.pinned.recipe.format.block):
+            return found
+        output = quantizer(quantizer.plain)
+        if recipe and not output.misfit(output.tiling(recipe.format, quantizer.plain.shape)):
+            return replace(Found.declared(recipe.format), is_stochastic=bool(found and found.is_stochastic))
+        raise Malformed(f"{output} for {quantizer.plain}, which fits no known format")
+
+    @cached_property
+    def shape(self) -> Shape:
+        """A plain shape of whole blocks."""
+        (rows, columns), (height, width) = self.quantizer.plain.shape, self.format.block.on((1, 1))
+        return round_up(rows, height), columns if self.format.block.flat else round_up(columns, width)
+
+    @cached_property
+    def unit(self) -> Shape:
+        """Inputs that are to be ordinary in shape are multiples of this."""
+        return self.pinned.unit if self.pinned else self.quantizer.smallest_shape(self.format.block.on((1, 16)))
+
+    def fitted(self, shape: Shape) -> Shape:
+        return round_up(shape[0], self.unit[0]), round_up(shape[1], self.unit[1])
+
+    def everyday(self, shape: Shape, dtype: FloatFormat | None = None, outlier: Position | None = None) -> Case:
+        """An outlier is far above the rest, exact in every dtype, and for the laws still ordinary."""
+        dtype = dtype or self.quantizer.plain.dtype
+        if self.pinned:
+            case = noise(shape, dtype)
+            return case.edited(outlier, -40960.0) if outlier else case
+        return self.varied(shape, dtype, outlier)
+
+    def varied(self, shape: Shape, dtype: FloatFormat, outlier: Position | None = None) -> Case:
+        case = drawn(Draw(draws.varied, 0, 1 / 8 if outlier else 1), shape, dtype)
+        return case.edited(outlier, -8192.0) if outlier else case
+
+    def read(self, case: Case) -> Reading:
+        """Raises `Raised`, `Malformed` or `Misfit`."""
+        return self.found.read(case, self.quantizer(case))
+
+    def judge(self, cases: Iterable[Case]) -> Iterator[Finding]:
+        if self.pinned:
+            return by_bytes.judge(self.pinned, self.quantizer.in_both_modes(cases))
+        return by_values.judge_conditions(self, cases)

@@ -1,0 +1,116 @@
+"""Checks on how the input is held and passed: strides, ranks, dtypes and the modes of torch."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, check, describe
+from dtypegate_suites.oracle.formats import BFLOAT16, FLOAT16, INPUTS, FloatFormat, IntFormat
+from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS
+from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties, repros, torch
+from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
+from dtypegate_suites.quantizers.records import unless_torch
+from dtypegate_suites.suites.numerics.records import CASES, MATRICES, NUMERICS, numerics_check, on_cases, unless_values
+
+if TYPE_CHECKING:
+    from dtypegate_suites.oracle.layouts import Shape
+    from dtypegate_suites.oracle.recipe import Recipe
+    from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+    from dtypegate_suites.quantizers.calling import Quantizer
+    from dtypegate_suites.quantizers.cases import Case
+    from dtypegate_suites.quantizers.judged import Judged
+
+
+@numerics_check(
+    "strided",
+    why="A kernel that assumes contiguous memory quantizes other values, with no error.",
+    remedy="Use the strides, call `.contiguous()`, or raise.",
+)
+def strided(judged: Judged) -> Iterator[Finding]:
+    """A strided view gives what its contiguous copy gives, or is refused."""
+    return _viewed(judged, KINDS[judged.quantizer.kind].strided)
+
+
+@numerics_check(
+    "misaligned",
+    why="Slices of a flat buffer are contiguous but unaligned, and wide loads fault on them.",
+    remedy="Check the pointer's alignment and fall back to narrow loads.",
+)
+def misaligned(judged: Judged) -> Iterator[Finding]:
+    """A tensor that starts at an odd address is right, or is refused."""
+    return _viewed(judged, KINDS[judged.quantizer.kind].misaligned)
+
+
+def _viewed(judged: Judged, views: Iterable[str]) -> Iterator[Finding]:
+    shape, dtypes = judged.fitted((6, 256)), judged.quantizer.dtypes
+    viewed = [replace(judged.everyday(shape, each), view=view) for each in dtypes for view in views]
+    if viewed:
+        yield from judged.judge(viewed)
+    else:
+        yield Finding(Status.SKIP, f"{judged.quantizer.kind} arrays have no such views")
+
+
+@numerics_check(
+    "ranks",
+    why="Activations come as (batch, tokens, hidden), often straight from a transpose.",
+    remedy="Flatten the leading dimensions with `reshape`, or raise on more than two.",
+)
+def ranks(judged: Judged) -> Iterator[Finding]:
+    """In more dimensions a view gives what its contiguous copy gives, and is sound or refused."""
+    from dtypegate_suites.quantizers.by_values.judge import judge_conditions
+
+    quantizer = judged.quantizer
+    stacked = judged.varied((3 * judged.shape[0], judged.shape[1]), quantizer.plain.dtype)
+    contiguous = [replace(stacked, view=view) for view in RANKS if view != PERMUTED]
+    # Each matrix of a stack may have its scales transposed apart.
+    if not judged.found.format.layout.is_transposed:
+        yield from judge_conditions(judged, contiguous)
+    if quantizer.kind == "torch" and quantizer.takes(permuted := replace(stacked, view=PERMUTED)):
+        yield from properties.check_property(
+            quantizer, matches_its_copy, repr(judged.found.is_stochastic), doing="quantizing a view", step="quantizing", case=permuted
+        )
+    elif judged.found.format.layout.is_transposed:
+        yield Finding(Status.SKIP, "it takes no view of three dimensions")
+
+
+def matches_its_copy(quantize: Any, x: Any, is_stochastic: bool) -> tuple[str, str] | None:
+    torch.manual_seed(0)
+    of_view = output_bytes(quantize(x))
+    torch.manual_seed(0)
+    of_copy = output_bytes(quantize(x.contiguous()))
+    if of_view[1:] != of_copy[1:] or (of_view[0] != of_copy[0] and not is_stochastic):
+        return "wrong-for-view", "a permuted view of three dimensions gives other bytes than its copy"
+    return None
+
+
+@on_cases(
+    "input_dtypes",
+    why="Arithmetic in the input's own dtype rounds early, and overflows in float16.",
+    remedy="Widen to float32 first.",
+)
+def input_dtypes(judged: Judged) -> Iterator[Case]:
+    """Float32, bfloat16 and float16 input are each right, or are refused."""
+    yield from (judged.everyday(judged.shape, dtype) for dtype in INPUTS.values())
+    if judged.pinned and FLOAT16 in judged.quantizer.all_dtypes:
+        for name in ("cast", "ties", "subnormals", "exponent_range", "nan"):
+            yield from judged.pinned.cases(MATRICES[name], [FLOAT16])
+
+
+@numerics_check(
+    "modes",
+    why="Training runs with gradients and autocast, and serving under inference_mode with another default dtype.",
+    remedy="Give each tensor that you make a dtype, and take the same path in every mode.",
+    skip_reason=unless_torch,
+)
+def modes(judged: Judged) -> Iterator[Finding]:
+    """Gradients, inference mode, autocast and the default dtype leave the result sound."""
+    from dtypegate_suites.quantizers.by_values.judge import judge_conditions
+
+    everyday = [judged.varied(judged.shape, dtype) for dtype in judged.quantizer.all_dtypes]
+    return judge_conditions(judged, (replace(case, mode=mode) for mode in MODES for case in everyday))
+
+
+CHECKS = (strided, misaligned, ranks, input_dtypes, modes)

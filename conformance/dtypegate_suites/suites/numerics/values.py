@@ -1,0 +1,96 @@
+"""The laws on values: what a result means, decoded in float64 with its own scales."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, check, describe
+from dtypegate_suites.oracle.formats import BFLOAT16, FLOAT16, INPUTS, FloatFormat, IntFormat
+from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS
+from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties, repros, torch
+from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
+from dtypegate_suites.quantizers.records import unless_torch
+from dtypegate_suites.suites.numerics.records import CASES, MATRICES, NUMERICS, numerics_check, on_cases, unless_values
+
+if TYPE_CHECKING:
+    from dtypegate_suites.oracle.layouts import Shape
+    from dtypegate_suites.oracle.recipe import Recipe
+    from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+    from dtypegate_suites.quantizers.calling import Quantizer
+    from dtypegate_suites.quantizers.cases import Case
+    from dtypegate_suites.quantizers.judged import Judged
+
+
+@numerics_check(
+    "finite",
+    why="Padding, masked rows and fresh weights are zeros, and one NaN from them ends a run.",
+    remedy="Give an amax of 0 its own case, compute the scale in float32, and clamp before the cast.",
+    skip_reason=unless_values,
+)
+def finite(judged: Judged) -> Iterator[Finding]:
+    """Finite input decodes to finite values, each within its block's amax of the input."""
+    from dtypegate_suites.quantizers.by_values import inputs, judge, laws
+
+    return judge.judge_law(judged, [*inputs.ordinary(judged), *inputs.extreme(judged)], laws.FINITE)
+
+
+@numerics_check(
+    "nearest",
+    why="Truncation, a hand-written cast, or codes made with another scale than the stored one add error to every layer, and raise nothing.",
+    remedy="Make the codes with the scale as it is stored, and round them to nearest.",
+    skip_reason=unless_values,
+)
+def nearest(judged: Judged) -> Iterator[Finding]:
+    """On ordinary tensors, each code is the nearest for a value within 2^-7 of `x / scale`."""
+    from dtypegate_suites.quantizers.by_values import inputs, judge, laws
+
+    return judge.judge_law(judged, inputs.ordinary(judged), laws.NEAREST)
+
+
+@numerics_check(
+    "accurate",
+    why="A scale that misses the amax, or overflows on the way, clips a block or leaves it few codes.",
+    remedy="Take each scale from its own block's amax, in float32.",
+    skip_reason=unless_values,
+)
+def accurate(judged: Judged) -> Iterator[Finding]:
+    """On ordinary tensors, the error is at most 1.5 times the least that the format allows."""
+    from dtypegate_suites.quantizers.by_values import accuracy, inputs, judge, laws
+
+    on_tensors = list(accuracy.judge_accuracy(judged))
+    yield from on_tensors
+    # Where whole tensors are off, single blocks would only show the same again.
+    if all(finding.status is not Status.FAIL for finding in on_tensors):
+        yield from judge.judge_law(judged, inputs.ordinary(judged), laws.ACCURATE)
+
+
+@numerics_check(
+    "unbiased",
+    why="Noise averages out over a dot product. A bias does not, and grows from layer to layer.",
+    remedy="Store the scale that the codes were made with, and round to nearest.",
+    skip_reason=unless_values,
+)
+def unbiased(judged: Judged) -> Iterator[Finding]:
+    """On ordinary tensors, the gain is within 0.5% of what nearest rounding gives."""
+    from dtypegate_suites.quantizers.by_values.accuracy import judge_bias
+
+    return judge_bias(judged)
+
+
+@numerics_check(
+    "contained",
+    why="In a batch, one request's overflow must not take the others along.",
+    remedy="Keep a block's non-finite amax from reaching its neighbours.",
+    skip_reason=unless_values,
+)
+def contained(judged: Judged) -> Iterator[Finding]:
+    """NaN or infinity in one block changes no other that shares no scale with it."""
+    from dtypegate_suites.quantizers.by_values.containment import judge_containment
+
+    return judge_containment(judged)
+
+
+CHECKS = (finite, nearest, accurate, unbiased, contained)
