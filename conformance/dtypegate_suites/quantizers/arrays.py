@@ -46,7 +46,10 @@ KINDS = {
         "torch",
         "torch.tensor(x).to(torch.{dtype})",
         _views(
-            "torch.cat", "torch.full_like(x, 6e4)", "x.t().contiguous().t()", "x[:1].clone().expand_as(x)"
+            "torch.cat",
+            "torch.full_like(x, 6e4)",
+            "x.t().contiguous().t()",
+            "x[:1].clone().expand_as(x)",
         ),
         _offsets("torch.nn.functional.pad(x.flatten(), ({n}, 8), value=6e4)[{n}:-8].view_as(x)"),
     ),
@@ -72,7 +75,9 @@ KINDS = {
             "mlx.core.contiguous(x.T).T",
             "mlx.core.broadcast_to(x[:1], x.shape)",
         ),
-        _offsets("mlx.core.pad(x.flatten(), ({n}, 8), constant_values=6e4)[{n}:-8].reshape(x.shape)"),
+        _offsets(
+            "mlx.core.pad(x.flatten(), ({n}, 8), constant_values=6e4)[{n}:-8].reshape(x.shape)"
+        ),
     ),
 }
 
@@ -102,10 +107,16 @@ MODES = (
     Mode("requires_grad", "with requires_grad", "x.requires_grad_()"),
     Mode("no_grad", "under no_grad", context="torch.no_grad()"),
     Mode("inference_mode", "under inference_mode", context="torch.inference_mode()"),
-    Mode("autocast", "under bfloat16 autocast", context='torch.autocast("{device}", torch.bfloat16)'),
+    Mode(
+        "autocast", "under bfloat16 autocast", context='torch.autocast("{device}", torch.bfloat16)'
+    ),
     Mode("autocast", "under float16 autocast", context='torch.autocast("{device}", torch.float16)'),
     *(
-        Mode("default_dtype", f"with the default dtype {name}", f"torch.set_default_dtype(torch.{name})")
+        Mode(
+            "default_dtype",
+            f"with the default dtype {name}",
+            f"torch.set_default_dtype(torch.{name})",
+        )
         for name in ("bfloat16", "float64")
     ),
 )

@@ -222,7 +222,9 @@ class Quantizer:
             )
             remedy = "Raise --timeout: a check spends an eighth of it on new shapes."
             law = "Every shape of a check is tried."
-            raise Stop(Finding(Status.WARN, message, cause="shapes-left-out", law=law, remedy=remedy))
+            raise Stop(
+                Finding(Status.WARN, message, cause="shapes-left-out", law=law, remedy=remedy)
+            )
 
     @contextlib.contextmanager
     def _timed(self, case: Case) -> Iterator[None]:
@@ -261,7 +263,9 @@ class Quantizer:
                 else:
                     return case
         # NumPy may lack bfloat16, which is no refusal of the subject's.
-        raise next((r for r in refusals if getattr(r.error, "name", "") != "ml_dtypes"), refusals[0])
+        raise next(
+            (r for r in refusals if getattr(r.error, "name", "") != "ml_dtypes"), refusals[0]
+        )
 
     @contextlib.contextmanager
     def _in_mode(self, case: Case) -> Iterator[Any]:

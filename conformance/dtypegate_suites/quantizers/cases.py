@@ -95,6 +95,7 @@ class Case:
         return self.with_values(np.pad(self.values, extra, mode="wrap"))
 
     def tensor(self, device: str, kind: str = "torch") -> Any:
+        x: Any
         if kind == "torch":
             x = torch.tensor(self._bits()).view(getattr(torch, self.dtype.name)).to(device)
             lines = self._view(kind)
@@ -109,13 +110,19 @@ class Case:
         """Statements that leave the same array in `x`."""
         edits = self._edits()
         if kind != "torch":
-            start = self.draw.source(self.shape) if self.draw else f'numpy.zeros({self.shape}, "f4")'
-            lines = [f"x = {start}", *self._assignments(edits)] if edits is not None else self._packed()
+            start = (
+                self.draw.source(self.shape) if self.draw else f'numpy.zeros({self.shape}, "f4")'
+            )
+            lines = (
+                [f"x = {start}", *self._assignments(edits)] if edits is not None else self._packed()
+            )
             return ["import numpy", *lines, self._conversion(kind), *self._view(kind)]
         if edits is None:
             lines = self._packed(self.dtype.name)
         elif self.draw:
-            lines = [f"x = torch.tensor({self.draw.source(self.shape)}).to(torch.{self.dtype.name})"]
+            lines = [
+                f"x = torch.tensor({self.draw.source(self.shape)}).to(torch.{self.dtype.name})"
+            ]
         else:
             lines = [f"x = torch.zeros({self.shape}, dtype=torch.{self.dtype.name})"]
         lines += self._assignments(edits or [], keeps_nan_bits=True)

@@ -33,7 +33,11 @@ class _Restored(NamedTuple):
 
     def bound(self, slack: float) -> Array:
         reading = self.reading
-        size = reading.spread(reading.block_amax) if reading.tiling.format.has_zero_points else reading.y
+        size = (
+            reading.spread(reading.block_amax)
+            if reading.tiling.format.has_zero_points
+            else reading.y
+        )
         return np.asarray(self.rounding + slack * np.abs(size))
 
     def wrong(self, slack: float) -> Array:
@@ -62,16 +66,28 @@ def judge_dequantize(judged: Judged, cases: Iterable[tuple[Case, int | None]]) -
         except (Raised, Malformed, Misfit):
             continue  # the other checks report what quantizing does
         except _NoValues as error:
-            lines = [*_statements(judged, forced), "assert to_numpy(restored).size == to_numpy(x).size"]
+            lines = [
+                *_statements(judged, forced),
+                "assert to_numpy(restored).size == to_numpy(x).size",
+            ]
             status = Status.FAIL if is_plain else Status.WARN
-            failure = Finding(status, str(error), cause=error.cause, repro=judged.quantizer.program(case, *lines))
+            failure = Finding(
+                status, str(error), cause=error.cause, repro=judged.quantizer.program(case, *lines)
+            )
             found.setdefault((error.cause, status), failure)
             continue
-        is_usual = judged.pinned or (forced is None and laws.is_ordinary(restored.reading.amax) and np.isfinite(case.values).all())
+        is_usual = judged.pinned or (
+            forced is None
+            and laws.is_ordinary(restored.reading.amax)
+            and np.isfinite(case.values).all()
+        )
         slack, status = max(exact, laws.SLACK), Status.FAIL if is_usual else Status.WARN
         if judged.pinned and not restored.wrong(slack).any():
             slack, status = exact, Status.WARN  # as by arithmetic in bfloat16
-        if restored.wrong(slack).any() and (key := (_cause(restored, slack)[0], status)) not in found:
+        if (
+            restored.wrong(slack).any()
+            and (key := (_cause(restored, slack)[0], status)) not in found
+        ):
             found[key] = _finding(judged, restored, forced, slack, status)
         if any(status is Status.FAIL for _, status in found):
             break
@@ -82,7 +98,9 @@ def judge_dequantize(judged: Judged, cases: Iterable[tuple[Case, int | None]]) -
 def _statements(judged: Judged, forced: int | None) -> list[str]:
     quantizer, lines = judged.quantizer, ["result = quantize(x)"]
     if forced is not None:
-        lines.append(f"{quantizer(quantizer.plain).scales.source}.view(torch.uint8).fill_({forced})")
+        lines.append(
+            f"{quantizer(quantizer.plain).scales.source}.view(torch.uint8).fill_({forced})"
+        )
     return [*lines, f"restored = {quantizer.dequantize_call}"]
 
 
@@ -101,9 +119,13 @@ def _restore(judged: Judged, case: Case, forced: int | None) -> _Restored:
         part = None
     except Exception as error:
         quantizer.require_device(error, f"dequantizing {case}", repro)
-        raise _NoValues("raises:dequantizing", f"dequantizing {case} raises {describe(error)}") from None
+        raise _NoValues(
+            "raises:dequantizing", f"dequantizing {case} raises {describe(error)}"
+        ) from None
     if part is None or not part.is_float or part.array.size != case.values.size:
-        raise _NoValues("dequantize-size", f"dequantizing {case} does not give a tensor of that size")
+        raise _NoValues(
+            "dequantize-size", f"dequantizing {case} does not give a tensor of that size"
+        )
     dtype, quantized = INPUTS.get(part.dtype, FLOAT32), reading.quantized
     assert quantized is not None
     with np.errstate(all="ignore"):
@@ -116,7 +138,9 @@ def _restore(judged: Judged, case: Case, forced: int | None) -> _Restored:
     return _Restored(reading, part.array.reshape(case.shape), rounding, overflows)
 
 
-def _finding(judged: Judged, first: _Restored, forced: int | None, slack: float, status: Status) -> Finding:
+def _finding(
+    judged: Judged, first: _Restored, forced: int | None, slack: float, status: Status
+) -> Finding:
     def fails(case: Case, at: Position) -> bool:
         try:
             return bool(_restore(judged, case, forced).wrong(slack)[at])
@@ -126,7 +150,11 @@ def _finding(judged: Judged, first: _Restored, forced: int | None, slack: float,
     row, column = (int(index) for index in np.argwhere(first.wrong(slack))[0])
     case, at = shrink(first.reading.case, (row, column), judged.format, judged.unit, fails)
     restored = _restore(judged, case, forced)
-    quantized, wanted, actual = restored.reading.quantized, restored.reading.y[at], restored.actual[at]
+    quantized, wanted, actual = (
+        restored.reading.quantized,
+        restored.reading.y[at],
+        restored.actual[at],
+    )
     assert quantized is not None
     test = f"abs(value - {literal(wanted)}) <= {literal(restored.bound(slack)[at])}"
     lines = [
@@ -164,7 +192,10 @@ def _cause(restored: _Restored, slack: float) -> tuple[str, str]:
         if np.allclose(actual, swapped, rtol=1e-2, atol=0):
             return "dequantize-nibbles", "nibbles are swapped when dequantizing"
     scales = quantized.tiling.per_element(quantized.scales)
-    if quantized.tiling.format.scale.is_power_of_two and len(misread := np.unique(scales[wrong])) == 1:
+    if (
+        quantized.tiling.format.scale.is_power_of_two
+        and len(misread := np.unique(scales[wrong])) == 1
+    ):
         is_always = wrong[(scales == misread[0]) & (wanted != 0)].all()
         if is_always and misread[0] in (0, 254, 255):
             return "dequantize-scale-byte", f"dequantizing misreads the scale byte {misread[0]}"

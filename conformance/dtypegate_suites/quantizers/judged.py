@@ -45,24 +45,34 @@ class Judged:
             return found
         output = quantizer(quantizer.plain)
         if recipe and not output.misfit(output.tiling(recipe.format, quantizer.plain.shape)):
-            return replace(Found.declared(recipe.format), is_stochastic=bool(found and found.is_stochastic))
+            return replace(
+                Found.declared(recipe.format), is_stochastic=bool(found and found.is_stochastic)
+            )
         raise Malformed(f"{output} for {quantizer.plain}, which fits no known format")
 
     @cached_property
     def shape(self) -> Shape:
         """A plain shape of whole blocks."""
         (rows, columns), (height, width) = self.quantizer.plain.shape, self.format.block.on((1, 1))
-        return round_up(rows, height), columns if self.format.block.flat else round_up(columns, width)
+        return round_up(rows, height), columns if self.format.block.flat else round_up(
+            columns, width
+        )
 
     @cached_property
     def unit(self) -> Shape:
         """Inputs that are to be ordinary in shape are multiples of this."""
-        return self.pinned.unit if self.pinned else self.quantizer.smallest_shape(self.format.block.on((1, 16)))
+        return (
+            self.pinned.unit
+            if self.pinned
+            else self.quantizer.smallest_shape(self.format.block.on((1, 16)))
+        )
 
     def fitted(self, shape: Shape) -> Shape:
         return round_up(shape[0], self.unit[0]), round_up(shape[1], self.unit[1])
 
-    def everyday(self, shape: Shape, dtype: FloatFormat | None = None, outlier: Position | None = None) -> Case:
+    def everyday(
+        self, shape: Shape, dtype: FloatFormat | None = None, outlier: Position | None = None
+    ) -> Case:
         """An outlier is far above the rest, exact in every dtype, and for the laws still ordinary."""
         dtype = dtype or self.quantizer.plain.dtype
         if self.pinned:

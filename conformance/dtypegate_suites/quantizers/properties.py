@@ -13,7 +13,6 @@ from typing import Any
 from dtypegate.authoring import Finding, QuantizerSubject, Status, describe
 from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.quantizers.cases import Case
-from dtypegate_suites.quantizers.raw import output_bytes
 from dtypegate_suites.quantizers.repros import program
 
 Property = Callable[..., "tuple[str, str] | None"]

@@ -27,7 +27,6 @@ AUTO = "auto"
 NO_OUTPUT = Finding(Status.SKIP, "it gives no result to work with; see numerics.output")
 
 
-
 def _warm_up() -> None:
     importlib.import_module(f"{__package__}.judged")
     importlib.import_module("torch")
@@ -41,7 +40,9 @@ def pins_bytes(spec: SubjectSpec) -> bool:
     return spec.match == "bytes" or (spec.match is None and spec.recipe is not None)
 
 
-def quantizer_check(id: str, **fields: Any) -> Callable[[Callable[[Quantizer], Iterable[Finding]]], Check]:
+def quantizer_check(
+    id: str, **fields: Any
+) -> Callable[[Callable[[Quantizer], Iterable[Finding]]], Check]:
     """As `check`, for a function of a quantizer that gives output; others are skipped."""
 
     def record(function: Callable[[Quantizer], Iterable[Finding]]) -> Check:
@@ -64,8 +65,16 @@ def quantizer_check(id: str, **fields: Any) -> Callable[[Callable[[Quantizer], I
 
 
 def unless_torch(subject: SubjectInfo) -> str | None:
-    return None if subject.spec.array in (None, "torch") else "it applies to quantizers of torch tensors"
+    return (
+        None
+        if subject.spec.array in (None, "torch")
+        else "it applies to quantizers of torch tensors"
+    )
 
 
 def unless_object(subject: SubjectInfo) -> str | None:
-    return unless_torch(subject) if subject.family == "object" else "it applies to quantizer objects, not functions"
+    return (
+        unless_torch(subject)
+        if subject.family == "object"
+        else "it applies to quantizer objects, not functions"
+    )

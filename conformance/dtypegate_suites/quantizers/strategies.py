@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from dtypegate_suites.oracle.elements import midpoints, round_to
 from dtypegate_suites.oracle.formats import INPUTS, FloatFormat
 from dtypegate_suites.oracle.layouts import Shape
-from dtypegate_suites.oracle.storage import BlockFormat
 from dtypegate_suites.oracle.recipes import parse_recipe
+from dtypegate_suites.oracle.storage import BlockFormat
 from dtypegate_suites.quantizers.blocks import nudged
 from dtypegate_suites.quantizers.cases import Case, noise
 
@@ -43,7 +43,9 @@ def hard_tensors(
 
 
 @st.composite
-def hard_cases(draw: st.DrawFn, format: BlockFormat, dtypes: Sequence[FloatFormat], unit: Shape) -> Case:
+def hard_cases(
+    draw: st.DrawFn, format: BlockFormat, dtypes: Sequence[FloatFormat], unit: Shape
+) -> Case:
     dtype, element = draw(st.sampled_from(dtypes)), format.element
     rows = unit[0] * draw(st.integers(1, max(2, 40 // unit[0])))
     columns = unit[1] * draw(st.integers(1, max(2, 3 * (format.block.columns or 128) // unit[1])))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dtypegate.authoring import Context, SubjectSpec, subject_named
+from dtypegate.authoring import Context, SubjectInfo, SubjectSpec, subject_named
 from dtypegate.causes import is_cause_of
 from dtypegate_suites import SUITES
 
@@ -31,6 +31,7 @@ def load():
     """A subject of its own for each call, since some toys keep state."""
 
     def load(target, recipe=None, **keys):
+        keys.setdefault("match", None if recipe else "values")
         spec = SubjectSpec(target=target, recipe=recipe, name=f"subject {next(numbers)}", **keys)
         return subject_named(spec.to_json(), spec.label)
 
@@ -54,6 +55,11 @@ def run():
 
     def run(check, subject, device="cpu"):
         record = CHECKS[check if "." in check else f"numerics.{check}"]
+        info = SubjectInfo(
+            name=subject.name, kind="quantizer", spec=subject.spec, family=subject.family
+        )
+        if record.skip_reason and record.suite == "numerics" and record.skip_reason(info):
+            return []
         found = list(record.run(subject, Context(device=device)))
         faults = [f.to_result(record, "") for f in found if f.status in ("fail", "warn")]
         assert all(re.fullmatch(r"[a-z0-9-]+(:\S+)?", fault.cause) for fault in faults)
@@ -73,9 +79,9 @@ def statuses(run):
     def statuses(subject):
         own = [c for c in CHECKS.values() if c.suite == "numerics" and c.run and not c.device]
         names = [check.id.removeprefix("numerics.") for check in own]
-        found = {name: {str(f.status) for f in run(name, subject)} for name in names}
-        if found["dequantize"] == {"skip"}:
-            del found["dequantize"]
+        found = {name: {str(f.status) for f in run(name, subject)} - {"pass"} for name in names}
+        for optional in ("dequantize", "ranks"):
+            found[optional] -= {"skip"}
         return {name: each for name, each in found.items() if each}
 
     return statuses
@@ -98,6 +104,7 @@ def repro_fails():
             return True
         finally:
             torch.set_deterministic_debug_mode("default")
+            torch.set_default_dtype(torch.float32)
         return False
 
     return repro_fails

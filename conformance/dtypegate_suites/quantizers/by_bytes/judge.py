@@ -146,7 +146,9 @@ def _smallest(
         latest[id(case)] = again
         return True
 
-    case, at = shrink(comparison.case, comparison.focus(fault), pinned.recipe.format, pinned.unit, fails)
+    case, at = shrink(
+        comparison.case, comparison.focus(fault), pinned.recipe.format, pinned.unit, fails
+    )
     return latest[id(case)], at
 
 

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from dtypegate_suites.quantizers.judged import Judged
 
 _BISECTIONS = 6
-UNJUDGED = Finding(Status.SKIP, "its codes break an earlier law; see numerics.finite and numerics.nearest")
+UNJUDGED = Finding(
+    Status.SKIP, "its codes break an earlier law; see numerics.finite and numerics.nearest"
+)
 
 
 class _Measured(NamedTuple):
@@ -62,13 +64,17 @@ def _measure(judged: Judged, dtype: FloatFormat, amax: float) -> _Measured | Non
     if reading is None or _is_past_float32(reading):
         return None
     with np.errstate(all="ignore"):
-        return _Measured(reading, statistics.relative_error(reading, reading.y), statistics.least_error(reading))
+        return _Measured(
+            reading, statistics.relative_error(reading, reading.y), statistics.least_error(reading)
+        )
 
 
 def _is_past_float32(reading: Reading) -> bool:
     """No float scale does better there, so every quantizer would be warned of it."""
     format = reading.tiling.format
-    full_range = format.full_range if format.two_level or not reading.quantized else format.element.max
+    full_range = (
+        format.full_range if format.two_level or not reading.quantized else format.element.max
+    )
     is_tiny = reading.amax / full_range < 2.0 ** (FLOAT32.emin + 2)
     return bool(is_tiny) and not format.scale.is_power_of_two
 
@@ -79,17 +85,32 @@ def judge_accuracy(judged: Judged) -> Iterator[Finding]:
     if not any(each.is_ordinary for sweep in sweeps.values() for each in sweep):
         yield UNJUDGED
         return
-    failing = {dtype: bad for dtype, sweep in sweeps.items() if (bad := [m for m in sweep if m.is_lossy and m.is_ordinary])}
+    failing = {
+        dtype: bad
+        for dtype, sweep in sweeps.items()
+        if (bad := [m for m in sweep if m.is_lossy and m.is_ordinary])
+    }
     if failing:
         dtype, bad = next(iter(failing.items()))
         names = " and ".join(each.name for each in failing)
         inputs = "tensors" if len(failing) == len(dtypes) else f"{names} tensors"
         extent = _extent(judged, sweeps[dtype], bad)
         worst = max(bad, key=lambda each: each.error / each.least)
-        yield _lossy(judged, Status.FAIL, "inaccurate", f"on Gaussian {inputs}{extent} the error is as much as {worst}", worst)
-    yield from _outside(judged, {dtype: sweep for dtype, sweep in sweeps.items() if dtype not in failing})
+        yield _lossy(
+            judged,
+            Status.FAIL,
+            "inaccurate",
+            f"on Gaussian {inputs}{extent} the error is as much as {worst}",
+            worst,
+        )
+    yield from _outside(
+        judged, {dtype: sweep for dtype, sweep in sweeps.items() if dtype not in failing}
+    )
     if not failing:
-        yield from _unused_range(judged, [each.reading for sweep in sweeps.values() for each in sweep if each.is_ordinary])
+        yield from _unused_range(
+            judged,
+            [each.reading for sweep in sweeps.values() for each in sweep if each.is_ordinary],
+        )
 
 
 def _sweep(judged: Judged, dtype: FloatFormat) -> list[_Measured]:
@@ -121,20 +142,31 @@ def _boundary(judged: Judged, lossy: _Measured, sound: _Measured) -> float:
 def _outside(judged: Judged, sweeps: dict[FloatFormat, list[_Measured]]) -> Iterator[Finding]:
     """A warning for each end of the range, from the dtype whose loss comes nearest to ordinary."""
     for end, sign in (("small", -1), ("large", 1)):
-        by_dtype = {dtype: [each for each in sweep if each.is_lossy and sign * math.log(each.reading.amax) > 0] for dtype, sweep in sweeps.items()}
+        by_dtype = {
+            dtype: [
+                each for each in sweep if each.is_lossy and sign * math.log(each.reading.amax) > 0
+            ]
+            for dtype, sweep in sweeps.items()
+        }
         lossy = [each for found in by_dtype.values() for each in found]
         if not lossy:
             continue
         nearest = min(lossy, key=lambda each: abs(math.log(each.reading.amax)))
         dtype = nearest.reading.case.dtype
         reach = abs(math.log(nearest.reading.amax)) + 2
-        alike = [d for d, found in by_dtype.items() if any(abs(math.log(each.reading.amax)) < reach for each in found)]
+        alike = [
+            d
+            for d, found in by_dtype.items()
+            if any(abs(math.log(each.reading.amax)) < reach for each in found)
+        ]
         inputs = f"{dtype.name} tensors" if alike == [FLOAT16] else "tensors"
         message = f"it loses precision on {inputs}{_extent(judged, sweeps[dtype], by_dtype[dtype])}: the error is {nearest}"
         yield _lossy(judged, Status.WARN, f"loses-precision:{end}", message, nearest)
 
 
-def _lossy(judged: Judged, status: Status, cause: str, message: str, measured: _Measured) -> Finding:
+def _lossy(
+    judged: Judged, status: Status, cause: str, message: str, measured: _Measured
+) -> Finding:
     bound = laws.MOST_ERROR * measured.least
     lines = [
         "error = numpy.linalg.norm(got - given) / numpy.linalg.norm(given)",
@@ -144,8 +176,19 @@ def _lossy(judged: Judged, status: Status, cause: str, message: str, measured: _
     remedy = harm.remedy
     if status is Status.WARN:
         is_narrow = measured.reading.quantized and measured.reading.scale_dtype in (FLOAT16, E4M3)
-        remedy = "If such tensors occur, " + ("give the scales more range." if is_narrow else "look for a floor or a cap on the amax or the scale.")
-    return Finding(status, message, cause=cause, repro=repro(judged.quantizer, measured.reading, lines), law=harm.law, remedy=remedy)
+        remedy = "If such tensors occur, " + (
+            "give the scales more range."
+            if is_narrow
+            else "look for a floor or a cap on the amax or the scale."
+        )
+    return Finding(
+        status,
+        message,
+        cause=cause,
+        repro=repro(judged.quantizer, measured.reading, lines),
+        law=harm.law,
+        remedy=remedy,
+    )
 
 
 def _unused_range(judged: Judged, readings: list[Reading]) -> Iterator[Finding]:
@@ -157,7 +200,9 @@ def _unused_range(judged: Judged, readings: list[Reading]) -> Iterator[Finding]:
             f"half of the range is unused: no code is above {max(shares) * largest:g} of {largest:g}, so "
             "small values underflow sooner than they need to",
             cause="range-unused",
-            repro=repro(judged.quantizer, readings[0], [f"assert abs(code).max() > {largest / 2:g}"]),
+            repro=repro(
+                judged.quantizer, readings[0], [f"assert abs(code).max() > {largest / 2:g}"]
+            ),
             law="A block's amax gets a code in the upper half of the range.",
             remedy="Scale to the largest value of the element type that is stored.",
         )

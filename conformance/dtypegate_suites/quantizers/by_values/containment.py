@@ -32,7 +32,9 @@ def judge_containment(judged: Judged) -> Iterator[Finding]:
         except Crashed:
             break
         except (Raised, Malformed, Misfit) as error:
-            refusal = Finding(Status.WARN, f"it refuses NaN or infinity: {error}", cause="refuses:non-finite")
+            refusal = Finding(
+                Status.WARN, f"it refuses NaN or infinity: {error}", cause="refuses:non-finite"
+            )
             found.setdefault(refusal.cause, refusal)
     return iter(found.values())
 
@@ -46,23 +48,48 @@ def _poisoned(judged: Judged, clean: Reading) -> Iterator[Finding]:
         reading = judged.read(clean.case.edited(at, special))
         if not shares_a_scale and (changed := _changed(clean, reading, at)).any():
             there = tuple(int(each) for each in np.argwhere(changed)[0])
-            slack = np.abs(clean.spread(clean.block_amax)[there]) / 2 if clean.found.is_stochastic else 0
+            slack = (
+                np.abs(clean.spread(clean.block_amax)[there]) / 2
+                if clean.found.is_stochastic
+                else 0
+            )
             here = f"[{there[0]}, {there[1]}]"
             # The bound keeps a mended quantizer's own last bits out of it.
-            bound = max(slack, abs(np.nan_to_num(reading.y[there] - clean.y[there], nan=clean.amax, posinf=clean.amax, neginf=clean.amax)) / 2)
+            bound = max(
+                slack,
+                abs(
+                    np.nan_to_num(
+                        reading.y[there] - clean.y[there],
+                        nan=clean.amax,
+                        posinf=clean.amax,
+                        neginf=clean.amax,
+                    )
+                )
+                / 2,
+            )
             yield Finding(
                 Status.FAIL,
                 f"{special} at x[{at[0]}, {at[1]}] changes another block: x{here} comes back as "
                 f"{reading.y[there]:.6g}, not {clean.y[there]:.6g}",
                 cause="spreads",
-                repro=repro(judged.quantizer, reading, [f"assert abs(got{here} - {literal(clean.y[there])}) <= {bound:.6g}, got{here}"]),
+                repro=repro(
+                    judged.quantizer,
+                    reading,
+                    [
+                        f"assert abs(got{here} - {literal(clean.y[there])}) <= {bound:.6g}, got{here}"
+                    ],
+                ),
             )
         if np.isnan(special) and np.isfinite(reading.y[at]):
             yield Finding(
                 Status.WARN,
                 f"NaN comes back as a finite value: NaN at x[{at[0]}, {at[1]}] dequantizes to {reading.y[at]:.6g}",
                 cause="nan-lost",
-                repro=repro(judged.quantizer, reading, [f'assert not numpy.isfinite(got[{at[0]}, {at[1]}]), "NaN is lost"']),
+                repro=repro(
+                    judged.quantizer,
+                    reading,
+                    [f'assert not numpy.isfinite(got[{at[0]}, {at[1]}]), "NaN is lost"'],
+                ),
                 law="NaN does not come back finite, where it would hide a run that has diverged.",
                 remedy="If callers look for NaN, keep the NaN code or give the block a NaN scale.",
             )

@@ -90,7 +90,9 @@ def _refined(quantizer: Quantizer, format: BlockFormat, case: Case, output: Outp
             seen.append((shape, quantizer(varied(shape, case.dtype))))
             break
     for layout in _alike(format.layout):
-        if all(_has_layout(each, Tiling(replace(format, layout=layout), shape)) for shape, each in seen):
+        if all(
+            _has_layout(each, Tiling(replace(format, layout=layout), shape)) for shape, each in seen
+        ):
             return format if layout.name == "row-major" else replace(format, layout=layout)
     return format
 
@@ -134,5 +136,6 @@ def _is_stochastic(first: Reading, second: Reading) -> bool:
     bands = [(start < share) & (share < start + 0.3) for start in (0.1, 0.6)]
     is_neighbour = (got == low) | (got == high)
     return bool(inside.any() and is_neighbour.mean() > 0.9) and all(
-        band.sum() > 100 and abs((got == far)[band].mean() - share[band].mean()) < 0.08 for band in bands
+        band.sum() > 100 and abs((got == far)[band].mean() - share[band].mean()) < 0.08
+        for band in bands
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtypegate.authoring import Finding, Status
+from dtypegate.authoring import Finding
 from dtypegate_suites.oracle.elements import decode, encode
 from dtypegate_suites.oracle.layouts import Shape
 from dtypegate_suites.quantizers.by_values import laws
@@ -75,7 +75,9 @@ def read(quantizer: Quantizer, found: Found, case: Case) -> Reading:
 def focus(reading: Reading, violation: Violation) -> Position:
     """The element that shows it best: the one with the greatest error for its block."""
     with np.errstate(all="ignore"):
-        share = np.nan_to_num(reading.error / reading.spread(reading.block_amax), nan=1e9, posinf=1e9)
+        share = np.nan_to_num(
+            reading.error / reading.spread(reading.block_amax), nan=1e9, posinf=1e9
+        )
     row, column = np.unravel_index(np.argmax(np.where(violation.mask, share, -1)), share.shape)
     return int(row), int(column)
 
@@ -85,7 +87,9 @@ def repro(quantizer: Quantizer, reading: Reading, assertion: Iterable[str]) -> s
     return quantizer.program(reading.case, *lines, quoting=[reading.tiling.format.layout.offset])
 
 
-def harm_finding(quantizer: Quantizer, reading: Reading, violation: Violation, unit: Shape) -> Finding:
+def harm_finding(
+    quantizer: Quantizer, reading: Reading, violation: Violation, unit: Shape
+) -> Finding:
     """`unit` is the smallest shape that the quantizer takes."""
     latest = {reading.case: reading}
 
@@ -96,7 +100,9 @@ def harm_finding(quantizer: Quantizer, reading: Reading, violation: Violation, u
             latest[case] = again = read(quantizer, reading.found, case)
         except (Raised, Malformed, Misfit):
             return False
-        return any(each.cause == violation.cause and each.mask[at] for each in laws.violations(again))
+        return any(
+            each.cause == violation.cause and each.mask[at] for each in laws.violations(again)
+        )
 
     case, at = shrink(reading.case, focus(reading, violation), reading.tiling.format, unit, fails)
     smallest, harm = latest[case], HARMS[violation.cause]
@@ -104,7 +110,10 @@ def harm_finding(quantizer: Quantizer, reading: Reading, violation: Violation, u
         evidence, assertion = _evidence(smallest, violation, at)
         sides = _sides(smallest, at)
     if smallest.found.is_stochastic:
-        lines = ["for _ in range(20):", *(f"    {each}" for each in [*decoding(smallest), *assertion])]
+        lines = [
+            "for _ in range(20):",
+            *(f"    {each}" for each in [*decoding(smallest), *assertion]),
+        ]
         program = quantizer.program(case, *lines, quoting=[smallest.tiling.format.layout.offset])
     else:
         program = repro(quantizer, smallest, assertion)
@@ -147,14 +156,23 @@ def _evidence(reading: Reading, violation: Violation, at: Position) -> tuple[str
     wanted = decode(encode(np.asarray(scaled), format.element), format.element)
     ends = [f"grid[abs(grid - (scaled {sign} slack)).argmin()]" for sign in "-+"]
     if reading.found.is_stochastic:
-        ends = ["grid[grid <= scaled - slack].max(initial=grid[0])", "grid[grid >= scaled + slack].min(initial=grid[-1])"]
-    return f"{comes_back}; x / scale is {scaled:.6g}, which gets the code {got:g}, not {wanted:g}", [
-        f"scaled = given{here} / scale{here}" + (f" + zero{here}" if format.has_zero_points else ""),
-        f"slack = {literal(slack)}" if format.has_zero_points else f"slack = {literal(slack / abs(scaled) if scaled else 0)} * abs(scaled)",
-        "grid = numpy.unique(levels[numpy.isfinite(levels)])",
-        f"low, high = {', '.join(ends)}",
-        f'assert low <= code{here} <= high, f"{{scaled}} gets the code {{code{here}}}"',
-    ]
+        ends = [
+            "grid[grid <= scaled - slack].max(initial=grid[0])",
+            "grid[grid >= scaled + slack].min(initial=grid[-1])",
+        ]
+    return (
+        f"{comes_back}; x / scale is {scaled:.6g}, which gets the code {got:g}, not {wanted:g}",
+        [
+            f"scaled = given{here} / scale{here}"
+            + (f" + zero{here}" if format.has_zero_points else ""),
+            f"slack = {literal(slack)}"
+            if format.has_zero_points
+            else f"slack = {literal(slack / abs(scaled) if scaled else 0)} * abs(scaled)",
+            "grid = numpy.unique(levels[numpy.isfinite(levels)])",
+            f"low, high = {', '.join(ends)}",
+            f'assert low <= code{here} <= high, f"{{scaled}} gets the code {{code{here}}}"',
+        ],
+    )
 
 
 def _sides(reading: Reading, at: Position) -> dict[str, str]:
@@ -168,5 +186,3 @@ def _sides(reading: Reading, at: Position) -> dict[str, str]:
         code = decode(quantized.codes, reading.tiling.format.element)[at]
         sides["result"] = f"the code {code:g} under the scale {scale:.6g}"
     return sides
-
-

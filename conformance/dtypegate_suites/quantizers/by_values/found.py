@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -23,7 +22,11 @@ _PACKINGS = {
     Packing.HIGH: "two a byte with the first in the high nibble",
     Packing.VALUES: "held as numbers",
 }
-_USES = {ScaleUse.MULTIPLIES: "multiplies", ScaleUse.DIVIDES: "divides", ScaleUse.AMAX: "is the amax"}
+_USES = {
+    ScaleUse.MULTIPLIES: "multiplies",
+    ScaleUse.DIVIDES: "divides",
+    ScaleUse.AMAX: "is the amax",
+}
 
 
 class Misfit(Exception):
@@ -50,7 +53,9 @@ class Found:
     def scale_kind(self) -> str:
         if self.format.scale.is_byte:
             return self.format.scale.name
-        return "power-of-two" if self.has_pow2_scales else "E4M3" if self.has_e4m3_scales else "float"
+        return (
+            "power-of-two" if self.has_pow2_scales else "E4M3" if self.has_e4m3_scales else "float"
+        )
 
     def __str__(self) -> str:
         format, element = self.format, self.format.element
@@ -100,7 +105,9 @@ class Found:
         return readings[0] if len(readings) == 1 else min(readings, key=Reading.total_error)
 
 
-def padded_tiling(output: Output, format: BlockFormat, shape: Shape, most: Shape = (4, 4)) -> Tiling:
+def padded_tiling(
+    output: Output, format: BlockFormat, shape: Shape, most: Shape = (4, 4)
+) -> Tiling:
     """The tiling, with any padding that the shapes of the results show, up to multiples of `most`."""
     tiling = output.tiling(format, shape)
     if output.values or format.block.flat:
@@ -110,11 +117,19 @@ def padded_tiling(output: Output, format: BlockFormat, shape: Shape, most: Shape
         per_byte = 2 if format.packing.is_paired else 1
         size = codes.array.size if format.packing is Packing.VALUES else codes.flat.size
         stored = len(codes.array), size // len(codes.array)
-        limits = round_up(shape[0], 256), round_up(shape[1], max(256, format.block.columns or 1)) // per_byte
+        limits = (
+            round_up(shape[0], 256),
+            round_up(shape[1], max(256, format.block.columns or 1)) // per_byte,
+        )
         if all(a <= b <= c for a, b, c in zip(tiling.code_shape, stored, limits, strict=True)):
             tiling = replace(tiling, code_pitch=stored[1])
     is_matrix = format.layout.offset is row_major or format.layout.is_transposed
-    if is_matrix and scales.array.ndim >= 2 and scales.flat.size and scales.flat.size != tiling.scale_count:
+    if (
+        is_matrix
+        and scales.array.ndim >= 2
+        and scales.flat.size
+        and scales.flat.size != tiling.scale_count
+    ):
         stored = len(scales.array), scales.flat.size // len(scales.array)
         stored = stored[::-1] if format.layout.is_transposed else stored
         sizes = zip(tiling.scale_shape, stored, most, strict=True)

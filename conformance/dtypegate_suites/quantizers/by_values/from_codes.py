@@ -11,16 +11,33 @@ import numpy as np
 
 from dtypegate_suites.oracle.elements import Array, decode, encode, levels
 from dtypegate_suites.oracle.formats import E4M3, ELEMENTS, ElementFormat, IntFormat
-from dtypegate_suites.oracle.layouts import LAYOUTS, LINEAR, SWIZZLED, SWIZZLED_8X4, TRANSPOSED, ScaleLayout, Shape
+from dtypegate_suites.oracle.layouts import (
+    LAYOUTS,
+    LINEAR,
+    SWIZZLED,
+    SWIZZLED_8X4,
+    TRANSPOSED,
+    ScaleLayout,
+    Shape,
+)
 from dtypegate_suites.oracle.reference import Quantized
-from dtypegate_suites.oracle.storage import E4M3_SCALE, E8M0_SCALE, FLOAT_SCALE, Block, BlockFormat, Packing, ScaleUse, Third
+from dtypegate_suites.oracle.storage import (
+    E4M3_SCALE,
+    E8M0_SCALE,
+    FLOAT_SCALE,
+    Block,
+    BlockFormat,
+    Packing,
+    ScaleUse,
+    Third,
+)
 from dtypegate_suites.oracle.tiling import Tiling
 from dtypegate_suites.quantizers.by_values.found import Found, padded_tiling
 from dtypegate_suites.quantizers.cases import Case
 from dtypegate_suites.quantizers.outputs import Output, Part
 
 _SIZES = (None, 1, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
-_BLOCKS = [Block(*sizes) for sizes in itertools.product(_SIZES, repeat=2) if sizes != (1, 1)]
+_BLOCKS = [Block(h, w) for h, w in itertools.product(_SIZES, _SIZES) if (h, w) != (1, 1)]
 _BLOCKS += [Block(1, size, flat=True) for size in (2048, 4096)]
 _TYPED_CODES = {
     "float8_e4m3fn": "e4m3",
@@ -106,16 +123,17 @@ def _byte_elements(codes: Array) -> list[ElementFormat]:
     highest, signed = int(codes.max()), codes.view(np.int8)
     reach = max(int(signed.max()), -1 - int(signed.min()))
     plain = [each for each in ELEMENTS.values() if highest < 2**each.bits]
-    extended = [
+    extended: list[ElementFormat] = [
         each
         for each in ELEMENTS.values()
         if isinstance(each, IntFormat) and each.bias is None and reach < 2 ** (each.bits - 1)
     ]
-    extended = _narrowest(list(extended))
-    return [*extended, *_narrowest(plain)]
+    return [*_narrowest(extended), *_narrowest(plain)]
 
 
-def _scalings(output: Output, shape: Shape, sample: tuple[Array, ...]) -> Iterator[tuple[BlockFormat, Array, Array | None]]:
+def _scalings(
+    output: Output, shape: Shape, sample: tuple[Array, ...]
+) -> Iterator[tuple[BlockFormat, Array, Array | None]]:
     """Each format that has the sizes of the scales, with the scale and third of each sample."""
     scales = output.scales
     types = [FLOAT_SCALE] if scales.is_float else [E8M0_SCALE, E4M3_SCALE]
@@ -130,7 +148,9 @@ def _scalings(output: Output, shape: Shape, sample: tuple[Array, ...]) -> Iterat
         if tiling.scale_count != scales.flat.size or not _may_be_transposed(scales, tiling):
             continue
         row, column = tiling.scale_at(sample)  # type: ignore[arg-type]
-        picked = scales.flat[layout.offset(np.asarray(row + 0 * column), np.asarray(column), tiling.stored_shape)]
+        picked = scales.flat[
+            layout.offset(np.asarray(row + 0 * column), np.asarray(column), tiling.stored_shape)
+        ]
         for role in (None, *Third):
             part, third = output.third(replace(format, third=role)), None
             if role:
@@ -164,14 +184,19 @@ def _may_be_transposed(scales: Part, tiling: Tiling) -> bool:
 def _codes_follow(x: Array, codes: Array, element: ElementFormat) -> bool:
     """Whether, under some scale, most runs of 8 along rows or columns are about right."""
     grid = levels(element)
-    gaps = np.gradient(grid.values)[np.searchsorted(grid.values, decode(codes[:64], element)).clip(0, len(grid.values) - 1)]
+    gaps = np.gradient(grid.values)[
+        np.searchsorted(grid.values, decode(codes[:64], element)).clip(0, len(grid.values) - 1)
+    ]
     for turn in (np.asarray, np.transpose):
         given, got, gap = (
-            turn(each[:64, :256]).reshape(-1, 8).astype(np.float64) for each in (x, decode(codes[:64], element), gaps)
+            turn(each[:64, :256]).reshape(-1, 8).astype(np.float64)
+            for each in (x, decode(codes[:64], element), gaps)
         )
         given, got = (each - each.mean(axis=1, keepdims=True) for each in (given, got))
         with np.errstate(all="ignore"):
-            slope = (given * got).sum(axis=1, keepdims=True) / (given * given).sum(axis=1, keepdims=True)
+            slope = (given * got).sum(axis=1, keepdims=True) / (given * given).sum(
+                axis=1, keepdims=True
+            )
             fits = ((got - slope * given) ** 2).sum(axis=1) <= 0.25 * (gap**2).sum(axis=1)
         if (telling := got.any(axis=1)).any() and (fits & (slope[:, 0] != 0))[telling].mean() > 0.4:
             return True
@@ -188,7 +213,9 @@ def _plainest(case: Case, output: Output, best: BlockFormat) -> Found | None:
     """No format decodes it. Take the scales for what their shape says, and let the laws speak."""
     for block in _BLOCKS:
         format = replace(best, block=block, layout=LINEAR)
-        if _shape_tells(output, format, case.shape) and not output.misfit(Tiling(format, case.shape)):
+        if _shape_tells(output, format, case.shape) and not output.misfit(
+            Tiling(format, case.shape)
+        ):
             return _with_scale_facts(output, format, case.shape)
     return None
 
@@ -202,6 +229,10 @@ def _with_scale_facts(output: Output, format: BlockFormat, shape: Shape) -> Foun
         if (tiles == tiles[:, :1]).all() and (stored != stored[:1]).any():
             format = replace(format, block=Block(width, width), repeats_rows=True)
     scales = np.abs(scales[np.isfinite(scales) & (scales != 0)])
-    is_pow2 = format.scale.is_power_of_two or (not format.scale.is_byte and bool((np.frexp(scales)[0] == 0.5).all()))
-    is_e4m3 = format.scale is E4M3_SCALE or (scales.size > 8 and not is_pow2 and _is_on_grid(scales, E4M3))
+    is_pow2 = format.scale.is_power_of_two or (
+        not format.scale.is_byte and bool((np.frexp(scales)[0] == 0.5).all())
+    )
+    is_e4m3 = format.scale is E4M3_SCALE or (
+        scales.size > 8 and not is_pow2 and _is_on_grid(scales, E4M3)
+    )
     return Found(format, has_pow2_scales=is_pow2, has_e4m3_scales=is_e4m3)

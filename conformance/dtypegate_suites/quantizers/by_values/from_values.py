@@ -7,7 +7,14 @@ from collections.abc import Callable
 import numpy as np
 
 from dtypegate_suites.oracle.elements import Array, decode, encode, levels, round_to
-from dtypegate_suites.oracle.formats import BFLOAT16, ELEMENTS, FLOAT16, ElementFormat, FloatFormat, IntFormat
+from dtypegate_suites.oracle.formats import (
+    BFLOAT16,
+    ELEMENTS,
+    FLOAT16,
+    ElementFormat,
+    FloatFormat,
+    IntFormat,
+)
 from dtypegate_suites.oracle.layouts import Shape
 from dtypegate_suites.oracle.storage import FLOAT_SCALE, TENSOR, Block, BlockFormat, Third
 from dtypegate_suites.oracle.tiling import Tiling
@@ -21,7 +28,12 @@ _OUTLIERS = (6, 11, 21, 35)
 # The coarsest first, since a coarse grid lies on many a finer one.
 _GRIDS = sorted(
     (each for each in ELEMENTS.values() if not (isinstance(each, IntFormat) and each.bias)),
-    key=lambda each: (each.bits, min(each.values) == 0, not isinstance(each, FloatFormat), each.precision),
+    key=lambda each: (
+        each.bits,
+        min(each.values) == 0,
+        not isinstance(each, FloatFormat),
+        each.precision,
+    ),
 )
 _BLOCKS_TRIED, _VALUES_TRIED = 16, 2048
 
@@ -42,7 +54,9 @@ def format_of_values(values_of: Values, shape: Shape, dtype: FloatFormat) -> Fou
         fits, steps = (_on_shifted_grid if is_unsigned else _on_grid)(blocks, element, slack)
         if fits.any(axis=1).mean() >= 0.8:
             is_pow2 = (fits & (np.frexp(steps)[0] == 0.5)).any(axis=1).mean() >= 0.8
-            format = BlockFormat(element, block, FLOAT_SCALE, third=Third.ZERO_POINTS if is_unsigned else None)
+            format = BlockFormat(
+                element, block, FLOAT_SCALE, third=Third.ZERO_POINTS if is_unsigned else None
+            )
             return Found(format, has_codes=False, has_pow2_scales=bool(is_pow2))
     return None
 
@@ -53,7 +67,10 @@ def _block(values_of: Values, shape: Shape, dtype: FloatFormat) -> Block:
     level = unit * np.random.RandomState(0).choice([-1.9, -1.6, -1.3, 1.2, 1.5, 1.7], shape)
     for exponent in _OUTLIERS:
         base = exact_case(level, dtype).edited((-1, -1), min(unit * 2.0**exponent, dtype.max))
-        lost = [~(np.abs(values_of(case) - level) < 0.8 * np.abs(level)) for case in (base, base.edited((0, 0), base.values[-1, -1]))]
+        lost = [
+            ~(np.abs(values_of(case) - level) < 0.8 * np.abs(level))
+            for case in (base, base.edited((0, 0), base.values[-1, -1]))
+        ]
         if lost[0].mean() > 0.6:
             break
         rows, columns = np.nonzero(lost[1] & ~lost[0])

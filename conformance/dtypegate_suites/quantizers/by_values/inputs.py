@@ -52,7 +52,11 @@ def unusual_amaxes(dtype: FloatFormat, every: int) -> list[float]:
     lowest, highest = np.log2(max(dtype.smallest, 2.0**-140)), dtype.emax
     exponents = {*np.arange(lowest, highest, every), *range(-24, 16, 2), *range(-130, -110, 3)}
     amaxes = [1.3 * 2.0**each for each in sorted(exponents) if lowest <= each < highest]
-    return [each for each in [*amaxes, dtype.max / 2.1, dtype.max] if not ORDINARY[0] <= each <= ORDINARY[1]]
+    return [
+        each
+        for each in [*amaxes, dtype.max / 2.1, dtype.max]
+        if not ORDINARY[0] <= each <= ORDINARY[1]
+    ]
 
 
 def _per_block(tiling: Tiling, factors: Array) -> Array:
@@ -73,7 +77,9 @@ def _dense(tiling: Tiling) -> Iterator[Array]:
     magnitudes = np.outer(np.exp2(np.arange(-20, 14)), 1 + np.arange(128) / 128).ravel()
     for amax in (top, 1.9921875):
         below = magnitudes[magnitudes <= amax]
-        values = np.resize(np.random.RandomState(0).permutation([*below, *-below, 0.0]), tiling.shape)
+        values = np.resize(
+            np.random.RandomState(0).permutation([*below, *-below, 0.0]), tiling.shape
+        )
         yield np.where((row == 0) & (column == 0), amax, values)
 
 

@@ -55,7 +55,9 @@ def judge_law(judged: Judged, cases: Iterable[Case], law: str) -> Iterator[Findi
         yield Finding(Status.SKIP, "it gives no result for these inputs; see numerics.finite")
 
 
-def judge_conditions(judged: Judged, cases: Iterable[Case], *, must_take: bool = False) -> Iterator[Finding]:
+def judge_conditions(
+    judged: Judged, cases: Iterable[Case], *, must_take: bool = False
+) -> Iterator[Finding]:
     """What sizes, strides, dtypes or modes break, leaving out what is wrong on plain input too.
 
     With `must_take`, it is a failure to refuse one of the cases.
@@ -69,7 +71,9 @@ def judge_conditions(judged: Judged, cases: Iterable[Case], *, must_take: bool =
         except Crashed:
             return
         except (Raised, Malformed, Misfit) as error:
-            if isinstance(error, Raised) and (error.is_out_of_memory or not _is_taken(judged, case)):
+            if isinstance(error, Raised) and (
+                error.is_out_of_memory or not _is_taken(judged, case)
+            ):
                 refusals.setdefault(str(case), (case, error))
             elif _is_excused(judged, case):
                 compared = compared or not case.values.size
@@ -92,10 +96,14 @@ def judge_conditions(judged: Judged, cases: Iterable[Case], *, must_take: bool =
             yield finding
     yield from _refused(judged, list(refusals.values()), must_take=must_take)
     if not compared and not refusals and not seen:
-        yield Finding(Status.SKIP, "no input of this check gives a result in the format of the others")
+        yield Finding(
+            Status.SKIP, "no input of this check gives a result in the format of the others"
+        )
 
 
-def _refused(judged: Judged, refusals: list[tuple[Case, Raised]], *, must_take: bool) -> Iterator[Finding]:
+def _refused(
+    judged: Judged, refusals: list[tuple[Case, Raised]], *, must_take: bool
+) -> Iterator[Finding]:
     if too_large := [str(case) for case, error in refusals if error.is_out_of_memory]:
         yield Finding(Status.SKIP, f"memory ran out for {listing(too_large, most=2)}")
     if not (refusals := [each for each in refusals if not each[1].is_out_of_memory]):
@@ -107,7 +115,11 @@ def _refused(judged: Judged, refusals: list[tuple[Case, Raised]], *, must_take: 
         yield Finding(Status.SKIP, f"it takes only two dimensions: {error}")
     elif must_take:
         taken = varied(judged.quantizer.plain.shape, case.dtype)
-        lines = ["quantize(x)", *case.source(judged.quantizer.context.device, judged.quantizer.kind), "quantize(x)"]
+        lines = [
+            "quantize(x)",
+            *case.source(judged.quantizer.context.device, judged.quantizer.kind),
+            "quantize(x)",
+        ]
         yield Finding(
             Status.FAIL,
             f"it takes {taken}, but raises on {refused}: {error}",
@@ -129,7 +141,9 @@ def _refused(judged: Judged, refusals: list[tuple[Case, Raised]], *, must_take: 
 
 def _is_taken(judged: Judged, case: Case) -> bool:
     """Whether the subject takes other values in the same form."""
-    is_plain = not case.view and case.mode in (None, DEFAULT_MODE) and np.isfinite(case.values).all()
+    is_plain = (
+        not case.view and case.mode in (None, DEFAULT_MODE) and np.isfinite(case.values).all()
+    )
     return bool(is_plain) and judged.quantizer.accepts(case.shape, case.dtype)
 
 
@@ -192,7 +206,9 @@ def _finding(judged: Judged, reading: Reading, violation: Violation) -> Finding:
     if condition is None:
         return finding
     message = f"{condition.text}, {finding.message}"
-    return replace(finding, message=message, cause=condition.cause, law=condition.law, remedy=condition.remedy)
+    return replace(
+        finding, message=message, cause=condition.cause, law=condition.law, remedy=condition.remedy
+    )
 
 
 def _breaks(judged: Judged, case: Case, cause: str) -> bool:

@@ -115,7 +115,9 @@ def _nearest(reading: Reading, open_blocks: Array) -> Iterator[Violation]:
         scaled, slack = scaled_input(reading)
         low, high = code_ranges(reading.tiling.format.element, reading.found.is_stochastic)
         codes = reading.quantized.codes
-        wrong = (scaled + slack < low.take(codes, mode="wrap")) | (scaled - slack > high.take(codes, mode="wrap"))
+        wrong = (scaled + slack < low.take(codes, mode="wrap")) | (
+            scaled - slack > high.take(codes, mode="wrap")
+        )
         yield Violation(NEAREST, "not-nearest", Status.FAIL, wrong & judged & np.isfinite(scaled))
     elif not reading.found.is_stochastic:
         yield Violation(NEAREST, "not-nearest", Status.FAIL, _nearer_to_another(reading) & judged)
@@ -138,7 +140,9 @@ def scaled_input(reading: Reading) -> tuple[Array, Array]:
         scaled = reading.x / spread(steps)
         if not format.has_zero_points:
             return scaled, spread(slack) * np.abs(scaled)
-        zero = spread(quantized.third if format.third is Third.ZERO_POINTS else -quantized.third / steps)
+        zero = spread(
+            quantized.third if format.third is Third.ZERO_POINTS else -quantized.third / steps
+        )
         size = np.maximum(np.maximum(np.abs(scaled), np.abs(zero)), np.abs(scaled + zero))
         return scaled + zero, spread(slack) * size
 
@@ -162,13 +166,17 @@ def by_size(reading: Reading) -> tuple[Callable[[Array], Array], Array]:
         return tiles.reshape(-1, tiles.shape[2] * tiles.shape[3])
 
     order = np.argsort(rows(reading.x, np.nan), axis=1)
-    index = np.take_along_axis(rows(np.arange(reading.x.size).reshape(reading.x.shape), -1), order, 1)
+    index = np.take_along_axis(
+        rows(np.arange(reading.x.size).reshape(reading.x.shape), -1), order, 1
+    )
     return lambda values: np.append(values.ravel(), np.nan)[index], index
 
 
 def value_slack(reading: Reading) -> Array:
     """For values alone: how much nearer than its own an input may be to another element's value."""
-    size = reading.spread(reading.block_amax) if reading.tiling.format.has_zero_points else reading.x
+    size = (
+        reading.spread(reading.block_amax) if reading.tiling.format.has_zero_points else reading.x
+    )
     return np.asarray(2 * SLACK * np.abs(size) + spacing(reading.x, reading.value_dtype or FLOAT32))
 
 
@@ -184,16 +192,25 @@ def _nearer_to_another(reading: Reading) -> Array:
 
 
 def _accurate(reading: Reading, open_blocks: Array) -> Iterator[Violation]:
-    judged = open_blocks & is_ordinary(reading.amax) & is_ordinary(reading.block_amax) & fits_the_type(reading)
+    judged = (
+        open_blocks
+        & is_ordinary(reading.amax)
+        & is_ordinary(reading.block_amax)
+        & fits_the_type(reading)
+    )
     if reading.tiling.format.two_level or not reading.quantized:
         judged &= reading.block_amax > reading.amax * 2.0**-12
     squares = reading.tiling.blocks(reading.error**2).sum(axis=(1, 3))
     wrong = judged & (squares > most_block_error(reading) ** 2)
     if not wrong.any():
         return
-    worst = reading.spread(wrong) & (reading.error == reading.spread(reading.tiling.block_max(reading.error)))
+    worst = reading.spread(wrong) & (
+        reading.error == reading.spread(reading.tiling.block_max(reading.error))
+    )
     largest = reading.spread(reading.tiling.block_max(np.abs(reading.y)))
-    is_cut = (largest > 0) & (np.abs(reading.y) >= largest / 2) & (np.abs(reading.x) > np.abs(reading.y))
+    is_cut = (
+        (largest > 0) & (np.abs(reading.y) >= largest / 2) & (np.abs(reading.x) > np.abs(reading.y))
+    )
     if reading.quantized:
         grid = levels(reading.tiling.format.element).values
         codes = decode(reading.quantized.codes, reading.tiling.format.element)

@@ -27,7 +27,11 @@ def decoding(reading: Reading) -> list[str]:
     """
     shape, tiling, output = reading.case.shape, reading.tiling, reading.output
     reader = "from_torch" if all(part.is_torch for part in output.parts.values()) else "to_numpy"
-    lines = ["import numpy", f"given = {reader}(x).astype(float).reshape{shape}", "result = quantize(x)"]
+    lines = [
+        "import numpy",
+        f"given = {reader}(x).astype(float).reshape{shape}",
+        "result = quantize(x)",
+    ]
 
     def flat(part: Part) -> str:
         return f"{reader}({part.source}).ravel()"
@@ -57,7 +61,10 @@ def decoding(reading: Reading) -> list[str]:
     if format.layout.offset is not row_major:
         at = f"{format.layout.offset.__name__}(row // {height}, column // {width}, {tiling.stored_shape})"
     if format.scale.format:
-        lines += [*_levels("scales", format.scale.format), f"scale = scales[{as_bytes(output.scales)}[{at}]]"]
+        lines += [
+            *_levels("scales", format.scale.format),
+            f"scale = scales[{as_bytes(output.scales)}[{at}]]",
+        ]
     elif format.scale.is_byte:
         lines.append(f"byte = {as_bytes(output.scales)}[{at}]")
         lines.append("scale = numpy.where(byte == 255, numpy.nan, 2.0 ** (byte - 127.0))")
@@ -68,8 +75,15 @@ def decoding(reading: Reading) -> list[str]:
         lines.append(f"scale = scale / {format.element.max:g}" if is_amax else "scale = 1 / scale")
     if format.third and (third := output.third(format)):
         index = block.format(tiling.scale_shape[1]) if format.has_zero_points else 0
-        lines.append(_THIRDS[format.third].format(third=f"{as_numbers(third)}[{index}]", full_range=format.full_range))
-    return [*lines, "got = (code - zero) * scale" if format.has_zero_points else "got = code * scale"]
+        lines.append(
+            _THIRDS[format.third].format(
+                third=f"{as_numbers(third)}[{index}]", full_range=format.full_range
+            )
+        )
+    return [
+        *lines,
+        "got = (code - zero) * scale" if format.has_zero_points else "got = code * scale",
+    ]
 
 
 def _levels(name: str, element: ElementFormat) -> list[str]:

@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from dtypegate.authoring import SubjectSpec, Suite, UsageError
 from dtypegate_suites.quantizers.records import AUTO
-from dtypegate_suites.suites.numerics import arithmetic, calls, conditions, cuda, results, shapes, values
+from dtypegate_suites.suites.numerics import (
+    arithmetic,
+    calls,
+    conditions,
+    cuda,
+    results,
+    shapes,
+    values,
+)
 from dtypegate_suites.suites.numerics.dequantize import dequantize
 from dtypegate_suites.suites.numerics.explore import explore
 from dtypegate_suites.suites.numerics.versions import SAME_BYTES
@@ -26,9 +34,11 @@ SUITE = Suite(
     "numerics",
     "A quantizer's results mean its input, on every input; with a recipe, they are that recipe's bytes.",
     (
-        *results.CHECKS, *values.CHECKS,
+        *results.CHECKS,
+        *values.CHECKS,
         *arithmetic.CHECKS,
-        *shapes.CHECKS, *conditions.CHECKS,
+        *shapes.CHECKS,
+        *conditions.CHECKS,
         *calls.CHECKS,
         dequantize,
         explore,

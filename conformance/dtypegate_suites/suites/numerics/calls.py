@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, check, describe
-from dtypegate_suites.oracle.formats import BFLOAT16, FLOAT16, INPUTS, FloatFormat, IntFormat
-from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS
-from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties, repros, torch
+from dtypegate.authoring import Finding, Status
+from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties
 from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
-from dtypegate_suites.quantizers.records import unless_torch
-from dtypegate_suites.suites.numerics.records import CASES, MATRICES, NUMERICS, numerics_check, on_cases, unless_values
+from dtypegate_suites.suites.numerics.records import (
+    numerics_check,
+)
 
 if TYPE_CHECKING:
-    from dtypegate_suites.oracle.layouts import Shape
-    from dtypegate_suites.oracle.recipe import Recipe
-    from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
-    from dtypegate_suites.quantizers.calling import Quantizer
-    from dtypegate_suites.quantizers.cases import Case
     from dtypegate_suites.quantizers.judged import Judged
 
 
@@ -36,7 +29,13 @@ def input_unchanged(judged: Judged) -> Iterator[Finding]:
         plain = cases.noise(quantizer.plain.shape, dtype)
         special = plain.edited(np.s_[0, :5], [np.nan, np.inf, -0.0, dtype.smallest, dtype.max])
         for case in filter(quantizer.takes, (plain, special)):
-            found = properties.check_property(quantizer, leaves_input_alone, doing=f"quantizing {case} again", step="quantizing", case=case)
+            found = properties.check_property(
+                quantizer,
+                leaves_input_alone,
+                doing=f"quantizing {case} again",
+                step="quantizing",
+                case=case,
+            )
             if first := next(found, None):
                 yield first
                 return
@@ -64,9 +63,20 @@ def repeatable(judged: Judged) -> Iterator[Finding]:
         case = cases.noise(shape, quantizer.plain.dtype)
         if shape != judged.shape and not quantizer.takes(case):
             continue
-        found = properties.check_property(quantizer, repeats_itself, repr(is_random), doing="calling it again", step="repeating", case=case)
+        found = properties.check_property(
+            quantizer,
+            repeats_itself,
+            repr(is_random),
+            doing="calling it again",
+            step="repeating",
+            case=case,
+        )
         if first := next(found, None):
-            is_harmless = not judged.pinned and first.cause in ("unsteady", "keeps-state") and _stays_sound(judged)
+            is_harmless = (
+                not judged.pinned
+                and first.cause in ("unsteady", "keeps-state")
+                and _stays_sound(judged)
+            )
             yield replace(first, status=Status.WARN) if is_harmless else first
             return
 
@@ -75,7 +85,10 @@ def _stays_sound(judged: Judged) -> bool:
     """Whether the laws hold whatever came before, though the bytes differ."""
     from dtypegate_suites.quantizers.by_values import found, laws
 
-    steps = [cases.gaussian(judged.shape, judged.quantizer.plain.dtype, amax) for amax in (1, 900, 1, 0.01, 1, 1)]
+    steps = [
+        cases.gaussian(judged.shape, judged.quantizer.plain.dtype, amax)
+        for amax in (1, 900, 1, 0.01, 1, 1)
+    ]
     try:
         return not any(laws.violations(judged.read(case)) for case in steps)
     except (calling.Raised, outputs.Malformed, found.Misfit):
@@ -93,14 +106,26 @@ def repeats_itself(quantize: Any, x: Any, is_stochastic: bool) -> tuple[str, str
         return "unsteady", "the same input gives other bytes from one call to the next"
     of_other = steady(quantize(other))
     if output_bytes(first) != kept:
-        return "buffer-reused", "a later call overwrites the result of an earlier one: a buffer is reused"
+        return (
+            "buffer-reused",
+            "a later call overwrites the result of an earlier one: a buffer is reused",
+        )
     if kept[1:] and of_other[-len(kept[1:]) :] == kept[1:]:
-        return "stale-scales", "values 16 times as large get the same scales: they are constant, or cached"
+        return (
+            "stale-scales",
+            "values 16 times as large get the same scales: they are constant, or cached",
+        )
     if steady(quantize(x)) != expected:
-        return "keeps-state", "the bytes depend on what was quantized before: state is kept between calls"
+        return (
+            "keeps-state",
+            "the bytes depend on what was quantized before: state is kept between calls",
+        )
     x *= -16
     if steady(quantize(x)) != of_other:
-        return "stale-cache", "a tensor that was changed in place gets its old answer: a cache is stale"
+        return (
+            "stale-cache",
+            "a tensor that was changed in place gets its old answer: a cache is stale",
+        )
     return None
 
 

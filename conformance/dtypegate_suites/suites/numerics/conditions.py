@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, check, describe
-from dtypegate_suites.oracle.formats import BFLOAT16, FLOAT16, INPUTS, FloatFormat, IntFormat
+from dtypegate.authoring import Finding, Status
+from dtypegate_suites.oracle.formats import FLOAT16, INPUTS
 from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS
-from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties, repros, torch
-from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
+from dtypegate_suites.quantizers.lazy import properties, torch
+from dtypegate_suites.quantizers.raw import output_bytes
 from dtypegate_suites.quantizers.records import unless_torch
-from dtypegate_suites.suites.numerics.records import CASES, MATRICES, NUMERICS, numerics_check, on_cases, unless_values
+from dtypegate_suites.suites.numerics.records import (
+    MATRICES,
+    numerics_check,
+    on_cases,
+)
 
 if TYPE_CHECKING:
-    from dtypegate_suites.oracle.layouts import Shape
-    from dtypegate_suites.oracle.recipe import Recipe
-    from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
-    from dtypegate_suites.quantizers.calling import Quantizer
     from dtypegate_suites.quantizers.cases import Case
     from dtypegate_suites.quantizers.judged import Judged
 
@@ -70,7 +69,12 @@ def ranks(judged: Judged) -> Iterator[Finding]:
         yield from judge_conditions(judged, contiguous)
     if quantizer.kind == "torch" and quantizer.takes(permuted := replace(stacked, view=PERMUTED)):
         yield from properties.check_property(
-            quantizer, matches_its_copy, repr(judged.found.is_stochastic), doing="quantizing a view", step="quantizing", case=permuted
+            quantizer,
+            matches_its_copy,
+            repr(judged.found.is_stochastic),
+            doing="quantizing a view",
+            step="quantizing",
+            case=permuted,
         )
     elif judged.found.format.layout.is_transposed:
         yield Finding(Status.SKIP, "it takes no view of three dimensions")
@@ -82,7 +86,10 @@ def matches_its_copy(quantize: Any, x: Any, is_stochastic: bool) -> tuple[str, s
     torch.manual_seed(0)
     of_copy = output_bytes(quantize(x.contiguous()))
     if of_view[1:] != of_copy[1:] or (of_view[0] != of_copy[0] and not is_stochastic):
-        return "wrong-for-view", "a permuted view of three dimensions gives other bytes than its copy"
+        return (
+            "wrong-for-view",
+            "a permuted view of three dimensions gives other bytes than its copy",
+        )
     return None
 
 
@@ -110,7 +117,9 @@ def modes(judged: Judged) -> Iterator[Finding]:
     from dtypegate_suites.quantizers.by_values.judge import judge_conditions
 
     everyday = [judged.varied(judged.shape, dtype) for dtype in judged.quantizer.all_dtypes]
-    return judge_conditions(judged, (replace(case, mode=mode) for mode in MODES for case in everyday))
+    return judge_conditions(
+        judged, (replace(case, mode=mode) for mode in MODES for case in everyday)
+    )
 
 
 CHECKS = (strided, misaligned, ranks, input_dtypes, modes)

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, check, describe
-from dtypegate_suites.oracle.formats import BFLOAT16, FLOAT16, INPUTS, FloatFormat, IntFormat
-from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS
-from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties, repros, torch
-from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
-from dtypegate_suites.quantizers.records import unless_torch
-from dtypegate_suites.suites.numerics.records import CASES, MATRICES, NUMERICS, numerics_check, on_cases, unless_values
+from dtypegate.authoring import Finding, Status
+from dtypegate_suites.quantizers.arrays import KINDS
+from dtypegate_suites.quantizers.lazy import cases
+from dtypegate_suites.suites.numerics.records import (
+    CASES,
+    MATRICES,
+    numerics_check,
+)
 
 if TYPE_CHECKING:
-    from dtypegate_suites.oracle.layouts import Shape
-    from dtypegate_suites.oracle.recipe import Recipe
-    from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
-    from dtypegate_suites.quantizers.calling import Quantizer
     from dtypegate_suites.quantizers.cases import Case
     from dtypegate_suites.quantizers.judged import Judged
 
@@ -51,8 +47,16 @@ def _cases(judged: Judged) -> Iterator[tuple[Case, int | None]]:
             every = list(judged.pinned.cases(MATRICES[name], [widest]))
             found += [*every[:-1:8], every[-1]]
     else:
-        found += [cases.gaussian(judged.shape, widest, amax) for amax in (0, 1e-30, 2e-3, 9e3, widest.max / 4)]
-    found += [judged.varied(shape, widest) for shape in dict.fromkeys(each.shape for name in ("scale_layout", "ragged") for each in CASES[name](judged))]
+        found += [
+            cases.gaussian(judged.shape, widest, amax)
+            for amax in (0, 1e-30, 2e-3, 9e3, widest.max / 4)
+        ]
+    found += [
+        judged.varied(shape, widest)
+        for shape in dict.fromkeys(
+            each.shape for name in ("scale_layout", "ragged") for each in CASES[name](judged)
+        )
+    ]
     found += [replace(every_code, view=view) for view in KINDS[quantizer.kind].strided]
     yield from ((case, None) for case in found)
     scale, scales = judged.found.format.scale, quantizer(quantizer.plain).scales

@@ -20,8 +20,8 @@ from dtypegate_suites.suites.numerics.records import (
 )
 
 if TYPE_CHECKING:
-    from dtypegate_suites.quantizers.judged import Judged
     from dtypegate_suites.quantizers.cases import Case
+    from dtypegate_suites.quantizers.judged import Judged
 
 _EXAMPLES = 60
 # Hypothesis gets this many calls to shrink in; our own shrinker, which knows blocks, does the rest.
@@ -62,7 +62,9 @@ def explore(judged: Judged) -> Iterator[Finding]:
             if judged.pinned:
                 wrong = bool(judged.pinned.compare(case).failures)
             else:
-                wrong = any(each.status is Status.FAIL for each in laws.violations(judged.read(case)))
+                wrong = any(
+                    each.status is Status.FAIL for each in laws.violations(judged.read(case))
+                )
         except (calling.Raised, outputs.Malformed, found.Misfit):
             wrong = quantizer.accepts(case.shape, case.dtype)
         if wrong:

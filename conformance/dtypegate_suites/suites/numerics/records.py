@@ -18,14 +18,15 @@ from dtypegate_suites.quantizers.lazy import (
 from dtypegate_suites.quantizers.records import (
     NO_OUTPUT,
     QUANTIZER,
+    pins_bytes,
     quantizer_check,
 )
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.by_bytes.pinned import Matrices
-    from dtypegate_suites.quantizers.judged import Judged
     from dtypegate_suites.quantizers.calling import Quantizer
     from dtypegate_suites.quantizers.cases import Case
+    from dtypegate_suites.quantizers.judged import Judged
 
 #: The matrices of the checks on arithmetic, by the check's name.
 MATRICES: dict[str, Matrices] = {}
@@ -44,7 +45,9 @@ def unless_values(subject: SubjectInfo) -> str | None:
     return "with --recipe, the checks of bytes apply this law" if pins_bytes(subject.spec) else None
 
 
-def numerics_check(name: str, **fields: Any) -> Callable[[Callable[[Judged], Iterable[Finding]]], Check]:
+def numerics_check(
+    name: str, **fields: Any
+) -> Callable[[Callable[[Judged], Iterable[Finding]]], Check]:
     def record(function: Callable[[Judged], Iterable[Finding]]) -> Check:
         @functools.wraps(function)
         def run(quantizer: Quantizer) -> Iterable[Finding]:

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, check, describe
-from dtypegate_suites.oracle.formats import BFLOAT16, FLOAT16, FLOAT32, INPUTS, FloatFormat, IntFormat
-from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS
-from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties, repros, torch
-from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
+from dtypegate_suites.oracle.formats import (
+    BFLOAT16,
+    FLOAT16,
+    FLOAT32,
+    FloatFormat,
+    IntFormat,
+)
+from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, repros
+from dtypegate_suites.quantizers.raw import output_bytes
 from dtypegate_suites.quantizers.records import pins_bytes
-from dtypegate_suites.suites.numerics.records import CASES, MATRICES, NUMERICS, numerics_check, on_cases, unless_values
+from dtypegate_suites.suites.numerics.records import (
+    NUMERICS,
+    numerics_check,
+)
 
 if TYPE_CHECKING:
-    from dtypegate_suites.oracle.layouts import Shape
     from dtypegate_suites.oracle.recipe import Recipe
     from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
-    from dtypegate_suites.quantizers.calling import Quantizer
-    from dtypegate_suites.quantizers.cases import Case
     from dtypegate_suites.quantizers.judged import Judged
 
 _CONTRACT = "Return (codes, scales), or (codes, scales, amax) for NVFP4"
@@ -51,10 +56,15 @@ def output(subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
     except calling.Raised as refusal:
         yield _refuses_everything(subject, context, refusal.error)
     except outputs.Malformed as error:
-        yield Finding(Status.ERROR, f"it returns {error}. {_CONTRACT if pins_bytes(subject.spec) else _ANY_RESULT}.")
+        yield Finding(
+            Status.ERROR,
+            f"it returns {error}. {_CONTRACT if pins_bytes(subject.spec) else _ANY_RESULT}.",
+        )
 
 
-def _refuses_everything(subject: QuantizerSubject, context: Context, error: BaseException) -> Finding:
+def _refuses_everything(
+    subject: QuantizerSubject, context: Context, error: BaseException
+) -> Finding:
     kind = subject.spec.array or "torch"
     hints = [f"it refuses every input: {describe(error).rstrip('.')}."]
     if context.device == "cpu" and kind == "torch":
@@ -65,10 +75,19 @@ def _refuses_everything(subject: QuantizerSubject, context: Context, error: Base
         return Finding(Status.ERROR, " ".join(hints))
     lines = []
     for dtype in (FLOAT32, FLOAT16):
-        body = [*cases.noise((128, 256), dtype).source(context.device, kind), "quantize(x)", "raise SystemExit"]
+        body = [
+            *cases.noise((128, 256), dtype).source(context.device, kind),
+            "quantize(x)",
+            "raise SystemExit",
+        ]
         lines += ["try:", *(f"    {line}" for line in body), "except Exception:", "    pass"]
     lines += [*cases.noise((128, 256), BFLOAT16).source(context.device, kind), "quantize(x)"]
-    return Finding(Status.FAIL, " ".join(hints), cause="refuses-everything", repro=repros.program(subject, lines))
+    return Finding(
+        Status.FAIL,
+        " ".join(hints),
+        cause="refuses-everything",
+        repro=repros.program(subject, lines),
+    )
 
 
 def _misfit(judged: Judged, pinned: Pinned) -> Iterator[Finding]:
@@ -145,15 +164,24 @@ def _differences(judged: Judged, declared: Recipe) -> list[str]:
     found, wanted = judged.found, declared.format
     format, differences = found.format, []
     is_integer = isinstance(wanted.element, IntFormat) and isinstance(format.element, IntFormat)
-    if format.element != wanted.element and not (is_integer and format.element.bits == wanted.element.bits):
+    if format.element != wanted.element and not (
+        is_integer and format.element.bits == wanted.element.bits
+    ):
         differences.append(f"{wanted.element.name.upper()} elements")
     if format.block[:2] != wanted.block[:2]:
         differences.append(f"one scale for each {wanted.block} block")
-    if (wanted.scale.is_power_of_two and not found.has_pow2_scales) or (found.has_codes and wanted.scale.format and not found.has_e4m3_scales):
+    if (wanted.scale.is_power_of_two and not found.has_pow2_scales) or (
+        found.has_codes and wanted.scale.format and not found.has_e4m3_scales
+    ):
         differences.append(f"{wanted.scale.name} scales")
     if not found.has_codes:
         return differences
-    if isinstance(wanted.element, FloatFormat) and wanted.packing.is_paired and format.packing.is_paired and format.packing is not wanted.packing:
+    if (
+        isinstance(wanted.element, FloatFormat)
+        and wanted.packing.is_paired
+        and format.packing.is_paired
+        and format.packing is not wanted.packing
+    ):
         differences.append("its nibbles the other way round")
     is_plain = wanted.layout is LINEAR and format.layout.offset is row_major
     is_row_major = wanted.layout.name == "row-major" and format.layout is LINEAR
@@ -170,7 +198,11 @@ def _other_format(judged: Judged, differences: list[str]) -> Finding:
         Status.FAIL,
         f"this is {judged.found}; but {judged.declared} has {' and '.join(differences)}",
         cause="other-format",
-        repro=quantizer.program(quantizer.plain, "import zlib", f'assert {digest} != {today}, "the format has not changed"'),
+        repro=quantizer.program(
+            quantizer.plain,
+            "import zlib",
+            f'assert {digest} != {today}, "the format has not changed"',
+        ),
         remedy="Return the declared format, or declare the one that a run without --recipe finds.",
     )
 

@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, check, describe
-from dtypegate_suites.oracle.formats import BFLOAT16, FLOAT16, INPUTS, FloatFormat, IntFormat
-from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS
-from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties, repros, torch
-from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
-from dtypegate_suites.quantizers.records import unless_torch
-from dtypegate_suites.suites.numerics.records import CASES, MATRICES, NUMERICS, numerics_check, on_cases, unless_values
+from dtypegate.authoring import Finding, Status
+from dtypegate_suites.oracle.formats import FLOAT16
+from dtypegate_suites.quantizers.lazy import cases, np
+from dtypegate_suites.suites.numerics.records import (
+    numerics_check,
+    on_cases,
+)
 
 if TYPE_CHECKING:
     from dtypegate_suites.oracle.layouts import Shape
-    from dtypegate_suites.oracle.recipe import Recipe
-    from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
-    from dtypegate_suites.quantizers.calling import Quantizer
     from dtypegate_suites.quantizers.cases import Case
     from dtypegate_suites.quantizers.judged import Judged
 
@@ -108,7 +104,11 @@ def model_sizes(judged: Judged) -> Iterator[Finding]:
             if quantizer.context.device == "cpu" and time.thread_time() - start > 3 * _SLOW_SECONDS:
                 left_out.append(f"{shape[0]}x{shape[1]}")
             else:
-                yield judged.varied(_like_plain(judged, shape), dtype, outlier=(-1, -1) if shape[0] == rows else None)
+                yield judged.varied(
+                    _like_plain(judged, shape),
+                    dtype,
+                    outlier=(-1, -1) if shape[0] == rows else None,
+                )
 
     yield from judge_conditions(judged, sized(), must_take=True)
     if left_out:
@@ -131,7 +131,9 @@ def ragged(judged: Judged) -> Iterator[Case]:
             yield (case := judged.everyday(shape, dtype))
             yield judged.everyday(shape, dtype, outlier=(-1, -1))
             if dtype is not FLOAT16:  # padding with anything but zeros would outweigh these
-                yield case.with_values(case.values * np.float32(2.0**-12 if judged.pinned else 2.0**-7))
+                yield case.with_values(
+                    case.values * np.float32(2.0**-12 if judged.pinned else 2.0**-7)
+                )
 
 
 @on_cases(

@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, check, describe
-from dtypegate_suites.oracle.formats import BFLOAT16, FLOAT16, INPUTS, FloatFormat, IntFormat
-from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS
-from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties, repros, torch
-from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
-from dtypegate_suites.quantizers.records import unless_torch
-from dtypegate_suites.suites.numerics.records import CASES, MATRICES, NUMERICS, numerics_check, on_cases, unless_values
+from dtypegate.authoring import Finding, Status
+from dtypegate_suites.suites.numerics.records import (
+    numerics_check,
+    unless_values,
+)
 
 if TYPE_CHECKING:
-    from dtypegate_suites.oracle.layouts import Shape
-    from dtypegate_suites.oracle.recipe import Recipe
-    from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
-    from dtypegate_suites.quantizers.calling import Quantizer
-    from dtypegate_suites.quantizers.cases import Case
     from dtypegate_suites.quantizers.judged import Judged
 
 
