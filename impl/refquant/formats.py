@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 
@@ -17,8 +17,7 @@ FP8_NAN = 0x7F  # In E4M3 and E5M2 alike.
 NVFP4_RANGE = 448.0 * 6.0
 
 
-@dataclass(frozen=True)
-class ElementFormat:
+class ElementFormat(NamedTuple):
     """A small float: a sign bit, then the exponent, then the mantissa."""
 
     exponent_bits: int

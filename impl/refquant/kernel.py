@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 import torch
@@ -28,8 +27,7 @@ QuantizeLaunch: TypeAlias = Callable[[Tensor, Tensor | None, Tensor | None], Out
 DequantizeLaunch: TypeAlias = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """All that a launch may depend on, apart from the data and the stream."""
 
     operation: Literal["quantize", "dequantize"]

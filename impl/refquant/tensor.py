@@ -91,12 +91,12 @@ class QuantizedTensor(Tensor):
         return self
 
     def _dequantized(self, dtype: torch.dtype) -> Tensor:
-        codes, recipe, backend, shape = self.codes, self._recipe, self._backend, self.shape
+        codes, recipe, backend = self.codes, self._recipe, self._backend
         if not ops.is_eager(codes):
             run: Callable[..., Tensor] = torch.ops.refquant.dequantize.default
-            return run(codes, self.scales, self.amax, recipe, backend, shape, dtype)
-        offset = codes.data_ptr() % MAX_ALIGNMENT
-        launch = executor.dequantize_launch(backend, recipe, shape, dtype, codes.device, offset)
+            return run(codes, self.scales, self.amax, recipe, backend, self.shape, dtype)
+        device, offset = codes.device, codes.data_ptr() % MAX_ALIGNMENT
+        launch = executor.dequantize_launch(backend, recipe, self.shape, dtype, device, offset)
         return launch(codes, self.scales, self.amax)
 
     def _parts(self) -> dict[str, Tensor]:
@@ -248,7 +248,7 @@ def _is_symbolic(shape: Sequence[object]) -> bool:
 
 
 def wrap(
-    outputs: Outputs,
+    outputs: tuple[dict[str, Any], dict[str, Any] | None],
     shape: Shape,
     dtype: torch.dtype,
     device: torch.device,
@@ -256,7 +256,6 @@ def wrap(
     backend: str,
 ) -> QuantizedTensor:
     """The tensor for a kernel's outputs. On the hot path, so it keeps their dicts as its own."""
-    parts: Any
     parts, column_parts = outputs
     # Keywords are slower to parse. The Nones are strides, offset and memory format.
     tensor: QuantizedTensor = make_wrapper_subclass(
@@ -266,8 +265,11 @@ def wrap(
     tensor.__dict__ = parts
     if column_parts is not None:
         rows, columns = shape if len(shape) == 2 else matrix_shape(shape)
-        transposed = columns, rows
-        parts["columnwise"] = wrap((column_parts, None), transposed, dtype, device, recipe, backend)
+        parts["columnwise"] = transposed = make_wrapper_subclass(
+            QuantizedTensor, (columns, rows), None, None, None, dtype, torch.strided, device
+        )
+        column_parts["_recipe"], column_parts["_backend"] = recipe, backend
+        transposed.__dict__ = column_parts
     return tensor
 
 

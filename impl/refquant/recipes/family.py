@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from refquant.dtype import DType
 from refquant.granularity import Granularity
@@ -33,8 +33,7 @@ class ScaleRule:
     overflow_is_nan: bool = False
 
 
-@dataclass(frozen=True)
-class Family:
+class Family(NamedTuple):
     """What a quantizer class computes, and the choices that its keywords have."""
 
     name: str  # Checkpoints store it.

@@ -1,6 +1,5 @@
 """Backends go by a recipe's properties, and decline those that they do not list."""
 
-import dataclasses
 import itertools
 
 import pytest
@@ -26,7 +25,7 @@ def made_up(monkeypatch):
     """Registers a changed copy of a family, and returns its name."""
 
     def register(model, **changes):
-        family = dataclasses.replace(FAMILIES[model], name="made-up", title="Made up", **changes)
+        family = FAMILIES[model]._replace(name="made-up", title="Made up", **changes)
         monkeypatch.setitem(FAMILIES, family.name, family)
         return family.name
 

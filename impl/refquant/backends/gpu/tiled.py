@@ -11,7 +11,6 @@ dequantize(codes, scales, amax, out, rows, cols)
 from __future__ import annotations
 
 import abc
-import dataclasses
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -176,7 +175,7 @@ def _in_memory_order(request: Request) -> Request:
         return request
     # Whether its rows are aligned depends on the row count, which must not choose the variant.
     shape = request.columns, request.rows
-    return dataclasses.replace(request, shape=shape, strides=(col_stride, 1), alignment=1)
+    return request._replace(shape=shape, strides=(col_stride, 1), alignment=1)
 
 
 def grid(plan: Plan, processors: int) -> tuple[int, int | None]:
