@@ -1,1 +1,1 @@
-"""What the suites share for checking enums: the control, sampling and compiler probes."""
+"""What the suites share for checking enums: members, sampling, compiler probes and repros."""

@@ -20,7 +20,7 @@ _serial = itertools.count()
 
 
 @dataclass(frozen=True)
-class Form:
+class Snippet:
     """One way for a member to meet a compiler.
 
     In both texts, `{a}` and `{b}` stand for two members and `{type}` for their type. `source`
@@ -53,7 +53,7 @@ class Fault:
     members: Sequence[str] = ()
     sides: dict[str, str] = field(default_factory=dict)
     #: Another form in which the control may show the same fault.
-    akin_to: Form | None = None
+    akin_to: Snippet | None = None
     remedy: str = ""
 
 
@@ -61,7 +61,7 @@ class NotApplicable(Exception):
     """Plain Python refuses this form too, so the compiler has nothing to answer for."""
 
 
-Probe = Callable[[EnumSubject, Form, Context], Fault | None]
+Probe = Callable[[EnumSubject, Snippet, Context], Fault | None]
 
 
 def execute(program: str) -> dict[str, Any]:
@@ -77,7 +77,7 @@ def execute(program: str) -> dict[str, Any]:
 
 
 def run_forms(
-    subject: EnumSubject, context: Context, forms: Sequence[Form], probe: Probe, upstream: str
+    subject: EnumSubject, context: Context, forms: Sequence[Snippet], probe: Probe, upstream: str
 ) -> Iterator[Finding]:
     refusals = []
     for form in forms:
@@ -106,7 +106,7 @@ def run_forms(
 
 
 @functools.cache
-def _control_manner(probe: Probe, form: Form) -> str | None:
+def _control_manner(probe: Probe, form: Snippet) -> str | None:
     control = subject_named({"target": _CONTROL}, _CONTROL)
     assert isinstance(control, EnumSubject)
     fault = probe(control, form, Context())

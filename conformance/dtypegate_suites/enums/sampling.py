@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any
 
 from dtypegate.authoring import Context, EnumSubject, Member
-from dtypegate_suites.suites.equality.operands import members_source, program
+from dtypegate_suites.enums.repros import members_source, program
 
 _USES = ("a == a", "a == b", "a != b", "hash(a)", "int(a)", "a.value", "type(a)(a.value)")
 _REPRO = """\
@@ -21,7 +21,7 @@ for a, b in zip(members, members[-1:] + members):
         with contextlib.suppress(Exception):
             eval(use)
 """
-_MOST_ODD_ONES = 12
+_MOST_OUTLIERS = 12
 
 
 def spread(members: Sequence[Member], most: int) -> list[Member]:
@@ -41,14 +41,14 @@ def sample(subject: EnumSubject, context: Context, most: int) -> list[Member]:
     repro = program(subject, body, "contextlib")
     if not context.attempt("using the members in plain Python", repro):
         return chosen
-    ways = _ways(subject)
-    known = {ways[member] for member in chosen}
-    odd_ones = {way: member for member, way in ways.items() if way not in known}
-    return chosen + list(odd_ones.values())[:_MOST_ODD_ONES]
+    paths = _code_paths(subject)
+    known = {paths[member] for member in chosen}
+    outliers = {path: member for member, path in paths.items() if path not in known}
+    return chosen + list(outliers.values())[:_MOST_OUTLIERS]
 
 
 @functools.lru_cache(maxsize=1)
-def _ways(subject: EnumSubject) -> dict[Member, Hashable]:
+def _code_paths(subject: EnumSubject) -> dict[Member, Hashable]:
     """For each member, the type of its value and the Python code that everyday uses of it run."""
     members = subject.distinct
     uses = [eval(f"lambda a, b: {use}") for use in _USES]

@@ -16,7 +16,7 @@ from dtypegate.authoring import (
     describe,
     show,
 )
-from dtypegate_suites.enums.probing import Fault, Form, NotApplicable, execute, run_forms
+from dtypegate_suites.enums.probing import Fault, NotApplicable, Snippet, execute, run_forms
 from dtypegate_suites.enums.sampling import spread
 
 _MOST_IN_A_REPRO = 256
@@ -33,10 +33,10 @@ for d in [{order}]:
 """
 
 
-def _form(label: str, result: str, setup: str = "", *, takes_member: bool = False) -> Form:
+def _form(label: str, result: str, setup: str = "", *, takes_member: bool = False) -> Snippet:
     d = "d" if takes_member else ""
     source = f"{setup}def f({d}):\n    return {result}\n\ndef call(f, d):\n    return f({d})\n"
-    return Form(label, source, thorough=takes_member)
+    return Snippet(label, source, thorough=takes_member)
 
 
 _CLASS_ATTRIBUTE = (_form("{b}", "{b}, {a} == {b}"),)
@@ -49,7 +49,7 @@ _VALUE = (_form("d.value", "d.value", takes_member=True),)
 _ARITHMETIC = (_form("d + 1", "d + 1, d * 2, d > 0", takes_member=True),)
 
 
-def _probe(subject: EnumSubject, form: Form, context: Context) -> Fault | None:
+def _probe(subject: EnumSubject, form: Snippet, context: Context) -> Fault | None:
     import numba
 
     members = _members_for(subject, form)  # one compilation serves them all
@@ -92,7 +92,7 @@ def _probe(subject: EnumSubject, form: Form, context: Context) -> Fault | None:
     return None
 
 
-def _members_for(subject: EnumSubject, form: Form) -> list[Member]:
+def _members_for(subject: EnumSubject, form: Snippet) -> list[Member]:
     if form not in _ARITHMETIC:
         return subject.distinct
     numbers = [
@@ -120,7 +120,7 @@ def _warm_up() -> None:
     numba.njit(lambda x: x + 1)(1)
 
 
-def _record(name: str, law: str, why: str, forms: Sequence[Form]) -> Check:
+def _record(name: str, law: str, why: str, forms: Sequence[Snippet]) -> Check:
     def run(subject: EnumSubject, context: Context) -> Iterator[Finding]:
         return run_forms(subject, context, forms, _probe, upstream="numba")
 

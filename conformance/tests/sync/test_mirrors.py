@@ -6,7 +6,7 @@ import pytest
 
 import dtypegate
 from dtypegate.authoring import UsageError
-from dtypegate_suites.suites.sync.sentinels import likely_sentinels
+from dtypegate_suites.enums.sentinels import likely_sentinels
 
 SPECIMENS = Path(__file__).parents[4] / "shared" / "specimens"
 SOURCE = """

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from dtypegate.authoring import SubjectSpec, subjects_of
-from dtypegate_suites.suites.pickle.restricted import Reach, Refused
+from dtypegate_suites.suites.pickle.restricted import Refused, RestrictedLoader
 
 LIBRARY = """
 import enum, os
@@ -57,8 +57,10 @@ def library(tmp_path_factory):
         patch.syspath_prepend(folder)
         (subject,) = subjects_of(SubjectSpec(target="guarded:Tool.Kind").to_json()).values()
     module = sys.modules["guarded"]
-    reach = Reach(subject, [pickle.dumps(module.Tool.Kind.A, protocol) for protocol in (2, 4)])
-    module.load = lambda opcodes: reach.loads(b"\x80\x04" + opcodes + pickle.STOP)
+    loader = RestrictedLoader(
+        subject, [pickle.dumps(module.Tool.Kind.A, protocol) for protocol in (2, 4)]
+    )
+    module.load = lambda opcodes: loader.loads(b"\x80\x04" + opcodes + pickle.STOP)
     return module
 
 

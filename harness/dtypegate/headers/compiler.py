@@ -41,7 +41,7 @@ class Diagnostic:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CompilerRun:
     """`errors` is empty exactly when the compiler succeeded."""
 
     output: bytes
@@ -67,7 +67,7 @@ def find_compiler() -> tuple[str, ...]:
     )
 
 
-def run_compiler(command: Sequence[str]) -> Outcome:
+def run_compiler(command: Sequence[str]) -> CompilerRun:
     with tempfile.TemporaryFile() as log:
         try:
             process = subprocess.Popen(
@@ -89,9 +89,9 @@ def run_compiler(command: Sequence[str]) -> Outcome:
                     "Name the smaller header that defines the enum."
                 )
         if process.returncode == 0:
-            return Outcome(output, [])
+            return CompilerRun(output, [])
         log.seek(0)
         messages = log.read(MAX_OUTPUT_BYTES).decode(errors="surrogateescape")
     errors = [Diagnostic(found[1], found[2], found[0]) for found in _ERROR.finditer(messages)]
     summary = f"{command[0]} exited with status {process.returncode} {messages[:300]}".strip()
-    return Outcome(output, errors or [Diagnostic("", summary, summary)])
+    return CompilerRun(output, errors or [Diagnostic("", summary, summary)])

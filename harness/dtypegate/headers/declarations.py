@@ -18,7 +18,7 @@ class Scope:
 
 
 @dataclass(eq=False)
-class Declaration:
+class CppDeclaration:
     scopes: tuple[Scope, ...]
     #: Indices of its first word, and of the one after its last.
     start: int
@@ -29,7 +29,7 @@ class Declaration:
 
 
 @dataclass(eq=False)
-class EnumDeclaration(Declaration):
+class EnumDeclaration(CppDeclaration):
     tag: str = ""
     scoped: bool = False
     #: Qualified names, the preferred one first.
@@ -48,5 +48,5 @@ def qualify(scopes: tuple[Scope, ...], name: str) -> str:
 
 def enclose(scopes: tuple[Scope, ...], code: str) -> str:
     """`code` inside one namespace for each scope."""
-    heads = (f"{'inline ' * scope.is_inline}namespace {scope.name} {{ " for scope in scopes)
+    heads = (f"{'inline ' if s.is_inline else ''}namespace {s.name} {{ " for s in scopes)
     return "".join(heads) + code + " }" * len(scopes)

@@ -14,7 +14,7 @@ from pathlib import Path
 from dtypegate.headers.compiler import CXX, Diagnostic, Language, run_compiler
 from dtypegate.headers.declarations import EnumDeclaration, Scope, enclose
 from dtypegate.headers.excerpt import Excerpts, as_namespaces, render
-from dtypegate.headers.preprocess import Unit
+from dtypegate.headers.preprocess import Preprocessed
 
 #: For each enum its values, or why it has none.
 Values = dict[EnumDeclaration, tuple[int, ...] | str]
@@ -24,7 +24,9 @@ _NEGATIVE, _TOO_WIDE = 1, 2
 _PROBE_FILE = re.compile(r"dtypegate-probe-(\d+)")
 
 
-def evaluate_in_place(unit: Unit, enums: Sequence[EnumDeclaration], scratch: Path) -> Values | None:
+def evaluate_in_place(
+    unit: Preprocessed, enums: Sequence[EnumDeclaration], scratch: Path
+) -> Values | None:
     """Values from the whole header, for enums that can be named from outside; None if it fails."""
     enums = [enum for enum in enums if unit.language is not CXX or _can_be_named(enum)]
     while True:
@@ -41,7 +43,7 @@ def evaluate_in_place(unit: Unit, enums: Sequence[EnumDeclaration], scratch: Pat
 
 
 def evaluate_excerpts(
-    unit: Unit, excerpts: Excerpts, enums: Sequence[EnumDeclaration], scratch: Path
+    unit: Preprocessed, excerpts: Excerpts, enums: Sequence[EnumDeclaration], scratch: Path
 ) -> Values:
     """Values from excerpts: all in one run if that compiles, else half by half."""
     if not enums:
@@ -96,7 +98,7 @@ def _probes(
 
 
 def _compile(
-    unit: Unit,
+    unit: Preprocessed,
     options: Sequence[str],
     code: str,
     enums: Sequence[EnumDeclaration],
@@ -106,9 +108,9 @@ def _compile(
     source.write_bytes(code.encode(errors="surrogateescape"))
     # Past its first error, GCC can spend many seconds on spelling suggestions.
     command = [*unit.compiler, *options, "-Wfatal-errors", "-c", str(source), "-o", str(target)]
-    outcome = run_compiler(command)
-    if outcome.errors:
-        return outcome.errors
+    run = run_compiler(command)
+    if run.errors:
+        return run.errors
     image = target.read_bytes() if target.exists() else b""
     return {enum: _read_probe(image, enum) for enum in enums}
 

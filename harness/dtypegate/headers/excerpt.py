@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from dtypegate.headers.declarations import Declaration, EnumDeclaration, Scope, enclose
+from dtypegate.headers.declarations import CppDeclaration, EnumDeclaration, Scope, enclose
 from dtypegate.headers.tokens import Tokens, is_name
 
 # The standard types, which a header may have had from an include that is missing.
@@ -22,9 +22,9 @@ _NEVER_MACROS = {"", "defined", "and", "or", "not", "xor", "bitand", "bitor", "c
 
 
 class Excerpts:
-    def __init__(self, tokens: Tokens, declarations: list[Declaration]) -> None:
-        self._by_name: dict[str, list[Declaration]] = defaultdict(list)
-        self._directives: list[Declaration] = []
+    def __init__(self, tokens: Tokens, declarations: list[CppDeclaration]) -> None:
+        self._by_name: dict[str, list[CppDeclaration]] = defaultdict(list)
+        self._directives: list[CppDeclaration] = []
         for declaration in declarations:
             if tokens.places[declaration.start].file in tokens.system_files:
                 continue
@@ -34,10 +34,10 @@ class Excerpts:
             for name in declaration.declares:
                 self._by_name[name].append(declaration)
 
-    def needs(self, enum: EnumDeclaration) -> set[Declaration]:
+    def needs(self, enum: EnumDeclaration) -> set[CppDeclaration]:
         """The enum and whatever any name in it might mean, so that no shadowing is lost."""
-        needed: set[Declaration] = {enum}
-        pending: list[Declaration] = [enum]
+        needed: set[CppDeclaration] = {enum}
+        pending: list[CppDeclaration] = [enum]
         while pending:
             user = pending.pop()
             uses = _uses(user)
@@ -67,7 +67,7 @@ class Excerpts:
                     return f"it may use a name that {scope.name} inherits."
         return None
 
-    def _candidates(self, user: Declaration) -> list[Declaration]:
+    def _candidates(self, user: CppDeclaration) -> list[CppDeclaration]:
         named = (other for name in _uses(user) for other in self._by_name.get(name, ()))
         return [other for other in named if other.start < user.start]
 
@@ -76,7 +76,7 @@ def as_namespaces(scopes: tuple[Scope, ...]) -> tuple[Scope, ...]:
     return tuple(Scope(scope.name, is_inline=scope.is_inline) for scope in scopes)
 
 
-def render(declarations: Iterable[Declaration]) -> str:
+def render(declarations: Iterable[CppDeclaration]) -> str:
     """C++ source that holds just these declarations."""
     declarations = sorted(declarations, key=lambda found: found.start)
     # A `using namespace` may come before all that the excerpt keeps of that namespace.
@@ -91,7 +91,7 @@ def render(declarations: Iterable[Declaration]) -> str:
     return _PRELUDE + "\n".join([*undefine, *lines]) + "\n"
 
 
-def _uses(declaration: Declaration) -> set[str]:
+def _uses(declaration: CppDeclaration) -> set[str]:
     if isinstance(declaration, EnumDeclaration):
         return declaration.uses
     return set(filter(is_name, declaration.words))

@@ -1,4 +1,4 @@
-"""Preprocessing a header, with empty stand-ins for includes that are not installed."""
+"""Preprocessing a header, with empty stubs for includes that are not installed."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ _FROM_A_MISSING_MACRO = re.compile(r"#error|missing binary operator|function-lik
 
 
 @dataclass(frozen=True)
-class Request:
+class HeaderRequest:
     header: Path
     include_dirs: tuple[Path, ...]
     defines: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Unit:
+class Preprocessed:
     """A header as one language's preprocessor leaves it."""
 
     header: Path
@@ -40,7 +40,7 @@ class Unit:
     #: The -I and -D options that led to it.
     options: tuple[str, ...]
     tokens: Tokens
-    #: The name in each `#include` that was not found, by the path of its stand-in.
+    #: The name in each `#include` that was not found, by the path of its stub.
     missing: dict[str, str]
 
 
@@ -48,7 +48,7 @@ def make_request(
     header: str | os.PathLike[str],
     include_dirs: Sequence[str | os.PathLike[str]],
     defines: Sequence[str],
-) -> Request:
+) -> HeaderRequest:
     path = Path(header).absolute()
     try:
         if not path.is_file():
@@ -69,7 +69,7 @@ def make_request(
     for define in defines:
         if not re.fullmatch(r"[^\W\d]\w*(\([\w\s,.]*\))?(=.*)?", define):
             raise HeaderError(f"-D {define!r} is not a macro definition. Write NAME or NAME=VALUE.")
-    return Request(path, folders, tuple(defines))
+    return HeaderRequest(path, folders, tuple(defines))
 
 
 def read_source(path: str | Path) -> str:
@@ -77,37 +77,39 @@ def read_source(path: str | Path) -> str:
     return read_text(Path(path), "header", limits.HEADER_BYTES)
 
 
-def preprocess(request: Request, language: Language, scratch: Path, *, must_compile: bool) -> Unit:
+def preprocess(
+    request: HeaderRequest, language: Language, scratch: Path, *, must_compile: bool
+) -> Preprocessed:
     compiler = find_compiler()
-    # Deep enough that the stand-in for "../../config.h" stays inside the scratch folder.
-    stand_ins = scratch.joinpath(language.name, *"dddddddd")
-    stand_ins.mkdir(parents=True)
+    # Deep enough that the stub for "../../config.h" stays inside the scratch folder.
+    stubs = scratch.joinpath(language.name, *"dddddddd")
+    stubs.mkdir(parents=True)
     options = [f"-I{folder}" for folder in request.include_dirs]
     options += [f"-D{define}" for define in request.defines]
     source = _as_utf8(request.header, scratch)
     missing: dict[str, str] = {}
     while True:
-        command = [*compiler, *language.options, *options, "-idirafter", str(stand_ins)]
-        outcome = run_compiler([*command, *source, "-E", "-dD", os.devnull])
-        name = _missing_include(outcome.errors)
+        command = [*compiler, *language.options, *options, "-idirafter", str(stubs)]
+        run = run_compiler([*command, *source, "-E", "-dD", os.devnull])
+        name = _missing_include(run.errors)
         if name is None:
             break
         root = _include_root(request.header, name)
         if root is not None and f"-I{root}" not in options:
             options.append(f"-I{root}")
             continue
-        stand_in = Path(os.path.normpath(stand_ins / name))
-        if scratch not in stand_in.parents or stand_in.exists():
+        stub = Path(os.path.normpath(stubs / name))
+        if scratch not in stub.parents or stub.exists():
             raise HeaderError(f"{request.header} includes {name}, which does not exist. Mend it.")
         if len(missing) == MAX_MISSING_INCLUDES:
             raise HeaderError(
                 f"{request.header} needs more than {MAX_MISSING_INCLUDES} includes that were not "
                 f"found, such as {name}. Name their folders with -I."
             )
-        stand_in.parent.mkdir(parents=True, exist_ok=True)
-        stand_in.touch()
-        missing[f"{stand_ins}/{name}"] = name
-    for error in outcome.errors:
+        stub.parent.mkdir(parents=True, exist_ok=True)
+        stub.touch()
+        missing[f"{stubs}/{name}"] = name
+    for error in run.errors:
         if not (missing and _FROM_A_MISSING_MACRO.search(error.message)):
             raise HeaderError(
                 f"{request.header} is unresolved, as the preprocessor rejects it: {error.text}. "
@@ -117,8 +119,8 @@ def preprocess(request: Request, language: Language, scratch: Path, *, must_comp
         syntax = [*command, *source, "-fsyntax-only", "-Wfatal-errors", os.devnull]
         if errors := run_compiler(syntax).errors:
             raise HeaderError(errors[0].text)
-    tokens = tokenize(outcome.output.decode(errors="surrogateescape"))
-    return Unit(request.header, language, compiler, tuple(options), tokens, missing)
+    tokens = tokenize(run.output.decode(errors="surrogateescape"))
+    return Preprocessed(request.header, language, compiler, tuple(options), tokens, missing)
 
 
 def _missing_include(errors: list[Diagnostic]) -> str | None:

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from dtypegate.headers.compiler import CXX, C, Language
 from dtypegate.headers.declarations import EnumDeclaration
-from dtypegate.headers.doubts import Doubts
 from dtypegate.headers.evaluate import Values, evaluate_excerpts, evaluate_in_place, qualifier
 from dtypegate.headers.excerpt import Excerpts
+from dtypegate.headers.missing_includes import MissingIncludes
 from dtypegate.headers.model import HeaderEnum, HeaderError
-from dtypegate.headers.preprocess import Request, Unit, make_request, preprocess
+from dtypegate.headers.preprocess import HeaderRequest, Preprocessed, make_request, preprocess
 from dtypegate.headers.scanner import scan
 
 _CXX_SUFFIXES = {".hpp", ".hh", ".hxx", ".h++", ".cuh", ".cu", ".cpp", ".cc", ".cxx"}
@@ -58,7 +58,7 @@ def read_enum(
 class _Reading:
     """A header read as one language."""
 
-    def __init__(self, unit: Unit, scratch: Path) -> None:
+    def __init__(self, unit: Preprocessed, scratch: Path) -> None:
         self.scratch = scratch
         self.unit = unit
         self.declarations = scan(self.unit.tokens, cxx=unit.language is CXX)
@@ -89,10 +89,12 @@ class _Reading:
 
     def finish(self, enums: list[EnumDeclaration], values: Values) -> list[HeaderEnum]:
         """Fill in, from excerpts, what compiling the whole header did not give."""
-        doubts = Doubts(self.unit)
+        missing = MissingIncludes(self.unit)
+        effects = {}
         for enum in enums:
-            problem = doubts.about(self.excerpts.needs(enum)) if self.unit.missing else None
-            problem = problem or enum.problem
+            if self.unit.missing and (effect := missing.effect_on(self.excerpts.needs(enum))):
+                effects[enum] = effect
+            problem = effects.get(enum) or enum.problem
             if not problem and enum not in values:
                 problem = self.excerpts.obstacle(enum)
             if problem:
@@ -100,14 +102,14 @@ class _Reading:
         left = [enum for enum in enums if enum not in values]
         if left:
             values |= evaluate_excerpts(self.unit, self.excerpts, left, self.scratch)
+        for enum in enums:
+            if isinstance(reason := values[enum], str) and enum not in effects:
+                values[enum] = reason + _missing_note(self.unit)
         return [self._describe(enum, values[enum]) for enum in enums]
 
     def _describe(self, enum: EnumDeclaration, values: tuple[int, ...] | str) -> HeaderEnum:
         unit = self.unit
         file, line = unit.tokens.places[enum.start]
-        missing = tuple(unit.missing.values())
-        if isinstance(values, str) and missing and "not found" not in values:
-            values += f" Includes that were not found: {', '.join(missing[:5])}."
         strays = [f"-D{macro}=" for macro in enum.stray_macros]
         return HeaderEnum(
             names=tuple(enum.names),
@@ -119,12 +121,12 @@ class _Reading:
             unresolved=values if isinstance(values, str) else None,
             qualifier=qualifier(enum, enum.scopes, unit.language),
             command=(*unit.compiler, *unit.language.options, *strays, *unit.options),
-            missing_includes=missing,
+            missing_includes=tuple(unit.missing.values()),
         )
 
 
 def _read(
-    request: Request, select: Callable[[_Reading], list[EnumDeclaration]]
+    request: HeaderRequest, select: Callable[[_Reading], list[EnumDeclaration]]
 ) -> tuple[list[HeaderEnum], _Reading]:
     """Trust the first language that compiles the whole header; failing that, use excerpts."""
     languages = [CXX] if request.header.suffix.lower() in _CXX_SUFFIXES else [CXX, C]
@@ -162,7 +164,11 @@ def _not_found(header: Path, name: str, reading: _Reading) -> str:
     if near:
         return f"{message} Did you mean {' or '.join(near[:3])}?"
     if known:
-        message += f" It has {', '.join(known[:8])}{', ...' * (len(known) > 8)}."
-    if missing := list(reading.unit.missing.values()):
-        message += f" Includes that were not found: {', '.join(missing[:5])}."
+        message += f" It has {', '.join(known[:8])}{', ...' if len(known) > 8 else ''}."
+    message += _missing_note(reading.unit)
     return f"{message} If it is under an #if or in another file, pass the -D or -I that it needs."
+
+
+def _missing_note(unit: Preprocessed) -> str:
+    names = ", ".join(list(unit.missing.values())[:5])
+    return f" Includes that were not found: {names}." if names else ""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from dtypegate.headers.declarations import Declaration, EnumDeclaration, Scope, qualify
+from dtypegate.headers.declarations import CppDeclaration, EnumDeclaration, Scope, qualify
 from dtypegate.headers.tokens import Tokens, is_name
 
 _ATTRIBUTES = {"__attribute__", "__attribute", "__declspec", "alignas", "_Alignas"}
@@ -18,7 +18,7 @@ _BUILT_IN = {"bool", "char", "short", "int", "long", "signed", "unsigned", "size
 _MAX_DEPTH = 256
 
 
-def scan(tokens: Tokens, *, cxx: bool) -> list[Declaration]:
+def scan(tokens: Tokens, *, cxx: bool) -> list[CppDeclaration]:
     """Every declaration at namespace or class scope, in order."""
     scanner = _Scanner(tokens, cxx)
     scanner.block(0, len(tokens.words), ())
@@ -31,7 +31,7 @@ class _Scanner:
         self.words = tokens.words
         self.cxx = cxx
         self.keys = _C_KEYS | {"class", "namespace"} if cxx else _C_KEYS
-        self.found: list[Declaration] = []
+        self.found: list[CppDeclaration] = []
         self.enums: dict[str, EnumDeclaration] = {}
 
     def block(self, start: int, end: int, scopes: tuple[Scope, ...]) -> None:
@@ -102,7 +102,7 @@ class _Scanner:
             name = path[-1] or next(iter(typedefs), "")
             if name:
                 self.found.append(
-                    Declaration(scopes, brace, brace + 1, {name}, ["namespace", name, "{", "}"])
+                    CppDeclaration(scopes, brace, brace + 1, {name}, ["namespace", name, "{", "}"])
                 )
             scope = Scope(name, is_class=True, inherits=colon < len(text), parameters=parameters)
             self.block(brace + 1, close, (*scopes, scope))
@@ -166,7 +166,7 @@ class _Scanner:
             if not in_initializer and following in ("=", ";", ",", "(", "[", "{"):
                 declares.add(word)
         declares -= _BUILT_IN | _SPECIFIERS
-        self.found.append(Declaration(scopes, start, end, declares, self.words[start:end]))
+        self.found.append(CppDeclaration(scopes, start, end, declares, self.words[start:end]))
         if self.enums and text[:1] in (["using"], ["typedef"]):
             noise = ("enum", "const", "__device_builtin__")
             self._alias([word for word in text if word not in noise], scopes)
@@ -278,7 +278,7 @@ def _likeliest_name(words: list[str]) -> str:
 
 def _stray_macros(text: list[str]) -> list[str]:
     return [
-        word + "(...)" * (following == "(")
+        f"{word}(...)" if following == "(" else word
         for word, following in pairwise([*text, ""])
         if is_name(word) and word != "__extension__"
     ]

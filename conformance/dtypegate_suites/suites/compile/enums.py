@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from dtypegate.authoring import Check, Context, EnumSubject, Finding, Status
-from dtypegate_suites.enums.probing import Form, run_forms
+from dtypegate_suites.enums.probing import Snippet, run_forms
 from dtypegate_suites.suites.compile import dynamo, forms
 from dtypegate_suites.suites.compile.probe import most_members, probe
 
@@ -19,7 +19,9 @@ _REMEDY = (
 )
 
 
-def _record(name: str, where: str, usage: str, variants: Sequence[Form], remedy: str = "") -> Check:
+def _record(
+    name: str, where: str, usage: str, variants: Sequence[Snippet], remedy: str = ""
+) -> Check:
     def run(subject: EnumSubject, context: Context) -> Iterator[Finding]:
         has_run = True
         for finding in run_forms(subject, context, variants, probe, upstream="torch"):

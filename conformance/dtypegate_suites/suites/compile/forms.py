@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dtypegate.authoring import Status
-from dtypegate_suites.enums.probing import Form
+from dtypegate_suites.enums.probing import Snippet
 
 _TABLE = "TABLE = {{d: float(i) for i, d in enumerate([{members}])}}\n\n"
 _CALL = "\ndef call(f, d):\n    return f(torch.zeros(1), d)\n"
@@ -48,18 +48,18 @@ op.register_fake(lambda x, tag: torch.empty_like(x))
 
 def _function(
     label: str, result: str, setup: str = "", thorough: bool = False, severity: Status = Status.FAIL
-) -> Form:
+) -> Snippet:
     source = f"{setup}def f(x, d):\n    return {result}\n{_CALL}"
-    return Form(label, source, thorough, severity)
+    return Snippet(label, source, thorough, severity)
 
 
-def _branch(test: str, thorough: bool = False) -> Form:
+def _branch(test: str, thorough: bool = False) -> Snippet:
     return _function(test, f"x + 1 if {test} else x + 2", thorough=thorough)
 
 
 ARGUMENT = (_branch("d == {b}", thorough=True),)
-GLOBAL = (Form("CURRENT == {b}", _GLOBAL),)
-ATTRIBUTE = (Form("self.tag == {b}", _MODULE % "x + 1 if self.tag == {b} else x + 2"),)
+GLOBAL = (Snippet("CURRENT == {b}", _GLOBAL),)
+ATTRIBUTE = (Snippet("self.tag == {b}", _MODULE % "x + 1 if self.tag == {b} else x + 2"),)
 COMPARISON = tuple(
     _branch(test)
     for test in ("d != {b}", "{b} == d", "d is {b}", "{b} is d", "d in ({a}, {b})", "d in {{{b}}}")
@@ -68,12 +68,12 @@ COMPARISON = tuple(
 UNGUARDED = COMPARISON[1]
 TABLE_KEY = (
     _function("TABLE[d]", "x + TABLE[d]", _TABLE, thorough=True),
-    Form("TABLE[self.tag]", _TABLE + _MODULE % "x + TABLE[self.tag]"),
+    Snippet("TABLE[self.tag]", _TABLE + _MODULE % "x + TABLE[self.tag]"),
 )
 # The remainder keeps a huge number exact in float32, so that neighbours still differ.
 INT = (_function("int(d)", "x + int(d) % 1000", severity=Status.WARN),)
 VALUE = (_function("d.value", "x + 1, d.value", thorough=True, severity=Status.WARN),)
-CONSTRUCTION = (Form("{type}(number)", _CONSTRUCTION, severity=Status.WARN),)
+CONSTRUCTION = (Snippet("{type}(number)", _CONSTRUCTION, severity=Status.WARN),)
 CUSTOM_OP = (_function("op(x, d)", "op(x, d)", _CUSTOM_OP, severity=Status.WARN),)
 RETURN = (_function("return d, {b}", "x + 1, d, {b}", severity=Status.WARN),)
 #: These run more of a type's code than its `==` and `hash`.

@@ -9,7 +9,7 @@ from types import DynamicClassAttribute
 from typing import Any
 
 from dtypegate.authoring import Context, EnumSubject, Member, Status, describe, show
-from dtypegate_suites.enums.probing import Fault, Form, NotApplicable, execute
+from dtypegate_suites.enums.probing import Fault, NotApplicable, Snippet, execute
 from dtypegate_suites.enums.sampling import sample
 from dtypegate_suites.suites.compile import dynamo, forms
 
@@ -41,7 +41,7 @@ assert counts[1] == counts[2], counts
 """
 
 
-def most_members(subject: EnumSubject, form: Form) -> int:
+def most_members(subject: EnumSubject, form: Snippet) -> int:
     """How many members go through the form, beside any that the type's code singles out."""
     if not form.thorough:
         return _FEW_MEMBERS
@@ -49,7 +49,7 @@ def most_members(subject: EnumSubject, form: Form) -> int:
     return _MOST_WITH_OWN_OPERATORS if is_exposed else _MOST_MEMBERS
 
 
-def probe(subject: EnumSubject, form: Form, context: Context) -> Fault | None:
+def probe(subject: EnumSubject, form: Snippet, context: Context) -> Fault | None:
     members = sample(subject, context, most_members(subject, form))
     # A member that cannot key a table would hide the form from all the others.
     if "TABLE" in form.source or "{{" in form.label:
@@ -68,7 +68,7 @@ def probe(subject: EnumSubject, form: Form, context: Context) -> Fault | None:
 
 
 def _lookup_by_name_mends(
-    subject: EnumSubject, form: Form, members: Sequence[Member], sent: Sequence[Member]
+    subject: EnumSubject, form: Snippet, members: Sequence[Member], sent: Sequence[Member]
 ) -> bool:
     """Whether `sent` gets through once no member is read through a descriptor on its class."""
     attributes = getattr(subject.obj, "__dict__", {})
@@ -92,7 +92,7 @@ def _lookup_by_name_mends(
 class _Trial:
     """One form on one subject."""
 
-    def __init__(self, subject: EnumSubject, form: Form, members: Sequence[Member]) -> None:
+    def __init__(self, subject: EnumSubject, form: Snippet, members: Sequence[Member]) -> None:
         self._subject = subject
         self._form = form
         self._members = members

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, check, describe
+from dtypegate_suites.enums.repros import program
 from dtypegate_suites.search import smallest_example
 from dtypegate_suites.suites.equality.operands import (
     attempt_on_all,
     hash_or_none,
     operands_of,
     own_operands,
-    program,
 )
 
 Step = tuple[str, Member]

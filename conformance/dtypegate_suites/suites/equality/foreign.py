@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, check, describe
+from dtypegate_suites.enums.repros import members_source, program
 from dtypegate_suites.search import smallest_example
-from dtypegate_suites.suites.equality.operands import hash_or_none, members_source, program
+from dtypegate_suites.suites.equality.operands import hash_or_none
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

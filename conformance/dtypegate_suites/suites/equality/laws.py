@@ -16,6 +16,7 @@ from dtypegate.authoring import (
     describe,
     pair_names,
 )
+from dtypegate_suites.enums.repros import program
 from dtypegate_suites.suites.equality.operands import (
     Once,
     attempt_on_all,
@@ -24,7 +25,6 @@ from dtypegate_suites.suites.equality.operands import (
     operands_of,
     own_operands,
     pairs_of,
-    program,
     sampling_note,
 )
 
@@ -270,7 +270,7 @@ def mirror(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     assert subject.mirror is not None
     if not attempt_on_all(subject, context):
         return
-    ours, theirs = ({m.name: m for m in side.members} for side in (subject, subject.mirror))
+    ours, theirs = ({m.name: m for m in each.members} for each in (subject, subject.mirror))
     names = pair_names(list(ours), list(theirs), subject.spec)
     pairs = [(ours[a], theirs[b]) for a, b in names.items() if ours[a].value == theirs[b].value]
     answers = {pair: equal(pair[0].obj, pair[1].obj) for pair in pairs}

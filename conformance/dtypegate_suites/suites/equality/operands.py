@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, count
+from dtypegate_suites.enums.repros import members_source, program
 
 # Half a million pairs take under a second even with an `__eq__` written in Python.
 MOST_OPERANDS_IN_FULL = 1000
@@ -91,15 +92,6 @@ def hash_or_none(obj: object) -> int | None:
         return hash(obj)
     except Exception:
         return None
-
-
-def program(subject: EnumSubject, body: str, imports: str = "") -> str:
-    return subject.program(body, imports=imports, uses=[subject.mirror] if subject.mirror else [])
-
-
-def members_source(subject: EnumSubject) -> str:
-    """An expression for the list of all members, the mirror's included."""
-    return " + ".join(f"list({side.members_expr})" for side in (subject, subject.mirror) if side)
 
 
 def attempt_on_all(subject: EnumSubject, context: Context) -> bool:

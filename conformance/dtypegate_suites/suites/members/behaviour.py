@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dtypegate.authoring import Change, Check, Comparison, Finding, Status
-from dtypegate_suites.suites.members.roster import MEMBERS, Roster, is_marker
+from dtypegate_suites.enums.member_table import MEMBERS, MemberTable, is_only_sentinel
 from dtypegate_suites.suites.members.traits import (
     BEHAVIOUR,
     EQUAL,
@@ -66,14 +66,14 @@ class _Difference:
 
 
 def _differences(change: Change, traits: tuple[str, ...]) -> Iterator[_Difference]:
-    old, new = Roster.of(change.old), Roster.of(change.new)
+    old, new = MemberTable.of(change.old), MemberTable.of(change.new)
     before, after = change.old[BEHAVIOUR.name], change.new[BEHAVIOUR.name]
     # What follows from a new number is the renumbering's fault, and is reported as that.
     kept = [
         name
         for name, value in old.values.items()
         if name in new.values and value in (None, new.values[name])
-        if not is_marker(name, old, new)
+        if not is_only_sentinel(name, old, new)
     ]
     for trait in (t for t in traits if t in before["usually"] and t in after["usually"]):
         for name in [None] if trait in TYPE_TRAITS else kept:
@@ -84,15 +84,15 @@ def _differences(change: Change, traits: tuple[str, ...]) -> Iterator[_Differenc
                 yield _Difference(trait, example, name, was, now, _swaps_names(was, now, names))
 
 
-def _example(trait: str, subject: str, name: str | None, roster: Roster) -> str:
+def _example(trait: str, subject: str, name: str | None, table: MemberTable) -> str:
     cls = subject.rpartition(":")[2]
-    words = {"T": cls, "NAME": name, "m": f"{cls}.{name}", "value": roster.values.get(name or "")}
+    words = {"T": cls, "NAME": name, "m": f"{cls}.{name}", "value": table.values.get(name or "")}
     return _VARIABLE.sub(lambda found: str(words[found[1]]), trait)
 
 
-def _outcome(record: Any, roster: Roster, trait: str, name: str | None) -> str:
+def _outcome(record: Any, table: MemberTable, trait: str, name: str | None) -> str:
     form = record["except"].get(trait, {}).get(name, record["usually"][trait])
-    return expand(form, name, roster.values[name]) if name else str(form)
+    return expand(form, name, table.values[name]) if name else str(form)
 
 
 def _swaps_names(was: str, now: str, names: set[str]) -> bool:
@@ -155,12 +155,12 @@ def _base(change: Change) -> Iterator[Finding]:
 
 
 def _aliases(change: Change) -> Iterator[Finding]:
-    old, new = Roster.of(change.old), Roster.of(change.new)
+    old, new = MemberTable.of(change.old), MemberTable.of(change.new)
     for name in old.values:
-        if name not in new.values or is_marker(name, old, new):
+        if name not in new.values or is_only_sentinel(name, old, new):
             continue
         twins = (each for each in old.names_like(name) if each in new.values)
-        first = next(each for each in twins if not is_marker(each, old, new))
+        first = next(each for each in twins if not is_only_sentinel(each, old, new))
         if new.names_like(name) is not new.names_like(first):
             yield Finding(
                 Status.FAIL,

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dtypegate.authoring import Change, Check, Comparison, Finding, Status, listing
-from dtypegate_suites.suites.members.roster import MEMBERS, Roster, is_marker, new_name
+from dtypegate_suites.enums.member_table import MEMBERS, MemberTable, is_only_sentinel, new_name
 
 
 def _types(change: Change, unmatched: list[Change]) -> Iterator[Finding]:
     if change.old is None:
         yield Finding(Status.PASS, "new in this version", cause="added")
     elif change.new is None:
-        heirs = (each.subject for each in unmatched if each.new and each.new == change.old)
-        if heir := next(heirs, None):
-            fate = f"was renamed: its members are now those of {heir}"
+        successors = (each.subject for each in unmatched if each.new and each.new == change.old)
+        if successor := next(successors, None):
+            fate = f"was renamed: its members are now those of {successor}"
         elif change.problem:
             fate = f"was removed, or no longer loads: {change.problem}"
         else:
@@ -22,8 +22,8 @@ def _types(change: Change, unmatched: list[Change]) -> Iterator[Finding]:
         yield Finding(Status.FAIL, f"{change.subject.split(':', 1)[-1]} {fate}", cause=fate)
 
 
-def _rosters(change: Change) -> tuple[Roster, Roster]:
-    return Roster.of(change.old), Roster.of(change.new)
+def _rosters(change: Change) -> tuple[MemberTable, MemberTable]:
+    return MemberTable.of(change.old), MemberTable.of(change.new)
 
 
 def _breach(change: Change, name: str, what: str, message: str, *, grave: bool = True) -> Finding:
@@ -43,8 +43,8 @@ def _removed(change: Change) -> Iterator[Finding]:
 def _renamed(change: Change) -> Iterator[Finding]:
     old, new = _rosters(change)
     for name, value in old.values.items():
-        if name not in new.values and (heir := new_name(name, old, new)):
-            yield _breach(change, name, "renamed", f"{name} = {value} was renamed to {heir}")
+        if name not in new.values and (successor := new_name(name, old, new)):
+            yield _breach(change, name, "renamed", f"{name} = {value} was renamed to {successor}")
 
 
 def _renumbered(change: Change) -> Iterator[Finding]:
@@ -54,19 +54,19 @@ def _renumbered(change: Change) -> Iterator[Finding]:
         if before is None or (after := new.values.get(name, before)) == before:
             continue
         message = f"{name} changed from {before} to {'no value' if after is None else after}"
-        if is_marker(name, old, new):
+        if is_only_sentinel(name, old, new):
             message = f"the sentinel {message}"
             yield _breach(change, name, "a sentinel moved", message, grave=False)
             continue
-        if heirs := new.names_with(before):
-            message += f", and a stored {before} now means {heirs[0]}"
+        if successors := new.names_with(before):
+            message += f", and a stored {before} now means {successors[0]}"
         yield _breach(change, name, "renumbered", message)
 
 
 def _added(change: Change) -> Iterator[Finding]:
     old, new = _rosters(change)
-    heirs = {new_name(name, old, new) for name in old.values if name not in new.values}
-    if added := [name for name in new.values if name not in old.values and name not in heirs]:
+    successors = {new_name(name, old, new) for name in old.values if name not in new.values}
+    if added := [name for name in new.values if name not in old.values and name not in successors]:
         yield Finding(Status.PASS, f"added {listing(added)}", members=added)
 
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from dtypegate.authoring import Context, EnumSubject, Member, Recording, integer_of, show
-from dtypegate_suites.suites.members.roster import Value, value_of
+from dtypegate_suites.enums.member_table import Value, value_of
 
 RAISES = "raises "
 ITSELF = "the member"

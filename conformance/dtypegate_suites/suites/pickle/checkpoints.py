@@ -16,17 +16,13 @@ from dtypegate.authoring import (
     listing,
     show,
 )
+from dtypegate_suites.enums.repros import loop_over
 from dtypegate_suites.suites.pickle.allow_list import (
     IMPORTS,
     Checkpoint,
     save_and_load,
 )
-from dtypegate_suites.suites.pickle.sameness import (
-    assert_same,
-    difference,
-    loop_over,
-    values_to_store,
-)
+from dtypegate_suites.suites.pickle.copies import assert_same, difference, values_to_store
 
 # torch rebuilds its table of allowed globals for each one that it reads, so one file must not
 # hold thousands of members that pickle by name.

@@ -19,12 +19,8 @@ from dtypegate.authoring import (
     show,
     subject_named,
 )
-from dtypegate_suites.suites.pickle.sameness import (
-    assert_same,
-    difference,
-    loop_over,
-    values_to_store,
-)
+from dtypegate_suites.enums.repros import loop_over
+from dtypegate_suites.suites.pickle.copies import assert_same, difference, values_to_store
 
 _CHECKPOINT_PROTOCOL = 2  # what torch.save writes
 # Where only two members come from a set, each seed has an even chance of leaving them in order.

@@ -31,7 +31,7 @@ class Refused(Exception):
         self.is_own = is_own
 
 
-class Reach:
+class RestrictedLoader:
     """What a pickle may name: the subject's types and members, and the reducers it uses today."""
 
     def __init__(self, subject: EnumSubject, own_pickles: Iterable[bytes]) -> None:
@@ -46,16 +46,16 @@ class Reach:
                 self._reducers[home, name] = self._allowed[id(obj)] = obj
 
     def loads(self, data: bytes) -> Any:
-        reach = self
+        loader = self
 
         class Unpickler(pickle.Unpickler):
             def find_class(self, module: str, name: str) -> Any:
-                return reach._find(_OLD_NAMES.get(module, module), name)
+                return loader._find(_OLD_NAMES.get(module, module), name)
 
         return Unpickler(io.BytesIO(data)).load()
 
     def _find(self, module: str, name: str) -> Any:
-        stand_ins = {
+        replacements = {
             ("builtins", "getattr"): self._getattr,
             ("copyreg", "_reconstructor"): self._reconstruct,
             ("copyreg", "__newobj__"): self._new,
@@ -63,8 +63,8 @@ class Reach:
         }
         if module == "builtins" and name in _DATA:
             return _DATA[name]
-        if (module, name) in stand_ins:
-            return stand_ins[module, name]
+        if (module, name) in replacements:
+            return replacements[module, name]
         if (module, name) in self._reducers:
             return self._reducers[module, name]
         first, *rest = name.split(".")

@@ -9,12 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Status, check, describe, show
-from dtypegate_suites.suites.pickle.sameness import (
-    assert_same,
-    difference,
-    loop_over,
-    values_to_store,
-)
+from dtypegate_suites.enums.repros import loop_over
+from dtypegate_suites.suites.pickle.copies import assert_same, difference, values_to_store
 
 REDUCE_REMEDY = (
     "Give the type a `__reduce_ex__` that returns `(type(self), (int(self),))` at every protocol, "
@@ -23,7 +19,7 @@ REDUCE_REMEDY = (
 
 
 @dataclass(frozen=True)
-class _Trip:
+class _RoundTrip:
     """One way there and back, as an expression on `member`."""
 
     name: str
@@ -43,7 +39,7 @@ class _Trip:
 
 # The default protocols come first, so that they are the example where all fail.
 _PICKLES = tuple(
-    _Trip(
+    _RoundTrip(
         f"pickling at protocol {protocol}",
         f"pickle.loads(pickle.dumps(member, {protocol}))",
         "pickling at protocols 0 and 1" if protocol < 2 else "pickling",
@@ -52,18 +48,20 @@ _PICKLES = tuple(
     for protocol in (2, 3, 4, 5, 0, 1)
 )
 _COPIES = (
-    _Trip("copy.copy", "copy.copy(member)", "copying"),
-    _Trip("copy.deepcopy", "copy.deepcopy(member)", "copying"),
+    _RoundTrip("copy.copy", "copy.copy(member)", "copying"),
+    _RoundTrip("copy.deepcopy", "copy.deepcopy(member)", "copying"),
 )
 
 
-def _attempt(subject: EnumSubject, context: Context, trip: _Trip) -> bool:
+def _attempt(subject: EnumSubject, context: Context, trip: _RoundTrip) -> bool:
     repro = subject.program(loop_over(subject, trip.source), imports=trip.module)
     names = [member.name for member in subject.members]
     return context.attempt(trip.name, repro, members=names, cause=trip.group)
 
 
-def _travel(subject: EnumSubject, context: Context, trips: tuple[_Trip, ...]) -> Iterator[Finding]:
+def _round_trips(
+    subject: EnumSubject, context: Context, trips: tuple[_RoundTrip, ...]
+) -> Iterator[Finding]:
     failed: set[tuple[str, str]] = set()
     for trip in trips:
         if not _attempt(subject, context, trip):
@@ -102,7 +100,7 @@ def _travel(subject: EnumSubject, context: Context, trips: tuple[_Trip, ...]) ->
 )
 def roundtrip(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Every member comes back from a pickle as itself, at protocols 0 to 5."""
-    yield from _travel(subject, context, _PICKLES)
+    yield from _round_trips(subject, context, _PICKLES)
 
 
 @check(
@@ -112,7 +110,7 @@ def roundtrip(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 )
 def copies(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """A copy or deep copy of a member is that member."""
-    yield from _travel(subject, context, _COPIES)
+    yield from _round_trips(subject, context, _COPIES)
 
 
 _STATE = "repr({0}), getattr({0}, 'name', None), getattr({0}, 'value', None)"

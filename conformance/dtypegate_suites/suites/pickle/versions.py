@@ -21,10 +21,10 @@ from dtypegate.authoring import (
     Status,
     describe,
 )
-from dtypegate_suites.suites.members.roster import MEMBERS
-from dtypegate_suites.suites.pickle.meaning import Judge, silent_first
-from dtypegate_suites.suites.pickle.restricted import Reach, Refused
-from dtypegate_suites.suites.pickle.sameness import difference
+from dtypegate_suites.enums.member_table import MEMBERS
+from dtypegate_suites.suites.pickle.copies import difference
+from dtypegate_suites.suites.pickle.loaded import LoadChecker, silent_first
+from dtypegate_suites.suites.pickle.restricted import Refused, RestrictedLoader
 
 # What torch.save writes, and Python's default: the two spell nested and named things differently.
 _PROTOCOLS = (2, 4)
@@ -65,21 +65,24 @@ def _take_pickles(subject: EnumSubject, context: Context) -> dict[str, dict[str,
 def _load_pickles(
     subject: EnumSubject, context: Context, saved: Saved, *, backwards: bool
 ) -> Iterator[Finding]:
-    judge, own = Judge.of(subject, context, saved, backwards), set(_dumped(subject).values())
-    load = pickle.loads if saved.trusted else Reach(subject, own).loads
+    checker, own = (
+        LoadChecker.of(subject, context, saved, backwards),
+        set(_dumped(subject).values()),
+    )
+    load = pickle.loads if saved.trusted else RestrictedLoader(subject, own).loads
     reported = set()
     if not saved.records[PICKLES.name]:
         yield Finding(Status.SKIP, _NOTHING_SAVED)
     for pickles in saved.records[PICKLES.name].values():
         for name, text in pickles.items():
-            if name in reported or not judge.matters(name):
+            if name in reported or not checker.matters(name):
                 continue
             data = base64.b64decode(text, validate=True)
             try:
                 # Bytes that this version writes itself are safe, whatever reducer they use.
-                finding = judge.loaded(name, (pickle.loads if data in own else load)(data))
+                finding = checker.loaded(name, (pickle.loads if data in own else load)(data))
             except (Exception, SystemExit) as error:
-                finding = judge.raised(name, error)
+                finding = checker.raised(name, error)
             if finding:
                 reported.add(name)
                 yield finding
@@ -133,25 +136,28 @@ def _load_checkpoint(
 
     if not (record := saved.records[CHECKPOINT.name]):
         return [Finding(Status.SKIP, _NOTHING_SAVED)]
-    judge, file = Judge.of(subject, context, saved, backwards), base64.b64decode(record["file"])
+    checker, file = (
+        LoadChecker.of(subject, context, saved, backwards),
+        base64.b64decode(record["file"]),
+    )
     data, own = _pickle_in(file), b""
     with suppress(Exception):
         own = _pickle_in(_checkpoint_of(subject))
-    names = list(filter(judge.matters, judge.writer.values))
+    names = list(filter(checker.matters, checker.writer.values))
     try:
         if saved.trusted:
             loaded = torch.load(io.BytesIO(file), weights_only=False)
         elif data == own:
             loaded = pickle.loads(data)
         else:
-            loaded = Reach(subject, _dumped(subject).values()).loads(data)
-        findings = [found for name in names if (found := judge.loaded(name, loaded[name]))]
+            loaded = RestrictedLoader(subject, _dumped(subject).values()).loads(data)
+        findings = [found for name in names if (found := checker.loaded(name, loaded[name]))]
     except (Exception, SystemExit) as error:
         # One member is enough to spoil the file, and the pickles of single members say which.
         singles = list(_load_pickles(subject, context, saved, backwards=backwards))
         if singles or isinstance(error, Refused):
             return singles
-        return [judge.raised(name, error) for name in names]
+        return [checker.raised(name, error) for name in names]
     if not findings and record["weights_only"] and (reason := _refusal(file)):
         side = "OLD refuses NEW's" if backwards else "NEW refuses OLD's"
         cause = f"with weights_only=True, {side} files, which load where they were written"

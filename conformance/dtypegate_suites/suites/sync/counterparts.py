@@ -1,4 +1,4 @@
-"""Finding what a subject is held against: its mirror, and its enum in the header."""
+"""Finding what a subject is compared with: its mirror, and its enum in the header."""
 
 from __future__ import annotations
 
@@ -20,27 +20,27 @@ from dtypegate.authoring import (
     read_enums,
     subjects_of,
 )
-from dtypegate_suites.suites.sync.sides import HeaderSide, PythonSide, Side
+from dtypegate_suites.suites.sync.definitions import Definition, HeaderDefinition, PythonDefinition
 
 
-def against_each_side(
-    subject: EnumSubject, compare: Callable[[EnumSubject, Side], Iterator[Finding]]
+def against_each_counterpart(
+    subject: EnumSubject, compare: Callable[[EnumSubject, Definition], Iterator[Finding]]
 ) -> Iterator[Finding]:
     """A header that cannot be read is an error, and does not hide a fault in the mirror."""
     if subject.mirror:
-        yield from compare(subject, PythonSide(subject.mirror))
+        yield from compare(subject, PythonDefinition(subject.mirror))
     if not subject.spec.header:
         return
     try:
         enum = _header_enum(subject)
-        side = enum and HeaderSide(enum)
+        definition = enum and HeaderDefinition(enum)
     except UsageError as error:
         yield Finding(Status.ERROR, str(error))
         return
-    if not (enum and side):
+    if not (enum and definition):
         yield Finding(Status.SKIP, f"no enum in {_files(subject)} has its members")
         return
-    yield from compare(subject, side)
+    yield from compare(subject, definition)
     if enum.missing_includes:
         yield Finding(
             Status.PASS, f"read as empty, since not found: {listing(enum.missing_includes)}"
@@ -60,7 +60,7 @@ def _header_enum(subject: EnumSubject) -> HeaderEnum | None:
         )
     if tied:
         return tied[0]
-    if subject.discovered and _any_sibling_pairs(subject, enums):
+    if subject.discovered and _any_type_in_module_pairs(subject, enums):
         return None
     known = listing([enum.name for enum in enums]) or "no enum"
     raise UsageError(
@@ -73,10 +73,10 @@ def _files(subject: EnumSubject) -> str:
     return listing([Path(header).name for header in subject.spec.header])
 
 
-def _any_sibling_pairs(subject: EnumSubject, enums: list[HeaderEnum]) -> bool:
+def _any_type_in_module_pairs(subject: EnumSubject, enums: list[HeaderEnum]) -> bool:
     outlines = _outlines(enums)
-    siblings = subjects_of(subject.spec.to_json()).values()
-    return any(isinstance(each, EnumSubject) and counterparts(each, outlines) for each in siblings)
+    types = subjects_of(subject.spec.to_json()).values()
+    return any(isinstance(each, EnumSubject) and counterparts(each, outlines) for each in types)
 
 
 def _outlines(enums: list[HeaderEnum]) -> list[Outline]:

@@ -18,7 +18,7 @@ from dtypegate.authoring import (
     show,
     unknown,
 )
-from dtypegate_suites.suites.sync.sentinels import likely_sentinels
+from dtypegate_suites.enums.sentinels import likely_sentinels
 
 
 def _without_maps(subject: SubjectInfo) -> str | None:

@@ -20,9 +20,9 @@ from dtypegate.authoring import (
     show,
     unknown,
 )
-from dtypegate_suites.suites.sync.counterparts import against_each_side
-from dtypegate_suites.suites.sync.sentinels import likely_sentinels
-from dtypegate_suites.suites.sync.sides import PythonSide, Side
+from dtypegate_suites.enums.sentinels import likely_sentinels
+from dtypegate_suites.suites.sync.counterparts import against_each_counterpart
+from dtypegate_suites.suites.sync.definitions import Definition, PythonDefinition
 
 _MOST_IN_A_REPRO = 8
 
@@ -46,7 +46,7 @@ def _without_counterpart(subject: SubjectInfo) -> str | None:
 )
 def names(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Both sides have the same names, aliases included."""
-    return against_each_side(subject, _compare_names)
+    return against_each_counterpart(subject, _compare_names)
 
 
 @check(
@@ -59,11 +59,11 @@ def names(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 )
 def values(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """A name has the same value on both sides."""
-    return against_each_side(subject, _compare_values)
+    return against_each_counterpart(subject, _compare_values)
 
 
-def _compare_names(subject: EnumSubject, other: Side) -> Iterator[Finding]:
-    own, spec = PythonSide(subject), subject.spec
+def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]:
+    own, spec = PythonDefinition(subject), subject.spec
     pairs = _pairs(subject, own, other)
     paired = set(pairs.values())
     only_ours = [name for name in own.values if name not in pairs]
@@ -76,7 +76,7 @@ def _compare_names(subject: EnumSubject, other: Side) -> Iterator[Finding]:
     )
     ours_for = {theirs: ours for ours, theirs in spec.rename.items()}
 
-    def same_on_both(name: str, holder: Side) -> str:
+    def same_on_both(name: str, holder: Definition) -> str:
         if holder is own:
             theirs = spec.rename.get(name) or _spelling(name, other, spec, recase)
             return f"assert {own.has(name)} == {other.has(theirs)}"
@@ -108,8 +108,8 @@ def _compare_names(subject: EnumSubject, other: Side) -> Iterator[Finding]:
             )
 
 
-def _compare_values(subject: EnumSubject, other: Side) -> Iterator[Finding]:
-    own, spec = PythonSide(subject), subject.spec
+def _compare_values(subject: EnumSubject, other: Definition) -> Iterator[Finding]:
+    own, spec = PythonDefinition(subject), subject.spec
     pairs = {
         ours: theirs
         for ours, theirs in _pairs(subject, own, other).items()
@@ -153,7 +153,7 @@ def _compare_values(subject: EnumSubject, other: Side) -> Iterator[Finding]:
         )
 
 
-def _pairs(subject: EnumSubject, own: Side, other: Side) -> dict[str, str]:
+def _pairs(subject: EnumSubject, own: Definition, other: Definition) -> dict[str, str]:
     spec = subject.spec
     if not subject.discovered:
         known = {*own.values, *(bare_name(name, spec.strip_prefix) for name in own.values)}
@@ -172,9 +172,9 @@ def _is_declared_sentinel(name: str, spec: SubjectSpec) -> bool:
     return name in spec.sentinels or bare_name(name, spec.strip_prefix) in spec.sentinels
 
 
-def _spelling(name: str, side: Side, spec: SubjectSpec, recase: bool) -> str:
-    """The name as `side` would write it, with the prefix and the case of its other members."""
-    bare = {each: bare_name(each, spec.strip_prefix) for each in side.values}
+def _spelling(name: str, enum: Definition, spec: SubjectSpec, recase: bool) -> str:
+    """The name as `enum` would write it, with the prefix and the case of its other members."""
+    bare = {each: bare_name(each, spec.strip_prefix) for each in enum.values}
     used = [each.removesuffix(short) for each, short in bare.items()]
     prefix = max(("", *spec.strip_prefix), key=used.count)
     name = bare_name(name, spec.strip_prefix) if spec.strip_prefix else name

@@ -18,7 +18,7 @@ from dtypegate.authoring import (
     integer_of,
     show,
 )
-from dtypegate_suites.suites.sync.sides import value_source
+from dtypegate_suites.enums.repros import value_source
 
 _RETURNS = """\
 result = {call}
@@ -50,9 +50,9 @@ def _without_functions(subject: SubjectInfo) -> str | None:
 def roundtrip(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """A member that goes through a declared native function comes back with the same value."""
     for function in _functions(subject):
-        for side in filter(None, (subject, subject.mirror)):
-            for member in side.distinct:
-                if fault := _send(member, side, function, context, may_refuse=side is not subject):
+        for enum in filter(None, (subject, subject.mirror)):
+            for member in enum.distinct:
+                if fault := _send(member, enum, function, context, may_refuse=enum is not subject):
                     yield fault
 
 
@@ -66,14 +66,14 @@ def roundtrip(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 def refusal(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """A declared native function raises an exception for `None`, `True` and `False`."""
     for function in _functions(subject):
-        for stranger in (None, True, False):
-            doing = f"{function.name}({stranger})"
-            repro = function.program(_REFUSES.format(call=f"{function.expr}({stranger})"))
-            cause = f"{function.name} given {type(stranger).__name__}"
+        for argument in (None, True, False):
+            doing = f"{function.name}({argument})"
+            repro = function.program(_REFUSES.format(call=f"{function.expr}({argument})"))
+            cause = f"{function.name} given {type(argument).__name__}"
             if not context.attempt(doing, repro, cause=cause):
                 continue
             try:
-                fault = f"is accepted, and returns {show(function.obj(stranger))}"
+                fault = f"is accepted, and returns {show(function.obj(argument))}"
             except SystemError as error:  # The interpreter's word for a broken extension.
                 fault = f"raises {describe(error)}"
             except Exception:
@@ -89,7 +89,7 @@ def _functions(subject: EnumSubject) -> tuple[Reference, ...]:
 
 
 def _send(
-    member: Member, side: EnumSubject, function: Reference, context: Context, *, may_refuse: bool
+    member: Member, enum: EnumSubject, function: Reference, context: Context, *, may_refuse: bool
 ) -> Finding | None:
     """A function need not take the mirror's members, but may not change one that it takes."""
     doing, call = f"{function.name}({member.expr})", f"{function.expr}({member.expr})"
@@ -98,7 +98,7 @@ def _send(
     else:
         expected = value_source(member.obj, member.expr)
         same = f"getattr(result, 'value', result) == {expected}"
-    repro = side.program(_RETURNS.format(call=call, same=same), uses=[function])
+    repro = enum.program(_RETURNS.format(call=call, same=same), uses=[function])
     if not context.attempt(doing, repro, members=[member.name], cause=function.name):
         return None
     try:

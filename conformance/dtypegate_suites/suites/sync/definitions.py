@@ -1,4 +1,4 @@
-"""One side of a comparison: its members, and how a repro asks it about them."""
+"""An enum as Python or a header defines it: its members, and how a repro reads them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import shlex
 from typing import Any, Protocol
 
 from dtypegate.authoring import EnumSubject, HeaderEnum, Member
+from dtypegate_suites.enums.repros import value_source
 
 _MOST_CONFIRMED = 50
 _HOLDS = '''\
@@ -19,33 +20,33 @@ def holds(claim):
     return b"IT HOLDS" in run.stderr
 
 '''
-_STAND_INS = """\
+_STUBS = """\
 scratch = tempfile.TemporaryDirectory()
-stand_ins = pathlib.Path(scratch.name, *"dddddddd")
-stand_ins.mkdir(parents=True)
+stubs = pathlib.Path(scratch.name, *"dddddddd")
+stubs.mkdir(parents=True)
 for name in {names!r}:  # not installed, so read as empty
-    (stand_ins / name).parent.mkdir(parents=True, exist_ok=True)
-    (stand_ins / name).touch()
+    (stubs / name).parent.mkdir(parents=True, exist_ok=True)
+    (stubs / name).touch()
 
 """
 
 
-class Side(Protocol):
+class Definition(Protocol):
     label: str
     #: An integer, else the member's own `value`, else None.
     values: dict[str, Any]
 
     def has(self, name: str) -> str:
-        """Source that is true while this side has a member of that name."""
+        """Source that is true while it has a member of that name."""
 
     def equals(self, name: str, value: str) -> str:
         """Source that is true while the member's value is that of the source `value`."""
 
     def program(self, subject: EnumSubject, body: str) -> str:
-        """A repro in which the subject and this side can be asked."""
+        """A repro in which the subject and this definition can be read."""
 
 
-class PythonSide:
+class PythonDefinition:
     def __init__(self, enum: EnumSubject) -> None:
         self.label = enum.name
         self.values = {member.name: _value(member) for member in enum.members}
@@ -72,32 +73,32 @@ class PythonSide:
         return subject.program(body, uses=[self._enum])
 
 
-class HeaderSide:
+class HeaderDefinition:
     def __init__(self, enum: HeaderEnum) -> None:
         self.label = f"{enum.name} ({enum.location})"
         self.values = enum.members
         self._enum = enum
 
     def has(self, name: str) -> str:
-        if self._asker and name.isidentifier():
+        if self._holds and name.isidentifier():
             return f"holds('sizeof({self._enum.qualifier}{name})')"
         return str(name in self.values)
 
     def equals(self, name: str, value: str) -> str:
-        if self._asker:
+        if self._holds:
             return f"holds('(__int128){self._enum.qualifier}{name} == %r' % ({value},))"
         return f"{value} == {self.values[name]}"
 
     def program(self, subject: EnumSubject, body: str) -> str:
-        if not self._asker:
+        if not self._holds:
             return subject.program(
-                f"# The header's side is written out from {self.label!r}.\n{body}"
+                f"# The header's values are written out from {self.label!r}.\n{body}"
             )
-        imports, source = self._asker
+        imports, source = self._holds
         return subject.program(source + body, imports=imports)
 
     @functools.cached_property
-    def _asker(self) -> tuple[str, str] | None:
+    def _holds(self) -> tuple[str, str] | None:
         """The shortest `holds` that sees the enum; none can see one in a template, say."""
         enum = self._enum
         sample = list(self.values.items())[:: 1 + len(self.values) // _MOST_CONFIRMED]
@@ -107,35 +108,29 @@ class HeaderSide:
             (enum.file, enum.missing_includes),
             (enum.header, enum.missing_includes),
         )
-        askers = (_asker(enum.command, file, missing) for file, missing in dict.fromkeys(ways))
-        return next((asker for asker in askers if _confirms(asker, claim)), None)
+        sources = (
+            _holds_source(enum.command, file, missing) for file, missing in dict.fromkeys(ways)
+        )
+        return next((source for source in sources if _confirms(source, claim)), None)
 
 
-def _asker(command: tuple[str, ...], file: str, missing: tuple[str, ...]) -> tuple[str, str]:
+def _holds_source(command: tuple[str, ...], file: str, missing: tuple[str, ...]) -> tuple[str, str]:
     """The imports and the source of a repro's `holds`."""
     source = _HOLDS.format(
         command=shlex.join([*command, "-include", file, "-fsyntax-only", "-"]),
         keyword="_Static_assert" if command[command.index("-x") + 1] == "c" else "static_assert",
-        arguments='[*command, "-idirafter", stand_ins]' if missing else "command",
+        arguments='[*command, "-idirafter", stubs]' if missing else "command",
     )
     if missing:
-        return "pathlib, shlex, subprocess, tempfile", _STAND_INS.format(names=missing) + source
+        return "pathlib, shlex, subprocess, tempfile", _STUBS.format(names=missing) + source
     return "shlex, subprocess", source
 
 
-def _confirms(asker: tuple[str, str], claim: str) -> bool:
+def _confirms(source: tuple[str, str], claim: str) -> bool:
     namespace: dict[str, Any] = {}
-    exec("import {}\n{}".format(*asker), namespace)
+    exec("import {}\n{}".format(*source), namespace)
     with namespace.get("scratch", contextlib.nullcontext()):
         return bool(namespace["holds"](claim))
-
-
-def value_source(obj: object, expr: str) -> str:
-    """Source for the value of `obj`, which the source `expr` names."""
-    if isinstance(obj, int) or not hasattr(obj, "value"):
-        return f"int({expr})"
-    is_number_in_disguise = isinstance(obj.value, int) and type(obj.value) is not int
-    return f"int({expr}.value)" if is_number_in_disguise else f"{expr}.value"
 
 
 def _value(member: Member) -> Any:

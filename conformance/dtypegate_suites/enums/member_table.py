@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from dtypegate.authoring import Context, EnumSubject, Member, Recording, show
-from dtypegate_suites.suites.sync.sentinels import likely_sentinels
+from dtypegate_suites.enums.sentinels import likely_sentinels
 
 # Beside these, a last member called MAX or COUNT is a reduction like the others.
 _REDUCTIONS = ("SUM", "MEAN", "AVG")
@@ -48,13 +48,13 @@ MEMBERS = Recording("members", _take)
 
 
 @dataclass(frozen=True)
-class Roster:
-    """One side's `members` record."""
+class MemberTable:
+    """One version's `members` record."""
 
     record: Mapping[str, Any]
 
     @classmethod
-    def of(cls, records: Mapping[str, Any]) -> Roster:
+    def of(cls, records: Mapping[str, Any]) -> MemberTable:
         return cls(records[MEMBERS.name])
 
     @property
@@ -87,12 +87,14 @@ class Roster:
         return groups
 
 
-def new_name(name: str, old: Roster, new: Roster) -> str | None:
+def new_name(name: str, old: MemberTable, new: MemberTable) -> str | None:
     """For a name that NEW lacks: a name that only NEW has, for the same value."""
-    heirs = (each for each in new.names_with(old.values[name]) if each not in old.values)
-    return next((each for each in heirs if new.is_sentinel(each) == old.is_sentinel(name)), None)
+    successors = (each for each in new.names_with(old.values[name]) if each not in old.values)
+    return next(
+        (each for each in successors if new.is_sentinel(each) == old.is_sentinel(name)), None
+    )
 
 
-def is_marker(name: str, old: Roster, new: Roster) -> bool:
-    """Whether the name only marks the enum's end, on each side that has it."""
-    return all(side.is_sentinel(name) for side in (old, new) if name in side.values)
+def is_only_sentinel(name: str, old: MemberTable, new: MemberTable) -> bool:
+    """Whether the name only marks the enum's end, in each version that has it."""
+    return all(each.is_sentinel(name) for each in (old, new) if name in each.values)

@@ -1,4 +1,4 @@
-"""Judging what a member that one version saved has become in the other."""
+"""What a member that one version saved has become in the other."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from dtypegate.authoring import (
     integer_of,
     show,
 )
-from dtypegate_suites.suites.members.roster import MEMBERS, Roster, is_marker
+from dtypegate_suites.enums.member_table import MEMBERS, MemberTable, is_only_sentinel
 from dtypegate_suites.suites.pickle.restricted import Refused
 
 _SILENT = "silently changes meaning"
@@ -29,22 +29,24 @@ def silent_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: _SILENT not in finding.cause)
 
 
-class Identifier:
+class MemberFinder:
     """Says which member an object is. Make it before loading anything, which may alter members."""
 
     def __init__(self, subject: EnumSubject) -> None:
         self._types = {type(member.obj) for member in subject.members}
         self._by_object = {id(member.obj): member.name for member in subject.members}
-        self._by_look: dict[Hashable, list[Any]] = defaultdict(list)
+        self._by_value: dict[Hashable, list[Any]] = defaultdict(list)
         for member in subject.distinct:
-            self._by_look[show(member.obj) if member.value is None else member.value].append(member)
+            self._by_value[show(member.obj) if member.value is None else member.value].append(
+                member
+            )
 
     def name_of(self, obj: object) -> str | None:
         if id(obj) in self._by_object:
             return self._by_object[id(obj)]
         if type(obj) in self._types or type(obj) is int:  # which is how constants are saved
             value = integer_of(obj)
-            for member in self._by_look.get(show(obj) if value is None else value, ()):
+            for member in self._by_value.get(show(obj) if value is None else value, ()):
                 with suppress(Exception):
                     if obj == member.obj:
                         return str(member.name)
@@ -52,30 +54,32 @@ class Identifier:
 
 
 @dataclass(frozen=True)
-class Judge:
+class LoadChecker:
     """In the version that reads. `backwards` means that it is OLD, where nothing is a failure."""
 
     subject: EnumSubject
-    writer: Roster
-    reader: Roster
-    identifier: Identifier
+    writer: MemberTable
+    reader: MemberTable
+    finder: MemberFinder
     backwards: bool
 
     @classmethod
-    def of(cls, subject: EnumSubject, context: Context, saved: Saved, backwards: bool) -> Judge:
-        own = Roster.of({MEMBERS.name: MEMBERS.take(subject, context)})
-        return cls(subject, Roster.of(saved.records), own, Identifier(subject), backwards)
+    def of(
+        cls, subject: EnumSubject, context: Context, saved: Saved, backwards: bool
+    ) -> LoadChecker:
+        own = MemberTable.of({MEMBERS.name: MEMBERS.take(subject, context)})
+        return cls(subject, MemberTable.of(saved.records), own, MemberFinder(subject), backwards)
 
     def matters(self, name: str) -> bool:
         """Nobody saves a sentinel."""
-        return name in self.writer.values and not self._is_marker(name)
+        return name in self.writer.values and not self._is_sentinel(name)
 
     def loaded(self, name: str, obj: object) -> Finding | None:
-        became = self.identifier.name_of(obj)
+        became = self.finder.name_of(obj)
         names = self.reader.names_like(became) if became else []
-        if not names or (self._is_new(name) and all(map(self._is_marker, names))):
+        if not names or (self._is_new(name) and all(map(self._is_sentinel, names))):
             return self._unreadable(name, f"loads as {show(obj)}, which is no member", "no member")
-        if name in names or (name not in self.reader.values and self._is_heir(name, names)):
+        if name in names or (name not in self.reader.values and self._was_alias(name, names)):
             return None
         if name not in self.reader.values and not any(map(self.matters, names)):
             message = f"loads as {became}, which has taken its place"
@@ -97,13 +101,13 @@ class Judge:
         message = f"is refused: it uses {error}, which is none of the subject's types or reducers"
         return self._finding(name, message, "a snapshot's pickle is refused")
 
-    def _is_marker(self, name: str) -> bool:
-        return is_marker(name, self.writer, self.reader)
+    def _is_sentinel(self, name: str) -> bool:
+        return is_only_sentinel(name, self.writer, self.reader)
 
     def _is_new(self, name: str) -> bool:
         return self.backwards and name not in self.reader.values
 
-    def _is_heir(self, name: str, names: list[str]) -> bool:
+    def _was_alias(self, name: str, names: list[str]) -> bool:
         """Whether it was one of that member's aliases where it was saved."""
         return not set(names).isdisjoint(self.writer.names_like(name))
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from dtypegate.authoring import EnumSubject, Member, integer_of, show
-from dtypegate_suites.suites.sync.sides import value_source
+from dtypegate_suites.enums.repros import value_source
 
 #: What a member is asked about itself, so a copy must be able to answer too.
 _FACTS = ("name", "value")
@@ -77,8 +77,3 @@ def _facts(obj: object) -> list[str]:
             if getattr(obj, fact) is not None:
                 found.append(fact)
     return found
-
-
-def loop_over(subject: EnumSubject, statement: str) -> str:
-    """Source that runs `statement` for each `member`."""
-    return f"for member in {subject.members_expr}:\n    {statement}"

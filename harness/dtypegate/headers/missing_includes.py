@@ -1,7 +1,7 @@
 """What an include that is not installed might have changed.
 
 The preprocessor takes an unknown macro as 0 without a word. So after a missing include, an `#if` on
-a macro that nothing defined is open, and so is every macro and declaration that it selects.
+a macro that nothing defined is unresolved, and so is every macro and declaration that it selects.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from dtypegate.headers.declarations import Declaration
-from dtypegate.headers.preprocess import Unit, read_source
+from dtypegate.headers.declarations import CppDeclaration
+from dtypegate.headers.preprocess import Preprocessed, read_source
 from dtypegate.headers.tokens import Place
 from dtypegate.model.errors import UsageError
 
@@ -20,7 +20,7 @@ _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)((?:\\\n|.)*)", re.MULTILINE)
 _NAME = re.compile(r"\b[^\W\d]\w*")
 _MACRO = re.compile(r"\s*(\w+)(?:\([^)]*\))?(.*)", re.DOTALL)
 # Names that the compiler answers for, such as _WIN32 and __CUDACC__.
-_SETTLED = re.compile(r"_[A-Z_]\w*|defined|true|false|and|or|not")
+_BUILT_IN = re.compile(r"_[A-Z_]\w*|defined|true|false|and|or|not")
 _GUARD = re.compile(r"_(H|HH|HPP|HXX|CUH|INCLUDED)_*$")
 _ONLY_AN_ATTRIBUTE = re.compile(r"[\s\\]*($|__attribute__|__declspec|\[\[)")
 
@@ -33,10 +33,10 @@ class _Conditional:
     #: The lines of its `#if`, `#elif`, `#else` and `#endif`.
     lines: list[int]
     tests: set[str] = field(default_factory=set)
-    #: The undefined macro that it hangs on, once one is known.
-    cause: str | None = None
+    #: The undefined macro that it depends on, once one is known.
+    undefined: str | None = None
 
-    def holds(self, place: Place) -> bool:
+    def contains(self, place: Place) -> bool:
         return place.file == self.file and self.lines[0] < place.line < self.lines[-1]
 
 
@@ -47,25 +47,25 @@ class _Macro:
     place: Place
 
 
-class Doubts:
-    def __init__(self, unit: Unit) -> None:
+class MissingIncludes:
+    def __init__(self, unit: Preprocessed) -> None:
         self._unit = unit
         self._compiled = set(unit.tokens.places) if unit.missing else set()
         self._sources: dict[str, list[str]] = {}
         self._conditionals: list[_Conditional] = []
         self._macros: list[_Macro] = []
-        #: Macros whose definition is open, each with the undefined macro behind it.
-        self._open: dict[str, str] = {}
-        exposed: dict[str, int] = {}
+        #: Macros whose definition is unresolved, each with the undefined macro behind it.
+        self._unresolved: dict[str, str] = {}
+        affected: dict[str, int] = {}
         for file, line in unit.tokens.visits:
-            if exposed or file in unit.missing:
-                exposed.setdefault(file, line)
+            if affected or file in unit.missing:
+                affected.setdefault(file, line)
         for file in {visit.file for visit in unit.tokens.visits} if unit.missing else ():
             if file not in unit.tokens.system_files:
-                self._read(file, exposed.get(file))
-        self._spread()
+                self._read(file, affected.get(file))
+        self._propagate()
 
-    def about(self, declarations: Iterable[Declaration]) -> str | None:
+    def effect_on(self, declarations: Iterable[CppDeclaration]) -> str | None:
         """Why these declarations might read otherwise with every include in place."""
         missing = self._unit.missing
         for declaration in sorted(declarations, key=lambda found: found.start) if missing else ():
@@ -78,33 +78,39 @@ class Doubts:
                 return (
                     f"part of it is in {absent[0]}, which was not found. Name its folder with -I."
                 )
-            if cause := next(self._causes(declaration, inside), None):
+            if undefined := next(self._undefined_macros(declaration, inside), None):
                 return (
-                    f"it depends on the macro {cause}, which an include that was not found "
+                    f"it depends on the macro {undefined}, which an include that was not found "
                     f"({', '.join(list(missing.values())[:5])}) may define. "
-                    f"Name that include's folder with -I, or define {cause} with -D."
+                    f"Name that include's folder with -I, or define {undefined} with -D."
                 )
         return None
 
-    def _causes(self, declaration: Declaration, included: list[str]) -> Iterator[str]:
+    def _undefined_macros(self, declaration: CppDeclaration, included: list[str]) -> Iterator[str]:
         places = self._unit.tokens.places[declaration.start : declaration.end]
         spans = [(file, 1, len(self._sources.get(file, ()))) for file in included]
         spans.append((places[0].file, places[0].line, self._last_line(places[0], places[-1])))
         for file, first, last in spans:
-            yield from (self._open[n] for n in self._names(file, first, last) if n in self._open)
+            yield from (
+                self._unresolved[n] for n in self._names(file, first, last) if n in self._unresolved
+            )
             for found in self._conditionals:
-                if found.cause and found.file == file:
-                    yield from (found.cause for line in found.lines if first <= line <= last)
-        # Under an open condition it is only in doubt if a skipped branch could declare it too.
+                if found.undefined and found.file == file:
+                    yield from (found.undefined for line in found.lines if first <= line <= last)
+        # An unresolved `#if` around it matters only if a skipped branch could declare it too.
         for found in self._conditionals:
-            if found.cause and found.holds(places[0]) and self._has_rival(declaration):
-                yield found.cause
+            if (
+                found.undefined
+                and found.contains(places[0])
+                and self._is_in_skipped_branch(declaration)
+            ):
+                yield found.undefined
 
-    def _has_rival(self, declaration: Declaration) -> bool:
+    def _is_in_skipped_branch(self, declaration: CppDeclaration) -> bool:
         return any(
             not declaration.declares.isdisjoint(self._names(found.file, first, last))
             for found in self._conditionals
-            if found.cause
+            if found.undefined
             for first, last in zip(found.lines, found.lines[1:], strict=False)
             if not any(Place(found.file, line) in self._compiled for line in range(first, last))
         )
@@ -122,7 +128,7 @@ class Doubts:
     def _names(self, file: str, first: int, last: int) -> list[str]:
         return _NAME.findall("\n".join(self._sources.get(file, [])[first - 1 : last]))
 
-    def _read(self, file: str, exposed_from: int | None) -> None:
+    def _read(self, file: str, first_affected: int | None) -> None:
         try:
             source = read_source(file)
         except UsageError:  # "<built-in>", or a name from #line.
@@ -145,17 +151,19 @@ class Doubts:
                     nested[-1].tests.update(_NAME.findall(rest))
                 elif keyword == "endif":
                     found = nested.pop()
-                    if exposed_from is not None and line > exposed_from:
-                        found.cause = self._undefined(found, exposed_from)
+                    if first_affected is not None and line > first_affected:
+                        found.undefined = self._undefined_in(found, first_affected)
                         self._conditionals.append(found)
 
-    def _undefined(self, found: _Conditional, exposed_from: int) -> str | None:
+    def _undefined_in(self, found: _Conditional, first_affected: int) -> str | None:
         """A macro that the condition tests and that nothing outside it defines."""
-        if found.lines[-2] <= exposed_from or self._has_no_alternative(found):
+        if found.lines[-2] <= first_affected or self._has_no_alternative(found):
             return None
         definitions = self._unit.tokens.definitions
         for name in sorted(found.tests):
-            if not _SETTLED.fullmatch(name) and all(map(found.holds, definitions.get(name, ()))):
+            if not _BUILT_IN.fullmatch(name) and all(
+                map(found.contains, definitions.get(name, ()))
+            ):
                 return None if self._is_include_guard(found) else name
         return None
 
@@ -172,25 +180,26 @@ class Doubts:
         named_so = all(_GUARD.search(name) for name in found.tests - {"defined"})
         return len(found.lines) == 2 and defines_its_test and (bare or named_so)
 
-    def _spread(self) -> None:
-        """From open conditions to the macros they define, and on to the users of those."""
+    def _propagate(self) -> None:
+        """From unresolved conditions to the macros they define, and on to the users of those."""
         macros = [
             (macro, _NAME.findall(macro.body))
             for macro in self._macros
             if not _ONLY_AN_ATTRIBUTE.match(macro.body) or self._is_tested(macro.name)
         ]
         known = -1
-        while known < (known := len(self._open)):
+        while known < len(self._unresolved):
+            known = len(self._unresolved)
             for found in self._conditionals:
-                found.cause = found.cause or self._first_open(sorted(found.tests))
-            undecided = [found for found in self._conditionals if found.cause]
+                found.undefined = found.undefined or self._first_unresolved(sorted(found.tests))
+            undecided = [found for found in self._conditionals if found.undefined]
             for macro, names in macros:
-                around = (found.cause for found in undecided if found.holds(macro.place))
-                if cause := next(around, None) or self._first_open(names):
-                    self._open.setdefault(macro.name, cause)
+                around = (found.undefined for found in undecided if found.contains(macro.place))
+                if undefined := next(around, None) or self._first_unresolved(names):
+                    self._unresolved.setdefault(macro.name, undefined)
 
     def _is_tested(self, name: str) -> bool:
         return any(name in found.tests for found in self._conditionals)
 
-    def _first_open(self, names: Iterable[str]) -> str | None:
-        return next((self._open[name] for name in names if name in self._open), None)
+    def _first_unresolved(self, names: Iterable[str]) -> str | None:
+        return next((self._unresolved[name] for name in names if name in self._unresolved), None)
