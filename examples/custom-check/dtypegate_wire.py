@@ -29,7 +29,7 @@ def fits(subject: EnumSubject, context: Context) -> Iterator[Finding]:
                 Status.FAIL,
                 f"{member.expr} is {member.value}, which does not fit in {bits} bits",
                 members=[member.name],
-                cause="a value is out of range",  # one entry in a report, however many members
+                cause="out-of-range",  # a stable id: waivers hold it, and reports group by it
                 repro=subject.program(f"assert 0 <= int({number}) < 2**{bits}"),
             )
 

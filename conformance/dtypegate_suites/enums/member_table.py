@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from dtypegate.authoring import Context, EnumSubject, Member, Recording, show
+from dtypegate.authoring import Change, Context, EnumSubject, Member, Recording, show
 from dtypegate_suites.enums.sentinels import likely_sentinels
 
 # Beside these, a last member called MAX or COUNT is a reduction like the others.
@@ -85,6 +85,10 @@ class MemberTable:
         for name, value in self.values.items():
             groups[value].append(name)
         return groups
+
+
+def tables_of(change: Change) -> tuple[MemberTable, MemberTable]:
+    return MemberTable.of(change.old), MemberTable.of(change.new)
 
 
 def new_name(name: str, old: MemberTable, new: MemberTable) -> str | None:

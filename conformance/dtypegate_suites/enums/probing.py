@@ -10,8 +10,8 @@ import itertools
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, subject_named
 
@@ -33,9 +33,11 @@ class Snippet:
     thorough: bool = False
     #: The gravest status that a refusal to compile gets.
     severity: Status = Status.FAIL
+    #: The trait of a member that it relies on, beside `==`.
+    uses: Literal["hash", "identity", "number"] | None = None
 
     def written_for(self, subject: EnumSubject, text: str, members: Sequence[Member]) -> str:
-        """One of this form's texts, filled in."""
+        """One of this snippet's texts, filled in."""
         listed = ", ".join(member.expr for member in members)
         # A compiler may refuse the `getattr` that spells a member such as `None`.
         named = [each for each in members if not each.expr.startswith("getattr(")] or members
@@ -44,24 +46,18 @@ class Snippet:
 
 
 @dataclass(frozen=True)
-class Fault:
-    #: Faults with the same manner are "the same way" for the control, and one cause in a report.
-    manner: str
-    message: str
-    repro: str
-    status: Status = Status.FAIL
-    members: Sequence[str] = ()
-    sides: dict[str, str] = field(default_factory=dict)
-    #: Another form in which the control may show the same fault.
-    akin_to: Snippet | None = None
-    remedy: str = ""
+class ProbeFailure(Finding):
+    """The compiler is to blame if the control fails with the same cause."""
+
+    #: Another snippet in which the control may show the same fault.
+    also_try: Snippet | None = None
 
 
 class NotApplicable(Exception):
-    """Plain Python refuses this form too, so the compiler has nothing to answer for."""
+    """Plain Python refuses this snippet too, so the compiler has nothing to answer for."""
 
 
-Probe = Callable[[EnumSubject, Snippet, Context], Fault | None]
+Probe = Callable[[EnumSubject, Snippet, Context], ProbeFailure | None]
 
 
 def execute(program: str) -> dict[str, Any]:
@@ -76,38 +72,31 @@ def execute(program: str) -> dict[str, Any]:
     return vars(module)
 
 
-def run_forms(
-    subject: EnumSubject, context: Context, forms: Sequence[Snippet], probe: Probe, upstream: str
+def run_snippets(
+    subject: EnumSubject, context: Context, snippets: Sequence[Snippet], probe: Probe, upstream: str
 ) -> Iterator[Finding]:
     refusals = []
-    for form in forms:
+    for snippet in snippets:
         try:
-            fault = probe(subject, form, context)
+            fault = probe(subject, snippet, context)
         except NotApplicable as refusal:
             refusals.append(str(refusal))
             continue
-        if fault:
-            on_control = (_control_manner(probe, each) for each in (form, fault.akin_to) if each)
-            is_upstream = fault.manner in on_control
-            yield Finding(
-                Status.WARN if is_upstream else fault.status,
-                fault.message,
-                members=fault.members,
-                sides=fault.sides,
-                repro=fault.repro,
-                cause=f"{fault.manner}, as for a plain IntEnum" if is_upstream else fault.manner,
-                upstream=upstream if is_upstream else None,
-                remedy="" if is_upstream else fault.remedy,
-            )
-    if len(refusals) == len(forms):
-        yield Finding(
-            Status.SKIP, refusals[0], cause="the type does not offer this in plain Python"
-        )
+        if not fault:
+            continue
+        if fault.cause in (
+            _control_cause(probe, each) for each in (snippet, fault.also_try) if each
+        ):
+            cause = f"upstream-{fault.cause}"
+            fault = replace(fault, status=Status.WARN, cause=cause, upstream=upstream, remedy="")
+        yield fault
+    if len(refusals) == len(snippets):
+        yield Finding(Status.SKIP, refusals[0], cause="not-in-plain-python")
 
 
 @functools.cache
-def _control_manner(probe: Probe, form: Snippet) -> str | None:
+def _control_cause(probe: Probe, snippet: Snippet) -> str | None:
     control = subject_named({"target": _CONTROL}, _CONTROL)
     assert isinstance(control, EnumSubject)
-    fault = probe(control, form, Context())
-    return fault.manner if fault else None
+    fault = probe(control, snippet, Context())
+    return fault.cause if fault else None

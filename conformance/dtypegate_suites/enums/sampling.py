@@ -39,7 +39,7 @@ def sample(subject: EnumSubject, context: Context, most: int) -> list[Member]:
         return chosen
     body = _REPRO.format(members=members_source(subject), uses=_USES)
     repro = program(subject, body, "contextlib")
-    if not context.attempt("using the members in plain Python", repro):
+    if not context.attempt("using the members in plain Python", repro, cause="plain-python"):
         return chosen
     paths = _code_paths(subject)
     known = {paths[member] for member in chosen}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from dtypegate.authoring import (
     Check,
@@ -11,12 +12,19 @@ from dtypegate.authoring import (
     EnumSubject,
     Finding,
     Member,
+    Status,
     Suite,
     clip,
     describe,
     show,
 )
-from dtypegate_suites.enums.probing import Fault, NotApplicable, Snippet, execute, run_forms
+from dtypegate_suites.enums.probing import (
+    NotApplicable,
+    ProbeFailure,
+    Snippet,
+    execute,
+    run_snippets,
+)
 from dtypegate_suites.enums.sampling import spread
 
 _MOST_IN_A_REPRO = 256
@@ -33,28 +41,19 @@ for d in [{order}]:
 """
 
 
-def _form(label: str, result: str, setup: str = "", *, takes_member: bool = False) -> Snippet:
-    d = "d" if takes_member else ""
+def _function(label: str, result: str, setup: str = "", **fields: Any) -> Snippet:
+    """A thorough snippet takes the member as `d`; any other names one in its text."""
+    d = "d" if fields.get("thorough") else ""
     source = f"{setup}def f({d}):\n    return {result}\n\ndef call(f, d):\n    return f({d})\n"
-    return Snippet(label, source, thorough=takes_member)
+    return Snippet(label, source, **fields)
 
 
-_CLASS_ATTRIBUTE = (_form("{b}", "{b}, {a} == {b}"),)
-_CONSTANT = (_form("MEMBER = {b}", "MEMBER, MEMBER == MEMBER", "MEMBER = {b}\n\n"),)
-_ARGUMENT = (
-    _form("return d", "d", takes_member=True),
-    _form("d == {b}", "d == {b}, d != {b}", takes_member=True),
-)
-_VALUE = (_form("d.value", "d.value", takes_member=True),)
-_ARITHMETIC = (_form("d + 1", "d + 1, d * 2, d > 0", takes_member=True),)
-
-
-def _probe(subject: EnumSubject, form: Snippet, context: Context) -> Fault | None:
+def _probe(subject: EnumSubject, snippet: Snippet, context: Context) -> ProbeFailure | None:
     import numba
 
-    members = _members_for(subject, form)  # one compilation serves them all
-    source = form.written_for(subject, form.source, members)
-    label = form.written_for(subject, form.label, members)
+    members = _members_for(subject, snippet)  # one compilation serves them all
+    source = snippet.written_for(subject, snippet.source, members)
+    label = snippet.written_for(subject, snippet.label, members)
 
     def repro(sent: Sequence[Member]) -> str:
         driver = _COMPARE.format(order=", ".join(member.expr for member in sent))
@@ -74,26 +73,28 @@ def _probe(subject: EnumSubject, form: Snippet, context: Context) -> Fault | Non
         try:
             got = names["call"](compiled, member.obj)
         except Exception as error:
-            return Fault(
-                "Numba cannot compile the type",
+            return ProbeFailure(
+                Status.FAIL,
                 f"`{label}` does not compile under numba.njit: {_reason(error)}",
-                repro([member]),
+                cause="does-not-compile",
+                repro=repro([member]),
             )
         if not got == wanted:  # noqa: SIM201 - a broken `!=` is for the equality suite
-            return Fault(
-                "a result that differs from Python's",
+            return ProbeFailure(
+                Status.FAIL,
                 f"under numba.njit, `{label}` gives a wrong result for {member.expr}",
-                repro([member]),
+                cause="wrong-result",
+                repro=repro([member]),
                 members=[member.name],
                 sides={"Python": show(wanted), "Numba": show(got)},
             )
-        if not form.thorough:
+        if not snippet.thorough:
             break
     return None
 
 
-def _members_for(subject: EnumSubject, form: Snippet) -> list[Member]:
-    if form not in _ARITHMETIC:
+def _members_for(subject: EnumSubject, snippet: Snippet) -> list[Member]:
+    if snippet.uses != "number":
         return subject.distinct
     numbers = [
         member
@@ -120,9 +121,9 @@ def _warm_up() -> None:
     numba.njit(lambda x: x + 1)(1)
 
 
-def _record(name: str, law: str, why: str, forms: Sequence[Snippet]) -> Check:
+def _record(name: str, law: str, why: str, *snippets: Snippet) -> Check:
     def run(subject: EnumSubject, context: Context) -> Iterator[Finding]:
-        return run_forms(subject, context, forms, _probe, upstream="numba")
+        return run_snippets(subject, context, snippets, _probe, upstream="numba")
 
     return Check(
         id=f"numba.{name}",
@@ -142,15 +143,36 @@ SUITE = Suite(
     "numba",
     "Members compile under `numba.njit`. Runs when named, and in `diff` if both sides have Numba.",
     (
-        _record("class_attribute", "`Kind.X`", "Kernels name members.", _CLASS_ATTRIBUTE),
-        _record("constant", "A member in a global", "Kernels freeze globals.", _CONSTANT),
-        _record("argument", "A member as an argument", "Kernels branch on a tag.", _ARGUMENT),
-        _record("value", "A member's `.value`", "Kernels index by the number.", _VALUE),
+        _record(
+            "class_attribute",
+            "`Kind.X`",
+            "Kernels name members.",
+            _function("{b}", "{b}, {a} == {b}"),
+        ),
+        _record(
+            "constant",
+            "A member in a global",
+            "Kernels freeze globals.",
+            _function("MEMBER = {b}", "MEMBER, MEMBER == MEMBER", "MEMBER = {b}\n\n"),
+        ),
+        _record(
+            "argument",
+            "A member as an argument",
+            "Kernels branch on a tag.",
+            _function("return d", "d", thorough=True),
+            _function("d == {b}", "d == {b}, d != {b}", thorough=True),
+        ),
+        _record(
+            "value",
+            "A member's `.value`",
+            "Kernels index by the number.",
+            _function("d.value", "d.value", thorough=True),
+        ),
         _record(
             "arithmetic",
             "Arithmetic on an int-based member",
             "Kernels treat such members as numbers.",
-            _ARITHMETIC,
+            _function("d + 1", "d + 1, d * 2, d > 0", thorough=True, uses="number"),
         ),
     ),
     default=False,

@@ -48,7 +48,7 @@ def test_a_member_behind_a_property_gets_a_remedy_that_works(compiled, exit_stat
     by_subject = {name: entry for entry in entries(wrong) for name in entry.subjects}
     entry = by_subject["uncompilable:Redirected"]
     assert entry.subjects == ["uncompilable:Redirected"]
-    assert entry.example.cause == "a result that differs from eager"
+    assert entry.example.cause == "wrong-result"
     assert '`Kind["NAME"]`' in entry.remedy
     assert "remedy" not in entry.facts
     assert exit_status(entry.example.repro.replace("Redirected.value", 'Redirected["value"]')) == 0
@@ -131,3 +131,21 @@ def test_look_alikes_neither_hide_a_fault_nor_take_the_blame(run, tmp_path):
     assert "equality.generated" in checked.failing("alike:Faulty") - checked.failing("alike:Large")
     assert "numba.value" in checked.failing("alike:Ragged") - checked.failing("alike:Regular")
     assert not any(each.shared_with for each in checked.results if each.status == "fail")
+
+
+def test_every_compile_fault_has_an_id(compiled, malformed_causes):
+    assert not malformed_causes(compiled.results)
+
+
+def test_a_released_compile_waiver_covers_its_fault_alone(compiled, mismatched_waivers):
+    if not pytest.importorskip("torch").__version__.startswith("2.13"):
+        pytest.skip("the released causes are those under torch 2.13")
+    assert not mismatched_waivers("compile", compiled.results)
+
+
+def test_every_numba_fault_has_an_id(jitted, malformed_causes):
+    assert not malformed_causes(jitted.results)
+
+
+def test_a_released_numba_waiver_covers_its_fault_alone(jitted, mismatched_waivers):
+    assert not mismatched_waivers("numba", jitted.results)

@@ -118,3 +118,11 @@ def test_twins_pair_across_a_prefix(run, tmp_path):
     options = {"mirror": "twins:Native", "strip_prefix": "k"}
     checked = run("twins:Kind", path=tmp_path, suites=["equality"], **options)
     assert checked.of("twins:Kind", "equality.mirror", "fail")[0].members == ("B",)
+
+
+def test_every_fault_has_an_id(checked, malformed_causes):
+    assert not malformed_causes(checked.results)
+
+
+def test_a_released_waiver_covers_its_fault_alone(checked, mismatched_waivers):
+    assert not mismatched_waivers("equality", checked.results)

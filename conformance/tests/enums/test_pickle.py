@@ -97,3 +97,11 @@ def test_the_repro_of_a_crash_runs_where_members_is_no_mapping(run, exit_status,
     repros = [checked.of("listed:Kind", check, "fail")[0].repro for check in checks]
     module.write_text(source.replace("CRASH", "None"))
     assert [exit_status(repro) for repro in repros] == [0, 0]
+
+
+def test_every_fault_has_an_id(checked, malformed_causes):
+    assert not malformed_causes(checked.results)
+
+
+def test_a_released_waiver_covers_its_fault_alone(checked, mismatched_waivers):
+    assert not mismatched_waivers("pickle", checked.results)

@@ -36,3 +36,15 @@ def test_a_specimen_fails_its_own_suite_and_no_other(checked, name, exit_status)
         assert exit_status(fault.repro) != 0
         expected.add("compile")
     assert failing - set(EXPECTED[name]["also"]) == expected
+
+
+@pytest.mark.skipif(not EXPECTED, reason="the specimens are not beside this checkout")
+def test_every_fault_has_an_id(checked, malformed_causes):
+    assert not malformed_causes(checked.results)
+
+
+@pytest.mark.skipif(not EXPECTED, reason="the specimens are not beside this checkout")
+def test_a_released_waiver_covers_its_fault_alone(checked, mismatched_waivers):
+    if not pytest.importorskip("torch").__version__.startswith("2.13"):
+        pytest.skip("the released causes are those under torch 2.13")
+    assert not mismatched_waivers("specimens", checked.results)

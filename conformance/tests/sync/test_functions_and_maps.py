@@ -97,3 +97,11 @@ def test_a_repro_fails_until_the_mend(checked, case, old, new):
     repro = checked.gravest(case).repro
     assert checked.exit_status(repro) != 0
     assert checked.exit_status(repro, ("binding.py", old, new)) == 0
+
+
+def test_every_fault_has_an_id(checked, malformed_causes):
+    assert not malformed_causes(checked.results)
+
+
+def test_a_released_waiver_covers_its_fault_alone(checked, mismatched_waivers):
+    assert not mismatched_waivers("functions_and_maps", checked.results)

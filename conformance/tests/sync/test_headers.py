@@ -126,3 +126,11 @@ def test_the_cuda_bindings_profile():
     others = [(r.status, r.members) for r in results if r.status not in ("pass", "skip")]
     assert len(matched) == 205
     assert others == [("waived", ("CU_STREAM_ATOMIC_REDUCTION_UNSIGNED_64",))]
+
+
+def test_every_fault_has_an_id(checked, malformed_causes):
+    assert not malformed_causes(checked.results)
+
+
+def test_a_released_waiver_covers_its_fault_alone(checked, mismatched_waivers):
+    assert not mismatched_waivers("headers", checked.results)

@@ -164,3 +164,11 @@ def test_specimen_elm():
     results = dtypegate.check("elm:Kind", mirror="elm:Native", path=[SPECIMENS], suites=["sync"])
     failures = [(result.check, result.members) for result in results if result.status == "fail"]
     assert failures == [("sync.values", ("E2M1", "E8M0"))]
+
+
+def test_every_fault_has_an_id(checked, malformed_causes):
+    assert not malformed_causes(checked.results)
+
+
+def test_a_released_waiver_covers_its_fault_alone(checked, mismatched_waivers):
+    assert not mismatched_waivers("mirrors", checked.results)

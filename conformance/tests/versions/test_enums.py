@@ -204,3 +204,11 @@ def test_what_is_unchanged_passes(results):
     own = [r for r in results if r.subject == "case_unchanged:Kind" and r.suite == "members"]
     assert len(own) == 11
     assert {(r.status, r.message) for r in own} == {("pass", "")}
+
+
+def test_every_fault_has_an_id(results, from_snapshot, malformed_causes):
+    assert not malformed_causes([*results, *from_snapshot])
+
+
+def test_a_released_waiver_covers_its_fault_alone(results, from_snapshot, mismatched_waivers):
+    assert not mismatched_waivers("versions", [*results, *from_snapshot])

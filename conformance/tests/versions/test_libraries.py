@@ -54,7 +54,7 @@ def test_cuda_bindings_13_2(versions, tmp_path, monkeypatch):
     assert numba.example.status == "fail"
     assert len(numba.subjects) > 80
     assert {each.example.cause for each in found} >= {
-        'T["NAME"] now raises',
-        "str(m) changed",
-        "T(value) now gives an alias",
+        'now-raises:T["NAME"]',
+        "changed:str(m)",
+        "now-alias:T(value)",
     }

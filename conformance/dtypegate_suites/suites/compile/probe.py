@@ -9,16 +9,16 @@ from types import DynamicClassAttribute
 from typing import Any
 
 from dtypegate.authoring import Context, EnumSubject, Member, Status, describe, show
-from dtypegate_suites.enums.probing import Fault, NotApplicable, Snippet, execute
+from dtypegate_suites.enums.probing import NotApplicable, ProbeFailure, Snippet, execute
 from dtypegate_suites.enums.sampling import sample
-from dtypegate_suites.suites.compile import dynamo, forms
+from dtypegate_suites.suites.compile import dynamo
 
 # Dynamo compiles once a member, at some 30 ms each.
 _MOST_MEMBERS = 32
 _MOST_WITH_OWN_OPERATORS = 512
 _FEW_MEMBERS = 4
 _DEFAULT_RECOMPILE_LIMIT = 8
-_RUNAWAY = "runaway recompiles"
+_ENDLESS = "endless-recompiles"
 _LOOK_UP_BY_NAME = (
     'In compiled code write `Kind["NAME"]`, or a global that holds the member, for `Kind.NAME`. '
     "The class keeps the member behind an `enum.property`, which Dynamo takes for another object."
@@ -41,63 +41,78 @@ assert counts[1] == counts[2], counts
 """
 
 
-def most_members(subject: EnumSubject, form: Snippet) -> int:
-    """How many members go through the form, beside any that the type's code singles out."""
-    if not form.thorough:
+def function(label: str, result: str, setup: str = "", **fields: Any) -> Snippet:
+    """A snippet that returns `result`, an expression on the tensor `x` and the member `d`."""
+    call = "def call(f, d):\n    return f(torch.zeros(1), d)\n"
+    return Snippet(label, f"{setup}def f(x, d):\n    return {result}\n\n{call}", **fields)
+
+
+def branch(test: str, **fields: Any) -> Snippet:
+    return function(test, f"x + 1 if {test} else x + 2", **fields)
+
+
+ARGUMENT = branch("d == {b}", thorough=True)
+# Where torch loses the guard on a member, this shows it even on a plain `IntEnum`.
+_UNGUARDED = branch("{b} == d")
+
+
+def most_members(subject: EnumSubject, snippet: Snippet) -> int:
+    """How many members go through the snippet, beside any that the type's code singles out."""
+    if not snippet.thorough:
         return _FEW_MEMBERS
-    is_exposed = form in forms.ARGUMENT and subject.has_own_operators
+    is_exposed = snippet is ARGUMENT and subject.has_own_operators
     return _MOST_WITH_OWN_OPERATORS if is_exposed else _MOST_MEMBERS
 
 
-def probe(subject: EnumSubject, form: Snippet, context: Context) -> Fault | None:
-    members = sample(subject, context, most_members(subject, form))
-    # A member that cannot key a table would hide the form from all the others.
-    if "TABLE" in form.source or "{{" in form.label:
+def probe(subject: EnumSubject, snippet: Snippet, context: Context) -> ProbeFailure | None:
+    members = sample(subject, context, most_members(subject, snippet))
+    # A member that cannot key a table would hide the snippet from all the others.
+    if snippet.uses == "hash":
         members = [each for each in members if isinstance(each.obj, Hashable)] or members
-    trial = _Trial(subject, form, members)
-    if not context.attempt(f"compiling `{trial.label}`", trial.repro(members), cause="compiling"):
+    run = _SnippetRun(subject, snippet, members)
+    if not context.attempt(f"compiling `{run.label}`", run.repro(members), cause="compiling"):
         return None
-    trial.run_eagerly()
+    run.run_eagerly()
     # A guard may be missing on one branch only, so each branch gets to be compiled first.
     for order in (members, members[1:3] + members[:1]):
-        if fault := trial.run_compiled(order):
+        if fault := run.run_compiled(order):
             sent = [m for i, m in enumerate(order) if i < _FEW_MEMBERS or m.name in fault.members]
-            is_mended = _lookup_by_name_mends(subject, form, members, sent)
-            return dataclasses.replace(fault, remedy=_LOOK_UP_BY_NAME) if is_mended else fault
-    return trial.run_on_new_objects() if subject.family == "pybind11" else None
+            works_by_name = _works_by_name(subject, snippet, members, sent)
+            return dataclasses.replace(fault, remedy=_LOOK_UP_BY_NAME) if works_by_name else fault
+    return run.run_on_new_objects() if subject.family == "pybind11" else None
 
 
-def _lookup_by_name_mends(
-    subject: EnumSubject, form: Snippet, members: Sequence[Member], sent: Sequence[Member]
+def _works_by_name(
+    subject: EnumSubject, snippet: Snippet, members: Sequence[Member], sent: Sequence[Member]
 ) -> bool:
     """Whether `sent` gets through once no member is read through a descriptor on its class."""
     attributes = getattr(subject.obj, "__dict__", {})
-    respelt = [
+    by_name = [
         dataclasses.replace(each, expr=f"{subject.expr}[{each.name!r}]")
         if isinstance(attributes.get(each.name), DynamicClassAttribute)
         else each
         for each in members
     ]
-    source = form.written_for(subject, form.source, respelt)
-    if source == form.written_for(subject, form.source, members):
+    source = snippet.written_for(subject, snippet.source, by_name)
+    if source == snippet.written_for(subject, snippet.source, members):
         return False
-    trial = _Trial(subject, form, respelt)
+    run = _SnippetRun(subject, snippet, by_name)
     try:
-        trial.run_eagerly()
+        run.run_eagerly()
     except NotApplicable:
         return False
-    return trial.run_compiled(sent) is None
+    return run.run_compiled(sent) is None
 
 
-class _Trial:
-    """One form on one subject."""
+class _SnippetRun:
+    """One snippet on one subject."""
 
-    def __init__(self, subject: EnumSubject, form: Snippet, members: Sequence[Member]) -> None:
+    def __init__(self, subject: EnumSubject, snippet: Snippet, members: Sequence[Member]) -> None:
         self._subject = subject
-        self._form = form
+        self._snippet = snippet
         self._members = members
-        self._source = form.written_for(subject, form.source, members)
-        self.label = form.written_for(subject, form.label, members)
+        self._source = snippet.written_for(subject, snippet.source, members)
+        self.label = snippet.written_for(subject, snippet.label, members)
         self._names: dict[str, Any] = {}
         self._expected: dict[str, str] = {}
 
@@ -123,8 +138,8 @@ class _Trial:
         return show(self._names["call"](function, member.obj))
 
     def run_compiled(
-        self, order: Sequence[Member], dynamic: bool | None = None, *, anew: bool = False
-    ) -> Fault | None:
+        self, order: Sequence[Member], dynamic: bool | None = None, *, new_objects: bool = False
+    ) -> ProbeFailure | None:
         import torch
 
         graphs = []
@@ -138,7 +153,7 @@ class _Trial:
             f = torch.compile(self._names["f"], fullgraph=True, backend=count, dynamic=dynamic)
             # Dynamo may generalize once on the second round; growth on the third has no end.
             for round in range(3):
-                sent = [self._anew(member) for member in order] if anew else order
+                sent = [self._new_object(member) for member in order] if new_objects else order
                 for place, member in enumerate(sent):
                     history = [*sent, member] if round else sent[: place + 1]
                     try:
@@ -148,30 +163,34 @@ class _Trial:
                     if got != self._expected[member.name]:
                         return self._wrong_result(got, history, dynamic)
                 counts.append(len(graphs))
-        return self._runaway(counts, sent, dynamic) if counts[2] > counts[1] else None
+        return self._endless_recompiles(counts, sent, dynamic) if counts[2] > counts[1] else None
 
-    def run_on_new_objects(self) -> Fault | None:
+    def run_on_new_objects(self) -> ProbeFailure | None:
         """Native code returns a `py::enum_` as a new object each time, which `is` cannot match."""
-        fault = None if " is " in self.label else self.run_compiled(self._members[:2], anew=True)
-        if fault is None or fault.manner != _RUNAWAY:
+        if self._snippet.uses == "identity":
+            return None
+        fault = self.run_compiled(self._members[:2], new_objects=True)
+        if fault is None or fault.cause != _ENDLESS:
             return fault
         return dataclasses.replace(
             fault,
-            manner="a recompile for each new object",
+            cause="recompiles-per-object",
             message=f"`{self.label}` compiles again for each new object of a member, such as "
             "native code returns",
             status=Status.WARN,
         )
 
-    def _anew(self, member: Member) -> Member:
+    def _new_object(self, member: Member) -> Member:
         with suppress(Exception):
             expr = f"{self._subject.expr}({member.value})"
             return dataclasses.replace(member, obj=self._subject.obj(member.value), expr=expr)
         return member
 
-    def _graph_break(self, error: Exception, sent: Sequence[Member], dynamic: bool | None) -> Fault:
+    def _graph_break(
+        self, error: Exception, sent: Sequence[Member], dynamic: bool | None
+    ) -> ProbeFailure:
         reason, explanation = dynamo.reason_for(error)
-        status, message = self._form.severity, f"`{self.label}` breaks the graph: {reason}"
+        status, message = self._snippet.severity, f"`{self.label}` breaks the graph: {reason}"
         if _follows_another(sent) and self.run_compiled(sent[-1:], dynamic=False):
             sent = sent[-1:]
             message = f"`{self.label}` breaks the graph for {sent[0].expr}: {reason}"
@@ -180,16 +199,16 @@ class _Trial:
             if fault := self.run_compiled(self._members, dynamic=False):
                 return fault
             status, message = Status.WARN, f"{message} (it compiles with dynamic=False)"
-        return Fault(
-            f"a graph break: {':'.join(reason.split(':')[:2])}",
-            message,
-            self.repro(sent, dynamic=dynamic),
+        return ProbeFailure(
             status,
+            message,
+            cause=f"graph-break:{':'.join(reason.split(':')[:2])}",
+            repro=self.repro(sent, dynamic=dynamic),
             members=[sent[-1].name],
             sides={"Dynamo": explanation} if explanation else {},
         )
 
-    def _wrong_result(self, got: str, sent: Sequence[Member], dynamic: bool | None) -> Fault:
+    def _wrong_result(self, got: str, sent: Sequence[Member], dynamic: bool | None) -> ProbeFailure:
         member = sent[-1]
         is_stale = _follows_another(sent) and not self.run_compiled([member], dynamic)
         source = next((each for each in sent if self._expected[each.name] == got), None)
@@ -198,21 +217,25 @@ class _Trial:
             what += f", that of {source.expr},"
         # Which comparisons lose their guard varies with how a type was built, through no fault of
         # its own.
-        runs_own_code = self._subject.has_own_operators or self._form in forms.CONVERSIONS
-        return Fault(
-            "a result that differs from eager",
+        runs_own_code = self._subject.has_own_operators or self._snippet.uses == "number"
+        return ProbeFailure(
+            Status.FAIL,
             f"compiled `{self.label}` gives {what} for {member.expr}, with no error",
-            self.repro(sent, dynamic=dynamic),
+            cause="wrong-result",
+            repro=self.repro(sent, dynamic=dynamic),
             members=[member.name],
             sides={"eager": self._expected[member.name], "compiled": got},
-            akin_to=forms.UNGUARDED if is_stale and not runs_own_code else None,
+            also_try=_UNGUARDED if is_stale and not runs_own_code else None,
         )
 
-    def _runaway(self, counts: list[int], sent: Sequence[Member], dynamic: bool | None) -> Fault:
-        return Fault(
-            _RUNAWAY,
+    def _endless_recompiles(
+        self, counts: list[int], sent: Sequence[Member], dynamic: bool | None
+    ) -> ProbeFailure:
+        return ProbeFailure(
+            Status.FAIL,
             f"`{self.label}` recompiles without end, for members that it has already seen",
-            self.repro(sent, _COUNT, dynamic),
+            cause=_ENDLESS,
+            repro=self.repro(sent, _COUNT, dynamic),
             sides={"graphs after each round": ", ".join(map(str, counts))},
         )
 

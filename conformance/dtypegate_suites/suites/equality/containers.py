@@ -65,9 +65,11 @@ def containers(subject: EnumSubject, context: Context) -> Iterator[Finding]:
             found = table.setdefault(member.obj, member)
             if found is owner and member.obj in table:
                 continue
+            cause = "lookup-misses" if found is member else "lookup-finds-another"
             problem = "finds no entry" if found is member else f"finds the entry of {found.expr}"
         except Exception as error:
             found, problem = member, f"raises {describe(error)}"
+            cause = f"lookup-raises:{type(error).__name__}"
         entries = {found.expr: 0, owner.expr: 1}
         source = ", ".join(f"{key}: {value}" for key, value in entries.items())
         body = f"table = {{{source}}}\nassert len(table) == {len(entries)}\ntable[{member.expr}]"
@@ -75,7 +77,7 @@ def containers(subject: EnumSubject, context: Context) -> Iterator[Finding]:
             Status.FAIL,
             f"looking up {member.expr} in a dict of all members {problem}",
             members=[member.name],
-            cause=f"a dict lookup {problem.split(' of ')[0].split(':')[0]}",
+            cause=cause,
             repro=program(subject, body),
         )
 
@@ -123,7 +125,7 @@ def container_sequences(subject: EnumSubject, context: Context) -> Iterator[Find
             "a dict or set disagrees with == after: "
             + ", ".join(f"{operation} {key.expr}" for operation, key in steps),
             members=[key.name for _, key in steps],
-            cause="a dict or set disagrees with ==",
+            cause="container-disagrees",
             repro=program(subject, f"{_REPLAY}\nreplay([{source}])"),
         )
 

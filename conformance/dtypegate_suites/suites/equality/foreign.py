@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, check, describe
 from dtypegate_suites.enums.repros import members_source, program
 from dtypegate_suites.search import smallest_example
-from dtypegate_suites.suites.equality.operands import hash_or_none
+from dtypegate_suites.suites.equality.operands import Violation, hash_or_none
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -71,16 +71,7 @@ _TENSORS = (
 )
 
 
-@dataclass(frozen=True)
-class _Breach:
-    status: Status
-    cause: str
-    message: str
-    #: Code that fails for the member `a` and the operand `b`.
-    statement: str
-
-
-def _judge(member: Member, other: Any, source: str, kind: _Operand) -> _Breach | None:
+def _judge(member: Member, other: Any, source: str, kind: _Operand) -> Violation | None:
     answers = {}
     for symbol, (compare, method) in _OPERATORS.items():
         for order, left, right in (("a {} b", member.obj, other), ("b {} a", other, member.obj)):
@@ -90,11 +81,10 @@ def _judge(member: Member, other: Any, source: str, kind: _Operand) -> _Breach |
             except Exception as error:
                 if kind.is_array and not _raises(getattr(member.obj, method), other):
                     continue  # it was the array that refused
-                sides = (member.expr, source) if left is member.obj else (source, member.expr)
-                message = f"{f' {symbol} '.join(sides)} raises {describe(error)}"
-                cause = "comparing with a foreign operand raises"
+                operands = (member.expr, source) if left is member.obj else (source, member.expr)
+                message = f"{f' {symbol} '.join(operands)} raises {describe(error)}"
                 statement = ("{}" if kind.is_array else "bool({})").format(order.format(symbol))
-                return _Breach(kind.severity, cause, message, statement)
+                return Violation("foreign-raises", message, statement, kind.severity)
     if kind.is_array:
         return None
 
@@ -103,22 +93,19 @@ def _judge(member: Member, other: Any, source: str, kind: _Operand) -> _Breach |
     if is_equal == answers["a != b"] or answers["b == a"] == answers["b != a"]:
         statement = "assert (a == b) != (a != b) and (b == a) != (b != a)"
         message = f"{shown} and the same with != are both {is_equal}"
-        return _Breach(Status.FAIL, "!= disagrees with ==", message, statement)
+        return Violation("ne-disagrees", message, statement)
     # Tables keyed by the integer are common; other operands seldom share a dict with members.
     status = Status.FAIL if type(other) is int else Status.WARN
     if is_equal != answers["b == a"]:
         message = f"{shown} is {is_equal}, but {not is_equal} the other way round"
-        cause = "== with a foreign operand depends on the order"
-        return _Breach(status, cause, message, "assert (a == b) == (b == a)")
+        return Violation("foreign-not-symmetric", message, "assert (a == b) == (b == a)", status)
     if is_equal and not kind.may_equal and getattr(member.obj, "value", member) != other:
-        cause = "equal to an unrelated object"
-        return _Breach(Status.FAIL, cause, f"{shown} is True", "assert not a == b")
+        return Violation("equals-unrelated", f"{shown} is True", "assert not a == b")
     hashes = {hash_or_none(member.obj), hash_or_none(other)}
     if is_equal and len(hashes - {None}) == 2:
-        what = "an integer" if type(other) is int else "a foreign operand"
+        cause = "int-hash-differs" if type(other) is int else "foreign-hash-differs"
         message = f"{shown}, but their hashes differ, so one does not find the other in a dict"
-        statement = "assert not a == b or hash(a) == hash(b)"
-        return _Breach(status, f"equal to {what} with another hash", message, statement)
+        return Violation(cause, message, "assert not a == b or hash(a) == hash(b)", status)
     return None
 
 
@@ -130,20 +117,10 @@ def _raises(function: Callable[[object], object], argument: object) -> bool:
     return False
 
 
-def _finding(
-    subject: EnumSubject, member: Member, source: str, imports: str, breach: _Breach
-) -> Finding:
-    body = f"a, b = {member.expr}, {source}\n{breach.statement}"
-    repro = program(subject, body, imports)
-    return Finding(
-        breach.status, breach.message, members=[member.name], cause=breach.cause, repro=repro
-    )
-
-
 def _attempt(subject: EnumSubject, context: Context, source: str, imports: str = "") -> bool:
     loop = f"b = {source}\nfor a in {members_source(subject)}:\n    a == b, b == a, a != b"
     repro = program(subject, loop, imports)
-    return context.attempt(f"comparing with {source}", repro, cause="a foreign comparison")
+    return context.attempt(f"comparing with {source}", repro, cause="compare-foreign")
 
 
 def _against(
@@ -165,8 +142,8 @@ def _against(
                 continue  # beyond a float
             other = eval(code, {**modules, "v": value, "n": member.name})
             source = kind.source_for(repr(value), repr(member.name))
-            if breach := _judge(member, other, source, kind):
-                yield _finding(subject, member, source, kind.imports, breach)
+            if violation := _judge(member, other, source, kind):
+                yield violation.finding(subject, member, source, kind.imports)
 
 
 def _members(subject: EnumSubject) -> list[Member]:
@@ -231,8 +208,10 @@ def generated(subject: EnumSubject, context: Context) -> Iterator[Finding]:
         source = _source_of(other)
         kind = _Operand(source)
         for member in sampled if _attempt(subject, context, source) else ():
-            if (breach := _judge(member, other, source, kind)) and breach.status is Status.FAIL:
-                yield _finding(subject, member, source, "", breach)
+            if (
+                violation := _judge(member, other, source, kind)
+            ) and violation.status is Status.FAIL:
+                yield violation.finding(subject, member, source)
 
     operands = foreign_operands().map(lambda other: [other])  # boxed, since None is an operand too
     if found := smallest_example(operands, lambda box: any(failures(*box))):

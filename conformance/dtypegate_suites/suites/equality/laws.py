@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 
 from dtypegate.authoring import (
     Context,
@@ -18,47 +17,29 @@ from dtypegate.authoring import (
 )
 from dtypegate_suites.enums.repros import program
 from dtypegate_suites.suites.equality.operands import (
-    Once,
+    Reported,
+    Violation,
     attempt_on_all,
     equal,
     hash_or_none,
     operands_of,
+    ordered_pairs,
     own_operands,
-    pairs_of,
     sampling_note,
 )
 
 _DROP_THE_OVERRIDE = "An `IntEnum` with no `__eq__` or `__hash__` of its own is lawful and fastest."
 
 
-@dataclass(frozen=True)
-class _Breach:
-    """How one ordered pair breaks a law."""
-
-    cause: str
-    message: str
-    #: Code that fails for `a` and `b`.
-    statement: str
-    sides: dict[str, str] = field(default_factory=dict)
-
-
 def _over_pairs(
-    subject: EnumSubject, context: Context, judge: Callable[[Member, Member], _Breach | None]
+    subject: EnumSubject, context: Context, judge: Callable[[Member, Member], Violation | None]
 ) -> Iterator[Finding]:
     if not attempt_on_all(subject, context):
         return
-    operands, once = operands_of(subject), Once()
-    for pair in pairs_of(operands):
-        for a, b in (pair, pair[::-1]):
-            if (breach := judge(a, b)) and once.is_new(breach.cause, a, b):
-                yield Finding(
-                    Status.FAIL,
-                    breach.message,
-                    members=[a.name, b.name],
-                    sides=breach.sides,
-                    cause=breach.cause,
-                    repro=program(subject, f"a, b = {a.expr}, {b.expr}\n{breach.statement}"),
-                )
+    operands, reported = operands_of(subject), Reported()
+    for a, b in ordered_pairs(operands):
+        if (violation := judge(a, b)) and reported.is_new(violation.cause, a, b):
+            yield violation.finding(subject, a, b)
     yield from sampling_note(operands)
 
 
@@ -70,7 +51,7 @@ def _over_pairs(
 def comparable(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Any two members can be compared with `==` and `!=`."""
 
-    def judge(a: Member, b: Member) -> _Breach | None:
+    def judge(a: Member, b: Member) -> Violation | None:
         symbol = "=="
         try:
             bool(a.obj == b.obj)
@@ -78,8 +59,9 @@ def comparable(subject: EnumSubject, context: Context) -> Iterator[Finding]:
             bool(a.obj != b.obj)
         except Exception as error:
             message = f"{a.expr} {symbol} {b.expr} raises {describe(error)}"
-            cause = f"comparing members raises {type(error).__name__}"
-            return _Breach(cause, message, f"bool(a {symbol} b)")
+            return Violation(
+                f"compare-raises:{type(error).__name__}", message, f"bool(a {symbol} b)"
+            )
         return None
 
     yield from _over_pairs(subject, context, judge)
@@ -93,11 +75,10 @@ def comparable(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 def reflexive(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Every member equals itself, and what lookup by its value gives."""
 
-    def judge(a: Member, b: Member) -> _Breach | None:
+    def judge(a: Member, b: Member) -> Violation | None:
         is_same = a.obj is b.obj or (a.name == b.name and type(a.obj) is type(b.obj))
         if is_same and equal(a.obj, b.obj) is False:
-            message = f"{a.expr} == {b.expr} is False"
-            return _Breach("a member differs from itself", message, "assert a == b")
+            return Violation("not-reflexive", f"{a.expr} == {b.expr} is False", "assert a == b")
         return None
 
     yield from _over_pairs(subject, context, judge)
@@ -111,13 +92,13 @@ def reflexive(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 def symmetric(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """`a == b` and `b == a` agree."""
 
-    def judge(a: Member, b: Member) -> _Breach | None:
+    def judge(a: Member, b: Member) -> Violation | None:
         if equal(a.obj, b.obj) and equal(b.obj, a.obj) is False:
-            return _Breach(
-                "== depends on the order of its operands",
+            return Violation(
+                "not-symmetric",
                 f"{a.expr} == {b.expr} is True, but False the other way round",
                 "assert (a == b) == (b == a)",
-                {f"{a.expr} == {b.expr}": "True", f"{b.expr} == {a.expr}": "False"},
+                sides={f"{a.expr} == {b.expr}": "True", f"{b.expr} == {a.expr}": "False"},
             )
         return None
 
@@ -133,20 +114,19 @@ def transitive(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """If `a == b` and `b == c`, then `a == c`."""
     if not attempt_on_all(subject, context):
         return
-    operands, once = operands_of(subject), Once()
+    operands, reported = operands_of(subject), Reported()
     equals: dict[Member, dict[Member, None]] = defaultdict(dict)
-    for pair in pairs_of(operands):
-        for a, b in (pair, pair[::-1]):
-            if a is not b and equal(a.obj, b.obj):
-                equals[a][b] = None
+    for a, b in ordered_pairs(operands):
+        if a is not b and equal(a.obj, b.obj):
+            equals[a][b] = None
     for a, c, b in _open_triangles(equals):
-        if equal(a.obj, c.obj) is False and once.is_new("", a, b, c):
+        if equal(a.obj, c.obj) is False and reported.is_new("", a, b, c):
             body = f"a, b, c = {a.expr}, {b.expr}, {c.expr}\nassert a == c or not a == b == c"
             yield Finding(
                 Status.FAIL,
                 f"{a.expr} == {b.expr} == {c.expr}, but the first and the last differ",
                 members=[a.name, b.name, c.name],
-                cause="== is not transitive",
+                cause="not-transitive",
                 repro=program(subject, body),
             )
     yield from sampling_note(operands)
@@ -170,18 +150,15 @@ def _open_triangles(
 def negation(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """`a != b` is the opposite of `a == b`."""
 
-    def judge(a: Member, b: Member) -> _Breach | None:
+    def judge(a: Member, b: Member) -> Violation | None:
         try:
             same, different = bool(a.obj == b.obj), bool(a.obj != b.obj)
         except Exception:
             return None
         if same != different:
             return None
-        return _Breach(
-            "!= disagrees with ==",
-            f"{a.expr} == {b.expr} and {a.expr} != {b.expr} are both {same}",
-            "assert bool(a == b) != bool(a != b)",
-        )
+        message = f"{a.expr} == {b.expr} and {a.expr} != {b.expr} are both {same}"
+        return Violation("ne-disagrees", message, "assert bool(a == b) != bool(a != b)")
 
     yield from _over_pairs(subject, context, judge)
 
@@ -195,14 +172,14 @@ def distinct(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Members that are not aliases of each other are not equal."""
     own = {member.expr for member in own_operands(subject)}
 
-    def judge(a: Member, b: Member) -> _Breach | None:
+    def judge(a: Member, b: Member) -> Violation | None:
         if (a.expr in own) == (b.expr in own):
             differ = a.identity != b.identity
         else:  # whether a mirror's names and numbers match is for `sync` to say
             differ = a.name != b.name and None not in (a.value, b.value) and a.value != b.value
         if differ and equal(a.obj, b.obj):
             message = f"{a.expr} == {b.expr} is True, though they are different members"
-            return _Breach("different members are equal", message, "assert not a == b")
+            return Violation("not-distinct", message, "assert not a == b")
         return None
 
     yield from _over_pairs(subject, context, judge)
@@ -222,14 +199,14 @@ def hashable(subject: EnumSubject, context: Context) -> Iterator[Finding]:
         try:
             if hash(member.obj) == hash(member.obj):
                 continue
-            cause = problem = "changes from call to call"
+            cause, problem = "unstable-hash", "changes from call to call"
         except Exception as error:
-            cause, problem = f"raises {type(error).__name__}", f"raises {describe(error)}"
+            cause, problem = f"not-hashable:{type(error).__name__}", f"raises {describe(error)}"
         yield Finding(
             Status.FAIL,
             f"hash({member.expr}) {problem}",
             members=[member.name],
-            cause=f"hash {cause}",
+            cause=cause,
             repro=program(subject, f"a = {member.expr}\nassert hash(a) == hash(a)"),
         )
 
@@ -243,17 +220,17 @@ def hashable(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 def equal_hashes(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Members that are equal have the same hash."""
 
-    def judge(a: Member, b: Member) -> _Breach | None:
+    def judge(a: Member, b: Member) -> Violation | None:
         if a.obj is b.obj or not equal(a.obj, b.obj):
             return None
         hashes = hash_or_none(a.obj), hash_or_none(b.obj)
         if None in hashes or hashes[0] == hashes[1]:
             return None
-        return _Breach(
-            "equal members hash differently",
+        return Violation(
+            "hashes-differ",
             f"{a.expr} == {b.expr}, but their hashes differ",
             "assert not a == b or hash(a) == hash(b)",
-            {f"hash({a.expr})": str(hashes[0]), f"hash({b.expr})": str(hashes[1])},
+            sides={f"hash({a.expr})": str(hashes[0]), f"hash({b.expr})": str(hashes[1])},
         )
 
     yield from _over_pairs(subject, context, judge)
@@ -286,7 +263,7 @@ def mirror(subject: EnumSubject, context: Context) -> Iterator[Finding]:
                 Status.FAIL,
                 f"{expected}, but {a.expr} == {b.expr} is False",
                 members=[a.name],
-                cause="only some members equal their twins",
+                cause="partly-equals-mirror",
                 repro=program(subject, f"assert ({expected}) == ({a.expr} == {b.expr})"),
             )
 

@@ -1,4 +1,4 @@
-"""The objects that the laws are held over, and the pairs of them."""
+"""The objects that the laws are tested on, the pairs of them, and how a pair breaks a law."""
 
 from __future__ import annotations
 
@@ -27,6 +27,33 @@ for a in members:
 Pair = tuple[Member, Member]
 
 
+@dataclasses.dataclass(frozen=True)
+class Violation:
+    """How an ordered pair breaks a law. Most are never reported, so it holds no repro yet."""
+
+    cause: str
+    message: str
+    #: Code that fails for `a` and `b`.
+    statement: str
+    status: Status = Status.FAIL
+    sides: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def finding(
+        self, subject: EnumSubject, a: Member, b: Member | str, imports: str = ""
+    ) -> Finding:
+        """`b` is a member, or the source of a foreign operand."""
+        names, source = ([a.name], b) if isinstance(b, str) else ([a.name, b.name], b.expr)
+        repro = program(subject, f"a, b = {a.expr}, {source}\n{self.statement}", imports)
+        return Finding(
+            self.status,
+            self.message,
+            members=names,
+            sides=self.sides,
+            cause=self.cause,
+            repro=repro,
+        )
+
+
 def own_operands(subject: EnumSubject) -> list[Member]:
     """Each member, and the new object that lookup by value makes of it, where it makes one."""
     operands = list(subject.members)
@@ -45,7 +72,11 @@ def operands_of(subject: EnumSubject) -> list[Member]:
     return own_operands(subject) + (own_operands(subject.mirror) if subject.mirror else [])
 
 
-def pairs_of(operands: Sequence[Member]) -> Iterator[Pair]:
+def ordered_pairs(operands: Sequence[Member]) -> Iterator[Pair]:
+    return (each for pair in _pairs(operands) for each in (pair, pair[::-1]))
+
+
+def _pairs(operands: Sequence[Member]) -> Iterator[Pair]:
     """Every unordered pair, each operand with itself included; for a huge type, a sample."""
     if len(operands) <= MOST_OPERANDS_IN_FULL:
         yield from itertools.combinations_with_replacement(operands, 2)
@@ -97,10 +128,11 @@ def hash_or_none(obj: object) -> int | None:
 def attempt_on_all(subject: EnumSubject, context: Context) -> bool:
     """Announce that members are about to be compared with each other, and hashed."""
     body = _COMPARE_ALL.format(members=members_source(subject))
-    return context.attempt("comparing or hashing members", program(subject, body))
+    repro = program(subject, body)
+    return context.attempt("comparing or hashing members", repro, cause="compare-members")
 
 
-class Once:
+class Reported:
     """Lets a law report each member once a cause, so that its output grows with the members."""
 
     def __init__(self) -> None:

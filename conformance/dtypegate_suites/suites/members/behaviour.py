@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dtypegate.authoring import Change, Check, Comparison, Finding, Status
-from dtypegate_suites.enums.member_table import MEMBERS, MemberTable, is_only_sentinel
+from dtypegate.authoring import Change, Finding, Status
+from dtypegate_suites.enums.member_table import MEMBERS, MemberTable, is_only_sentinel, tables_of
+from dtypegate_suites.suites.members.record import compares
 from dtypegate_suites.suites.members.traits import (
+    ALIAS,
     BEHAVIOUR,
     EQUAL,
     ITSELF,
@@ -29,6 +32,9 @@ _MEANINGS = {
     "bool(m)": "the truth of a member, {},",
 }
 _VARIABLE = re.compile(r"\b(T|NAME|m|(?<!\.)value)\b")
+
+
+_check = functools.partial(compares, recordings=(MEMBERS, BEHAVIOUR))
 
 
 @dataclass(frozen=True)
@@ -51,22 +57,22 @@ class _Difference:
 
     def finding(self, status: Status) -> Finding:
         if self.is_of_alias:
-            verb, detail = "now gives an alias", ""
+            cause, what = "now-alias", "now gives an alias"
         elif self.after.startswith(RAISES):
-            verb, detail = "now raises", f" {self.after.removeprefix(RAISES)}"
+            cause, what = "now-raises", f"now raises {self.after.removeprefix(RAISES)}"
         else:
-            verb, detail = "changed", f" from {self.before} to {self.after}"
+            cause, what = "changed", f"changed from {self.before} to {self.after}"
         return Finding(
             status,
-            f"{_MEANINGS.get(self.trait, '{}').format(f'`{self.example}`')} {verb}{detail}",
+            f"{_MEANINGS.get(self.trait, '{}').format(f'`{self.example}`')} {what}",
             members=[self.member] if self.member else [],
             sides={"old": self.before, "new": self.after} if self.is_of_alias else {},
-            cause=f"{self.trait} {verb}",
+            cause=f"{cause}:{self.trait}",
         )
 
 
 def _differences(change: Change, traits: tuple[str, ...]) -> Iterator[_Difference]:
-    old, new = MemberTable.of(change.old), MemberTable.of(change.new)
+    old, new = tables_of(change)
     before, after = change.old[BEHAVIOUR.name], change.new[BEHAVIOUR.name]
     # What follows from a new number is the renumbering's fault, and is reported as that.
     kept = [
@@ -97,7 +103,7 @@ def _outcome(record: Any, table: MemberTable, trait: str, name: str | None) -> s
 
 def _swaps_names(was: str, now: str, names: set[str]) -> bool:
     """Whether the outcomes differ only in which of a member's names they show."""
-    if now.startswith("its alias"):
+    if now.startswith(ALIAS):
         return True
     for name in sorted(names, key=len, reverse=True) if len(names) > 1 else ():
         was, now = was.replace(name, "\0"), now.replace(name, "\0")
@@ -108,12 +114,25 @@ def _losses(change: Change, traits: tuple[str, ...]) -> Iterator[_Difference]:
     return (d for d in _differences(change, traits) if not d.is_gain and not d.is_of_alias)
 
 
-def _lookup(change: Change) -> Iterator[Finding]:
+@_check(
+    "members.lookup",
+    why="Config loaders find members with `T[name]`, and checkpoints with `T(value)`.",
+    remedy="Give the metaclass `__getitem__`, `__call__` and `__iter__` as `enum` has them.",
+)
+def lookup(change: Change) -> Iterator[Finding]:
+    """Members can still be found by name, by value and by iteration."""
     for each in _losses(change, _LOOKUPS):
         yield each.finding(Status.WARN if each.after == EQUAL else Status.FAIL)
 
 
-def _integer(change: Change) -> Iterator[Finding]:
+@_check(
+    "members.integer",
+    why="Callers index with them, order them and pass them to C. `m == 3` turns false with "
+    "no error.",
+    remedy="Keep deriving from `int`, as `IntEnum` does.",
+)
+def integer(change: Change) -> Iterator[Finding]:
+    """Members that could be used as integers still can."""
     losses = list(_losses(change, _INTEGER))
     # What a member can no longer do because it is no `int` is part of that one change.
     no_longer_int = {each.member for each in losses if each.trait == _IS_INT}
@@ -129,11 +148,24 @@ def _integer(change: Change) -> Iterator[Finding]:
             yield each.finding(Status.FAIL)
 
 
-def _behaviour(change: Change) -> Iterator[Finding]:
+@_check(
+    "members.behaviour",
+    why="`if dtype:` takes the other branch for the member numbered 0, with no error.",
+    remedy="Define `__bool__`, `name`, `value` and `__hash__` as the old type had them.",
+)
+def behaviour(change: Change) -> Iterator[Finding]:
+    """A member's truth, `name`, `value` and hashability stay as they were."""
     return (each.finding(Status.FAIL) for each in _losses(change, _OTHERS))
 
 
-def _text(change: Change) -> Iterator[Finding]:
+@_check(
+    "members.text",
+    why="That text ends up in file names, cache keys, command lines and doctests.",
+    remedy="Define `__str__`, `__format__` and `__repr__` to give the old text.",
+    severity="warn",
+)
+def text(change: Change) -> Iterator[Finding]:
+    """`str`, `repr` and format strings give the same text."""
     seen = set()
     for each in _losses(change, _TEXTS):
         # A format string usually follows `str`, and that is one change.
@@ -142,20 +174,36 @@ def _text(change: Change) -> Iterator[Finding]:
             yield each.finding(Status.FAIL if each.after.startswith(RAISES) else Status.WARN)
 
 
-def _base(change: Change) -> Iterator[Finding]:
-    before, after = (side[BEHAVIOUR.name]["bases"] for side in (change.old, change.new))
+@_check(
+    "members.base",
+    why="Serializers, argument parsers and compilers choose their path with "
+    "`isinstance(m, enum.Enum)`.",
+    remedy="Keep the base class, or offer a plain twin: `dtypegate mirror TARGET` prints one.",
+    severity="warn",
+)
+def base(change: Change) -> Iterator[Finding]:
+    """Members keep their standard base classes."""
+    before, after = (each[BEHAVIOUR.name]["bases"] for each in (change.old, change.new))
     if lost := [name for name in before if name not in after]:
         yield Finding(
             Status.WARN,
             f"its base class changed: members are no longer instances of {' or '.join(lost)}",
+            cause=f"lost-base:{', '.join(lost)}",
             sides={"old": ", ".join(before), "new": ", ".join(after) or "no standard enum class"},
         )
     elif gained := [name for name in after if name not in before]:
         yield Finding(Status.PASS, f"its base class changed: it gained {', '.join(gained)}")
 
 
-def _aliases(change: Change) -> Iterator[Finding]:
-    old, new = MemberTable.of(change.old), MemberTable.of(change.new)
+@_check(
+    "members.aliases",
+    why="`T(28) is T.E4M3` turns false, and logs and saved names change, though every "
+    "number is the same.",
+    remedy="Make an alias the very same object as the member that was defined first.",
+)
+def aliases(change: Change) -> Iterator[Finding]:
+    """Aliases stay aliases, and lookup by value still gives the main name."""
+    old, new = tables_of(change)
     for name in old.values:
         if name not in new.values or is_only_sentinel(name, old, new):
             continue
@@ -166,64 +214,11 @@ def _aliases(change: Change) -> Iterator[Finding]:
                 Status.FAIL,
                 f"{name} is no longer an alias of {first}",
                 members=[name],
-                cause="an alias became a member of its own",
+                cause="alias-split",
             )
     for each in _differences(change, ("T(value)", "m.name")):
         if each.is_of_alias and not each.is_gain:
             yield each.finding(Status.FAIL if each.before == ITSELF else Status.WARN)
 
 
-def _check(id: str, compare: Any, **fields: Any) -> Check:
-    comparison = Comparison(recordings=(MEMBERS, BEHAVIOUR), compare=compare)
-    return Check(id=f"members.{id}", comparison=comparison, **fields)
-
-
-CHECKS = (
-    _check(
-        "aliases",
-        _aliases,
-        law="Aliases stay aliases, and lookup by value still gives the main name.",
-        why="`T(28) is T.E4M3` turns false, and logs and saved names change, though every "
-        "number is the same.",
-        remedy="Make an alias the very same object as the member that was defined first.",
-    ),
-    _check(
-        "lookup",
-        _lookup,
-        law="Members can still be found by name, by value and by iteration.",
-        why="Config loaders find members with `T[name]`, and checkpoints with `T(value)`.",
-        remedy="Give the metaclass `__getitem__`, `__call__` and `__iter__` as `enum` has them.",
-    ),
-    _check(
-        "integer",
-        _integer,
-        law="Members that could be used as integers still can.",
-        why="Callers index with them, order them and pass them to C. `m == 3` turns false with "
-        "no error.",
-        remedy="Keep deriving from `int`, as `IntEnum` does.",
-    ),
-    _check(
-        "behaviour",
-        _behaviour,
-        law="A member's truth, `name`, `value` and hashability stay as they were.",
-        why="`if dtype:` takes the other branch for the member numbered 0, with no error.",
-        remedy="Define `__bool__`, `name`, `value` and `__hash__` as the old type had them.",
-    ),
-    _check(
-        "text",
-        _text,
-        law="`str`, `repr` and format strings give the same text.",
-        why="That text ends up in file names, cache keys, command lines and doctests.",
-        remedy="Define `__str__`, `__format__` and `__repr__` to give the old text.",
-        severity="warn",
-    ),
-    _check(
-        "base",
-        _base,
-        law="Members keep their standard base classes.",
-        why="Serializers, argument parsers and compilers choose their path with "
-        "`isinstance(m, enum.Enum)`.",
-        remedy="Keep the base class, or offer a plain twin: `dtypegate mirror TARGET` prints one.",
-        severity="warn",
-    ),
-)
+CHECKS = (aliases, lookup, integer, behaviour, text, base)

@@ -14,9 +14,11 @@ from typing import Any
 from dtypegate.authoring import Context, EnumSubject, Member, Recording, integer_of, show
 from dtypegate_suites.enums.member_table import Value, value_of
 
+# Snapshots hold these, so they never change.
 RAISES = "raises "
 ITSELF = "the member"
 EQUAL = "an equal object"
+ALIAS = "its alias "
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _LONGEST_TEXT = 300
@@ -37,7 +39,7 @@ def _which(found: Any, member: Member) -> str:
     ):
         return f"something else, {show(found)}"
     name = getattr(found, "name", None)
-    return EQUAL if name == getattr(member.obj, "name", None) else f"its alias {name}"
+    return EQUAL if name == getattr(member.obj, "name", None) else f"{ALIAS}{name}"
 
 
 def _by_value(cls: Any, member: Member) -> str:

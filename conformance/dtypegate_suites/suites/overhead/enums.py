@@ -2,27 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Iterator
 
-from dtypegate.authoring import Check, Context, EnumSubject, Member, Operation
-
-Operations = Callable[[EnumSubject, Context], Iterator[Operation]]
+from dtypegate.authoring import Context, EnumSubject, Member, Operation
+from dtypegate_suites.suites.overhead.programs import measures
 
 _TABLE_SIZE = 8
 _INHERIT = "Inherit the method from `int`: one written in Python costs a frame on every use."
-
-
-def _measures(
-    name: str, what: str, *, why: str, remedy: str, shared: bool = True
-) -> Callable[[Operations], Check]:
-    return lambda operations: Check(
-        id=f"overhead.{name}",
-        law=f"{what} is no slower than it was.",
-        why=why,
-        remedy=remedy,
-        operations=operations,
-        shared=shared,
-    )
+_measures = functools.partial(measures, shared=True)
 
 
 def _sample(subject: EnumSubject) -> list[Member]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from dtypegate.authoring import Check, Context, Operation, QuantizerSubject, Subject
 
@@ -22,39 +23,45 @@ for x in inputs:
 """
 
 
-def _quantize(subject: QuantizerSubject, context: Context) -> Iterator[Operation]:
+def measures(
+    name: str, what: str, **fields: Any
+) -> Callable[[Callable[..., Iterable[Operation]]], Check]:
+    """Make a `Check` of a generator of operations."""
+    law = f"{what} is no slower than it was."
+    return lambda run: Check(id=f"overhead.{name}", law=law, operations=run, **fields)
+
+
+@measures(
+    "quantize",
+    "Quantizing a tiny tensor",
+    why="On a GPU, small layers wait for the host's share of a call, not for the kernel.",
+    remedy="Validate and choose the kernel once for each shape and dtype, then reuse it.",
+    kind="quantizer",
+)
+def quantize(subject: QuantizerSubject, context: Context) -> Iterator[Operation]:
     body = _QUANTIZE_SETUP.format(quantizer=subject.expr, device=context.device)
     yield Operation("quantize", "quantize(x)", subject.program(body, imports="contextlib, torch"))
 
 
-def _import(subject: Subject, context: Context) -> Iterator[Operation]:
+@measures(
+    "import",
+    "Importing the subject's module",
+    why="Every process of every job pays for the import, whatever it goes on to use.",
+    remedy="Import heavy dependencies, and build large tables, on first use.",
+    kind="any",
+)
+def importing(subject: Subject, context: Context) -> Iterator[Operation]:
     module = subject.spec.target.partition(":")[0].strip()
     # The process that measures has much of the standard library imported already.
     if module.partition(".")[0] not in sys.stdlib_module_names:
         yield Operation("import", f"import {module}", once=True)
 
 
-CHECKS = (
-    Check(
-        id="overhead.quantize",
-        law="Quantizing a tiny tensor is no slower than it was.",
-        why="On a GPU, small layers wait for the host's share of a call, not for the kernel.",
-        remedy="Validate and choose the kernel once for each shape and dtype, then reuse it.",
-        kind="quantizer",
-        operations=_quantize,
-    ),
-    Check(
-        id="overhead.import",
-        law="Importing the subject's module is no slower than it was.",
-        why="Every process of every job pays for the import, whatever it goes on to use.",
-        remedy="Import heavy dependencies, and build large tables, on first use.",
-        kind="any",
-        operations=_import,
-    ),
-    Check(
-        id="overhead.statement",
-        law="A statement given with `--stmt` is no slower than it was.",
-        why="A library's hot paths are its own, and each release tends to add a little to them.",
-        remedy="Take the added work off the path, or raise this operation's threshold.",
-    ),
+statement = Check(
+    id="overhead.statement",
+    law="A statement given with `--stmt` is no slower than it was.",
+    why="A library's hot paths are its own, and each release tends to add a little to them.",
+    remedy="Take the added work off the path, or raise this operation's threshold.",
 )
+
+CHECKS = (quantize, importing, statement)

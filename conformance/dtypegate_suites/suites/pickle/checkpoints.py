@@ -22,7 +22,12 @@ from dtypegate_suites.suites.pickle.allow_list import (
     Checkpoint,
     save_and_load,
 )
-from dtypegate_suites.suites.pickle.copies import assert_same, difference, values_to_store
+from dtypegate_suites.suites.pickle.copies import (
+    DIFFERENCES,
+    assert_same,
+    difference,
+    values_to_store,
+)
 
 # torch rebuilds its table of allowed globals for each one that it reads, so one file must not
 # hold thousands of members that pickle by name.
@@ -41,7 +46,8 @@ def weights_only(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """A `torch.save` file loads with `weights_only=True`, given the library's own globals."""
     members = values_to_store(subject)
     loop = loop_over(subject, textwrap.indent(save_and_load([]), "    ").strip())
-    if not context.attempt("torch.save or torch.load", subject.program(loop, imports=IMPORTS)):
+    repro = subject.program(loop, imports=IMPORTS)
+    if not context.attempt("torch.save or torch.load", repro, cause="save-and-load"):
         return
     needed: set[str] = set()
     for start in range(0, len(members), _MEMBERS_A_FILE):
@@ -52,7 +58,7 @@ def weights_only(subject: EnumSubject, context: Context) -> Iterator[Finding]:
         yield Finding(
             Status.PASS,
             f"loads once torch.serialization.add_safe_globals has {listing(sorted(needed))}",
-            cause="the library's own globals must be allow-listed",
+            cause="needs-allow-list",
         )
 
 
@@ -61,11 +67,11 @@ def _first_fault(subject: EnumSubject, batch: Sequence[Member], needed: set[str]
     member = batch[0]
     unsafe: list[str] = []
 
-    def failure(cause: str, detail: str = "", **sides: str) -> Finding:
-        body = f"member = {member.expr}\n{save_and_load(unsafe)}{assert_same(member, cause)}"
+    def failure(cause: str, problem: str, how: str | None = None, **sides: str) -> Finding:
+        body = f"member = {member.expr}\n{save_and_load(unsafe)}{assert_same(member, how)}"
         return Finding(
             Status.FAIL,
-            f"{member.expr}: {cause}{detail}",
+            f"{member.expr}: {problem}",
             members=[member.name],
             sides=sides,
             cause=cause,
@@ -75,18 +81,27 @@ def _first_fault(subject: EnumSubject, batch: Sequence[Member], needed: set[str]
     try:
         checkpoint = Checkpoint.of([each.obj for each in batch])
     except Exception as error:
-        return failure("torch.save raises", f" {describe(error)}")
+        return failure("save-raises", f"torch.save raises {describe(error)}")
     if unsafe := checkpoint.unsafe(subject.spec.target.partition(":")[0]):
-        return failure(f"weights_only loading needs {', '.join(unsafe)}, which is unsafe to allow")
+        names = ", ".join(unsafe)
+        return failure(
+            f"unsafe-global:{names}",
+            f"weights_only loading needs {names}, which is unsafe to allow",
+        )
     try:
         loaded = checkpoint.load()
     except Exception as error:
         reason = describe(error.__context__ or error)  # torch wraps it in a page of advice
-        return failure("weights_only loading fails with every global allowed", f": {reason}")
+        return failure(
+            "load-raises", f"weights_only loading fails with every global allowed: {reason}"
+        )
     needed.update(checkpoint.needed)
     for member, back in zip(batch, loaded, strict=True):
-        if other := difference(member, back):
-            return failure(f"torch.load gives {other}", saved=show(member.obj), loaded=show(back))
+        if how := difference(member, back):
+            sides = {"saved": show(member.obj), "loaded": show(back)}
+            return failure(
+                f"load-gives:{how}", f"torch.load gives {DIFFERENCES[how]}", how, **sides
+            )
     return None
 
 

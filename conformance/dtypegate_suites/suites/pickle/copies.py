@@ -12,11 +12,17 @@ from typing import Any
 from dtypegate.authoring import EnumSubject, Member, integer_of, show
 from dtypegate_suites.enums.repros import value_source
 
-#: What a member is asked about itself, so a copy must be able to answer too.
-_FACTS = ("name", "value")
-_ANOTHER = "another member"
-_HAS_LOST = "a copy that has lost its"
-_ASSERT_EQUAL = "assert back is member or (type(back) is type(member) and back == member), back"
+#: A copy must have each of these that the member has.
+_ATTRIBUTES = ("name", "value")
+#: The ways in which a copy is not the member, by their ids in a cause.
+DIFFERENCES = {
+    "another-type": "another type",
+    "another-member": "another member",
+    "lost-name": "a copy that has lost its name",
+    "lost-value": "a copy that has lost its value",
+    "not-identical": "a copy that `is` tells from the member",
+    "not-equal": "a look-alike that is not equal",
+}
 
 
 def values_to_store(subject: EnumSubject) -> list[Member]:
@@ -37,32 +43,32 @@ def _derived(like: Member, name: str, obj: object, expr: str) -> Member:
 
 
 def difference(member: Member, back: Any) -> str | None:
-    """How `back` is not the member, as the end of a sentence; None if it is."""
+    """How `back` is not the member, as a key of `DIFFERENCES`; None if it is."""
     if back is member.obj:
         return None
     if type(back) is not type(member.obj):
-        return "another type"
+        return "another-type"
     if integer_of(back) != member.value:
-        return _ANOTHER
-    if lost := [fact for fact in _facts(member.obj) if fact not in _facts(back)]:
-        return f"{_HAS_LOST} {lost[0]}"
+        return "another-member"
+    if lost := [name for name in _attributes(member.obj) if name not in _attributes(back)]:
+        return f"lost-{lost[0]}"
     with suppress(Exception):
         if back == member.obj:
-            return "a copy that `is` tells from the member" if _is_singleton(member) else None
-    return "a look-alike that is not equal" if show(back) == show(member.obj) else _ANOTHER
+            return "not-identical" if _is_singleton(member) else None
+    return "not-equal" if show(back) == show(member.obj) else "another-member"
 
 
-def assert_same(member: Member, problem: str) -> str:
-    """A statement on `member` and `back` that fails for a problem which ends in a `difference`."""
+def assert_same(member: Member, how: str | None) -> str:
+    """A statement on `member` and `back` that fails for that `difference`."""
     if _is_singleton(member):
         return "assert back is member, back"
-    for fact in _FACTS:
-        if problem.endswith(f"{_HAS_LOST} {fact}"):
-            return f"assert back.{fact} is not None"
-    if problem.endswith(_ANOTHER) and member.value is not None:
-        same = (value_source(member.obj, name) for name in ("back", "member"))
+    for name in _ATTRIBUTES:
+        if how == f"lost-{name}":
+            return f"assert back.{name} is not None"
+    if how == "another-member" and member.value is not None:
+        same = (value_source(member.obj, each) for each in ("back", "member"))
         return f"assert {' == '.join(same)}, back"
-    return _ASSERT_EQUAL
+    return "assert back is member or (type(back) is type(member) and back == member), back"
 
 
 def _is_singleton(member: Member) -> bool:
@@ -70,10 +76,10 @@ def _is_singleton(member: Member) -> bool:
     return isinstance(member.obj, enum.Enum)
 
 
-def _facts(obj: object) -> list[str]:
+def _attributes(obj: object) -> list[str]:
     found = []
-    for fact in _FACTS:
+    for name in _ATTRIBUTES:
         with suppress(Exception):
-            if getattr(obj, fact) is not None:
-                found.append(fact)
+            if getattr(obj, name) is not None:
+                found.append(name)
     return found

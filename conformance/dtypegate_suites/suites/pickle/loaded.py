@@ -21,12 +21,12 @@ from dtypegate.authoring import (
 from dtypegate_suites.enums.member_table import MEMBERS, MemberTable, is_only_sentinel
 from dtypegate_suites.suites.pickle.restricted import Refused
 
-_SILENT = "silently changes meaning"
+_SILENT = "changes-meaning"
 
 
 def silent_first(findings: Iterable[Finding]) -> list[Finding]:
     """A file that loads as something else is graver than one that does not load."""
-    return sorted(findings, key=lambda finding: _SILENT not in finding.cause)
+    return sorted(findings, key=lambda finding: not finding.cause.startswith(f"{_SILENT}:"))
 
 
 class MemberFinder:
@@ -78,28 +78,29 @@ class LoadChecker:
         became = self.finder.name_of(obj)
         names = self.reader.names_like(became) if became else []
         if not names or (self._is_new(name) and all(map(self._is_sentinel, names))):
-            return self._unreadable(name, f"loads as {show(obj)}, which is no member", "no member")
+            return self._unreadable(name, f"loads as {show(obj)}, which is no member", "no-member")
         if name in names or (name not in self.reader.values and self._was_alias(name, names)):
             return None
         if name not in self.reader.values and not any(map(self.matters, names)):
             message = f"loads as {became}, which has taken its place"
-            return self._finding(name, message, f"{self.subject.name}: replaced", Status.WARN)
-        cause = f"{self.subject.name}: a checkpoint {_SILENT}"
-        return self._finding(name, f"{_SILENT}: it loads as {names[0]}", cause)
+            return self._finding(name, message, "replaced", self.subject.name, status=Status.WARN)
+        message = f"silently changes meaning: it loads as {names[0]}"
+        return self._finding(name, message, _SILENT, self.subject.name)
 
     def raised(self, name: str, error: BaseException) -> Finding:
         if not isinstance(error, Refused):
-            return self._unreadable(
-                name, f"no longer loads: {describe(error)}", type(error).__name__
+            message = (
+                f"{'does not load' if self.backwards else 'no longer loads'}: {describe(error)}"
             )
+            return self._unreadable(name, message, "does-not-load", type(error).__name__)
         if error.is_own:
             message = (
                 f"is not loaded: it calls {error}, which this version's own pickles do not use. "
                 "Compare with the release itself to try it"
             )
-            return self._finding(name, message, "a snapshot's reducer is not trusted", Status.WARN)
+            return self._finding(name, message, "untrusted-reducer", status=Status.WARN)
         message = f"is refused: it uses {error}, which is none of the subject's types or reducers"
-        return self._finding(name, message, "a snapshot's pickle is refused")
+        return self._finding(name, message, "refused-pickle")
 
     def _is_sentinel(self, name: str) -> bool:
         return is_only_sentinel(name, self.writer, self.reader)
@@ -111,22 +112,21 @@ class LoadChecker:
         """Whether it was one of that member's aliases where it was saved."""
         return not set(names).isdisjoint(self.writer.names_like(name))
 
-    def _unreadable(self, name: str, message: str, kind: str) -> Finding:
+    def _unreadable(self, name: str, message: str, cause: str, *details: str) -> Finding:
         if self._is_new(name):
             note = "OLD cannot read the members that NEW has added"
             return Finding(Status.PASS, note, members=[name])
-        if self.backwards:
-            message = message.replace("no longer loads", "does not load")
-        gone = "" if name in self.reader.values else f" ({self.subject.name} lost the member)"
-        return self._finding(name, message, f"saved members do not load: {kind}{gone}")
+        # A lost member is each type's own fault; a lost reducer is one for all its types.
+        lost_by = [] if name in self.reader.values else [self.subject.name]
+        return self._finding(name, message, cause, *details, *lost_by)
 
     def _finding(
-        self, name: str, message: str, cause: str, status: Status = Status.FAIL
+        self, name: str, message: str, cause: str, *details: str, status: Status = Status.FAIL
     ) -> Finding:
         writer, reader = ("NEW", "OLD") if self.backwards else ("OLD", "NEW")
         return Finding(
             Status.WARN if self.backwards else status,
             f"in {reader}, a checkpoint of {name} from {writer} {message}",
             members=[name],
-            cause=f"{cause} in {reader}",
+            cause=":".join([cause, reader, *details]),
         )

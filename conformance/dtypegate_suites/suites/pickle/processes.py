@@ -20,12 +20,16 @@ from dtypegate.authoring import (
     subject_named,
 )
 from dtypegate_suites.enums.repros import loop_over
-from dtypegate_suites.suites.pickle.copies import assert_same, difference, values_to_store
+from dtypegate_suites.suites.pickle.copies import (
+    DIFFERENCES,
+    assert_same,
+    difference,
+    values_to_store,
+)
 
 _CHECKPOINT_PROTOCOL = 2  # what torch.save writes
 # Where only two members come from a set, each seed has an even chance of leaving them in order.
 _SEEDS = (1, 2, 3, 4)
-_ASSERT_SAME_HASH = "assert not type(back).__hash__ or hash(back) == hash(member)"
 _REPRO = """\
 import os, subprocess, sys, tempfile
 
@@ -33,12 +37,14 @@ SETUP = {setup!r}
 SAVE = "open(sys.argv[1], 'wb').write(pickle.dumps(member, 2))"
 LOAD = '''back = pickle.load(open(sys.argv[1], 'rb'))
 {same}
-{same_hash}'''
+assert not type(back).__hash__ or hash(back) == hash(member)'''
 with tempfile.NamedTemporaryFile() as file:
     for seed, step in (("0", SAVE), ("{seed}", LOAD)):
         env = {{**os.environ, "PYTHONHASHSEED": seed}}
         subprocess.run([sys.executable, "-c", SETUP + step, file.name], env=env, check=True)
 """
+#: A cause, the end of a message, any `difference`, and what was loaded.
+_Problem = tuple[str, str, str | None, str]
 
 
 @check(
@@ -67,7 +73,8 @@ def fresh_process(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 
     for seed in _SEEDS:
         first = members[next(iter(pickles))]
-        context.attempt(f"loading under hash seed {seed}", _repro(subject, first, seed))
+        repro = _repro(subject, first, seed)
+        context.attempt(f"loading under hash seed {seed}", repro, cause=f"hash-seed:{seed}")
         try:
             problems = context.in_fresh_interpreter(
                 _load,
@@ -77,50 +84,45 @@ def fresh_process(subject: EnumSubject, context: Context) -> Iterator[Finding]:
                 pickles=pickles,
             )
         except WorkerDied as death:
-            problems = {first.name: [str(death), ""]}
-        for name, (problem, loaded) in problems.items():
+            cause = "hang:fresh-load" if death.killed else "crash:fresh-load"
+            problems = {first.name: (cause, str(death), None, "")}
+        for name, (cause, problem, how, loaded) in problems.items():
             yield Finding(
                 Status.FAIL,
                 f"in another process, the pickle of {members[name].expr} {problem}",
                 members=[name],
                 sides={"saved": show(members[name].obj), "loaded": loaded} if loaded else {},
-                cause=f"a pickle in another process {problem.partition(':')[0]}",
-                repro=_repro(subject, members[name], seed, problem),
+                cause=cause,
+                repro=_repro(subject, members[name], seed, how),
             )
         if problems:
             return
 
 
-def _repro(subject: EnumSubject, member: Member, seed: int, problem: str = "") -> str:
+def _repro(subject: EnumSubject, member: Member, seed: int, how: str | None = None) -> str:
     setup = subject.program(f"member = {member.expr}", imports="pickle, sys").replace("\n\n", "\n")
-    same = assert_same(member, problem)
-    return _REPRO.format(setup=setup, seed=seed, same=same, same_hash=_ASSERT_SAME_HASH)
+    return _REPRO.format(setup=setup, seed=seed, same=assert_same(member, how))
 
 
-def _load(spec: dict[str, Any], name: str, pickles: dict[str, str]) -> dict[str, tuple[str, str]]:
-    """In the fresh interpreter: each member's problem, with what was loaded."""
+def _load(spec: dict[str, Any], name: str, pickles: dict[str, str]) -> dict[str, _Problem]:
+    """In the fresh interpreter: the problem of each member that has one."""
     subject = subject_named(spec, name)
     assert isinstance(subject, EnumSubject)
-    problems = {}
-    for member in values_to_store(subject):
-        if member.name not in pickles:
-            continue
-        try:
-            back = pickle.loads(bytes.fromhex(pickles[member.name]))
-        except Exception as error:
-            problems[member.name] = f"raises {describe(error)}", ""
-            continue
-        if other := difference(member, back):
-            problems[member.name] = f"silently loads as {other}", show(back)
-        elif _hashes_differ(back, member.obj):
-            problems[member.name] = "loads with a stale hash, so dicts miss it", show(back)
-    return problems
+    stored = (each for each in values_to_store(subject) if each.name in pickles)
+    return {each.name: found for each in stored if (found := _problem(each, pickles[each.name]))}
 
 
-def _hashes_differ(left: object, right: object) -> bool:
+def _problem(member: Member, data: str) -> _Problem | None:
+    try:
+        back = pickle.loads(bytes.fromhex(data))
+    except Exception as error:
+        return f"fresh-load-raises:{type(error).__name__}", f"raises {describe(error)}", None, ""
+    if how := difference(member, back):
+        return f"fresh-load-gives:{how}", f"silently loads as {DIFFERENCES[how]}", how, show(back)
     with suppress(Exception):
-        return left is not right and hash(left) != hash(right)
-    return False
+        if back is not member.obj and hash(back) != hash(member.obj):
+            return "stale-hash", "loads with a stale hash, so dicts miss it", None, show(back)
+    return None
 
 
 CHECKS = (fresh_process,)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Status, check, describe, show
 from dtypegate_suites.enums.repros import loop_over
-from dtypegate_suites.suites.pickle.copies import assert_same, difference, values_to_store
-
-REDUCE_REMEDY = (
-    "Give the type a `__reduce_ex__` that returns `(type(self), (int(self),))` at every protocol, "
-    "and make it importable under its own `__module__` and `__qualname__`."
+from dtypegate_suites.suites.pickle.copies import (
+    DIFFERENCES,
+    assert_same,
+    difference,
+    values_to_store,
 )
 
 
@@ -24,7 +24,7 @@ class _RoundTrip:
 
     name: str
     source: str
-    #: Trips that fail alike are one cause.
+    #: Starts the cause, so that trips of one group that fail alike are one entry.
     group: str
     #: A clean refusal is only a warning.
     is_obsolete: bool = False
@@ -42,7 +42,7 @@ _PICKLES = tuple(
     _RoundTrip(
         f"pickling at protocol {protocol}",
         f"pickle.loads(pickle.dumps(member, {protocol}))",
-        "pickling at protocols 0 and 1" if protocol < 2 else "pickling",
+        "old-pickling" if protocol < 2 else "pickling",
         is_obsolete=protocol < 2,
     )
     for protocol in (2, 3, 4, 5, 0, 1)
@@ -67,27 +67,27 @@ def _round_trips(
         if not _attempt(subject, context, trip):
             continue
         for member in values_to_store(subject):
-            status, sides = Status.FAIL, {}
+            status, sides, how = Status.FAIL, {}, None
             try:
                 back = trip(member.obj)
             except Exception as error:
-                kind, problem = f"raises {type(error).__name__}", f"raises {describe(error)}"
+                kind, problem = f"raises:{type(error).__name__}", f"raises {describe(error)}"
                 status = Status.WARN if trip.is_obsolete else Status.FAIL
             else:
-                if (other := difference(member, back)) is None:
+                if (how := difference(member, back)) is None:
                     continue
-                kind = problem = f"gives back {other}"
+                kind, problem = f"gives:{how}", f"gives back {DIFFERENCES[how]}"
                 sides = {"in": show(member.obj), "out": show(back)}
             if (member.name, kind) in failed:
                 continue  # an earlier trip has said so
             failed.add((member.name, kind))
-            body = f"member = {member.expr}\nback = {trip.source}\n{assert_same(member, problem)}"
+            body = f"member = {member.expr}\nback = {trip.source}\n{assert_same(member, how)}"
             yield Finding(
                 status,
                 f"{member.expr}: {trip.name} {problem}",
                 members=[member.name],
                 sides=sides,
-                cause=f"{trip.group} {kind}",
+                cause=f"{trip.group}-{kind}",
                 repro=subject.program(body, imports=trip.module),
             )
 
@@ -96,7 +96,8 @@ def _round_trips(
     "pickle.roundtrip",
     why="Checkpoints, `multiprocessing` and `torch.distributed` all pickle the configs that hold "
     "a dtype. A stock `py::enum_` aborts the process at protocols 0 and 1.",
-    remedy=REDUCE_REMEDY,
+    remedy="Give the type a `__reduce_ex__` that returns `(type(self), (int(self),))` at every "
+    "protocol, and make it importable under its own `__module__` and `__qualname__`.",
 )
 def roundtrip(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Every member comes back from a pickle as itself, at protocols 0 to 5."""
@@ -143,22 +144,22 @@ def side_effects(subject: EnumSubject, context: Context) -> Iterator[Finding]:
                 continue  # the other checks report this
             has_run = True
             # Looked at straight away, because the next copy may write the old state back.
-            for victim in (member, by_object.get(id(back), member)):
-                if (now := _state(victim.obj)) != before[victim]:
+            for other in (member, by_object.get(id(back), member)):
+                if (now := _state(other.obj)) != before[other]:
                     state = _STATE.format("watched")
                     body = (
-                        f"member, watched = {member.expr}, {victim.expr}\n"
+                        f"member, watched = {member.expr}, {other.expr}\n"
                         f"before = {state}\n{trip.source}\nassert before == ({state})"
                     )
                     yield Finding(
                         Status.FAIL,
-                        f"{trip.name} of {member.expr} changes {victim.expr} for the whole process",
-                        members=[victim.name],
-                        sides={"before": before[victim], "after": now},
-                        cause="copying changes a member",
+                        f"{trip.name} of {member.expr} changes {other.expr} for the whole process",
+                        members=[other.name],
+                        sides={"before": before[other], "after": now},
+                        cause="mutates-member",
                         repro=subject.program(body, imports=trip.module),
                     )
-                    before.update({each: now for each in before if each.obj is victim.obj})
+                    before.update({each: now for each in before if each.obj is other.obj})
     if not has_run:
         yield Finding(Status.SKIP, "no member can be copied or pickled")
 

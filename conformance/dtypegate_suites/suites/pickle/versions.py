@@ -32,10 +32,6 @@ _LARGEST_PICKLE = 2**26
 _NOTHING_SAVED = "no member can be saved and loaded even within one version"
 
 
-def _encoded(data: bytes) -> str:
-    return base64.b64encode(data).decode()
-
-
 def _dumped(subject: EnumSubject) -> dict[tuple[int, str], bytes]:
     dumped = {}
     for protocol in _PROTOCOLS:
@@ -58,7 +54,7 @@ def _sound(subject: EnumSubject) -> dict[tuple[int, str], bytes]:
 def _take_pickles(subject: EnumSubject, context: Context) -> dict[str, dict[str, str]]:
     record: dict[str, dict[str, str]] = {}
     for (protocol, name), data in _sound(subject).items():
-        record.setdefault(f"protocol {protocol}", {})[name] = _encoded(data)
+        record.setdefault(f"protocol {protocol}", {})[name] = base64.b64encode(data).decode()
     return record
 
 
@@ -100,7 +96,7 @@ def _take_checkpoint(subject: EnumSubject, context: Context) -> dict[str, Any]:
     members = {member.name: member for member in subject.members}
     if any(difference(members[name], obj) for name, obj in loaded.items()):
         return {}
-    return {"weights_only": _refusal(file) is None, "file": _encoded(file)}
+    return {"weights_only": _refusal(file) is None, "file": base64.b64encode(file).decode()}
 
 
 def _checkpoint_of(subject: EnumSubject) -> bytes:
@@ -159,10 +155,11 @@ def _load_checkpoint(
             return singles
         return [checker.raised(name, error) for name in names]
     if not findings and record["weights_only"] and (reason := _refusal(file)):
-        side = "OLD refuses NEW's" if backwards else "NEW refuses OLD's"
-        cause = f"with weights_only=True, {side} files, which load where they were written"
+        writer, reader = ("NEW", "OLD") if backwards else ("OLD", "NEW")
+        refuses = f"{reader} refuses {writer}'s files, which load where they were written"
         status = Status.WARN if backwards else Status.FAIL
-        return [Finding(status, f"{cause}: {reason}", cause=cause)]
+        message = f"with weights_only=True, {refuses}: {reason}"
+        return [Finding(status, message, cause=f"weights-only-refuses:{reader}")]
     return findings
 
 
@@ -183,7 +180,7 @@ _BACKWARDS = {
 }
 
 
-def _check(id: str, law: str, *, with_torch: bool, backwards: bool) -> Check:
+def _check(id: str, law: str, *, with_torch: bool = False, backwards: bool = False) -> Check:
     load: Callable[..., Iterable[Finding]] = _load_checkpoint if with_torch else _load_pickles
     comparison = Comparison(
         recordings=(MEMBERS, PICKLES, CHECKPOINT) if with_torch else (MEMBERS, PICKLES),
@@ -196,22 +193,15 @@ def _check(id: str, law: str, *, with_torch: bool, backwards: bool) -> Check:
 
 
 CHECKS = (
-    _check(
-        "pickle.old_pickles",
-        "A pickle that OLD wrote means the same member in NEW.",
-        with_torch=False,
-        backwards=False,
-    ),
+    _check("pickle.old_pickles", "A pickle that OLD wrote means the same member in NEW."),
     _check(
         "pickle.old_checkpoints",
         "A `torch.save` file that OLD wrote means the same members in NEW.",
         with_torch=True,
-        backwards=False,
     ),
     _check(
         "pickle.new_pickles",
         "A pickle that NEW writes means the same member in OLD.",
-        with_torch=False,
         backwards=True,
     ),
     _check(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import shlex
-from typing import Any, Protocol
+from typing import Any
 
 from dtypegate.authoring import EnumSubject, HeaderEnum, Member
 from dtypegate_suites.enums.repros import value_source
@@ -31,29 +31,16 @@ for name in {names!r}:  # not installed, so read as empty
 """
 
 
-class Definition(Protocol):
-    label: str
-    #: An integer, else the member's own `value`, else None.
-    values: dict[str, Any]
-
-    def has(self, name: str) -> str:
-        """Source that is true while it has a member of that name."""
-
-    def equals(self, name: str, value: str) -> str:
-        """Source that is true while the member's value is that of the source `value`."""
-
-    def program(self, subject: EnumSubject, body: str) -> str:
-        """A repro in which the subject and this definition can be read."""
-
-
 class PythonDefinition:
     def __init__(self, enum: EnumSubject) -> None:
-        self.label = enum.name
+        self.name = self.label = enum.name
+        #: An integer, else the member's own `value`, else None.
         self.values = {member.name: _value(member) for member in enum.members}
         self._enum = enum
         self._members = {member.name: member for member in enum.members}
 
     def has(self, name: str) -> str:
+        """Source that is true while the enum has a member of that name."""
         enum = self._enum
         if enum.family == "protobuf":
             return f"({name!r} in {enum.expr}.keys())"
@@ -67,14 +54,17 @@ class PythonDefinition:
         return value_source(self._members[name].obj, self._members[name].expr)
 
     def equals(self, name: str, value: str) -> str:
+        """Source that is true while the member's value is that of the source `value`."""
         return f"{value} == {self.value(name)}"
 
     def program(self, subject: EnumSubject, body: str) -> str:
+        """A repro in which the subject and this enum can be read."""
         return subject.program(body, uses=[self._enum])
 
 
 class HeaderDefinition:
     def __init__(self, enum: HeaderEnum) -> None:
+        self.name = enum.name
         self.label = f"{enum.name} ({enum.location})"
         self.values = enum.members
         self._enum = enum
@@ -112,6 +102,9 @@ class HeaderDefinition:
             _holds_source(enum.command, file, missing) for file, missing in dict.fromkeys(ways)
         )
         return next((source for source in sources if _confirms(source, claim)), None)
+
+
+Definition = PythonDefinition | HeaderDefinition
 
 
 def _holds_source(command: tuple[str, ...], file: str, missing: tuple[str, ...]) -> tuple[str, str]:

@@ -19,6 +19,7 @@ from dtypegate.authoring import (
     unknown,
 )
 from dtypegate_suites.enums.sentinels import likely_sentinels
+from dtypegate_suites.suites.sync.causes import names_detail
 
 
 def _without_maps(subject: SubjectInfo) -> str | None:
@@ -34,13 +35,13 @@ def _without_maps(subject: SubjectInfo) -> str | None:
 )
 def complete(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Each declared map has an entry for every member."""
-    names = {member.name: member for member in subject.members}
+    by_name = {member.name: member for member in subject.members}
     for name in subject.spec.unmapped:
-        if name not in names:
-            raise UsageError(f"`unmapped`: {unknown('member', name, names)}")
+        if name not in by_name:
+            raise UsageError(f"`unmapped`: {unknown('member', name, by_name)}")
     ends = likely_sentinels({member.name: member.value for member in subject.members})
     listed = (*subject.spec.unmapped, *subject.spec.sentinels, *filter(ends.get, ends))
-    excused = {names[name].identity for name in listed if name in names}
+    excused = {by_name[name].identity for name in listed if name in by_name}
     expected = [member for member in subject.distinct if member.identity not in excused]
     forward, backward = _by_direction(subject)
     views = [(table, table.obj, table.expr) for table in forward]
@@ -48,10 +49,12 @@ def complete(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     for table, view, source in views:
         if missing := [member for member in expected if not _is_in(member.obj, view)]:
             lines = (f"assert {member.expr} in {source}" for member in missing[:8])
+            names = [member.name for member in missing]
             yield Finding(
                 Status.FAIL,
-                f"{table.name} has no entry for {listing([member.name for member in missing])}",
-                members=[member.name for member in missing],
+                f"{table.name} has no entry for {listing(names)}",
+                members=names,
+                cause=f"no-entry:{table.name}:{names_detail(names)}",
                 repro=subject.program("\n".join(lines), uses=[table]),
             )
 
@@ -139,7 +142,7 @@ def _shared_values(subject: EnumSubject, table: Reference) -> Iterator[Finding]:
                     f"{table.name} maps both {first.name} and {member.name} to {show(value)}",
                     members=[first.name, member.name],
                     repro=subject.program(f"assert {' != '.join(entries)}", uses=[table]),
-                    cause=f"{table.name} is not one to one",
+                    cause=f"not-one-to-one:{table.name}",
                 )
 
 
@@ -157,7 +160,7 @@ def _shared_members(subject: EnumSubject, table: Reference) -> Iterator[Finding]
                 f"{table.name} maps both {show(first)} and {show(key)} to {member.name}",
                 members=[member.name],
                 repro=subject.program(body, uses=[table]),
-                cause=f"{table.name} is not one to one",
+                cause=f"not-one-to-one:{table.name}",
             )
 
 
@@ -176,5 +179,5 @@ def _round_trips(subject: EnumSubject, there: Reference, back: Reference) -> Ite
             f"{there.name} maps {member.name} to {show(value)}, but {back.name} {outcome}",
             members=[member.name],
             repro=subject.program(body, uses=[there, back]),
-            cause=f"{back.name} does not undo {there.name}",
+            cause=f"not-inverse:{there.name}, {back.name}",
         )

@@ -21,6 +21,7 @@ from dtypegate.authoring import (
     unknown,
 )
 from dtypegate_suites.enums.sentinels import likely_sentinels
+from dtypegate_suites.suites.sync.causes import names_detail
 from dtypegate_suites.suites.sync.counterparts import against_each_counterpart
 from dtypegate_suites.suites.sync.definitions import Definition, PythonDefinition
 
@@ -95,14 +96,17 @@ def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]
                     Status.WARN,
                     f"{message}; if so, list it in `sentinels`",
                     members=[name],
+                    cause=f"likely-sentinel:{holder.name}.{name}",
                     repro=other.program(subject, same_on_both(name, holder)),
                 )
         if missing := [name for name in lone if name not in sentinels]:
             lines = [same_on_both(name, holder) for name in missing[:_MOST_IN_A_REPRO]]
+            kind = "missing" if lacking is own else f"missing-in:{lacking.name}"
             yield Finding(
                 Status.FAIL,
                 f"{'it' if lacking is own else lacking.label} lacks {listing(missing)}",
                 members=missing,
+                cause=f"{kind}:{names_detail(missing)}",
                 sides={"only in": holder.label, "as": _table(missing, holder.values), **hint},
                 repro=other.program(subject, "\n".join(lines)),
             )
@@ -130,21 +134,23 @@ def _compare_values(subject: EnumSubject, other: Definition) -> Iterator[Finding
     our_ends, their_ends = likely_sentinels(own.values), likely_sentinels(other.values)
     moved = [ours for ours in differing if ours in our_ends and pairs[ours] in their_ends]
     wrong = [ours for ours in differing if ours not in moved]
-    for status, group in ((Status.FAIL, wrong), (Status.WARN, [] if spec.subset else moved)):
+    for status, cause, noun, group in (
+        (Status.FAIL, "wrong-value", "", wrong),
+        (Status.WARN, "sentinel-differs", "the sentinel ", [] if spec.subset else moved),
+    ):
         if not group:
             continue
         first = group[0]
-        message = (
-            f"{'the sentinel ' * (status is Status.WARN)}{first} is {show(own.values[first])}, "
-            f"but {show(other.values[pairs[first]])} in {other.label}"
-        )
+        here, there = show(own.values[first]), show(other.values[pairs[first]])
+        message = f"{noun}{first} is {here}, but {there} in {other.label}"
         if read_as := [name for name, value in other.values.items() if value == own.values[first]]:
-            message += f", where {show(own.values[first])} means {read_as[0]}"
+            message += f", where {here} means {read_as[0]}"
         lines = (other.equals(pairs[ours], own.value(ours)) for ours in group[:_MOST_IN_A_REPRO])
         yield Finding(
             status,
             message,
             members=group,
+            cause=f"{cause}:{first}={here}, {other.name}={there}",
             sides={
                 "this side": _table(group, own.values),
                 "other side": _table([pairs[ours] for ours in group], other.values),

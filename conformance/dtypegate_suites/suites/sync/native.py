@@ -69,7 +69,7 @@ def refusal(subject: EnumSubject, context: Context) -> Iterator[Finding]:
         for argument in (None, True, False):
             doing = f"{function.name}({argument})"
             repro = function.program(_REFUSES.format(call=f"{function.expr}({argument})"))
-            cause = f"{function.name} given {type(argument).__name__}"
+            cause = f"bad-argument:{function.name}:{type(argument).__name__}"
             if not context.attempt(doing, repro, cause=cause):
                 continue
             try:
@@ -99,19 +99,18 @@ def _send(
         expected = value_source(member.obj, member.expr)
         same = f"getattr(result, 'value', result) == {expected}"
     repro = enum.program(_RETURNS.format(call=call, same=same), uses=[function])
-    if not context.attempt(doing, repro, members=[member.name], cause=function.name):
+    if not context.attempt(doing, repro, members=[member.name], cause=f"call:{function.name}"):
         return None
     try:
         result = function.obj(member.obj)
     except Exception as error:
         if may_refuse:
             return None
-        fault, kind = f"raises {describe(error)}", type(error).__name__
+        fault, cause = f"raises {describe(error)}", f"raises:{function.name}:{type(error).__name__}"
     else:
         if _is_same(result, member):
             return None
-        fault, kind = f"returns {show(result)}, not {show(member.obj)}", "changes"
-    cause = f"{function.name} {kind}"
+        fault, cause = f"returns {show(result)}, not {show(member.obj)}", f"changes:{function.name}"
     return Finding(Status.FAIL, f"{doing} {fault}", members=[member.name], repro=repro, cause=cause)
 
 
