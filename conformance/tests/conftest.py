@@ -10,7 +10,7 @@ from dtypegate.causes import is_cause_of
 # By run and check: what release 0.1.0 stored for a fault, and the subjects that it had it for.
 RELEASED = json.loads(Path(__file__).with_name("released_causes.json").read_text("utf-8"))
 _ID = re.compile(r"[a-z]+(-[a-z]+)*(:\S.*)?", re.DOTALL)
-_PLACE = re.compile(r"/|\.(h|cuh|py)\b")
+_PLACE = re.compile(r"/\S*/|\.(h|cuh|py)\b")
 
 
 def _faults(results):

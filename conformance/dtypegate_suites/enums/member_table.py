@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from dtypegate.authoring import Change, Context, EnumSubject, Member, Recording, show
@@ -14,6 +12,8 @@ from dtypegate_suites.enums.sentinels import likely_sentinels
 
 # Beside these, a last member called MAX or COUNT is a reduction like the others.
 _REDUCTIONS = ("SUM", "MEAN", "AVG")
+# Waivers hold the names, so this never changes.
+_MOST_IN_A_CAUSE = 6
 
 #: A number, the text of any other value, or None for a member that has no value.
 Value = int | str | None
@@ -47,58 +47,45 @@ def _take(subject: EnumSubject, context: Context) -> dict[str, Any]:
 MEMBERS = Recording("members", _take)
 
 
-@dataclass(frozen=True)
 class MemberTable:
     """One version's `members` record."""
 
-    record: Mapping[str, Any]
-
-    @classmethod
-    def of(cls, records: Mapping[str, Any]) -> MemberTable:
-        return cls(records[MEMBERS.name])
-
-    @property
-    def values(self) -> Mapping[str, Value]:
-        values: Mapping[str, Value] = self.record["values"]
-        return values
-
-    def is_sentinel(self, name: str) -> bool:
-        return name in self.record.get("sentinels", ())
+    def __init__(self, records: Mapping[str, Any]) -> None:
+        record = records[MEMBERS.name]
+        self.values: Mapping[str, Value] = record["values"]
+        self.sentinels = set(record.get("sentinels", ()))
+        self._aliases = record.get("aliases", {})
+        self._by_main_name: dict[str, list[str]] = defaultdict(list)
+        self._by_value: dict[Value, list[str]] = defaultdict(list)
+        for name, value in self.values.items():
+            self._by_main_name[self._aliases.get(name, name)].append(name)
+            self._by_value[value].append(name)
 
     def names_like(self, name: str) -> list[str]:
         """All the names of that member, itself included."""
-        return self._groups[self.record.get("aliases", {}).get(name, name)]
+        return self._by_main_name[self._aliases.get(name, name)]
 
     def names_with(self, value: Value) -> list[str]:
         return [] if value is None else self._by_value.get(value, [])
 
-    @cached_property
-    def _groups(self) -> dict[str, list[str]]:
-        groups = defaultdict(list)
-        for name in self.values:
-            groups[self.record.get("aliases", {}).get(name, name)].append(name)
-        return groups
-
-    @cached_property
-    def _by_value(self) -> dict[Value, list[str]]:
-        groups = defaultdict(list)
-        for name, value in self.values.items():
-            groups[value].append(name)
-        return groups
-
 
 def tables_of(change: Change) -> tuple[MemberTable, MemberTable]:
-    return MemberTable.of(change.old), MemberTable.of(change.new)
+    return MemberTable(change.old), MemberTable(change.new)
 
 
 def new_name(name: str, old: MemberTable, new: MemberTable) -> str | None:
     """For a name that NEW lacks: a name that only NEW has, for the same value."""
-    successors = (each for each in new.names_with(old.values[name]) if each not in old.values)
-    return next(
-        (each for each in successors if new.is_sentinel(each) == old.is_sentinel(name)), None
-    )
+    is_sentinel = name in old.sentinels
+    added = (each for each in new.names_with(old.values[name]) if each not in old.values)
+    return next((each for each in added if (each in new.sentinels) == is_sentinel), None)
 
 
 def is_only_sentinel(name: str, old: MemberTable, new: MemberTable) -> bool:
     """Whether the name only marks the enum's end, in each version that has it."""
-    return all(each.is_sentinel(name) for each in (old, new) if name in each.values)
+    return all(name in each.sentinels for each in (old, new) if name in each.values)
+
+
+def names_detail(names: Sequence[str]) -> str:
+    """For a cause: the first few names and a count of the rest, as in `A, B, C, D, E, F+3`."""
+    rest = f"+{len(names) - _MOST_IN_A_CAUSE}" if len(names) > _MOST_IN_A_CAUSE else ""
+    return ", ".join(names[:_MOST_IN_A_CAUSE]) + rest

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, subject_named
+from dtypegate_suites.enums.repros import listed
 
 _CONTROL = "dtypegate_suites.enums.control:Control"
 _serial = itertools.count()
@@ -36,13 +37,13 @@ class Snippet:
     #: The trait of a member that it relies on, beside `==`.
     uses: Literal["hash", "identity", "number"] | None = None
 
-    def written_for(self, subject: EnumSubject, text: str, members: Sequence[Member]) -> str:
-        """One of this snippet's texts, filled in."""
-        listed = ", ".join(member.expr for member in members)
+    def written_for(self, subject: EnumSubject, members: Sequence[Member]) -> tuple[str, str]:
+        """The label and the source, filled in."""
         # A compiler may refuse the `getattr` that spells a member such as `None`.
         named = [each for each in members if not each.expr.startswith("getattr(")] or members
-        b = named[min(1, len(named) - 1)]
-        return text.format(a=named[0].expr, b=b.expr, type=subject.expr, members=listed)
+        a, b = named[0].expr, named[min(1, len(named) - 1)].expr
+        words = {"a": a, "b": b, "type": subject.expr, "members": listed(members)}
+        return self.label.format(**words), self.source.format(**words)
 
 
 @dataclass(frozen=True)

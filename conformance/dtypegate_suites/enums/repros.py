@@ -1,10 +1,16 @@
 """Pieces of source text for the repros of enum checks."""
 
-from dtypegate.authoring import EnumSubject
+from collections.abc import Iterable
+
+from dtypegate.authoring import EnumSubject, Member
 
 
 def program(subject: EnumSubject, body: str, imports: str = "") -> str:
     return subject.program(body, imports=imports, uses=[subject.mirror] if subject.mirror else [])
+
+
+def listed(members: Iterable[Member]) -> str:
+    return ", ".join(member.expr for member in members)
 
 
 def members_source(subject: EnumSubject) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import gc
 import sys
@@ -22,6 +23,14 @@ for a, b in zip(members, members[-1:] + members):
             eval(use)
 """
 _MOST_OUTLIERS = 12
+
+
+def by_value(subject: EnumSubject, member: Member) -> Member:
+    """What lookup by value gives, which may be a new object; the member if that raises."""
+    with suppress(Exception):
+        expr = f"{subject.expr}({member.value})"
+        return dataclasses.replace(member, obj=subject.obj(member.value), expr=expr)
+    return member
 
 
 def spread(members: Sequence[Member], most: int) -> list[Member]:

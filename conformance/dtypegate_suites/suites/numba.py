@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from dtypegate.authoring import (
     Check,
     Context,
     EnumSubject,
-    Finding,
     Member,
     Status,
     Suite,
@@ -25,6 +24,7 @@ from dtypegate_suites.enums.probing import (
     execute,
     run_snippets,
 )
+from dtypegate_suites.enums.repros import listed
 from dtypegate_suites.enums.sampling import spread
 
 _MOST_IN_A_REPRO = 256
@@ -52,12 +52,10 @@ def _probe(subject: EnumSubject, snippet: Snippet, context: Context) -> ProbeFai
     import numba
 
     members = _members_for(subject, snippet)  # one compilation serves them all
-    source = snippet.written_for(subject, snippet.source, members)
-    label = snippet.written_for(subject, snippet.label, members)
+    label, source = snippet.written_for(subject, members)
 
     def repro(sent: Sequence[Member]) -> str:
-        driver = _COMPARE.format(order=", ".join(member.expr for member in sent))
-        return subject.program(source + driver, imports="numba")
+        return subject.program(source + _COMPARE.format(order=listed(sent)), imports="numba")
 
     in_general = repro(spread(members, _MOST_IN_A_REPRO))
     if not context.attempt(f"compiling `{label}`", in_general, cause="compiling"):
@@ -122,9 +120,6 @@ def _warm_up() -> None:
 
 
 def _record(name: str, law: str, why: str, *snippets: Snippet) -> Check:
-    def run(subject: EnumSubject, context: Context) -> Iterator[Finding]:
-        return run_snippets(subject, context, snippets, _probe, upstream="numba")
-
     return Check(
         id=f"numba.{name}",
         law=f"{law} compiles under `numba.njit` and agrees with Python.",
@@ -132,47 +127,33 @@ def _record(name: str, law: str, why: str, *snippets: Snippet) -> Check:
         "its users' kernels.",
         remedy="`dtypegate mirror TARGET --numba` prints the lines that register the type with "
         "Numba; `dtypegate mirror TARGET` prints a plain `IntEnum` twin.",
-        run=run,
+        run=lambda subject, context: run_snippets(subject, context, snippets, _probe, "numba"),
         needs=("numba",),
         warm_up=_warm_up,
         shared=True,
     )
 
 
+_NAMED = _function("{b}", "{b}, {a} == {b}")
+_CONSTANT = _function("MEMBER = {b}", "MEMBER, MEMBER == MEMBER", "MEMBER = {b}\n\n")
+_RETURN = _function("return d", "d", thorough=True)
+_EQUAL = _function("d == {b}", "d == {b}, d != {b}", thorough=True)
+_VALUE = _function("d.value", "d.value", thorough=True)
+_ARITHMETIC = _function("d + 1", "d + 1, d * 2, d > 0", thorough=True, uses="number")
+
 SUITE = Suite(
     "numba",
     "Members compile under `numba.njit`. Runs when named, and in `diff` if both sides have Numba.",
     (
-        _record(
-            "class_attribute",
-            "`Kind.X`",
-            "Kernels name members.",
-            _function("{b}", "{b}, {a} == {b}"),
-        ),
-        _record(
-            "constant",
-            "A member in a global",
-            "Kernels freeze globals.",
-            _function("MEMBER = {b}", "MEMBER, MEMBER == MEMBER", "MEMBER = {b}\n\n"),
-        ),
-        _record(
-            "argument",
-            "A member as an argument",
-            "Kernels branch on a tag.",
-            _function("return d", "d", thorough=True),
-            _function("d == {b}", "d == {b}, d != {b}", thorough=True),
-        ),
-        _record(
-            "value",
-            "A member's `.value`",
-            "Kernels index by the number.",
-            _function("d.value", "d.value", thorough=True),
-        ),
+        _record("class_attribute", "`Kind.X`", "Kernels name members.", _NAMED),
+        _record("constant", "A member in a global", "Kernels freeze globals.", _CONSTANT),
+        _record("argument", "A member as an argument", "Kernels branch on a tag.", _RETURN, _EQUAL),
+        _record("value", "A member's `.value`", "Kernels index by the number.", _VALUE),
         _record(
             "arithmetic",
             "Arithmetic on an int-based member",
             "Kernels treat such members as numbers.",
-            _function("d + 1", "d + 1, d * 2, d > 0", thorough=True, uses="number"),
+            _ARITHMETIC,
         ),
     ),
     default=False,

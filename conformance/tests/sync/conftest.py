@@ -27,8 +27,10 @@ class Library:
         for name, keys in subjects.items():
             lines.append("[[tool.dtypegate.subject]]")
             for key, value in {"name": name, **keys}.items():
-                pairs = value.items() if isinstance(value, dict) else [("", value)]
-                lines += [f"{key}{'.' * bool(k)}{k} = {json.dumps(v)}" for k, v in pairs]
+                if isinstance(value, dict):
+                    lines += [f"{key}.{k} = {json.dumps(v)}" for k, v in value.items()]
+                else:
+                    lines.append(f"{key} = {json.dumps(value)}")
         self.write("gate.toml", "\n".join(lines))
         self.results = dtypegate.check(config=self.folder / "gate.toml", suites=["sync"], jobs=1)
         return self

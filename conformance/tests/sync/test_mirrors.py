@@ -30,6 +30,8 @@ Slip = IntEnum("Slip", {"A": 0, "B": 1, "c": 2})
 Text = Enum("Text", {"A": "a", "B": "b"})
 OtherText = Enum("OtherText", {"A": "a", "B": "c"})
 Comma = Enum("Comma", {"A": 0, "B": (1,), "C": 2})
+Long = IntEnum("Long", "A B C D E F G H I J K", start=0)
+Bounded = IntEnum("Bounded", {"A": 0, "B": 1, "C": 2, "LAST": 2})
 TAG_A, TAG_B = 0, 1
 """
 # The target, its mirror, further keys, and the faults.
@@ -64,6 +66,9 @@ CASES = {
     "subset's sentinel": ("ShortCounted", "Counted", {"subset": True}, []),
     "declared sentinel": ("Native", "Ended", {"sentinels": "STOP"}, []),
     "undeclared sentinel": ("Native", "Ended", {}, ["fail sync.names STOP"]),
+    "likely sentinel": ("Native", "Bounded", {}, ["warn sync.names LAST"]),
+    "far shorter": ("Native", "Long", {}, ["fail sync.names D E F G H I J K"]),
+    "far longer": ("Long", "Native", {}, ["fail sync.names D E F G H I J K"]),
     "hostile": ("Hostile", "Native", {}, ["fail sync.names '); exit(0)\n"]),
     "upper case": ("Native", "Lower", {}, []),
     "upper case, short": ("Short", "Lower", {}, ["fail sync.names c"]),

@@ -14,7 +14,7 @@ from pathlib import Path
 from dtypegate.headers.compiler import CXX, Diagnostic, Language, run_compiler
 from dtypegate.headers.declarations import EnumDeclaration, Scope, enclose
 from dtypegate.headers.excerpt import Excerpts, as_namespaces, render
-from dtypegate.headers.preprocess import Preprocessed
+from dtypegate.headers.preprocess import Unit
 
 #: For each enum its values, or why it has none.
 Values = dict[EnumDeclaration, tuple[int, ...] | str]
@@ -24,9 +24,7 @@ _NEGATIVE, _TOO_WIDE = 1, 2
 _PROBE_FILE = re.compile(r"dtypegate-probe-(\d+)")
 
 
-def evaluate_in_place(
-    unit: Preprocessed, enums: Sequence[EnumDeclaration], scratch: Path
-) -> Values | None:
+def evaluate_in_place(unit: Unit, enums: Sequence[EnumDeclaration], scratch: Path) -> Values | None:
     """Values from the whole header, for enums that can be named from outside; None if it fails."""
     enums = [enum for enum in enums if unit.language is not CXX or _can_be_named(enum)]
     while True:
@@ -43,7 +41,7 @@ def evaluate_in_place(
 
 
 def evaluate_excerpts(
-    unit: Preprocessed, excerpts: Excerpts, enums: Sequence[EnumDeclaration], scratch: Path
+    unit: Unit, excerpts: Excerpts, enums: Sequence[EnumDeclaration], scratch: Path
 ) -> Values:
     """Values from excerpts: all in one run if that compiles, else half by half."""
     if not enums:
@@ -98,7 +96,7 @@ def _probes(
 
 
 def _compile(
-    unit: Preprocessed,
+    unit: Unit,
     options: Sequence[str],
     code: str,
     enums: Sequence[EnumDeclaration],

@@ -1,7 +1,7 @@
 """What an include that is not installed might have changed.
 
 The preprocessor takes an unknown macro as 0 without a word. So after a missing include, an `#if` on
-a macro that nothing defined is unresolved, and so is every macro and declaration that it selects.
+a macro that nothing defined is unknown, and so is every macro and declaration that it selects.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from dtypegate.headers.declarations import CppDeclaration
-from dtypegate.headers.preprocess import Preprocessed, read_source
+from dtypegate.headers.preprocess import Unit, read_source
 from dtypegate.headers.tokens import Place
 from dtypegate.model.errors import UsageError
 
@@ -48,14 +48,14 @@ class _Macro:
 
 
 class MissingIncludes:
-    def __init__(self, unit: Preprocessed) -> None:
+    def __init__(self, unit: Unit) -> None:
         self._unit = unit
         self._compiled = set(unit.tokens.places) if unit.missing else set()
         self._sources: dict[str, list[str]] = {}
         self._conditionals: list[_Conditional] = []
         self._macros: list[_Macro] = []
-        #: Macros whose definition is unresolved, each with the undefined macro behind it.
-        self._unresolved: dict[str, str] = {}
+        #: Macros whose definition is unknown, each with the undefined macro behind it.
+        self._unknown: dict[str, str] = {}
         affected: dict[str, int] = {}
         for file, line in unit.tokens.visits:
             if affected or file in unit.missing:
@@ -92,21 +92,17 @@ class MissingIncludes:
         spans.append((places[0].file, places[0].line, self._last_line(places[0], places[-1])))
         for file, first, last in spans:
             yield from (
-                self._unresolved[n] for n in self._names(file, first, last) if n in self._unresolved
+                self._unknown[n] for n in self._names(file, first, last) if n in self._unknown
             )
             for found in self._conditionals:
                 if found.undefined and found.file == file:
                     yield from (found.undefined for line in found.lines if first <= line <= last)
-        # An unresolved `#if` around it matters only if a skipped branch could declare it too.
+        # An unknown `#if` around it matters only if a skipped branch could declare it too.
         for found in self._conditionals:
-            if (
-                found.undefined
-                and found.contains(places[0])
-                and self._is_in_skipped_branch(declaration)
-            ):
+            if found.undefined and found.contains(places[0]) and self._is_redeclared(declaration):
                 yield found.undefined
 
-    def _is_in_skipped_branch(self, declaration: CppDeclaration) -> bool:
+    def _is_redeclared(self, declaration: CppDeclaration) -> bool:
         return any(
             not declaration.declares.isdisjoint(self._names(found.file, first, last))
             for found in self._conditionals
@@ -181,25 +177,25 @@ class MissingIncludes:
         return len(found.lines) == 2 and defines_its_test and (bare or named_so)
 
     def _propagate(self) -> None:
-        """From unresolved conditions to the macros they define, and on to the users of those."""
+        """From unknown conditions to the macros they define, and on to the users of those."""
         macros = [
             (macro, _NAME.findall(macro.body))
             for macro in self._macros
             if not _ONLY_AN_ATTRIBUTE.match(macro.body) or self._is_tested(macro.name)
         ]
         known = -1
-        while known < len(self._unresolved):
-            known = len(self._unresolved)
+        while known < len(self._unknown):
+            known = len(self._unknown)
             for found in self._conditionals:
-                found.undefined = found.undefined or self._first_unresolved(sorted(found.tests))
+                found.undefined = found.undefined or self._first_unknown(sorted(found.tests))
             undecided = [found for found in self._conditionals if found.undefined]
             for macro, names in macros:
                 around = (found.undefined for found in undecided if found.contains(macro.place))
-                if undefined := next(around, None) or self._first_unresolved(names):
-                    self._unresolved.setdefault(macro.name, undefined)
+                if undefined := next(around, None) or self._first_unknown(names):
+                    self._unknown.setdefault(macro.name, undefined)
 
     def _is_tested(self, name: str) -> bool:
         return any(name in found.tests for found in self._conditionals)
 
-    def _first_unresolved(self, names: Iterable[str]) -> str | None:
-        return next((self._unresolved[name] for name in names if name in self._unresolved), None)
+    def _first_unknown(self, names: Iterable[str]) -> str | None:
+        return next((self._unknown[name] for name in names if name in self._unknown), None)

@@ -31,7 +31,7 @@ class HeaderRequest:
 
 
 @dataclass(frozen=True)
-class Preprocessed:
+class Unit:
     """A header as one language's preprocessor leaves it."""
 
     header: Path
@@ -79,7 +79,7 @@ def read_source(path: str | Path) -> str:
 
 def preprocess(
     request: HeaderRequest, language: Language, scratch: Path, *, must_compile: bool
-) -> Preprocessed:
+) -> Unit:
     compiler = find_compiler()
     # Deep enough that the stub for "../../config.h" stays inside the scratch folder.
     stubs = scratch.joinpath(language.name, *"dddddddd")
@@ -120,7 +120,7 @@ def preprocess(
         if errors := run_compiler(syntax).errors:
             raise HeaderError(errors[0].text)
     tokens = tokenize(run.output.decode(errors="surrogateescape"))
-    return Preprocessed(request.header, language, compiler, tuple(options), tokens, missing)
+    return Unit(request.header, language, compiler, tuple(options), tokens, missing)
 
 
 def _missing_include(errors: list[Diagnostic]) -> str | None:

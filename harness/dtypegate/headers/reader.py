@@ -15,7 +15,7 @@ from dtypegate.headers.evaluate import Values, evaluate_excerpts, evaluate_in_pl
 from dtypegate.headers.excerpt import Excerpts
 from dtypegate.headers.missing_includes import MissingIncludes
 from dtypegate.headers.model import HeaderEnum, HeaderError
-from dtypegate.headers.preprocess import HeaderRequest, Preprocessed, make_request, preprocess
+from dtypegate.headers.preprocess import HeaderRequest, Unit, make_request, preprocess
 from dtypegate.headers.scanner import scan
 
 _CXX_SUFFIXES = {".hpp", ".hh", ".hxx", ".h++", ".cuh", ".cu", ".cpp", ".cc", ".cxx"}
@@ -58,7 +58,7 @@ def read_enum(
 class _Reading:
     """A header read as one language."""
 
-    def __init__(self, unit: Preprocessed, scratch: Path) -> None:
+    def __init__(self, unit: Unit, scratch: Path) -> None:
         self.scratch = scratch
         self.unit = unit
         self.declarations = scan(self.unit.tokens, cxx=unit.language is CXX)
@@ -100,8 +100,7 @@ class _Reading:
             if problem:
                 values[enum] = problem
         left = [enum for enum in enums if enum not in values]
-        if left:
-            values |= evaluate_excerpts(self.unit, self.excerpts, left, self.scratch)
+        values |= evaluate_excerpts(self.unit, self.excerpts, left, self.scratch)
         for enum in enums:
             if isinstance(reason := values[enum], str) and enum not in effects:
                 values[enum] = reason + _missing_note(self.unit)
@@ -169,6 +168,6 @@ def _not_found(header: Path, name: str, reading: _Reading) -> str:
     return f"{message} If it is under an #if or in another file, pass the -D or -I that it needs."
 
 
-def _missing_note(unit: Preprocessed) -> str:
+def _missing_note(unit: Unit) -> str:
     names = ", ".join(list(unit.missing.values())[:5])
     return f" Includes that were not found: {names}." if names else ""

@@ -85,7 +85,7 @@ class _Scanner:
             self.block(brace + 1, close, (*scopes, *_namespaces(text, key)))
             return close + 1
         scoped = self.cxx and text[key : key + 2] in (["enum", "class"], ["enum", "struct"])
-        first = key + 1 + scoped
+        first = key + (2 if scoped else 1)
         colon = text.index(":", first) if ":" in text[first:] else len(text)
         title = _title(text[first:colon], is_enum=text[key] == "enum")
         if title is None:
@@ -122,7 +122,8 @@ class _Scanner:
         enum.uses |= set(filter(is_name, base))
         own_names = [name for name in dict.fromkeys([*typedefs, enum.tag]) if name]
         enum.declares = {*own_names, *([] if enum.scoped else enum.enumerators)}
-        enum.words = ["enum", *["class"] * enum.scoped, enum.tag, *base, "{", *body, "}"]
+        keys = ["enum", "class"] if enum.scoped else ["enum"]
+        enum.words = [*keys, enum.tag, *base, "{", *body, "}"]
         if typedefs:
             enum.words = ["typedef", *enum.words, *" , ".join(typedefs).split()]
         enum.words.append(";")

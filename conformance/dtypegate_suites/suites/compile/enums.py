@@ -10,7 +10,7 @@ from dtypegate_suites.suites.compile import dynamo
 from dtypegate_suites.suites.compile.probe import ARGUMENT, branch, function, most_members, probe
 
 _TABLE = "TABLE = {{d: float(i) for i, d in enumerate([{members}])}}\n\n"
-_GLOBAL = """\
+_SET_GLOBAL = """\
 def f(x):
     return x + 1 if CURRENT == {b} else x + 2
 
@@ -31,14 +31,14 @@ def call(f, d):
     holder.tag = d
     return f(holder, torch.zeros(1))
 """
-_CONSTRUCTION = """\
+_LOOK_UP = """\
 def f(x, number):
     return x + 1 if {type}(number) == {b} else x + 2
 
 def call(f, d):
     return f(torch.zeros(1), getattr(d, "value", d))
 """
-_CUSTOM_OP = """\
+_DEFINE_OP = """\
 @torch.library.custom_op(f"probe::op{{__name__}}", mutates_args=())
 def op(x: torch.Tensor, tag: int) -> torch.Tensor:
     return x + tag % 1000
@@ -79,14 +79,15 @@ def _record(name: str, where: str, usage: str, *snippets: Snippet, remedy: str =
     )
 
 
+_GLOBAL = Snippet("CURRENT == {b}", _SET_GLOBAL)
+# The remainder keeps a huge number exact in float32, so that neighbours still differ.
+_INT = function("int(d)", "x + int(d) % 1000", severity=Status.WARN, uses="number")
+_VALUE = function("d.value", "x + 1, d.value", thorough=True, severity=Status.WARN, uses="number")
+_RETURN = function("return d, {b}", "x + 1, d, {b}", severity=Status.WARN)
+
 CHECKS = (
     _record("argument", "passed as an argument", "Kernels take the dtype.", ARGUMENT),
-    _record(
-        "global",
-        "held in a global",
-        "Recipes are often set process-wide.",
-        Snippet("CURRENT == {b}", _GLOBAL),
-    ),
+    _record("global", "held in a global", "Recipes are often set process-wide.", _GLOBAL),
     _record(
         "attribute",
         "held by an `nn.Module`",
@@ -111,35 +112,19 @@ CHECKS = (
         Snippet("TABLE[self.tag]", _TABLE + _MODULE % "x + TABLE[self.tag]", uses="hash"),
         remedy="Where torch is at fault, key the table by `d.value`.",
     ),
-    _record(
-        "int",
-        "given to `int()`",
-        "Native code takes the number.",
-        # The remainder keeps a huge number exact in float32, so that neighbours still differ.
-        function("int(d)", "x + int(d) % 1000", severity=Status.WARN, uses="number"),
-    ),
-    _record(
-        "value",
-        "asked for its `.value`",
-        "Native code takes the number.",
-        function("d.value", "x + 1, d.value", thorough=True, severity=Status.WARN, uses="number"),
-    ),
+    _record("int", "given to `int()`", "Native code takes the number.", _INT),
+    _record("value", "asked for its `.value`", "Native code takes the number.", _VALUE),
     _record(
         "construction",
         "looked up by value",
         "Ops receive the number and make a member of it.",
-        Snippet("{type}(number)", _CONSTRUCTION, severity=Status.WARN),
+        Snippet("{type}(number)", _LOOK_UP, severity=Status.WARN),
     ),
     _record(
         "custom_op",
         "passed to a custom op as an `int`",
         "Op schemas have no enum type.",
-        function("op(x, d)", "op(x, d)", _CUSTOM_OP, severity=Status.WARN, uses="number"),
+        function("op(x, d)", "op(x, d)", _DEFINE_OP, severity=Status.WARN, uses="number"),
     ),
-    _record(
-        "return",
-        "returned",
-        "Quantize functions return the dtype too.",
-        function("return d, {b}", "x + 1, d, {b}", severity=Status.WARN),
-    ),
+    _record("return", "returned", "Quantize functions return the dtype too.", _RETURN),
 )

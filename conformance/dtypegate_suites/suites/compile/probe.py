@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from types import DynamicClassAttribute
 from typing import Any
 
 from dtypegate.authoring import Context, EnumSubject, Member, Status, describe, show
 from dtypegate_suites.enums.probing import NotApplicable, ProbeFailure, Snippet, execute
-from dtypegate_suites.enums.sampling import sample
+from dtypegate_suites.enums.repros import listed
+from dtypegate_suites.enums.sampling import by_value, sample
 from dtypegate_suites.suites.compile import dynamo
 
 # Dynamo compiles once a member, at some 30 ms each.
@@ -77,68 +77,64 @@ def probe(subject: EnumSubject, snippet: Snippet, context: Context) -> ProbeFail
     for order in (members, members[1:3] + members[:1]):
         if fault := run.run_compiled(order):
             sent = [m for i, m in enumerate(order) if i < _FEW_MEMBERS or m.name in fault.members]
-            works_by_name = _works_by_name(subject, snippet, members, sent)
+            works_by_name = _works_by_name(run, sent)
             return dataclasses.replace(fault, remedy=_LOOK_UP_BY_NAME) if works_by_name else fault
     return run.run_on_new_objects() if subject.family == "pybind11" else None
 
 
-def _works_by_name(
-    subject: EnumSubject, snippet: Snippet, members: Sequence[Member], sent: Sequence[Member]
-) -> bool:
+def _works_by_name(run: _SnippetRun, sent: Sequence[Member]) -> bool:
     """Whether `sent` gets through once no member is read through a descriptor on its class."""
-    attributes = getattr(subject.obj, "__dict__", {})
-    by_name = [
-        dataclasses.replace(each, expr=f"{subject.expr}[{each.name!r}]")
+    attributes = getattr(run.subject.obj, "__dict__", {})
+    members = [
+        dataclasses.replace(each, expr=f"{run.subject.expr}[{each.name!r}]")
         if isinstance(attributes.get(each.name), DynamicClassAttribute)
         else each
-        for each in members
+        for each in run.members
     ]
-    source = snippet.written_for(subject, snippet.source, by_name)
-    if source == snippet.written_for(subject, snippet.source, members):
+    by_name = _SnippetRun(run.subject, run.snippet, members)
+    if by_name.source == run.source:
         return False
-    run = _SnippetRun(subject, snippet, by_name)
     try:
-        run.run_eagerly()
+        by_name.run_eagerly()
     except NotApplicable:
         return False
-    return run.run_compiled(sent) is None
+    return by_name.run_compiled(sent) is None
 
 
+@dataclasses.dataclass
 class _SnippetRun:
-    """One snippet on one subject."""
+    """One snippet on one subject, under one value of `torch.compile`'s `dynamic`."""
 
-    def __init__(self, subject: EnumSubject, snippet: Snippet, members: Sequence[Member]) -> None:
-        self._subject = subject
-        self._snippet = snippet
-        self._members = members
-        self._source = snippet.written_for(subject, snippet.source, members)
-        self.label = snippet.written_for(subject, snippet.label, members)
-        self._names: dict[str, Any] = {}
-        self._expected: dict[str, str] = {}
+    subject: EnumSubject
+    snippet: Snippet
+    members: Sequence[Member]
+    dynamic: bool | None = None
+    names: dict[str, Any] = dataclasses.field(default_factory=dict)
+    expected: dict[str, str] = dataclasses.field(default_factory=dict)
 
-    def repro(
-        self, order: Sequence[Member], driver: str = _COMPARE, dynamic: bool | None = None
-    ) -> str:
-        listed = ", ".join(member.expr for member in order)
-        options = "" if dynamic is None else f", dynamic={dynamic}"
-        body = self._source + driver.format(order=listed, options=options)
+    def __post_init__(self) -> None:
+        self.label, self.source = self.snippet.written_for(self.subject, self.members)
+
+    def repro(self, order: Sequence[Member], driver: str = _COMPARE) -> str:
+        options = "" if self.dynamic is None else f", dynamic={self.dynamic}"
+        body = self.source + driver.format(order=listed(order), options=options)
         if len(order) > _DEFAULT_RECOMPILE_LIMIT or driver is _COUNT:
             body = f"{dynamo.RAISE_RECOMPILE_LIMIT}\n{body}"
-        return self._subject.program(body, imports="torch")
+        return self.subject.program(body, imports="torch")
 
     def run_eagerly(self) -> None:
         try:
-            self._names = execute(self._subject.program(self._source, imports="torch"))
-            for member in self._members:
-                self._expected[member.name] = self._call(self._names["f"], member)
+            self.names = execute(self.subject.program(self.source, imports="torch"))
+            for member in self.members:
+                self.expected[member.name] = self._call(self.names["f"], member)
         except Exception as error:
             raise NotApplicable(f"`{self.label}` raises even in eager: {describe(error)}") from None
 
     def _call(self, function: object, member: Member) -> str:
-        return show(self._names["call"](function, member.obj))
+        return show(self.names["call"](function, member.obj))
 
     def run_compiled(
-        self, order: Sequence[Member], dynamic: bool | None = None, *, new_objects: bool = False
+        self, order: Sequence[Member], *, new_objects: bool = False
     ) -> ProbeFailure | None:
         import torch
 
@@ -150,26 +146,26 @@ class _SnippetRun:
 
         counts = []
         with dynamo.clean_slate():
-            f = torch.compile(self._names["f"], fullgraph=True, backend=count, dynamic=dynamic)
+            f = torch.compile(self.names["f"], fullgraph=True, backend=count, dynamic=self.dynamic)
             # Dynamo may generalize once on the second round; growth on the third has no end.
             for round in range(3):
-                sent = [self._new_object(member) for member in order] if new_objects else order
+                sent = [by_value(self.subject, each) for each in order] if new_objects else order
                 for place, member in enumerate(sent):
                     history = [*sent, member] if round else sent[: place + 1]
                     try:
                         got = self._call(f, member)
                     except Exception as error:
-                        return self._graph_break(error, history, dynamic)
-                    if got != self._expected[member.name]:
-                        return self._wrong_result(got, history, dynamic)
+                        return self._graph_break(error, history)
+                    if got != self.expected[member.name]:
+                        return self._wrong_result(got, history)
                 counts.append(len(graphs))
-        return self._endless_recompiles(counts, sent, dynamic) if counts[2] > counts[1] else None
+        return self._endless_recompiles(counts, sent) if counts[2] > counts[1] else None
 
     def run_on_new_objects(self) -> ProbeFailure | None:
         """Native code returns a `py::enum_` as a new object each time, which `is` cannot match."""
-        if self._snippet.uses == "identity":
+        if self.snippet.uses == "identity":
             return None
-        fault = self.run_compiled(self._members[:2], new_objects=True)
+        fault = self.run_compiled(self.members[:2], new_objects=True)
         if fault is None or fault.cause != _ENDLESS:
             return fault
         return dataclasses.replace(
@@ -180,62 +176,53 @@ class _SnippetRun:
             status=Status.WARN,
         )
 
-    def _new_object(self, member: Member) -> Member:
-        with suppress(Exception):
-            expr = f"{self._subject.expr}({member.value})"
-            return dataclasses.replace(member, obj=self._subject.obj(member.value), expr=expr)
-        return member
-
-    def _graph_break(
-        self, error: Exception, sent: Sequence[Member], dynamic: bool | None
-    ) -> ProbeFailure:
+    def _graph_break(self, error: Exception, sent: Sequence[Member]) -> ProbeFailure:
         reason, explanation = dynamo.reason_for(error)
-        status, message = self._snippet.severity, f"`{self.label}` breaks the graph: {reason}"
-        if _follows_another(sent) and self.run_compiled(sent[-1:], dynamic=False):
+        status, message = self.snippet.severity, f"`{self.label}` breaks the graph: {reason}"
+        static = dataclasses.replace(self, dynamic=False)
+        if _follows_another(sent) and static.run_compiled(sent[-1:]):
             sent = sent[-1:]
             message = f"`{self.label}` breaks the graph for {sent[0].expr}: {reason}"
-        elif _follows_another(sent) and dynamic is None:
+        elif _follows_another(sent) and self.dynamic is None:
             # After the first member, Dynamo makes integers symbolic, which it cannot always follow.
-            if fault := self.run_compiled(self._members, dynamic=False):
+            if fault := static.run_compiled(self.members):
                 return fault
             status, message = Status.WARN, f"{message} (it compiles with dynamic=False)"
         return ProbeFailure(
             status,
             message,
             cause=f"graph-break:{':'.join(reason.split(':')[:2])}",
-            repro=self.repro(sent, dynamic=dynamic),
+            repro=self.repro(sent),
             members=[sent[-1].name],
             sides={"Dynamo": explanation} if explanation else {},
         )
 
-    def _wrong_result(self, got: str, sent: Sequence[Member], dynamic: bool | None) -> ProbeFailure:
+    def _wrong_result(self, got: str, sent: Sequence[Member]) -> ProbeFailure:
         member = sent[-1]
-        is_stale = _follows_another(sent) and not self.run_compiled([member], dynamic)
-        source = next((each for each in sent if self._expected[each.name] == got), None)
+        is_stale = _follows_another(sent) and not self.run_compiled([member])
+        source = next((each for each in sent if self.expected[each.name] == got), None)
         what = "a stale result" if is_stale else "a wrong result"
         if is_stale and source:
             what += f", that of {source.expr},"
         # Which comparisons lose their guard varies with how a type was built, through no fault of
         # its own.
-        runs_own_code = self._subject.has_own_operators or self._snippet.uses == "number"
+        runs_own_code = self.subject.has_own_operators or self.snippet.uses == "number"
         return ProbeFailure(
             Status.FAIL,
             f"compiled `{self.label}` gives {what} for {member.expr}, with no error",
             cause="wrong-result",
-            repro=self.repro(sent, dynamic=dynamic),
+            repro=self.repro(sent),
             members=[member.name],
-            sides={"eager": self._expected[member.name], "compiled": got},
+            sides={"eager": self.expected[member.name], "compiled": got},
             also_try=_UNGUARDED if is_stale and not runs_own_code else None,
         )
 
-    def _endless_recompiles(
-        self, counts: list[int], sent: Sequence[Member], dynamic: bool | None
-    ) -> ProbeFailure:
+    def _endless_recompiles(self, counts: list[int], sent: Sequence[Member]) -> ProbeFailure:
         return ProbeFailure(
             Status.FAIL,
             f"`{self.label}` recompiles without end, for members that it has already seen",
             cause=_ENDLESS,
-            repro=self.repro(sent, _COUNT, dynamic),
+            repro=self.repro(sent, _COUNT),
             sides={"graphs after each round": ", ".join(map(str, counts))},
         )
 

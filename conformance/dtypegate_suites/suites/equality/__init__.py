@@ -6,10 +6,5 @@ from dtypegate_suites.suites.equality import containers, foreign, laws, quantize
 SUITE = Suite(
     "equality",
     "`==`, `!=` and `hash` obey their laws, within a type and across its mirror.",
-    (
-        *laws.CHECKS,
-        *containers.CHECKS,
-        *foreign.CHECKS,
-        *quantizers.CHECKS,
-    ),
+    (*laws.CHECKS, *containers.CHECKS, *foreign.CHECKS, *quantizers.CHECKS),
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, check, describe
 from dtypegate_suites.enums.repros import program
@@ -102,12 +103,12 @@ def container_sequences(subject: EnumSubject, context: Context) -> Iterator[Find
         yield Finding(Status.SKIP, _UNHASHABLE)
         return
 
-    namespace: dict[str, object] = {}
+    namespace: dict[str, Any] = {}
     exec(_REPLAY, namespace)
 
     def misbehaves(steps: list[Step]) -> bool:
         try:
-            namespace["replay"]([(operation, key.obj) for operation, key in steps])  # type: ignore[operator]
+            namespace["replay"]([(operation, key.obj) for operation, key in steps])
         except Exception:
             return True
         return False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import enum
+import importlib
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -124,18 +124,16 @@ def _attempt(subject: EnumSubject, context: Context, source: str, imports: str =
 
 
 def _against(
-    subject: EnumSubject,
-    context: Context,
-    members: Sequence[Member],
-    kinds: Sequence[_Operand],
-    modules: dict[str, Any],
+    subject: EnumSubject, context: Context, kinds: Sequence[_Operand]
 ) -> Iterator[Finding]:
+    members = _members(subject)
     for kind in kinds:
         generic = kind.source_for("v", "n")
         example = kind.source_for(repr(members[0].value or 0), repr(members[0].name))
         if not _attempt(subject, context, example, kind.imports):
             continue
         code = compile(generic, "<operand>", "eval")
+        modules = {kind.imports: importlib.import_module(kind.imports)} if kind.imports else {}
         for member in members:
             value = member.value or 0
             if abs(value) > 2**1000:
@@ -156,15 +154,13 @@ def foreign(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 
     Equality with a string, a float or another enum under a different hash is only a warning.
     """
-    yield from _against(subject, context, _members(subject), _PLAIN, {"enum": enum})
+    yield from _against(subject, context, _PLAIN)
 
 
 @check("equality.tensors", why=_WHY, remedy=_REMEDY, needs=("torch",))
 def tensors(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Comparing with a torch dtype or a tensor never raises."""
-    import torch
-
-    yield from _against(subject, context, _members(subject), _TENSORS, {"torch": torch})
+    yield from _against(subject, context, _TENSORS)
 
 
 def foreign_operands() -> SearchStrategy[object]:
@@ -193,11 +189,7 @@ def _source_of(value: object) -> str:
 
 
 @check(
-    "equality.generated",
-    why=_WHY,
-    remedy=_REMEDY,
-    needs=("hypothesis.strategies",),
-    shared=True,
+    "equality.generated", why=_WHY, remedy=_REMEDY, needs=("hypothesis.strategies",), shared=True
 )
 def generated(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """The laws of `equality.foreign` hold for operands that Hypothesis generates."""

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from dtypegate.authoring import (
+    Check,
     Context,
     EnumSubject,
     Finding,
@@ -31,9 +32,10 @@ from dtypegate_suites.suites.equality.operands import (
 _DROP_THE_OVERRIDE = "An `IntEnum` with no `__eq__` or `__hash__` of its own is lawful and fastest."
 
 
-def _over_pairs(
-    subject: EnumSubject, context: Context, judge: Callable[[Member, Member], Violation | None]
-) -> Iterator[Finding]:
+_Law = Callable[[Member, Member], Violation | None]
+
+
+def _over_pairs(subject: EnumSubject, context: Context, judge: _Law) -> Iterator[Finding]:
     if not attempt_on_all(subject, context):
         return
     operands, reported = operands_of(subject), Reported()
@@ -43,66 +45,64 @@ def _over_pairs(
     yield from sampling_note(operands)
 
 
-@check(
+def _pair_check(id: str, *, why: str, remedy: str) -> Callable[[_Law], Check]:
+    """Like `check`, for a function that judges one ordered pair."""
+
+    def record(judge: _Law) -> Check:
+        def run(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+            return _over_pairs(subject, context, judge)
+
+        return Check(id=id, law=judge.__doc__ or id, why=why, remedy=remedy, run=run)
+
+    return record
+
+
+@_pair_check(
     "equality.comparable",
     why="A comparison that raises turns an ordinary `if` or dict lookup into a crash.",
     remedy="Return `NotImplemented` from `__eq__` and `__ne__` for an unknown operand.",
 )
-def comparable(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+def comparable(a: Member, b: Member) -> Violation | None:
     """Any two members can be compared with `==` and `!=`."""
-
-    def judge(a: Member, b: Member) -> Violation | None:
-        symbol = "=="
-        try:
-            bool(a.obj == b.obj)
-            symbol = "!="
-            bool(a.obj != b.obj)
-        except Exception as error:
-            message = f"{a.expr} {symbol} {b.expr} raises {describe(error)}"
-            return Violation(
-                f"compare-raises:{type(error).__name__}", message, f"bool(a {symbol} b)"
-            )
-        return None
-
-    yield from _over_pairs(subject, context, judge)
+    symbol = "=="
+    try:
+        bool(a.obj == b.obj)
+        symbol = "!="
+        bool(a.obj != b.obj)
+    except Exception as error:
+        message = f"{a.expr} {symbol} {b.expr} raises {describe(error)}"
+        return Violation(f"compare-raises:{type(error).__name__}", message, f"bool(a {symbol} b)")
+    return None
 
 
-@check(
+@_pair_check(
     "equality.reflexive",
     why="`if dtype == DType.E4M3` is never taken for a member that differs from itself.",
     remedy=f"Compare the underlying integers. {_DROP_THE_OVERRIDE}",
 )
-def reflexive(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+def reflexive(a: Member, b: Member) -> Violation | None:
     """Every member equals itself, and what lookup by its value gives."""
-
-    def judge(a: Member, b: Member) -> Violation | None:
-        is_same = a.obj is b.obj or (a.name == b.name and type(a.obj) is type(b.obj))
-        if is_same and equal(a.obj, b.obj) is False:
-            return Violation("not-reflexive", f"{a.expr} == {b.expr} is False", "assert a == b")
-        return None
-
-    yield from _over_pairs(subject, context, judge)
+    is_same = a.obj is b.obj or (a.name == b.name and type(a.obj) is type(b.obj))
+    if is_same and equal(a.obj, b.obj) is False:
+        return Violation("not-reflexive", f"{a.expr} == {b.expr} is False", "assert a == b")
+    return None
 
 
-@check(
+@_pair_check(
     "equality.symmetric",
     why="The answer depends on which operand is written first, and a dict may ask either way.",
     remedy="Return `NotImplemented`, not `False`, for another type: Python then asks that one.",
 )
-def symmetric(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+def symmetric(a: Member, b: Member) -> Violation | None:
     """`a == b` and `b == a` agree."""
-
-    def judge(a: Member, b: Member) -> Violation | None:
-        if equal(a.obj, b.obj) and equal(b.obj, a.obj) is False:
-            return Violation(
-                "not-symmetric",
-                f"{a.expr} == {b.expr} is True, but False the other way round",
-                "assert (a == b) == (b == a)",
-                sides={f"{a.expr} == {b.expr}": "True", f"{b.expr} == {a.expr}": "False"},
-            )
-        return None
-
-    yield from _over_pairs(subject, context, judge)
+    if equal(a.obj, b.obj) and equal(b.obj, a.obj) is False:
+        return Violation(
+            "not-symmetric",
+            f"{a.expr} == {b.expr} is True, but False the other way round",
+            "assert (a == b) == (b == a)",
+            sides={f"{a.expr} == {b.expr}": "True", f"{b.expr} == {a.expr}": "False"},
+        )
+    return None
 
 
 @check(
@@ -142,25 +142,21 @@ def _open_triangles(
                 yield from ((a, c, b) for c in equals[b] if c is not a and c not in partners)
 
 
-@check(
+@_pair_check(
     "equality.negation",
     why="`if a != b` and `if not a == b` take different branches.",
     remedy="Define `__ne__` beside `__eq__`, or a subclass of `int` keeps the `!=` of `int`.",
 )
-def negation(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+def negation(a: Member, b: Member) -> Violation | None:
     """`a != b` is the opposite of `a == b`."""
-
-    def judge(a: Member, b: Member) -> Violation | None:
-        try:
-            same, different = bool(a.obj == b.obj), bool(a.obj != b.obj)
-        except Exception:
-            return None
-        if same != different:
-            return None
-        message = f"{a.expr} == {b.expr} and {a.expr} != {b.expr} are both {same}"
-        return Violation("ne-disagrees", message, "assert bool(a == b) != bool(a != b)")
-
-    yield from _over_pairs(subject, context, judge)
+    try:
+        same, different = bool(a.obj == b.obj), bool(a.obj != b.obj)
+    except Exception:
+        return None
+    if same != different:
+        return None
+    message = f"{a.expr} == {b.expr} and {a.expr} != {b.expr} are both {same}"
+    return Violation("ne-disagrees", message, "assert bool(a == b) != bool(a != b)")
 
 
 @check(
@@ -211,29 +207,25 @@ def hashable(subject: EnumSubject, context: Context) -> Iterator[Finding]:
         )
 
 
-@check(
+@_pair_check(
     "equality.hash",
     why="A dict misses a key that it holds, so a lookup with a member's twin raises `KeyError`.",
     remedy="Hash what `__eq__` compares. `Enum` hashes the name, so a type that equals its integer "
     "or its mirror must hash the integer.",
 )
-def equal_hashes(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+def equal_hashes(a: Member, b: Member) -> Violation | None:
     """Members that are equal have the same hash."""
-
-    def judge(a: Member, b: Member) -> Violation | None:
-        if a.obj is b.obj or not equal(a.obj, b.obj):
-            return None
-        hashes = hash_or_none(a.obj), hash_or_none(b.obj)
-        if None in hashes or hashes[0] == hashes[1]:
-            return None
-        return Violation(
-            "hashes-differ",
-            f"{a.expr} == {b.expr}, but their hashes differ",
-            "assert not a == b or hash(a) == hash(b)",
-            sides={f"hash({a.expr})": str(hashes[0]), f"hash({b.expr})": str(hashes[1])},
-        )
-
-    yield from _over_pairs(subject, context, judge)
+    if a.obj is b.obj or not equal(a.obj, b.obj):
+        return None
+    hashes = hash_or_none(a.obj), hash_or_none(b.obj)
+    if None in hashes or hashes[0] == hashes[1]:
+        return None
+    return Violation(
+        "hashes-differ",
+        f"{a.expr} == {b.expr}, but their hashes differ",
+        "assert not a == b or hash(a) == hash(b)",
+        sides={f"hash({a.expr})": str(hashes[0]), f"hash({b.expr})": str(hashes[1])},
+    )
 
 
 @check(

@@ -7,10 +7,10 @@ import itertools
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, count
 from dtypegate_suites.enums.repros import members_source, program
+from dtypegate_suites.enums.sampling import by_value
 
 # Half a million pairs take under a second even with an `__eq__` written in Python.
 MOST_OPERANDS_IN_FULL = 1000
@@ -59,12 +59,8 @@ def own_operands(subject: EnumSubject) -> list[Member]:
     operands = list(subject.members)
     if subject.family in ("pybind11", "registry"):
         known = {id(member.obj) for member in operands}
-        for member in subject.distinct:
-            with suppress(Exception):
-                twin = subject.obj(member.value)
-                if member.value is not None and id(twin) not in known:
-                    expr = f"{subject.expr}({member.value})"
-                    operands.append(dataclasses.replace(member, obj=twin, expr=expr))
+        twins = (by_value(subject, each) for each in subject.distinct if each.value is not None)
+        operands += [twin for twin in twins if id(twin.obj) not in known]
     return operands
 
 

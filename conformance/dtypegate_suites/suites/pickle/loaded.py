@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from dtypegate.authoring import (
@@ -53,22 +52,17 @@ class MemberFinder:
         return None
 
 
-@dataclass(frozen=True)
 class LoadChecker:
     """In the version that reads. `backwards` means that it is OLD, where nothing is a failure."""
 
-    subject: EnumSubject
-    writer: MemberTable
-    reader: MemberTable
-    finder: MemberFinder
-    backwards: bool
-
-    @classmethod
-    def of(
-        cls, subject: EnumSubject, context: Context, saved: Saved, backwards: bool
-    ) -> LoadChecker:
-        own = MemberTable.of({MEMBERS.name: MEMBERS.take(subject, context)})
-        return cls(subject, MemberTable.of(saved.records), own, MemberFinder(subject), backwards)
+    def __init__(
+        self, subject: EnumSubject, context: Context, saved: Saved, backwards: bool
+    ) -> None:
+        self.subject = subject
+        self.writer = MemberTable(saved.records)
+        self.reader = MemberTable({MEMBERS.name: MEMBERS.take(subject, context)})
+        self.finder = MemberFinder(subject)
+        self.backwards = backwards
 
     def matters(self, name: str) -> bool:
         """Nobody saves a sentinel."""

@@ -61,10 +61,8 @@ def _take_pickles(subject: EnumSubject, context: Context) -> dict[str, dict[str,
 def _load_pickles(
     subject: EnumSubject, context: Context, saved: Saved, *, backwards: bool
 ) -> Iterator[Finding]:
-    checker, own = (
-        LoadChecker.of(subject, context, saved, backwards),
-        set(_dumped(subject).values()),
-    )
+    checker = LoadChecker(subject, context, saved, backwards)
+    own = set(_dumped(subject).values())
     load = pickle.loads if saved.trusted else RestrictedLoader(subject, own).loads
     reported = set()
     if not saved.records[PICKLES.name]:
@@ -132,10 +130,8 @@ def _load_checkpoint(
 
     if not (record := saved.records[CHECKPOINT.name]):
         return [Finding(Status.SKIP, _NOTHING_SAVED)]
-    checker, file = (
-        LoadChecker.of(subject, context, saved, backwards),
-        base64.b64decode(record["file"]),
-    )
+    checker = LoadChecker(subject, context, saved, backwards)
+    file = base64.b64decode(record["file"])
     data, own = _pickle_in(file), b""
     with suppress(Exception):
         own = _pickle_in(_checkpoint_of(subject))
@@ -180,7 +176,10 @@ _BACKWARDS = {
 }
 
 
-def _check(id: str, law: str, *, with_torch: bool = False, backwards: bool = False) -> Check:
+def _check(id: str, *, with_torch: bool, backwards: bool) -> Check:
+    file, members = ("`torch.save` file", "members") if with_torch else ("pickle", "member")
+    written, reader = ("NEW writes", "OLD") if backwards else ("OLD wrote", "NEW")
+    law = f"A {file} that {written} means the same {members} in {reader}."
     load: Callable[..., Iterable[Finding]] = _load_checkpoint if with_torch else _load_pickles
     comparison = Comparison(
         recordings=(MEMBERS, PICKLES, CHECKPOINT) if with_torch else (MEMBERS, PICKLES),
@@ -193,21 +192,8 @@ def _check(id: str, law: str, *, with_torch: bool = False, backwards: bool = Fal
 
 
 CHECKS = (
-    _check("pickle.old_pickles", "A pickle that OLD wrote means the same member in NEW."),
-    _check(
-        "pickle.old_checkpoints",
-        "A `torch.save` file that OLD wrote means the same members in NEW.",
-        with_torch=True,
-    ),
-    _check(
-        "pickle.new_pickles",
-        "A pickle that NEW writes means the same member in OLD.",
-        backwards=True,
-    ),
-    _check(
-        "pickle.new_checkpoints",
-        "A `torch.save` file that NEW writes means the same members in OLD.",
-        with_torch=True,
-        backwards=True,
-    ),
+    _check("pickle.old_pickles", with_torch=False, backwards=False),
+    _check("pickle.old_checkpoints", with_torch=True, backwards=False),
+    _check("pickle.new_pickles", with_torch=False, backwards=True),
+    _check("pickle.new_checkpoints", with_torch=True, backwards=True),
 )

@@ -18,8 +18,8 @@ from dtypegate.authoring import (
     show,
     unknown,
 )
+from dtypegate_suites.enums.member_table import names_detail
 from dtypegate_suites.enums.sentinels import likely_sentinels
-from dtypegate_suites.suites.sync.causes import names_detail
 
 
 def _without_maps(subject: SubjectInfo) -> str | None:

@@ -20,8 +20,8 @@ from dtypegate.authoring import (
     show,
     unknown,
 )
+from dtypegate_suites.enums.member_table import names_detail
 from dtypegate_suites.enums.sentinels import likely_sentinels
-from dtypegate_suites.suites.sync.causes import names_detail
 from dtypegate_suites.suites.sync.counterparts import against_each_counterpart
 from dtypegate_suites.suites.sync.definitions import Definition, PythonDefinition
 
@@ -48,19 +48,6 @@ def _without_counterpart(subject: SubjectInfo) -> str | None:
 def names(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Both sides have the same names, aliases included."""
     return against_each_counterpart(subject, _compare_names)
-
-
-@check(
-    "sync.values",
-    why="A tag crosses as its number. Where the numbers differ, the other side reads the data as "
-    "another type, and nothing raises.",
-    remedy="Give both sides the same explicit numbers, changing the side that no stored file uses.",
-    skip_reason=_without_counterpart,
-    process="worker",
-)
-def values(subject: EnumSubject, context: Context) -> Iterator[Finding]:
-    """A name has the same value on both sides."""
-    return against_each_counterpart(subject, _compare_values)
 
 
 def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]:
@@ -110,6 +97,19 @@ def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]
                 sides={"only in": holder.label, "as": _table(missing, holder.values), **hint},
                 repro=other.program(subject, "\n".join(lines)),
             )
+
+
+@check(
+    "sync.values",
+    why="A tag crosses as its number. Where the numbers differ, the other side reads the data as "
+    "another type, and nothing raises.",
+    remedy="Give both sides the same explicit numbers, changing the side that no stored file uses.",
+    skip_reason=_without_counterpart,
+    process="worker",
+)
+def values(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+    """A name has the same value on both sides."""
+    return against_each_counterpart(subject, _compare_values)
 
 
 def _compare_values(subject: EnumSubject, other: Definition) -> Iterator[Finding]:

@@ -33,7 +33,7 @@ def compared(
         if isinstance(mishap := before[name], Mishap):
             findings = [_unrecorded(mishap, "OLD")]
         elif isinstance(mishap := after[name], Mishap):
-            findings = [_failure(mishap, "reading it in NEW", Status.FAIL)]
+            findings = [_failure(mishap, "reading it in NEW", Status.FAIL, "record")]
         else:
             findings = _guarded(comparison.compare, Change(name, before[name], after[name]))
         yield from _concluded(check, name, [each.to_result(check, name) for each in findings])
@@ -60,7 +60,8 @@ def replayed(
             yield _unrecorded(records, writer_name).to_result(check, name)
         elif isinstance(answer := answers[name], Mishap):
             doing = f"loading {writer_name}'s files in {reader_name}"
-            yield _failure(answer, doing, Status(check.severity)).to_result(check, name)
+            failure = _failure(answer, doing, Status(check.severity), f"load:{reader_name}")
+            yield failure.to_result(check, name)
         else:
             yield from _concluded(check, name, answer)
 
@@ -104,9 +105,10 @@ def _unrecorded(mishap: Mishap, side: str) -> Finding:
     return _failure(mishap, f"not compared, because recording it in {side}", Status.SKIP)
 
 
-def _failure(mishap: Mishap, doing: str, if_crashed: Status) -> Finding:
+def _failure(mishap: Mishap, doing: str, if_crashed: Status, step: str = "") -> Finding:
     if mishap.crashed:
-        return Finding(if_crashed, f"{doing} {mishap.message}")
+        cause = f"{'hang' if mishap.killed else 'crash'}:{step}" if step else ""
+        return Finding(if_crashed, f"{doing} {mishap.message}", cause=cause)
     return Finding(Status.ERROR, f"{doing} could not finish: {mishap.message}")
 
 

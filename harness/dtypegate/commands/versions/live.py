@@ -125,7 +125,8 @@ class LiveSide:
                 self._until_crash(check, waiting, answers)
             except WorkerDied as death:
                 if waiting:
-                    answers[waiting.popleft()["name"]] = Mishap(str(death), crashed=True)
+                    mishap = Mishap(str(death), crashed=True, killed=death.killed)
+                    answers[waiting.popleft()["name"]] = mishap
             except (UsageError, TaskFailed) as error:
                 mishap = Mishap(error.args[0], crashed=False)
                 return {**dict.fromkeys(jobs, mishap), **answers}

@@ -31,6 +31,8 @@ class Mishap:
 
     message: str
     crashed: bool
+    #: For a crash: the worker was stopped for passing a limit.
+    killed: bool = False
 
 
 class Side(Protocol):
