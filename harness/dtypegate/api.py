@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from dtypegate.commands.check import run_checks
 from dtypegate.config.gather import gather_settings
-from dtypegate.engine.run import run_checks
 from dtypegate.model.results import Result
 
 

@@ -1,21 +1,22 @@
-"""The suites and profiles that entry points publish: ours, and any third party's."""
+"""The suites, kinds and profiles that entry points publish: ours, and any third party's."""
 
 from __future__ import annotations
 
 import dataclasses
 import fnmatch
 import functools
-import importlib
+import itertools
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-from dtypegate.authoring import Check, Suite
+from dtypegate.authoring import Check, SubjectKind, SubjectSpec, Suite
 from dtypegate.model.errors import UsageError, unknown
 from dtypegate.model.wording import describe
+from dtypegate.worker.plugins import suites_from
+from dtypegate.worker.subjects.kinds import BUILT_IN, kind_of
 
 LOAD = Check(
     id="run.load",
@@ -40,6 +41,13 @@ class Registry:
     sources: Mapping[str, str]
     #: For each package that holds checks, the folder from which a worker imports it.
     packages: Mapping[str, str]
+    #: In the order in which they may claim a spec.
+    kinds: Mapping[str, SubjectKind]
+    #: The entry points that publish kinds.
+    kind_sources: tuple[str, ...]
+
+    def kind_of(self, spec: SubjectSpec) -> SubjectKind:
+        return kind_of(spec, self.kinds.values())
 
     def suite(self, name: str) -> Suite:
         if name not in self.suites:
@@ -58,30 +66,17 @@ def matches(check_id: str, pattern: str) -> bool:
     return fnmatch.fnmatchcase(check_id, pattern) or check_id.partition(".")[0] == pattern
 
 
-def _suites_from(source: str) -> list[Suite]:
-    module, _, name = source.partition(":")
-    published: Any = functools.reduce(getattr, name.split("."), importlib.import_module(module))
-    suites = list(published) if isinstance(published, (list, tuple)) else [published]
-    if not all(isinstance(suite, Suite) for suite in suites):
-        raise TypeError("it is neither a Suite nor a sequence of them")
-    return suites
-
-
-@functools.cache
-def checks_from(source: str) -> dict[str, Check]:
-    return {check.id: check for suite in _suites_from(source) for check in suite.checks}
-
-
 @functools.cache
 def registry() -> Registry:
     suites: dict[str, Suite] = {}
     sources: dict[str, str] = {}
     packages: dict[str, str] = {}
+    kinds: dict[str, list[SubjectKind]] = {}
     points = metadata.entry_points(group="dtypegate.suites")
     # Ours first, so that a third party's checks join our suites rather than the reverse.
     for point in sorted(points, key=lambda point: (point.name != "builtin", point.name)):
         try:
-            published = _suites_from(point.value)
+            published = suites_from(point.value)
         except Exception as error:
             raise UsageError(
                 f"the suite plugin {point.value} does not load: {describe(error)}. "
@@ -95,6 +90,8 @@ def registry() -> Registry:
                         f"unique and start with '{suite.name}.'."
                     )
                 sources[check.id] = point.value
+            if suite.kinds:
+                kinds.setdefault(point.value, []).extend(suite.kinds)
             known = suites.setdefault(suite.name, dataclasses.replace(suite, checks=()))
             suites[suite.name] = dataclasses.replace(known, checks=(*known.checks, *suite.checks))
         package = point.module.partition(".")[0]
@@ -103,7 +100,19 @@ def registry() -> Registry:
         raise UsageError("no suites are registered. Install dtypegate with pip, not by its path.")
     suites[_OWN.name] = _OWN
     checks = {check.id: check for suite in suites.values() for check in suite.checks}
-    return Registry(suites, checks, sources, packages)
+    by_name = _by_name([*itertools.chain(*kinds.values()), *BUILT_IN])
+    for check in checks.values():
+        if check.kind not in (*by_name, "any"):
+            raise UsageError(f"{check.id}: {unknown('kind', check.kind, by_name)}")
+    return Registry(suites, checks, sources, packages, by_name, tuple(kinds))
+
+
+def _by_name(kinds: list[SubjectKind]) -> dict[str, SubjectKind]:
+    by_name: dict[str, SubjectKind] = {}
+    for kind in kinds:
+        if by_name.setdefault(kind.name, kind) is not kind:
+            raise UsageError(f"two kinds of subject are named {kind.name!r}. Rename the plugin's.")
+    return by_name
 
 
 def _folder_holding(package: str) -> str:

@@ -8,7 +8,7 @@ import random
 
 from dtypegate.commands.bench.listing import operations_of
 from dtypegate.model.spec import SubjectSpec
-from dtypegate.worker.subjects.enums import load
+from dtypegate.worker.subjects.loaded import load
 from dtypegate.worker.timing import meters
 from dtypegate.worker.timing.loops import Loop
 

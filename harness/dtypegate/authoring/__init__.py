@@ -13,6 +13,7 @@ from dtypegate.model.checks import Check, Suite, check
 from dtypegate.model.comparisons import Change, Comparison, Recording, Saved
 from dtypegate.model.errors import UsageError, unknown
 from dtypegate.model.findings import Finding
+from dtypegate.model.kinds import SubjectKind
 from dtypegate.model.operations import Operation
 from dtypegate.model.results import Status
 from dtypegate.model.spec import SubjectInfo, SubjectSpec
@@ -53,6 +54,7 @@ __all__ = [
     "Status",
     "Subject",
     "SubjectInfo",
+    "SubjectKind",
     "SubjectSpec",
     "Suite",
     "UsageError",

@@ -3,6 +3,7 @@
 A cause is an id such as `not-hashable`, or an id and a detail such as `raises:TypeError`. Release
 0.1.0 stored a sentence instead. Each suite's table in this folder holds those sentences as regular
 expressions, with the ids that each stands for; `\\1` is the expression's first group.
+The table of `run` holds for every suite, since the harness reports crashes under any check.
 """
 
 from __future__ import annotations
@@ -56,6 +57,6 @@ def _released(suite: str) -> list[tuple[re.Pattern[str], list[str]]]:
     return [
         (re.compile(sentence, re.DOTALL), [ids] if isinstance(ids, str) else ids)
         for file in sorted(Path(__file__).parent.glob("*.toml"))
-        if file.name.partition(".")[0] == suite
+        if file.name.partition(".")[0] in (suite, "run")
         for sentence, ids in tomllib.loads(file.read_text("utf-8")).items()
     ]

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from dtypegate.cli import options
 
 
+@options.takes(options.SUITES)
 def list_checks(
-    suites: options.Suites = None,
     format: Annotated[
         str, typer.Option("--format", metavar="FORMAT", help="text, json or markdown.")
     ] = "text",
+    **given: Any,
 ) -> None:
     """List the suites, their checks, and the profiles."""
     from dtypegate.model.errors import unknown
@@ -22,7 +23,8 @@ def list_checks(
 
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
-    typer.echo(FORMATS[format]([registry().suite(name) for name in suites or registry().suites]))
+    names = given["suites"] or registry().suites
+    typer.echo(FORMATS[format]([registry().suite(name) for name in names]))
 
 
 def explain(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +10,7 @@ from dtypegate.cli import options
 from dtypegate.cli.dashboard import Results
 
 
+@options.takes(options.STATEMENTS, options.WITH, options.SUBJECT, options.RUNNING)
 def history(
     sources: Annotated[
         list[str],
@@ -39,40 +40,27 @@ def history(
         int, typer.Option(metavar="N", min=1, help="Keep the fastest of this many fresh processes.")
     ] = 5,
     results: Results = None,
-    stmt: options.Stmt = None,
-    setup: options.Setup = None,
-    recipe: options.Recipe = None,
-    with_: options.With = None,
-    config: options.Config = None,
-    profile: options.Profile = None,
-    path: options.Paths = None,
-    python: options.Python = None,
-    timeout: options.Timeout = None,
-    device: options.Device = None,
-    jobs: options.Jobs = None,
+    **given: Any,
 ) -> None:
     """Record the overhead of releases or commits for the dashboard."""
-    given = dict(locals())
     from dtypegate.commands.history import History
     from dtypegate.config.gather import gather_settings
     from dtypegate.dashboard.project import Project
     from dtypegate.model.wording import count, printable
 
-    for own in ("sources", "targets", "between", "name", "machine", "samples", "results"):
-        del given[own]
     settings = gather_settings(targets or (), **given)
     project = Project.here(results)
     history = History(
         sources, settings, project, name=name, machine=machine, between=between, samples=samples
     )
     failed = False
-    for outcome in history.record():
-        label = printable(outcome.source.label)
-        if outcome.timed:
-            typer.echo(f"{label}: recorded {count(outcome.timed, 'operation')}")
-        elif not outcome.problems:
+    for recorded in history.record():
+        label = printable(recorded.source.label)
+        if recorded.timed:
+            typer.echo(f"{label}: recorded {count(recorded.timed, 'operation')}")
+        elif not recorded.problems:
             typer.echo(f"{label}: already recorded")
-        for problem in outcome.problems:
+        for problem in recorded.problems:
             failed = True
             typer.echo(f"dtypegate: error: {label}: {printable(problem, multiline=True)}", err=True)
     if history.folder.exists():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -28,38 +28,27 @@ WithBaseline = Annotated[
 ]
 
 
-def init(
-    packages: Packages = None,
-    baseline: WithBaseline = False,
-    config: options.Config = None,
-    suites: options.Suites = None,
-    path: options.Paths = None,
-    python: options.Python = None,
-    timeout: options.Timeout = None,
-    device: options.Device = None,
-    jobs: options.Jobs = None,
-    strict: options.Strict = False,
-) -> None:
+@options.takes(options.SUITES, options.RUNNING, options.STRICT)
+def init(packages: Packages = None, baseline: WithBaseline = False, **given: Any) -> None:
     """Find a package's enums and add them to the config."""
-    given = dict(locals())
     import os
     import shlex
 
     from dtypegate.cli.output import progress
-    from dtypegate.commands.init.command import Adoption
+    from dtypegate.commands.init.command import ConfigWriter
 
     if not packages and not baseline:
         raise UsageError("name the package to search, as in `dtypegate init mylib`.")
-    del given["packages"], given["baseline"]
-    adoption = Adoption.of(given.pop("config"), given)
-    file = os.path.relpath(adoption.file)
+    config, python = given.pop("config"), given["python"]
+    writer = ConfigWriter.of(config, given)
+    file = os.path.relpath(writer.file)
     if packages:
         with progress() as on_progress:
-            subjects = adoption.add_subjects(packages, on_progress)
-        _tell_of_subjects(subjects, adoption.scan, file)
+            subjects = writer.add_subjects(packages, on_progress)
+        _tell_of_subjects(subjects, writer.scan, file)
     if baseline:
         with progress() as on_progress:
-            taken = adoption.add_baseline(on_progress)
+            taken = writer.add_baseline(on_progress)
         _tell_of_baseline(taken, file)
     command = ["dtypegate", "check"]
     for flag, value in {"--config": config, "--python": python}.items():
@@ -85,6 +74,7 @@ def _tell_of_subjects(subjects: list[SubjectSpec], scan: Scan, file: str) -> Non
 
 
 def _tell_of_baseline(baseline: Baseline, file: str) -> None:
+    from dtypegate.commands.init.baseline import REASON
     from dtypegate.reports.digest import entries
     from dtypegate.reports.text import entry_text
 
@@ -93,7 +83,7 @@ def _tell_of_baseline(baseline: Baseline, file: str) -> None:
     else:
         _say("No failure needs a new waiver.")
     for waiver in baseline.waivers:
-        _say(f"  {waiver.check} on {waiver.subject}: {waiver.cause or listing(waiver.members)}")
+        _say(f"  {waiver.check} on {waiver.subject}: {waiver.reason.removeprefix(REASON)}")
     if baseline.unwaivable:
         details = "\n\n".join(map(entry_text, entries(baseline.unwaivable)))
         raise UsageError(f"no waiver can cover these, so mend them by hand:\n\n{details}")

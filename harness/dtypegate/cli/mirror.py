@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from dtypegate.cli import options
 
 
+@options.takes(options.HEADER, options.LOADING, options.OUTPUT)
 def mirror(
     target: Annotated[
         str | None,
         typer.Argument(metavar="[TARGET]", help="pkg.mod:Name, or pkg.mod for all its enums."),
     ] = None,
-    header: options.Header = None,
-    enum: options.Enum = None,
-    include: options.Include = None,
-    define: options.Define = None,
-    strip_prefix: options.StripPrefix = None,
     numba: Annotated[
         bool, typer.Option("--numba", help="Print the lines that register it with Numba instead.")
     ] = False,
-    config: options.Config = None,
-    path: options.Paths = None,
-    python: options.Python = None,
-    timeout: options.Timeout = None,
-    output: options.Output = None,
+    **given: Any,
 ) -> None:
     """Print a plain IntEnum twin of a type or of a header's enum."""
     import sys
@@ -37,15 +29,10 @@ def mirror(
     from dtypegate.files import require_writable, write_atomically
     from dtypegate.model.spec import SubjectSpec
 
-    source = SubjectSpec(
-        target=target or "",
-        header=tuple(header or ()),
-        enum=enum,
-        include=tuple(include or ()),
-        define=tuple(define or ()),
-        strip_prefix=tuple(strip_prefix or ()),
-    )
-    settings = gather_settings(config=config, path=path, python=python, timeout=timeout)
+    header = {key: value for key in options.HEADER if (value := given[key])}
+    source = SubjectSpec.from_json({"target": target or "", **header})
+    settings = gather_settings(**{key: given[key] for key in options.LOADING})
+    output = given["output"]
     if output:
         require_writable(Path(output))
     program = write_fix(source, settings, numba=numba, output=output)

@@ -1,14 +1,51 @@
-"""Options that commands share. None means "not given", so that the config's value holds."""
+"""The options that commands share, in groups. Each name is a config key.
+
+A command that takes a group gets its options in `**given`, as `gather_settings` takes them. None
+means "not given", so that the config's value holds.
+"""
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+Command = TypeVar("Command", bound=Callable[..., None])
+Group = Mapping[str, Any]
 
-def _option(flags: str, metavar: str | None, help: str) -> Any:
-    return Option(*flags.split(), metavar=metavar, help=help, show_default=False)
+
+def takes(*groups: Group) -> Callable[[Command], Command]:
+    """Add the groups' options to the signature from which typer builds a command."""
+
+    def extend(command: Command) -> Command:
+        own = inspect.signature(command, eval_str=True).parameters.values()
+        parameters = [each for each in own if each.kind is not each.VAR_KEYWORD]
+        parameters += [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+            for group in groups
+            for name, option in group.items()
+        ]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        return command
+
+    return extend
+
+
+def _one(flags: str, metavar: str | None, help: str, type: Any = str) -> Any:
+    return Annotated[
+        type | None, Option(*flags.split(), metavar=metavar, help=help, show_default=False)
+    ]
+
+
+def _many(flags: str, metavar: str, help: str, default: str = "") -> Any:
+    return _one(flags, metavar, f"{help} Repeats. {default}".strip(), list[str])
+
+
+def _flag(flag: str, help: str) -> Any:
+    return _one(flag, None, help, bool)
 
 
 Targets = Annotated[
@@ -22,55 +59,58 @@ Targets = Annotated[
 ]
 Old = Annotated[str, Argument(metavar="OLD", help="name==1.2, git:REF, a folder or python:PATH.")]
 New = Annotated[str, Argument(metavar="NEW", help="As for OLD.")]
-With = Annotated[
-    list[str] | None, _option("--with", "REQ", "Add a package to every source. Repeats.")
-]
-Config = Annotated[
-    str | None, _option("--config", "FILE", "Read [tool.dtypegate] here, not in pyproject.toml.")
-]
-Profile = Annotated[
-    str | None, _option("--profile", "NAME", "A shipped config; `dtypegate list` names them.")
-]
-Suites = Annotated[list[str] | None, _option("--suite", "NAME", "Run only this suite. Repeats.")]
-Paths = Annotated[list[str] | None, _option("--path", "DIR", "Make a folder importable. Repeats.")]
-Python = Annotated[str | None, _option("--python", "PATH", "Run subjects in this interpreter.")]
-Timeout = Annotated[
-    float | None, _option("--timeout", "SECONDS", "Limit for a check or an import. Default: 120.")
-]
-Device = Annotated[str | None, _option("--device", "cpu|cuda", "Where quantizers run.")]
-Jobs = Annotated[int | None, _option("--jobs -j", "N", "Worker processes. Default: one a core.")]
-Strict = Annotated[bool, _option("--strict", None, "Count a warning as a failure.")]
-Format = Annotated[
-    str | None, _option("--format", "FORMAT", "text, json, junit, github, markdown or html.")
-]
-Output = Annotated[str | None, _option("--output -o", "FILE", "Write to this file.")]
 
-Mirror = Annotated[str | None, _option("--mirror", "TARGET", "The type that it must agree with.")]
-Header = Annotated[list[str] | None, _option("--header", "FILE", "A C or C++ header. Repeats.")]
-Enum = Annotated[str | None, _option("--enum", "NAME", "The enum's name in the header.")]
-Include = Annotated[list[str] | None, _option("-I --include", "DIR", "Include folder. Repeats.")]
-Define = Annotated[list[str] | None, _option("-D --define", "NAME[=VALUE]", "Macro. Repeats.")]
-StripPrefix = Annotated[
-    list[str] | None, _option("--strip-prefix", "PREFIX", "Ignore this prefix of names. Repeats.")
-]
-Subset = Annotated[bool, _option("--subset", None, "Let the Python side omit members.")]
+WITH = {"with_": _many("--with", "REQ", "Add a package to every source.")}
+SUITES = {"suites": _many("--suite", "NAME", "Run only this suite.")}
+STRICT = {"strict": _flag("--strict", "Count a warning as a failure.")}
+FORMAT = {"format": _one("--format", "FORMAT", "text, json, junit, github, markdown or html.")}
+OUTPUT = {"output": _one("--output -o", "FILE", "Write to this file.")}
+REPORT = STRICT | FORMAT | OUTPUT
 
-Recipe = Annotated[
-    str | None,
-    _option(
+#: For every command that takes targets or a profile.
+SUBJECT = {
+    "profile": _one("--profile", "NAME", "A shipped config; `dtypegate list` names them."),
+    "recipe": _one(
         "--recipe", "RECIPE", "Check a quantize function, as in mxfp8:scale_rule=floor, or auto."
     ),
-]
-Dequantize = Annotated[str | None, _option("--dequantize", "TARGET", "Its dequantize function.")]
+}
+HEADER = {
+    "header": _many("--header", "FILE", "A C or C++ header."),
+    "enum": _one("--enum", "NAME", "The enum's name in the header."),
+    "include": _many("-I --include", "DIR", "Include folder."),
+    "define": _many("-D --define", "NAME[=VALUE]", "Macro."),
+    "strip_prefix": _many("--strip-prefix", "PREFIX", "Ignore this prefix of names."),
+}
+#: For every command that checks a subject, and does not only time it.
+CHECKED_SUBJECT = {
+    **SUBJECT,
+    "dequantize": _one("--dequantize", "TARGET", "Its dequantize function."),
+    "mirror": _one("--mirror", "TARGET", "The type that it must agree with."),
+    **HEADER,
+    "subset": _flag("--subset", "Let the Python side omit members."),
+}
 
-Stmt = Annotated[list[str] | None, _option("--stmt", "CODE", "A statement to measure. Repeats.")]
-Setup = Annotated[
-    list[str] | None, _option("--setup", "CODE", "Run once before each statement. Repeats.")
-]
-Threshold = Annotated[
-    list[str] | None,
-    _option("--threshold", "[OPERATION=]PERCENT", "The slowdown that fails. Repeats. Default: 5."),
-]
-Method = Annotated[
-    str | None, _option("--method", "time|instructions", "What to measure. Default: time.")
-]
+#: For every command that starts a worker.
+LOADING = {
+    "config": _one("--config", "FILE", "Read [tool.dtypegate] here, not in pyproject.toml."),
+    "path": _many("--path", "DIR", "Make a folder importable."),
+    "python": _one("--python", "PATH", "Run subjects in this interpreter."),
+    "timeout": _one("--timeout", "SECONDS", "Limit for a check or an import. Default: 120.", float),
+}
+RUNNING = {
+    **LOADING,
+    "device": _one("--device", "cpu|cuda", "Where quantizers run."),
+    "jobs": _one("--jobs -j", "N", "Worker processes. Default: one a core.", int),
+}
+
+STATEMENTS = {
+    "stmt": _many("--stmt", "CODE", "A statement to measure."),
+    "setup": _many("--setup", "CODE", "Run once before each statement."),
+}
+OVERHEAD = {
+    **STATEMENTS,
+    "threshold": _many(
+        "--threshold", "[OPERATION=]PERCENT", "The slowdown that fails.", "Default: 5."
+    ),
+    "method": _one("--method", "time|instructions", "What to measure. Default: time."),
+}

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from dtypegate.cli import options
 
-Saved = Annotated[
+SavedReport = Annotated[
     str, typer.Argument(metavar="FILE", help="What check, diff or bench wrote with --format json.")
 ]
 
 
-def report(file: Saved, format: options.Format = None, output: options.Output = None) -> None:
+@options.takes(options.FORMAT, options.OUTPUT)
+def report(file: SavedReport, **given: Any) -> None:
     """Show a saved run in another format, and exit with that run's status."""
     from dtypegate.cli.output import finish
     from dtypegate.config.settings import Settings
@@ -22,5 +23,5 @@ def report(file: Saved, format: options.Format = None, output: options.Output = 
     from dtypegate.reports.json import read
 
     # Not the config's `format` and `output`: they name the very file that is being read.
-    given = {"format": format or "text"} | ({"output": output} if output else {})
-    finish(read(Path(file)), Settings(**read_table(given, Settings, "options")))
+    chosen = {key: value for key, value in given.items() if value}
+    finish(read(Path(file)), Settings(**read_table(chosen, Settings, "options")))

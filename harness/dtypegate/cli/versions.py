@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,32 +10,15 @@ from dtypegate.cli import options
 from dtypegate.model.errors import UsageError
 
 
+@options.takes(options.OUTPUT, options.SUITES, options.CHECKED_SUBJECT, options.RUNNING)
 def snapshot(
     targets: options.Targets = None,
-    output: options.Output = None,
-    config: options.Config = None,
-    profile: options.Profile = None,
-    suites: options.Suites = None,
-    mirror: options.Mirror = None,
-    header: options.Header = None,
-    enum: options.Enum = None,
-    include: options.Include = None,
-    define: options.Define = None,
-    strip_prefix: options.StripPrefix = None,
-    subset: options.Subset = False,
-    recipe: options.Recipe = None,
-    dequantize: options.Dequantize = None,
-    path: options.Paths = None,
-    python: options.Python = None,
-    timeout: options.Timeout = None,
-    device: options.Device = None,
-    jobs: options.Jobs = None,
     # So that one list of options serves every command.
     strict: Annotated[bool, typer.Option("--strict", hidden=True)] = False,
     format: Annotated[str, typer.Option("--format", hidden=True)] = "json",
+    **given: Any,
 ) -> None:
     """Record members, behaviour and pickles, for `diff` to compare with later."""
-    given = dict(locals())
     import dataclasses
     from pathlib import Path
 
@@ -48,10 +31,10 @@ def snapshot(
 
     if format not in ("json", "text"):
         raise UsageError(f"a snapshot is always JSON. Leave out --format {format}.")
-    settings = gather_settings(given.pop("targets") or (), **given)
-    # The config's `output` is where reports go.
+    settings = gather_settings(targets or (), **given)
+    output = given["output"]  # the config's `output` is where reports go
     with working(dataclasses.replace(settings, output=output)) as on_progress:
-        taken = take_snapshot(settings, suites or (), on_progress)
+        taken = take_snapshot(settings, given["suites"] or (), on_progress)
     if output is None:
         typer.echo(dumps(taken), nl=False)
     else:
@@ -59,55 +42,39 @@ def snapshot(
         typer.echo(f"Recorded {count(len(taken.subjects), 'subject')} in {output}", err=True)
 
 
-def diff(
-    old: options.Old,
-    new: options.New,
-    targets: options.Targets = None,
-    with_: options.With = None,
-    config: options.Config = None,
-    profile: options.Profile = None,
-    suites: options.Suites = None,
-    mirror: options.Mirror = None,
-    header: options.Header = None,
-    enum: options.Enum = None,
-    include: options.Include = None,
-    define: options.Define = None,
-    strip_prefix: options.StripPrefix = None,
-    subset: options.Subset = False,
-    recipe: options.Recipe = None,
-    dequantize: options.Dequantize = None,
-    path: options.Paths = None,
-    python: options.Python = None,
-    timeout: options.Timeout = None,
-    device: options.Device = None,
-    jobs: options.Jobs = None,
-    strict: options.Strict = False,
-    format: options.Format = None,
-    output: options.Output = None,
-) -> None:
+@options.takes(
+    options.WITH, options.SUITES, options.CHECKED_SUBJECT, options.RUNNING, options.REPORT
+)
+def diff(old: options.Old, new: options.New, targets: options.Targets = None, **given: Any) -> None:
     """Show what a user of OLD loses on moving to NEW.
 
     Either may also be a snapshot file, which brings its own subjects if no target is named.
     """
-    given = dict(locals())
     from dtypegate.cli.output import finish, working
     from dtypegate.commands.versions.diff import run_diff
     from dtypegate.config.gather import gather_settings
 
-    del given["old"], given["new"]
-    settings = gather_settings(given.pop("targets") or (), **given)
+    settings = gather_settings(targets or (), **given)
     with working(settings) as on_progress:
         report = run_diff(
             old,
             new,
             settings,
-            named_suites=suites or (),
-            named_subjects=bool(targets or profile),
+            named_suites=given["suites"] or (),
+            named_subjects=bool(targets or given["profile"]),
             on_progress=on_progress,
         )
     finish(report, settings)
 
 
+@options.takes(
+    options.WITH,
+    options.SUITES,
+    options.CHECKED_SUBJECT,
+    options.OVERHEAD,
+    options.RUNNING,
+    options.REPORT,
+)
 def bisect(
     old: options.Old,
     new: options.New,
@@ -115,37 +82,12 @@ def bisect(
         str, typer.Option("--check", metavar="ID", help="A check, a suite or a timed operation.")
     ],
     targets: options.Targets = None,
-    with_: options.With = None,
-    config: options.Config = None,
-    profile: options.Profile = None,
-    suites: options.Suites = None,
-    mirror: options.Mirror = None,
-    header: options.Header = None,
-    enum: options.Enum = None,
-    include: options.Include = None,
-    define: options.Define = None,
-    strip_prefix: options.StripPrefix = None,
-    subset: options.Subset = False,
-    recipe: options.Recipe = None,
-    dequantize: options.Dequantize = None,
-    stmt: options.Stmt = None,
-    setup: options.Setup = None,
-    threshold: options.Threshold = None,
-    method: options.Method = None,
-    path: options.Paths = None,
-    python: options.Python = None,
-    timeout: options.Timeout = None,
-    device: options.Device = None,
-    jobs: options.Jobs = None,
-    strict: options.Strict = False,
-    format: options.Format = None,
-    output: options.Output = None,
+    **given: Any,
 ) -> None:
     """Find the first release or commit in which a check or an operation goes wrong.
 
     OLD and NEW are two releases of one package, or two git refs.
     """
-    given = dict(locals())
     from pathlib import Path
 
     from dtypegate.cli.output import finish
@@ -155,8 +97,7 @@ def bisect(
     from dtypegate.model.wording import printable
     from dtypegate.reports.digest import inert
 
-    del given["old"], given["new"], given["check"]
-    settings = gather_settings(given.pop("targets") or (), **given)
+    settings = gather_settings(targets or (), **given)
     if settings.output:
         require_writable(Path(settings.output))
     report = run_bisect(

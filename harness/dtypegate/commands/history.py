@@ -26,7 +26,7 @@ from dtypegate.model.spec import SubjectSpec
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Recorded:
     source: Source
     #: The number of operations timed: 0, with no problems, if all had been recorded before.
     timed: int = 0
@@ -60,13 +60,13 @@ class History:
         _require_writable(self.folder)
         read_series(self.folder, "")  # a damaged file is refused before any time is spent
 
-    def record(self) -> Iterator[Outcome]:
+    def record(self) -> Iterator[Recorded]:
         """Each source is saved once it is timed, and one that fails does not stop the rest."""
         for source in self._sources:
             try:
                 yield self._record(source)
             except UsageError as error:
-                yield Outcome(source, problems=[str(error)])
+                yield Recorded(source, problems=[str(error)])
 
     def _default_name(self) -> str:
         packages = sorted(filter(None, {points.package_of(each) for each in self._sources}))
@@ -78,10 +78,10 @@ class History:
         modules = [spec.target.partition(":")[0].split(".")[0] for spec in self._settings.subjects]
         return canonicalize_name([*packages, *modules, self._project.root.name][0])
 
-    def _record(self, source: Source) -> Outcome:
+    def _record(self, source: Source) -> Recorded:
         point = points.fixed_point(source, self._python)
         if point and _is_empty(_missing(self._slot(source, point), self._settings)):
-            return Outcome(source)
+            return Recorded(source)
         environment = prepare(source, self._settings)
         if point is None:
             point = points.local_point(source, _release_in(environment), self._project)
@@ -89,12 +89,12 @@ class History:
             point = dataclasses.replace(point, release=_release_in(environment))
         slot = self._slot(source, point)
         if _is_empty(settings := _missing(slot, environment.settings)):
-            return Outcome(source)
+            return Recorded(source)
 
         timings = time_operations(settings, environment.interpreter, self._samples)
         problems = [f"{each.subject}: {each.message}" for each in timings.errors]
         if not timings.seconds:
-            return Outcome(source, problems=problems or ["no operation could be timed."])
+            return Recorded(source, problems=problems or ["no operation could be timed."])
         # What met an error is tried again next time.
         covers = [
             _subject_key(spec)
@@ -104,7 +104,7 @@ class History:
         timed = {listed.operation.statement for listed in timings.seconds}
         covers += [_statement_key(each) for each in settings.stmt if each in timed]
         slot.add({listed: min(samples) for listed, samples in timings.seconds.items()}, covers)
-        return Outcome(source, len(timings.seconds), problems)
+        return Recorded(source, len(timings.seconds), problems)
 
     def _slot(self, source: Source, point: points.Point) -> Slot:
         python = installation_of(source.value if source.kind == "python" else self._python)
@@ -139,7 +139,7 @@ def _release_in(environment: Environment) -> str | None:
     if environment.interpreter.paths:  # loose modules have no version
         return None
     with Runner(environment.settings, environment.interpreter) as runner:
-        return next((subject.version for subject in runner.subjects if subject.version), None)
+        return next((each.version for each in runner.subjects.values() if each.version), None)
 
 
 def _missing(slot: Slot, settings: Settings) -> Settings:

@@ -37,7 +37,8 @@ def _validate_suites(names: Iterable[str]) -> None:
 
 def _validate_subject(spec: SubjectSpec) -> None:
     _validate_suites(spec.suites)
-    for text in (spec.target, spec.mirror, spec.dequantize, *spec.roundtrip, *spec.maps):
+    target = spec.target if registry().kind_of(spec).is_importable else None
+    for text in (target, spec.mirror, spec.dequantize, *spec.roundtrip, *spec.maps):
         if text is not None:
             Target.parse(text)
     if spec.enum and not spec.header:

@@ -77,9 +77,9 @@ class Waiver:
 
 
 def apply_waivers(
-    results: Iterable[Result], waivers: Sequence[Waiver], subjects: Sequence[SubjectInfo]
+    results: Iterable[Result], waivers: Sequence[Waiver], subjects: Iterable[SubjectInfo]
 ) -> Iterator[Result]:
-    """Mark what is waived. A result with members on both sides of a waiver is split in two."""
+    """Mark what is waived. A result with members inside and outside a waiver is split in two."""
     versions = {subject.name: subject.version for subject in subjects}
     for result in results:
         for waiver in waivers:

@@ -1,1 +1,1 @@
-"""The flow of a run: subjects, then (subject, check) pairs, then results from workers."""
+"""From subjects to (subject, check) pairs to results, for every command and for pytest."""

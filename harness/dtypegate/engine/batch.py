@@ -1,21 +1,21 @@
-"""Running one check over several subjects, and carrying on after a crash."""
+"""Running one check over several subjects, and turning a crash into a result."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from dtypegate.authoring import Check, Finding, SubjectInfo
 from dtypegate.config.settings import Settings
+from dtypegate.engine.jobs import Job, run_jobs
 from dtypegate.engine.pool import Pool
 from dtypegate.model.errors import UsageError
 from dtypegate.model.results import Result, Status
 from dtypegate.model.wording import clip
 from dtypegate.registry import registry
 from dtypegate.worker import tasks
-from dtypegate.worker.client import SETUP_TIMEOUT, TaskFailed, WorkerDied
+from dtypegate.worker.client import SETUP_TIMEOUT, Task, Worker, WorkerDied, while_doing
 
 # A subject that crashes at every step has made its point by then.
 _MOST_CRASHES = 6
@@ -32,98 +32,83 @@ if os.fork():
 """
 
 
-@dataclass
-class _Progress:
-    """How far the check has come on one subject."""
+def call_for_each(
+    pool: Pool,
+    settings: Settings,
+    check: Check,
+    task: Task,
+    subjects: Iterable[tuple[SubjectInfo, Mapping[str, Any]]],
+    **options: Any,
+) -> Iterator[Job[str]]:
+    """Call one of a check's tasks on each subject, with its own further arguments.
 
-    subject: SubjectInfo
-    results: list[Result] = field(default_factory=list)
-    attempt: dict[str, Any] | None = None
-    crashes: dict[str, Result] = field(default_factory=dict)
+    A job's key is its subject's name. `options` are those of `run_jobs`.
+    """
+    source = registry().sources[check.id]
+    context = {"device": settings.device, "timeout": settings.timeout}
+    common = {"check": [source, check.id], "context": context}
 
-    def request(self) -> dict[str, Any]:
-        spec = self.subject.spec.to_json()
-        return {"spec": spec, "name": self.subject.name, "crashed": list(self.crashes)}
+    def prepare(worker: Worker) -> None:
+        with while_doing("importing what it needs"):
+            timeout = max(settings.timeout, SETUP_TIMEOUT)
+            worker.ask(tasks.prepare, {"source": source, "check_id": check.id}, timeout=timeout)
 
-    def conclude(self, check: Check) -> list[Result]:
-        found = [*self.crashes.values(), *self.results]
-        # Notes and partial skips add nothing beside a fault.
-        faults = [result for result in found if result.status not in (Status.PASS, Status.SKIP)]
-        return faults or found or [Finding(Status.PASS, "").to_result(check, self.subject.name)]
+    jobs = deque(
+        Job(each.name, {**common, "spec": each.spec.to_json(), "name": each.name, **own})
+        for each, own in subjects
+    )
+    return run_jobs(pool, task, jobs, prepare=prepare, **options)
 
 
 def run_batch(
     pool: Pool, check: Check, subjects: Sequence[SubjectInfo], settings: Settings
-) -> Iterator[tuple[SubjectInfo, list[Result]]]:
-    """Yield each subject with its results, of which there is at least one."""
-    waiting = deque(_Progress(subject) for subject in subjects)
-    while waiting:
-        try:
-            for finished in _run_until_crash(pool, check, waiting, settings):
-                yield finished.subject, finished.conclude(check)
-        except WorkerDied as death:
-            if waiting and not _record_crash(check, waiting[0], death, settings.timeout):
-                finished = waiting.popleft()
-                yield finished.subject, finished.conclude(check)
-        except (UsageError, TaskFailed) as error:
-            failure = Finding(Status.ERROR, f"the check could not start: {error.args[0]}")
-            for each in waiting:
-                yield each.subject, [failure.to_result(check, each.subject.name)]
-            return
+) -> Iterator[tuple[str, list[Result]]]:
+    """Yield each subject's name with its results, of which there is at least one."""
+    crashes: dict[str, list[Finding]] = defaultdict(list)
+
+    def retry(job: Job[str], death: WorkerDied) -> bool:
+        """Note the crash, and say whether to run the check again without that step."""
+        crashes[job.key].append(_crash(job.attempt, death, settings.timeout))
+        if not job.attempt or death.killed or len(crashes[job.key]) >= _MOST_CRASHES:
+            return False
+        job.arguments["crashed"].append(job.attempt["doing"])
+        return True
+
+    def has_fault(job: Job[str]) -> bool:
+        """A fault may have left the subject, or a CUDA context, damaged."""
+        return any(item["status"] in (Status.FAIL, Status.ERROR) for item in job.items)
+
+    options = {"process": check.process, "retry": retry, "does_damage": has_fault}
+    calls: list[tuple[SubjectInfo, dict[str, Any]]] = [(each, {"crashed": []}) for each in subjects]
+    for job in call_for_each(pool, settings, check, tasks.run, calls, **options):
+        own = crashes[job.key]
+        if job.error and not isinstance(job.error, WorkerDied):
+            stage = "start" if isinstance(job.error, UsageError) else "finish"
+            own.append(Finding(Status.ERROR, f"the check could not {stage}: {job.error.args[0]}"))
+        found = [each.to_result(check, job.key) for each in own]
+        found += map(Result.from_json, job.items)
+        # Notes and partial skips add nothing beside a fault.
+        faults = [result for result in found if result.status not in (Status.PASS, Status.SKIP)]
+        yield job.key, faults or found or [Finding(Status.PASS, "").to_result(check, job.key)]
 
 
-def _run_until_crash(
-    pool: Pool, check: Check, waiting: deque[_Progress], settings: Settings
-) -> Iterator[_Progress]:
-    which = {"source": registry().sources[check.id], "check_id": check.id}
-    with pool.worker(fresh=check.process == "fresh") as worker:
-        try:
-            worker.ask(tasks.prepare, which, timeout=max(settings.timeout, SETUP_TIMEOUT))
-        except WorkerDied as death:
-            raise UsageError(f"importing what it needs {death}") from None
-        arguments = {
-            **which,
-            "subjects": [each.request() for each in waiting],
-            "device": settings.device,
-            "timeout": settings.timeout,
-        }
-        saw_fault = False
-        for item in worker.stream(
-            tasks.run, arguments, timeout=settings.timeout, fork=check.process == "fork"
-        ):
-            if "attempt" in item:
-                waiting[0].attempt = item["attempt"]
-            elif "result" in item:
-                waiting[0].results.append(result := Result.from_json(item["result"]))
-                saw_fault |= result.status in (Status.FAIL, Status.ERROR)
-            else:
-                yield waiting.popleft()
-        if saw_fault and not worker.forked:
-            worker.close()  # the fault may have left the subject, or a CUDA context, damaged
-
-
-def _record_crash(check: Check, progress: _Progress, death: WorkerDied, timeout: float) -> bool:
-    """Note the crash, and say whether to run the check again without that step.
-
-    Only an announced step is known to be the subject's doing, and has a repro to show it.
-    """
-    attempt = progress.attempt or {}
-    doing = attempt.get("doing", "the check")
-    repro = attempt.get("repro")
+def _crash(attempt: dict[str, Any] | None, death: WorkerDied, timeout: float) -> Finding:
+    """Only an announced step is known to be the subject's doing, and has a repro to show it."""
+    last_words = " ".join(map(str.strip, death.output.strip().splitlines()[-2:]))
+    sides = {"last output": clip(last_words)} if last_words else {}
+    if not attempt:
+        cause = death.cause_for("unannounced")
+        return Finding(Status.ERROR, f"the check {death}", sides=sides, cause=cause)
+    repro = attempt["repro"]
     if repro and death.killed:
         repro = _WITH_TIME_LIMIT.format(seconds=timeout, repro=repro)
     elif repro and death.status == 0:
         repro = _TO_THE_END.format(repro=repro)
-    last_words = death.output.strip().splitlines()[-2:]
-    progress.crashes[doing] = Finding(
-        Status.FAIL if attempt else Status.ERROR,
-        f"{doing} {death}",
-        members=attempt.get("members", ()),
+    return Finding(
+        Status.FAIL,
+        f"{attempt['doing']} {death}",
+        members=attempt["members"],
         repro=repro,
-        sides={"last output": clip(" ".join(map(str.strip, last_words)))} if last_words else {},
-        cause=f"{'hang' if death.killed else 'crash'}:{attempt.get('cause') or doing}",
-    ).to_result(check, progress.subject.name)
-    if not attempt or death.killed or len(progress.crashes) >= _MOST_CRASHES:
-        return False
-    progress.results, progress.attempt = [], None
-    return True
+        sides=sides,
+        cause=death.cause_for(attempt["cause"] or attempt["doing"]),
+    )

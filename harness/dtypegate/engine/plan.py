@@ -1,24 +1,21 @@
-"""Deciding which checks run on which subjects, and accounting for each one that does not."""
+"""The one planner: which checks run on which subjects, and a result for each that does not."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 
-from dtypegate.authoring import Check, SubjectInfo, Suite
+from dtypegate.authoring import Check, Finding, SubjectInfo, SubjectKind, Suite
 from dtypegate.config.settings import Settings
 from dtypegate.model.results import Result, Status
 from dtypegate.registry import registry
 
 #: A subject's name and a check's id.
 Key = tuple[str, str]
+#: A skip that says why the check cannot run on a subject of its kind, or None if it can.
+Obstacle = Callable[[SubjectInfo, Check], Finding | None]
 
-_NOT_INSTALLED = "is not installed"
-_OTHER_DEVICE = "it needs --device"
-_KIND_NEEDED = {
-    "enum": "it needs a quantize function and --recipe, not an enum",
-    "quantizer": "it applies to enums, not to a quantizer",
-}
+_NOT_INSTALLED, _OTHER_DEVICE = "not-installed", "other-device"
 
 
 @dataclass(frozen=True)
@@ -33,88 +30,107 @@ class Pair:
 
 @dataclass(frozen=True)
 class Plan:
-    pairs: list[Pair]
-    #: Skips with their reasons, and errors for named suites that cannot run. A result that
+    pairs: list[Pair] = field(default_factory=list)
+    #: Skips with their reasons, and errors for required suites that cannot run. A result that
     #: speaks for a whole suite has the check id `suite.*`.
-    unrun: list[Result]
+    unrun: list[Result] = field(default_factory=list)
+
+    def names_for(self, check: Check) -> list[str]:
+        return [pair.subject.name for pair in self.pairs if pair.check.id == check.id]
+
+
+def choose_checks(
+    settings: Settings, named: Sequence[str] = (), *, comparing: bool = False
+) -> list[Check]:
+    """The checks for one version or, if `comparing`, for two. `named` suites are the only ones."""
+    listed = {*settings.suites, *(name for spec in settings.subjects for name in spec.suites)}
+
+    def is_chosen(suite: Suite) -> bool:
+        if named:
+            return suite.name in named
+        # A config lists suites for `check`, so it never means to leave out those that `diff` adds.
+        can_leave_out = not comparing or (suite.default and has_own_runs(suite.name))
+        if settings.suites and can_leave_out:
+            return suite.name in settings.suites
+        return suite.default or suite.name in listed or (comparing and suite.in_diff)
+
+    suites = filter(is_chosen, registry().suites.values())
+    return [c for suite in suites for c in suite.checks if c.run or (comparing and c.comparison)]
+
+
+def has_own_runs(suite: str) -> bool:
+    """Whether any of its checks looks at one version, and so runs in `check`."""
+    return any(check.run for check in registry().suites[suite].checks)
 
 
 def make_plan(
-    subjects: Sequence[SubjectInfo], settings: Settings, missing: Collection[str]
+    checks: Sequence[Check],
+    subjects: Collection[SubjectInfo],
+    obstacle: Obstacle,
+    *,
+    opt_in: Collection[str] = (),
+    required: Collection[str] = (),
 ) -> Plan:
-    """`missing` holds the modules that the worker's interpreter lacks."""
-    plan = Plan([], [])
-    for suite in _chosen_suites(settings):
-        own = _plan_suite(suite, subjects, settings, missing)
+    """An `opt_in` suite is only for the subjects that list it. A `required` one has to run."""
+    plan = Plan()
+    for suite in dict.fromkeys(check.suite for check in checks):
+        own, suite_checks = Plan(), [check for check in checks if check.suite == suite]
+        for subject in subjects:
+            if suite not in opt_in or suite in subject.spec.suites:
+                _add_subject(own, subject, suite_checks, obstacle)
         plan.pairs.extend(own.pairs)
-        if suite.name in settings.required_suites and own.unrun and not own.pairs:
-            plan.unrun.append(cannot_run(suite, own.unrun))
+        if suite in required and own.unrun and not own.pairs:
+            plan.unrun.append(cannot_run(own.unrun))
         else:
             plan.unrun.extend(own.unrun)
     return plan
 
 
-def _chosen_suites(settings: Settings) -> list[Suite]:
-    named = {*settings.suites, *(name for spec in settings.subjects for name in spec.suites)}
-    return [
-        suite
-        for suite in registry().suites.values()
-        if any(check.run for check in suite.checks)
-        and (suite.name in settings.suites or not settings.suites)
-        and (suite.default or suite.name in named)
-    ]
+def _add_subject(plan: Plan, subject: SubjectInfo, checks: list[Check], obstacle: Obstacle) -> None:
+    kinds = registry().kinds
+    kind = kinds[subject.kind]
+    skips = [(check, obstacle(subject, check)) for check in checks if check.applies_to(kind)]
+    plan.pairs.extend(Pair(subject, check) for check, skip in skips if not skip)
+    results = [skip.to_result(check, subject.name) for check, skip in skips if skip]
+    if not skips:
+        why_not = kinds.get(checks[0].kind, SubjectKind).why_not.format(kind.noun)
+        results = [Finding(Status.SKIP, why_not).to_result(checks[0], subject.name)]
+    if len(results) >= len(skips):  # nothing of the suite runs, which one result can say
+        results = [replace(results[0], check=f"{checks[0].suite}.*")]
+    plan.unrun.extend(results)
 
 
-def _plan_suite(
-    suite: Suite, subjects: Sequence[SubjectInfo], settings: Settings, missing: Collection[str]
-) -> Plan:
-    plan = Plan([], [])
-    for subject in subjects:
-        if not suite.default and suite.name not in (*settings.suites, *subject.spec.suites):
-            continue
-        checks = [check for check in suite.checks if check.run and check.kind == subject.kind]
-        reasons = {check.id: skip_reason(check, subject, settings, missing) for check in checks}
-        plan.pairs.extend(Pair(subject, check) for check in checks if not reasons[check.id])
-        if all(reasons.values()):
-            reasons = {f"{suite.name}.*": next(iter(reasons.values()), _KIND_NEEDED[subject.kind])}
-        plan.unrun.extend(
-            Result(
-                check=id, suite=suite.name, subject=subject.name, status=Status.SKIP, message=why
-            )
-            for id, why in reasons.items()
-            if why
-        )
-    return plan
-
-
-def skip_reason(
-    check: Check, subject: SubjectInfo, settings: Settings, missing: Collection[str]
-) -> str | None:
+def find_obstacle(
+    subject: SubjectInfo, check: Check, device: str, missing: Collection[str]
+) -> Finding | None:
+    """`missing` holds the modules that the worker's interpreter lacks."""
     if subject.spec.suites and check.suite not in subject.spec.suites:
-        return "the subject's `suites` leaves it out"
+        return Finding(Status.SKIP, "the subject's `suites` leaves it out")
     if check.skip_reason and (reason := check.skip_reason(subject)):
-        return reason
-    if absent := [name for name in check.needs if name in missing]:
-        return f"{absent[0].partition('.')[0]} {_NOT_INSTALLED}"
-    for device in (subject.spec.device, check.device):
-        if device not in (None, settings.device):
-            return f"{_OTHER_DEVICE} {device}"
+        return Finding(Status.SKIP, reason)
+    if absent := next((name.partition(".")[0] for name in check.needs if name in missing), None):
+        cause = f"{_NOT_INSTALLED}:{absent}"
+        return Finding(Status.SKIP, f"{absent} is not installed", cause=cause)
+    for needed in (subject.spec.device, check.device):
+        if needed not in (None, device):
+            cause = f"{_OTHER_DEVICE}:{needed}"
+            return Finding(Status.SKIP, f"it needs --device {needed}", cause=cause)
     return None
 
 
 def could_run_elsewhere(result: Result) -> bool:
     """Whether a check was skipped only for what this machine lacks."""
-    is_lack = result.message.endswith(_NOT_INSTALLED) or result.message.startswith(_OTHER_DEVICE)
+    is_lack = result.cause.partition(":")[0] in (_NOT_INSTALLED, _OTHER_DEVICE)
     return result.status is Status.SKIP and is_lack
 
 
-def cannot_run(suite: Suite, skips: list[Result]) -> Result:
-    subjects = list(dict.fromkeys(skip.subject for skip in skips))
-    reasons = "; ".join(dict.fromkeys(skip.message for skip in skips))
+def cannot_run(skips: Sequence[Result]) -> Result:
+    """The error for a required suite whose results are all skips."""
+    suite, reasons = skips[0].suite, "; ".join(dict.fromkeys(skip.message for skip in skips))
     return Result(
-        check=f"{suite.name}.*",
-        suite=suite.name,
-        subject=subjects[0],
+        check=f"{suite}.*",
+        suite=suite,
+        subject=skips[0].subject,
         status=Status.ERROR,
-        message=f"the {suite.name} suite was asked for, but can run on no subject: {reasons}",
+        message=f"the {suite} suite was asked for, but can run on no subject: {reasons}",
     )

@@ -4,21 +4,47 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Literal, TypeVar
 
 from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectInfo, SubjectSpec
+from dtypegate.registry import registry
 from dtypegate.worker import tasks
-from dtypegate.worker.client import TaskFailed, Worker, WorkerDied
+from dtypegate.worker.client import (
+    SETUP_TIMEOUT,
+    CallFailed,
+    Task,
+    TaskFailed,
+    Worker,
+    WorkerDied,
+    while_doing,
+)
 from dtypegate.worker.interpreter import Interpreter
+
+T = TypeVar("T")
+
+
+class LoadError(UsageError):
+    """A declared subject did not load."""
+
+    def __init__(self, message: str, missing: Literal["module", "name"] | None = None) -> None:
+        super().__init__(message)
+        #: What is simply not there. None means that something is there, but broken.
+        self.missing = missing
+
+
+class PoolClosed(Exception):
+    """The run was interrupted, so what became of a call says nothing of its subject."""
 
 
 class Pool:
     """Starts workers on demand and reuses those that are still alive. Safe across threads."""
 
     def __init__(self, interpreter: Interpreter, timeout: float) -> None:
-        self._interpreter = interpreter
-        self._timeout = timeout
+        self.interpreter = interpreter
+        self.timeout = timeout
         self._specs: list[SubjectSpec] = []
         self._lock = threading.Lock()
         self._idle: list[Worker] = []
@@ -26,28 +52,39 @@ class Pool:
         self._closed = False
 
     def add(self, spec: SubjectSpec) -> list[SubjectInfo]:
-        """Load a declared subject. Call this before any other use, while there is one worker."""
+        """Load a declared subject, or raise `LoadError`. Call it while there is one worker."""
         with self.worker() as worker, _load_errors(spec):
-            found = worker.ask(tasks.discover, {"spec": spec.to_json()}, timeout=self._timeout)
+            found = worker.ask(tasks.discover, {"spec": spec.to_json()}, timeout=self.timeout)
+        if "error" in found:
+            raise LoadError(found["error"], found["missing"])
         self._specs.append(spec)
-        return [SubjectInfo.from_json(info) for info in found]
+        return [SubjectInfo.from_json(info) for info in found["subjects"]]
+
+    def ask(self, doing: str, task: Task, **arguments: Any) -> Any:
+        """One call that the run cannot do without. `doing` opens the message if it fails."""
+        with self.worker() as worker, while_doing(doing):
+            return worker.ask(task, arguments, timeout=SETUP_TIMEOUT)
 
     @contextlib.contextmanager
     def worker(self, *, fresh: bool = False) -> Iterator[Worker]:
         """Borrow a worker. A fresh one has run no check, and is not used again."""
         with self._lock:
             if self._closed:
-                raise UsageError("the run was interrupted.")
+                raise PoolClosed
             is_new = fresh or not self._idle
-            worker = Worker(self._interpreter) if is_new else self._idle.pop()
+            worker = Worker(self.interpreter) if is_new else self._idle.pop()
             self._lent.add(worker)
         reusable = not fresh and not is_new
         try:
             for spec in self._specs if is_new else ():
                 with _load_errors(spec):
-                    worker.ask(tasks.load, {"spec": spec.to_json()}, timeout=self._timeout)
+                    worker.ask(tasks.load, {"spec": spec.to_json()}, timeout=self.timeout)
             reusable = not fresh
             yield worker
+        except (CallFailed, UsageError):
+            if self._closed:
+                raise PoolClosed from None
+            raise
         finally:
             with self._lock:
                 self._lent.discard(worker)
@@ -64,14 +101,31 @@ class Pool:
             while self._idle:
                 self._idle.pop().close()
 
+    def reopen(self) -> None:
+        """Let workers start on demand again, after `close`."""
+        self._closed = False
+
+
+def in_threads(work: Callable[[T], object], items: Iterable[T], jobs: int, *pools: Pool) -> None:
+    """If this is interrupted, it closes the pools, so that no thread is left waiting."""
+    with ThreadPoolExecutor(jobs) as threads:
+        try:
+            list(threads.map(work, items))
+        except BaseException:
+            for pool in pools:
+                pool.close()
+            raise
+
 
 @contextlib.contextmanager
 def _load_errors(spec: SubjectSpec) -> Iterator[None]:
     try:
         yield
     except WorkerDied as death:
+        if not registry().kind_of(spec).is_importable:
+            raise LoadError(f"reading {spec.target} {death}.") from None
         module = spec.target.partition(":")[0]
         step = "" if death.killed else f" See whether `python -c 'import {module}'` does the same."
-        raise UsageError(f"importing {spec.target} {death}.{step}") from None
+        raise LoadError(f"importing {spec.target} {death}.{step}") from None
     except TaskFailed as failure:
-        raise UsageError(f"reading {spec.target} raises {failure.args[0]}") from None
+        raise LoadError(f"reading {spec.target} {failure}") from None

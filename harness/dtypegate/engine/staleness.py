@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from dtypegate.authoring import Finding, SubjectInfo
 from dtypegate.config.settings import Settings
@@ -22,25 +22,25 @@ for waiver in waivers if isinstance(waivers, list) else [waivers]:
 """
 
 
-def stale_waivers(
-    found: Sequence[Result], subjects: Sequence[SubjectInfo], settings: Settings
-) -> list[Result]:
-    """What is wrong with the settings' waivers, given the results from before they apply."""
-    return [
-        result
-        for waiver in settings.waivers
-        for result in staleness_of(waiver, found, subjects, settings)
-    ]
-
-
 def staleness_of(
-    waiver: Waiver, found: Sequence[Result], subjects: Sequence[SubjectInfo], settings: Settings
+    waiver: Waiver, found: Sequence[Result], subjects: Mapping[str, SubjectInfo], settings: Settings
 ) -> Iterator[Result]:
     """A failure if it covers nothing, and a warning for a member or subject named in vain."""
+
+    def result(status: Status, cause: str, subject: str, problem: str) -> Result:
+        return Finding(
+            status,
+            f"stale waiver: {problem}",
+            sides={"its reason": waiver.reason},
+            repro=_repro(waiver),
+            # With the waiver's number, so that a report has an entry for each.
+            cause=f"{cause}:{settings.waivers.index(waiver) + 1}",
+        ).to_result(STALE_WAIVER, subject)
+
     if _names_no_subject(waiver, found, subjects, settings):
         problem = f"{waiver.subject} is no subject. Mend the name, or delete the waiver."
-        yield _result(waiver, Status.WARN, waiver.subject, problem)
-    versions = {subject.name: subject.version for subject in subjects}
+        yield result(Status.WARN, "unknown-subject", waiver.subject, problem)
+    versions = {name: subject.version for name, subject in subjects.items()}
     seen = [each for each in found if waiver.applies_to(each, versions.get(each.subject))]
     if not _has_run_in_full(waiver, seen, settings):
         return
@@ -51,10 +51,10 @@ def staleness_of(
         members = f" for {', '.join(waiver.members)}" if waiver.members else ""
         cause = f" with the cause {waiver.cause!r}" if waiver.cause else ""
         problem = f"{what}{members}{cause}. Delete the waiver from the config."
-        yield _result(waiver, Status.FAIL, seen[0].subject, problem)
+        yield result(Status.FAIL, "covers-nothing", seen[0].subject, problem)
     elif idle := waiver.members_beyond(failing):
         problem = f"{what} for {listing(idle)}. Shorten the waiver's `members`."
-        yield _result(waiver, Status.WARN, covered[0].subject, problem)
+        yield result(Status.WARN, "unused-members", covered[0].subject, problem)
 
 
 def _has_run_in_full(waiver: Waiver, seen: Sequence[Result], settings: Settings) -> bool:
@@ -71,23 +71,18 @@ def _has_run_in_full(waiver: Waiver, seen: Sequence[Result], settings: Settings)
 
 
 def _names_no_subject(
-    waiver: Waiver, found: Sequence[Result], subjects: Sequence[SubjectInfo], settings: Settings
+    waiver: Waiver, found: Sequence[Result], subjects: Iterable[str], settings: Settings
 ) -> bool:
     # `diff` and `bench` have subjects of their own, such as a removed type or a statement.
     is_for_check = any(check.run for check in registry().matching(waiver.check))
     all_are_known = not settings.narrows_subjects and all(each.check != LOAD.id for each in found)
-    is_named = any(waiver.names_subject(subject.name) for subject in subjects)
+    is_named = any(map(waiver.names_subject, subjects))
     return is_for_check and all_are_known and not is_named
 
 
-def _result(waiver: Waiver, status: Status, subject: str, problem: str) -> Result:
-    """Its repro fails for as long as the config holds the waiver as it is."""
+def _repro(waiver: Waiver) -> str | None:
+    """It fails for as long as the config holds the waiver as it is."""
     keys: dict[str, object] = {key: getattr(waiver, key) for key in ("check", "subject", "reason")}
     if len(waiver.members) > 1:
         keys["members"] = list(waiver.members)
-    return Finding(
-        status,
-        f"stale waiver: {problem}",
-        sides={"its reason": waiver.reason},
-        repro=waiver.file and _STILL_THERE.format(file=waiver.file, keys=keys),
-    ).to_result(STALE_WAIVER, subject)
+    return waiver.file and _STILL_THERE.format(file=waiver.file, keys=keys)

@@ -16,8 +16,6 @@ from dtypegate.environments.sources import Source
 from dtypegate.environments.uv import InstallError, index_options, uv
 from dtypegate.model.errors import UsageError
 
-_DOES_NOT_BUILD = re.compile(r"Failed to [a-z ]+ `[\w.-]+==([^`]+)`")
-
 
 def sources_between(old: Source, new: Source, python: str = sys.executable) -> list[Source]:
     """Oldest first, with both ends."""
@@ -70,9 +68,9 @@ def _release_after(name: str, version: Version, end: Version, python: str) -> Ve
     try:
         return _resolve(wanted, python, "--resolution", "lowest")
     except InstallError as error:
-        if broken := _DOES_NOT_BUILD.search(str(error)):
-            return Version(broken[1])
-        if "No solution found" in str(error) and "network was disabled" not in str(error):
+        if error.unbuildable:
+            return Version(error.unbuildable)
+        if error.has_no_solution:
             return None
         raise InstallError(f"cannot list the releases of {name}:\n{error}") from None
 

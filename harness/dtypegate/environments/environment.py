@@ -23,6 +23,7 @@ from dtypegate.environments.uv import InstallError
 from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.model.target import Target
+from dtypegate.registry import registry
 from dtypegate.worker import tasks
 from dtypegate.worker.client import SETUP_TIMEOUT, Worker
 from dtypegate.worker.interpreter import Interpreter
@@ -223,4 +224,5 @@ def _only_in_working_tree(tree: Tree, settings: Settings) -> set[str]:
 
 
 def top_modules(specs: Iterable[SubjectSpec]) -> set[str]:
-    return {Target.parse(spec.target).module.partition(".")[0] for spec in specs}
+    targets = [spec.target for spec in specs if registry().kind_of(spec).is_importable]
+    return {Target.parse(text).module.partition(".")[0] for text in targets}

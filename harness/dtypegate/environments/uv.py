@@ -10,6 +10,7 @@ from dtypegate.environments.processes import run_tool
 from dtypegate.model.errors import UsageError
 
 _REASON_LINES = 30
+_DOES_NOT_BUILD = re.compile(r"Failed to [a-z ]+ `[\w.-]+==([^`]+)`")
 # uv ignores pip's variables, but whoever set them means them.
 _FROM_PIP = {
     "PIP_INDEX_URL": "UV_DEFAULT_INDEX",
@@ -29,6 +30,11 @@ _INDEX_VARIABLES = (
 
 class InstallError(UsageError):
     """A source does not build or install. The message ends with the installer's reason."""
+
+    #: The version of a release that the resolver chose, and could not build.
+    unbuildable: str | None = None
+    #: The index was reached, and has no release that fits.
+    has_no_solution = False
 
 
 def uv(*arguments: str | Path, **variables: str) -> str:
@@ -50,7 +56,12 @@ def uv(*arguments: str | Path, **variables: str) -> str:
     if done.returncode:
         lines = [line for line in done.stderr.splitlines() if line.strip()]
         reason = "\n".join(line for line in lines[-_REASON_LINES:] if not line.startswith("Using "))
-        raise InstallError(re.sub(r"(?<=://)[^/@\s]+@", "", reason))  # no credentials in a log
+        error = InstallError(re.sub(r"(?<=://)[^/@\s]+@", "", reason))  # no credentials in a log
+        # uv has one exit status for all of these, and tells them apart only in what it prints.
+        error.unbuildable = next(iter(_DOES_NOT_BUILD.findall(reason)), None)
+        is_offline = "network was disabled" in reason
+        error.has_no_solution = "No solution found" in reason and not is_offline
+        raise error
     return done.stdout
 
 

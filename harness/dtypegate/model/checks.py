@@ -5,15 +5,18 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from dtypegate.model.comparisons import Comparison
 from dtypegate.model.findings import Finding
+from dtypegate.model.kinds import SubjectKind
 from dtypegate.model.operations import Operation
-from dtypegate.model.spec import Kind, SubjectInfo, SubjectSpec
-from dtypegate.worker.context import Context
+from dtypegate.model.spec import SubjectInfo, SubjectSpec
 
-Probe = Callable[[Any, Context], Iterable[Finding]]
+if TYPE_CHECKING:
+    from dtypegate.worker.context import Context
+
+Probe = Callable[[Any, "Context"], Iterable[Finding]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,8 +37,8 @@ class Check:
     comparison: Comparison | None = None
     #: The gravest status that the check gives.
     severity: Literal["fail", "warn"] = "fail"
-    #: `any` is for checks that compare versions.
-    kind: Kind | Literal["any"] = "enum"
+    #: The name of a `SubjectKind`, or `any` for every kind that is imported.
+    kind: str = "enum"
     #: Modules without which the check is skipped. The worker imports them before it forks.
     needs: tuple[str, ...] = ()
     #: The check is skipped unless the run is on this device.
@@ -55,6 +58,9 @@ class Check:
     def suite(self) -> str:
         return self.id.partition(".")[0]
 
+    def applies_to(self, kind: SubjectKind) -> bool:
+        return self.kind == kind.name or (self.kind == "any" and kind.is_importable)
+
 
 @dataclass(frozen=True)
 class Suite:
@@ -69,6 +75,8 @@ class Suite:
     validate: Callable[[SubjectSpec], object] | None = None
     #: Though it is no default, `diff` runs it wherever both sides have what it needs.
     in_diff: bool = False
+    #: New kinds of subject, which get the first claim on a spec.
+    kinds: Sequence[SubjectKind] = ()
 
 
 def check(id: str, *, why: str, remedy: str, **fields: Any) -> Callable[[Probe], Check]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dtypegate.model.findings import Finding
-from dtypegate.worker.context import Context
+
+if TYPE_CHECKING:
+    from dtypegate.worker.context import Context
 
 #: What was recorded of one subject, by the name of each `Recording`.
 Records = Mapping[str, Any]

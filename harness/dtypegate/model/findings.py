@@ -29,7 +29,7 @@ class Finding:
     sides: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     cause: str = field(default="", kw_only=True)
     upstream: str | None = field(default=None, kw_only=True)
-    #: For a fault that the check's own remedy does not fit. The result holds it as a side.
+    #: For a fault that the check's own remedy does not fit. The result holds it in `sides`.
     remedy: str = field(default="", kw_only=True)
 
     def to_result(self, check: Check, subject: str) -> Result:

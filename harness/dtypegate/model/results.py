@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-#: The side that holds a remedy for this very result, which reports show in place of the check's.
+#: The label in `Result.sides` of a remedy that reports show in place of the check's.
 REMEDY = "remedy"
 
 
@@ -77,6 +77,11 @@ class Result:
 
 _ALWAYS_WRITTEN = {"check", "suite", "subject", "status", "message", "members", "upstream", "repro"}
 
+#: For a front that shows only results, and must not turn green when nothing was checked.
+NOTHING_RAN = Result(
+    check="run.*", suite="run", subject="dtypegate", status=Status.ERROR, message="No check ran."
+)
+
 
 @dataclass(frozen=True)
 class Report:
@@ -108,11 +113,3 @@ def merge_by_cause(results: Iterable[Result]) -> list[Result]:
         key = (result.check, result.subject, result.status, cause, result.waiver, result.operation)
         merged.setdefault(key, (result, {}))[1].update(dict.fromkeys(result.members))
     return [dataclasses.replace(first, members=tuple(names)) for first, names in merged.values()]
-
-
-def warnings_as_failures(results: Iterable[Result]) -> list[Result]:
-    """What `--strict` does."""
-    return [
-        dataclasses.replace(result, status=Status.FAIL) if result.status is Status.WARN else result
-        for result in results
-    ]

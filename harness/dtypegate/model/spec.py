@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Kind = Literal["enum", "quantizer"]
 Device = Literal["cpu", "cuda"]
 
 #: Marks a file inside an installed package, as in `pkg:torch/include/c10/core/ScalarType.h`.
@@ -33,7 +32,7 @@ class SubjectSpec:
     define: tuple[str, ...] = ()
     strip_prefix: tuple[str, ...] = ()
     subset: bool = False
-    #: This side's name -> the other side's.
+    #: The subject's name for a member -> the mirror's or the header's.
     rename: Mapping[str, str] = field(default_factory=dict)
     sentinels: tuple[str, ...] = ()
     #: Native functions that take a member and return it.
@@ -68,10 +67,11 @@ class SubjectInfo:
     """What the host knows of a loaded subject: enough to plan, with no live object."""
 
     name: str
-    kind: Kind
+    #: The name of its `SubjectKind`.
+    kind: str
     spec: SubjectSpec
     #: For an enum, how it is built (see `Family`); for a quantizer, `function` or `object`.
-    family: str
+    family: str = ""
     #: Equal for types that share their code, so that a costly probe can run on one of them.
     implementation: str | None = None
     #: It may behave unlike the other types of its implementation, so checks never share a probe.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from dtypegate.model.results import Report, Result, Status
+from dtypegate.model.results import NOTHING_RAN, Report, Result, Status
 from dtypegate.model.wording import printable
 from dtypegate.reports.digest import Entry, environment_lines, inert
 from dtypegate.reports.text import entry_text
@@ -18,16 +18,12 @@ _OUTCOMES = {
     Status.WAIVED: "skipped",
     Status.SKIP: "skipped",
 }
-# A job that reads only this file must not turn green when nothing was checked.
-_NOTHING_RAN = Result(
-    check="run.*", suite="run", subject="dtypegate", status=Status.ERROR, message="No check ran."
-)
 
 
 def render(report: Report) -> str:
     results = list(report.results)
     if all(result.status is Status.SKIP for result in results):
-        results.append(_NOTHING_RAN)
+        results.append(NOTHING_RAN)
     by_suite: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         by_suite[result.suite].append(result)

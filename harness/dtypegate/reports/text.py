@@ -87,7 +87,8 @@ def _quiet_lines(grouped: list[Entry]) -> Iterator[Text]:
         said = result.waiver or result.message
         if entry.needs_attention or result.ratio or result.shared_with or not said:
             continue
-        notes += is_note
+        if is_note:
+            notes += 1
         if not is_note or notes <= _MOST_NOTES:
             where = f"{listing(entry.checks, most=2)} on {listing(entry.subjects, most=1)}"
             yield Text.assemble(_badge(result.status), _line(f" {where}: {said}"))

@@ -14,23 +14,22 @@ import pytest
 from dtypegate.config.file import nearest_pyproject, read_config
 from dtypegate.config.gather import gather_settings
 from dtypegate.config.settings import Settings
-from dtypegate.engine.run import require_subjects
+from dtypegate.engine.run import Run, require_subjects
+from dtypegate.engine.runner import Runner
 from dtypegate.model.errors import UsageError
-from dtypegate.model.results import Status
 from dtypegate.model.wording import printable
 from dtypegate.registry import registry
 from dtypegate.testing import Declaration
-from dtypegate.testing.gate import Gate
 from dtypegate.testing.items import check_items, is_distributed
 from dtypegate.testing.timing import benchmark_items
 
-_LATEST_GATE = pytest.StashKey[Gate]()
+_LATEST_RUNNER = pytest.StashKey[Runner]()
 
 
-class GateCollector(pytest.Collector):
+class SubjectCollector(pytest.Collector):
     """Loads subjects in a worker, and makes their tests."""
 
-    _gate: Gate | None = None
+    _runner: Runner | None = None
 
     def settings(self) -> Settings:
         raise NotImplementedError
@@ -41,35 +40,35 @@ class GateCollector(pytest.Collector):
     def collect(self) -> list[pytest.Item]:
         try:
             _register_markers(self.config)
-            gate = self._gate = self._gate or self._open_gate()
+            runner = self._runner = self._runner or self._load()
             items: list[pytest.Item] = []
             if "checks" in self.kinds():
-                _require_a_check(gate)
-                items += check_items(self, gate)
+                items += check_items(self, Run(runner))
             if "benchmarks" in self.kinds():
-                items += benchmark_items(self, gate)
+                items += benchmark_items(self, runner)
         except UsageError as error:
             raise self.CollectError(_message(error)) from None
         return items
 
     def teardown(self) -> None:
-        if self._gate:
-            self._gate.close()
+        if self._runner:
+            self._runner.pool.close()
 
-    def _open_gate(self) -> Gate:
-        # Each gate's worker may hold torch, so only one waits for its tests with a live one.
-        if latest := self.config.stash.get(_LATEST_GATE, None):
-            latest.close()
+    def _load(self) -> Runner:
+        # A worker may hold torch, so only one collector waits for its tests with a live one.
+        if latest := self.config.stash.get(_LATEST_RUNNER, None):
+            latest.pool.close()
         settings = self.settings()
         paths = (*settings.path, *_project_paths(self.config))
         jobs = 1 if is_distributed(self.config) else settings.jobs
-        gate = Gate(dataclasses.replace(settings, path=paths, jobs=jobs))
-        self.config.stash[_LATEST_GATE] = gate
-        self.config.add_cleanup(gate.close)
-        return gate
+        runner = Runner(dataclasses.replace(settings, path=paths, jobs=jobs))
+        self.config.stash[_LATEST_RUNNER] = runner
+        self.config.add_cleanup(runner.pool.close)
+        runner.load()
+        return runner
 
 
-class DeclaredTests(GateCollector):
+class DeclaredTests(SubjectCollector):
     def __init__(self, *, declaration: Declaration, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._declaration = declaration
@@ -87,7 +86,7 @@ class DeclaredTests(GateCollector):
         return [self._declaration.kind]
 
 
-class ConfigFile(GateCollector, pytest.File):
+class ConfigFile(SubjectCollector, pytest.File):
     def __init__(self, *, plugin: ConfigPlugin, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._plugin = plugin
@@ -166,14 +165,6 @@ def _register_markers(config: pytest.Config) -> None:
     for name, meaning in markers.items():
         if name not in known:
             config.addinivalue_line("markers", f"{name}: {meaning}")
-
-
-def _require_a_check(gate: Gate) -> None:
-    """Tests that are all skipped would make a green run."""
-    unrun = [*gate.load_errors, *gate.plan.unrun]
-    if not gate.plan.pairs and all(result.status is Status.SKIP for result in unrun):
-        reasons = "; ".join(dict.fromkeys(result.message for result in unrun))
-        raise UsageError(f"no check can run on these subjects: {reasons or 'no suite has one'}.")
 
 
 def _message(error: UsageError) -> str:

@@ -1,11 +1,11 @@
-"""The tests of a gate, and how a result becomes a pytest outcome."""
+"""A test for each part of a run, and how a result becomes a pytest outcome."""
 
 from __future__ import annotations
 
 import itertools
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,13 @@ import pytest
 
 from dtypegate.config.waivers import Waiver
 from dtypegate.engine.plan import Pair
-from dtypegate.model.results import Result, Status
+from dtypegate.engine.run import Part, Run
+from dtypegate.model.errors import UsageError
+from dtypegate.model.results import NOTHING_RAN, Result, Status
 from dtypegate.model.wording import clip, printable
-from dtypegate.registry import STALE_WAIVER, registry
+from dtypegate.registry import LOAD, STALE_WAIVER, registry
 from dtypegate.reports.digest import entries, gravest, inert
 from dtypegate.reports.text import entry_text
-from dtypegate.testing.gate import Gate
 
 # Under pytest-xdist another process may get the next tests, so running far ahead is waste.
 _LOOKAHEAD_WHEN_DISTRIBUTED = 32
@@ -28,7 +29,7 @@ class DtypegateWarning(UserWarning):
     """A result with the status `warn`."""
 
 
-class GateItem(pytest.Item):
+class ResultsItem(pytest.Item):
     """A test whose outcome is that of the gravest of some results."""
 
     def __init__(self, *, results: Callable[[], Sequence[Result]], **arguments: Any) -> None:
@@ -57,31 +58,44 @@ class GateItem(pytest.Item):
         return self.path, 0, self.name
 
 
-class PairItem(GateItem):
-    """One check on one subject."""
+class PartItem(ResultsItem):
+    """One part of a run: mostly, one check on one subject."""
 
-    def __init__(self, *, gate: Gate, pair: Pair, **arguments: Any) -> None:
-        super().__init__(results=lambda: gate.results(pair), **arguments)
-        self.gate, self.pair = gate, pair
+    def __init__(self, *, run: Run, part: Part, **arguments: Any) -> None:
+        super().__init__(results=self._run_part, **arguments)
+        self.run, self.part = run, part
 
-    def runtest(self) -> None:
-        if not self.gate.has_run(self.pair):
-            self.gate.run([self.pair, *self._companions()])
-        super().runtest()
+    def _run_part(self) -> list[Result]:
+        run, part = self.run, self.part
+        results = _results_of(run, part, self._companions())
+        waiver = part.about if isinstance(part.about, Waiver) else None
+        if waiver and not results and not any(map(waiver.covers, run.found(part.pairs))):
+            raise pytest.skip.Exception("its check could not run", _use_item_location=True)
+        return results
 
     def _companions(self) -> Iterator[Pair]:
         """The same check on the other selected types of a module, which is far cheaper at once."""
+        if not isinstance(own := self.part.about, Pair):
+            return
         later = itertools.dropwhile(lambda item: item is not self, self.session.items)
         alike = (
-            item.pair
+            pair
             for item in itertools.islice(later, 1, None)
-            if isinstance(item, PairItem)
-            and item.gate is self.gate
-            and item.pair.check is self.pair.check
-            and item.pair.subject.spec == self.pair.subject.spec
+            if isinstance(item, PartItem)
+            and item.run is self.run
+            and isinstance(pair := item.part.about, Pair)
+            and pair.check is own.check
+            and pair.subject.spec == own.subject.spec
         )
         most = _LOOKAHEAD_WHEN_DISTRIBUTED if is_distributed(self.config) else None
-        return itertools.islice(alike, most)
+        yield from itertools.islice(alike, most)
+
+
+def _results_of(run: Run, part: Part, companions: Iterable[Pair] = ()) -> list[Result]:
+    if not run.is_finished(part):
+        run.runner.pool.reopen()  # another collector, or a test's time limit, may have closed it
+        run.execute([*part.pairs, *companions])
+    return run.results_of(part)
 
 
 def is_distributed(config: pytest.Config) -> bool:
@@ -99,43 +113,48 @@ def marked(item: pytest.Item, *suites: str) -> pytest.Item:
     return item
 
 
-def check_items(parent: pytest.Collector, gate: Gate) -> Iterator[pytest.Item]:
-    def settled(result: Result, *suites: str) -> pytest.Item:
-        name = name_for(result.check, result.subject)
-        item = GateItem.from_parent(parent, name=name, results=lambda: [result])
-        return marked(item, result.suite, *suites)
-
+def check_items(parent: pytest.Collector, run: Run) -> Iterator[pytest.Item]:
+    """Between them, the tests hold every result that `dtypegate check` would report."""
     # `-m pickle` must not pass because a subject never got as far as its pickle tests.
     wanted = re.findall(r"\w+", parent.config.getoption("markexpr").partition("not ")[0])
     chosen = [name for name in registry().suites if name in wanted]
-    yield from (settled(error, *chosen) for error in gate.load_errors)
     # By check, so that neighbours, which pytest-xdist hands out together, can run as one batch.
     order = {check_id: place for place, check_id in enumerate(registry().checks)}
-    for pair in sorted(gate.plan.pairs, key=lambda pair: order[pair.check.id]):
-        name = name_for(pair.check.id, pair.subject.name)
-        item = PairItem.from_parent(parent, name=name, gate=gate, pair=pair)
-        yield marked(item, pair.check.suite)
-    yield from map(settled, gate.plan.unrun)
-    for waiver in dict.fromkeys(gate.settings.waivers):
-        if suites := dict.fromkeys(pair.check.suite for pair in gate.pairs_under(waiver)):
-            yield marked(_waiver_item(parent, gate, waiver), *suites)
+
+    def place(part: Part) -> int:
+        return order[part.about.check.id] if isinstance(part.about, Pair) else len(order)
+
+    for part in sorted(run.parts, key=place):
+        about, suites = part.about, [pair.check.suite for pair in part.pairs]
+        if isinstance(about, Pair):
+            name = name_for(about.check.id, about.subject.name)
+        elif isinstance(about, Result):
+            name = name_for(about.check, about.subject)
+            suites = [about.suite, *chosen] if about.check == LOAD.id else [about.suite]
+        elif part.pairs or run.results_of(part):
+            name = name_for(STALE_WAIVER.id, _label(about, run.settings.waivers))
+        else:
+            continue  # a waiver for `diff`, or for a check that does not run here
+        yield marked(PartItem.from_parent(parent, name=name, run=run, part=part), *set(suites))
+    yield from _guard_against_all_skipped(parent, run)
 
 
-def _waiver_item(parent: pytest.Collector, gate: Gate, waiver: Waiver) -> pytest.Item:
-    """A test of its own, because a waiver may span pairs that run in different processes."""
+def _label(waiver: Waiver, waivers: Sequence[Waiver]) -> str:
+    twins = [w for w in waivers if (w.check, w.subject) == (waiver.check, waiver.subject)]
+    number = f"-{twins.index(waiver) + 1}" if len(twins) > 1 else ""
+    return f"{waiver.check}-{waiver.subject}{number}"
+
+
+def _guard_against_all_skipped(parent: pytest.Collector, run: Run) -> Iterator[pytest.Item]:
+    """Tests that are all skipped would make a green run, where the command exits with 2."""
 
     def results() -> list[Result]:
-        stale = gate.staleness(waiver)
-        if stale is None:
-            raise pytest.skip.Exception("its check could not run", _use_item_location=True)
-        return stale
+        found = (result for part in run.parts for result in _results_of(run, part))
+        return [NOTHING_RAN] if all(each.status is Status.SKIP for each in found) else []
 
-    label = f"{waiver.check}-{waiver.subject}"
-    twins = [
-        each
-        for each in gate.settings.waivers
-        if (each.check, each.subject) == (waiver.check, waiver.subject)
-    ]
-    if len(twins) > 1:
-        label += f"-{twins.index(waiver) + 1}"
-    return GateItem.from_parent(parent, name=name_for(STALE_WAIVER.id, label), results=results)
+    if run.plan.pairs:
+        name = name_for("run.not_all_skipped", run.settings.subjects[0].label)
+        yield marked(ResultsItem.from_parent(parent, name=name, results=results))
+    elif results():
+        reasons = "; ".join(dict.fromkeys(result.message for result in run.plan.unrun))
+        raise UsageError(f"no check can run on these subjects: {reasons or 'no suite has one'}.")

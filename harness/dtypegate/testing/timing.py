@@ -13,10 +13,10 @@ from typing import Any
 import pytest
 
 from dtypegate.authoring import Operation
-from dtypegate.commands.bench.listing import Listed, list_operations, skip_reason, statements
+from dtypegate.commands.bench.listing import Listed, list_operations, plan_operations, statements
+from dtypegate.engine.runner import Runner
 from dtypegate.model.errors import UsageError
 from dtypegate.model.wording import describe, printable
-from dtypegate.testing.gate import Gate
 from dtypegate.testing.items import marked, name_for
 
 # pytest-benchmark's own rounds can be a few microseconds, which times the clock, not the call.
@@ -25,18 +25,19 @@ _ROUNDS = 50
 _FRESH_ROUNDS = 5
 
 
-def benchmark_items(parent: pytest.Collector, gate: Gate) -> Iterator[pytest.Item]:
+def benchmark_items(parent: pytest.Collector, runner: Runner) -> Iterator[pytest.Item]:
     if not parent.config.pluginmanager.hasplugin("benchmark"):
         raise UsageError("dtypegate's benchmarks need the pytest-benchmark plugin. Install it.")
-    if gate.settings.python:
+    if runner.settings.python:
         raise UsageError("benchmarks run in pytest's interpreter. Leave out `python`.")
-    if gate.load_errors:
-        raise UsageError(gate.load_errors[0].message)
-    here = [each for each in gate.subjects if not skip_reason(each, gate.settings)]
-    for listed in (*list_operations(gate.runner, here), *statements(gate.settings)):
+    if runner.load_errors:
+        raise UsageError(runner.load_errors[0].message)
+    runner.pool.reopen()
+    plan = plan_operations(runner, runner.subjects.values())
+    for listed in (*list_operations(runner, plan.pairs), *statements(runner.settings)):
         suite = listed.check.partition(".")[0]
         name = name_for(f"{suite}.{listed.operation.name}", listed.subject)
-        test = _test(listed, gate.paths)
+        test = _test(listed, runner.pool.interpreter.paths)
         yield marked(pytest.Function.from_parent(parent, name=name, callobj=test), suite)
 
 

@@ -1,4 +1,4 @@
-"""The host's side of a worker: start it, call into it, and notice when it dies or hangs."""
+"""The caller's end of a worker: start it, call into it, and notice when it dies or hangs."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +29,12 @@ _OUTPUT_TAIL_BYTES = 4096
 _POLL_SECONDS = 0.2
 
 
-class WorkerDied(Exception):
-    """A call never finished. The message continues a sentence, as in "aborts the process"."""
+class CallFailed(Exception):
+    """A call gave no answer. The message continues a sentence, as in "aborts the process"."""
+
+
+class WorkerDied(CallFailed):
+    """The process ended, or was ended, during the call."""
 
     def __init__(
         self, how: str, output: str, *, killed: bool = False, status: int | None = None
@@ -43,9 +47,31 @@ class WorkerDied(Exception):
         #: Its exit status, where it ended by itself.
         self.status = status
 
+    def cause_for(self, step: str) -> str:
+        return f"{'hang' if self.killed else 'crash'}:{step}"
 
-class TaskFailed(Exception):
+
+class TaskFailed(CallFailed):
     """The called function raised something other than a `UsageError`."""
+
+    def __str__(self) -> str:
+        return f"raises {self.args[0]}"
+
+
+@contextlib.contextmanager
+def while_doing(doing: str) -> Iterator[None]:
+    """Around calls that the run cannot do without: a failure becomes a `UsageError`."""
+    try:
+        yield
+    except CallFailed as failure:
+        raise UsageError(f"{doing} {failure}") from None
+
+
+def error_in(ending: Mapping[str, Any]) -> UsageError | TaskFailed | None:
+    """What a call raised, given its last message."""
+    if "usage" in ending:
+        return UsageError(ending["usage"])
+    return TaskFailed(ending["raised"], ending["traceback"]) if "raised" in ending else None
 
 
 class Worker:
@@ -98,38 +124,37 @@ class Worker:
     def ask(
         self, task: Task, arguments: Mapping[str, Any], *, timeout: float, fork: bool = False
     ) -> Any:
-        """Call a function in the worker and return its answer."""
-        (answer,) = self.stream(task, arguments, timeout=timeout, fork=fork)
+        """Call a function in the worker. Raises `CallFailed`, or the task's own `UsageError`."""
+        *items, ending = self.call_each(task, [arguments], timeout=timeout, fork=fork)
+        if error := error_in(ending):
+            raise error
+        (answer,) = (each["item"] for each in items if "item" in each)
         return answer
 
-    def stream(
-        self, task: Task, arguments: Mapping[str, Any], *, timeout: float, fork: bool = False
-    ) -> Iterator[Any]:
-        """Call a generator in the worker and yield its items, waiting `timeout` for each.
+    def call_each(
+        self, task: Task, calls: Sequence[Mapping[str, Any]], *, timeout: float, fork: bool = False
+    ) -> Iterator[dict[str, Any]]:
+        """Make the calls in turn and yield their messages, waiting `timeout` for each.
 
-        With `fork`, the call runs in a fork of the worker where that is safe, so that a crash costs
-        no second import. Raises `WorkerDied`, `TaskFailed`, or the task's own `UsageError`.
+        A call sends an `item` for what it returns or for each thing that it yields, any number of
+        `attempt`s, and a last message for `error_in`. With `fork`, the calls run in a fork of the
+        worker where that is safe, so that a crash costs no second import. Raises `WorkerDied`.
         """
         name = task if isinstance(task, str) else f"{task.__module__}:{task.__qualname__}"
-        ending: dict[str, Any] = {}
+        unfinished = len(calls)
         try:
             self._await_start()
-            self._send({"function": name, "arguments": arguments, "fork": fork})
+            self._send({"function": name, "calls": calls, "fork": fork})
             while "idle" not in (message := self._receive(timeout)):
-                if "item" in message:
-                    yield message["item"]
-                else:
-                    ending = message
+                if "item" not in message and "attempt" not in message:
+                    unfinished -= 1
+                yield message
         except BaseException:
             self.close()  # it is dead, or in the middle of a call that nobody will read
             raise
         self.forked = message["forked"]
-        if not ending:
+        if unfinished:
             raise self._death(message["idle"])
-        if "usage" in ending:
-            raise UsageError(ending["usage"])
-        if "raised" in ending:
-            raise TaskFailed(ending["raised"], ending["traceback"])
 
     def kill(self) -> None:
         """End the worker and everything that it started."""

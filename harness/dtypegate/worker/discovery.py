@@ -1,4 +1,4 @@
-"""The worker's side of a package scan: what one module offers, and which modules lie below it."""
+"""One step of a package scan: the enums that a module offers, and the modules below it."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.model.subjects import EnumSubject
 from dtypegate.model.target import is_identifier
-from dtypegate.worker.subjects.enums import load
+from dtypegate.worker.subjects.enums import load_enums
 from dtypegate.worker.subjects.packages import package_of
 from dtypegate.worker.subjects.references import import_module
 from dtypegate.worker.subjects.scan import enum_names
@@ -27,7 +27,7 @@ _BINDING_MARKS = ("__entries", "__nb_enum__", "__pybind11_native_enum__")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sighting:
+class FoundEnum:
     """An enum-like type under one of its names."""
 
     target: str
@@ -53,17 +53,16 @@ class Sighting:
         return self.origin, self.family, self.is_native, members
 
 
-def survey(name: str, package: str) -> Iterator[Any]:
-    """Yield the module's submodules, then each of its sightings."""
+def read_module(name: str, package: str) -> Iterator[Any]:
+    """Yield the module's submodules, then each of its enums."""
     warnings.simplefilter("ignore")
     module = import_module(name)
     yield sorted(_submodules(name, module, package))
     for each in enum_names(module):
         with suppress(UsageError):
-            (subject,) = load(SubjectSpec(target=f"{name}:{each}"))
-            assert isinstance(subject, EnumSubject)
+            (subject,) = load_enums(SubjectSpec(target=f"{name}:{each}"))
             if not _is_base_class(subject):
-                yield dataclasses.asdict(_sighting(subject, module, package))
+                yield dataclasses.asdict(_described(subject, module, package))
 
 
 def _is_base_class(subject: EnumSubject) -> bool:
@@ -89,14 +88,14 @@ def _submodules(name: str, module: ModuleType, package: str) -> set[str]:
     return found
 
 
-def _sighting(subject: EnumSubject, module: ModuleType, package: str) -> Sighting:
+def _described(subject: EnumSubject, module: ModuleType, package: str) -> FoundEnum:
     obj, name = subject.obj, subject.name.partition(":")[2]
     if isinstance(obj, type):
         home, origin = str(obj.__module__), f"{obj.__module__}:{obj.__qualname__}"
     else:  # a protobuf wrapper
         home, origin = module.__name__, obj.DESCRIPTOR.full_name
     is_exported = name.partition(".")[0] in (vars(module).get("__all__") or ())
-    return Sighting(
+    return FoundEnum(
         target=subject.name,
         origin=origin,
         members={member.name: member.value for member in subject.members},

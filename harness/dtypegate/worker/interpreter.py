@@ -34,6 +34,8 @@ class Interpreter:
     packages: Mapping[str, str] = field(default_factory=dict)
     #: Modules by name, each with a folder to try only if the interpreter has none of that name.
     fallback: Mapping[str, str] = field(default_factory=dict)
+    #: The entry points that publish kinds of subject.
+    kind_sources: tuple[str, ...] = ()
     #: Top-level modules that cannot be imported, even if they are installed.
     blocked: tuple[str, ...] = ()
     #: Whether to pass on `PYTHONPATH`, which would show another interpreter the host's packages.

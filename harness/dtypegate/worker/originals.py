@@ -26,7 +26,6 @@ class Original:
 
 
 def describe_originals(spec: dict[str, Any]) -> list[dict[str, Any]]:
-    """Runs in a worker."""
     enums = [each for each in subjects_of(spec).values() if isinstance(each, EnumSubject)]
     return [dataclasses.asdict(_original(each)) for each in enums]
 

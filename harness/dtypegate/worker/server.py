@@ -1,4 +1,4 @@
-"""The worker's side of the pipes: call what the host asks for, in place or in a fork."""
+"""The worker's end of the pipes: call what the host asks for, in place or in a fork."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def serve(requests: int, replies: int, lifeline: int, interpreter: dict[str, Any
         if request["fork"] and _can_fork():
             _call_in_fork(request)
         else:
-            _call(request)
+            _call_all(request)
             send({"idle": 0, "forked": False})
     os._exit(0)  # without waiting for a subject's threads
 
@@ -59,10 +59,15 @@ def send(message: dict[str, Any]) -> None:
         data = data[os.write(_replies, data) :]
 
 
-def _call(request: dict[str, Any]) -> None:
+def _call_all(request: dict[str, Any]) -> None:
+    for arguments in request["calls"]:
+        _call(request["function"], arguments)
+
+
+def _call(function: str, arguments: dict[str, Any]) -> None:
     try:
-        module, _, name = request["function"].partition(":")
-        answer = getattr(importlib.import_module(module), name)(**request["arguments"])
+        module, _, name = function.partition(":")
+        answer = getattr(importlib.import_module(module), name)(**arguments)
         for item in answer if inspect.isgenerator(answer) else [answer]:
             send({"item": item})
     except UsageError as error:
@@ -80,7 +85,7 @@ def _call_in_fork(request: dict[str, Any]) -> None:
         _speaker = os.getpid()
         gc.freeze()  # a collection would touch, and so copy, every page that torch has filled
         try:
-            _call(request)
+            _call_all(request)
         finally:
             os._exit(0)
     status = 0

@@ -1,27 +1,31 @@
-"""What the runner asks of a worker. Every function here runs on the worker's side."""
+"""What the engine asks of a worker: load subjects, and run checks on them."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import importlib
 import importlib.util
 import os
 import platform
+import sys
 import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from dtypegate.authoring import Check, Context, EnumSubject, Finding, Status, Subject
+from dtypegate.model.checks import Check
+from dtypegate.model.comparisons import Saved
 from dtypegate.model.errors import UsageError
+from dtypegate.model.findings import Finding
+from dtypegate.model.results import Status
 from dtypegate.model.spec import SubjectInfo, SubjectSpec
 from dtypegate.model.target import Target
 from dtypegate.model.wording import describe
-from dtypegate.registry import checks_from
 from dtypegate.worker import server
-from dtypegate.worker.subjects.fingerprint import implementation_of, is_bespoke
-from dtypegate.worker.subjects.loaded import subject_named, subjects_of
+from dtypegate.worker.context import Context
+from dtypegate.worker.plugins import find_check
+from dtypegate.worker.subjects.loaded import kind_in_worker, subject_named, subjects_of
 from dtypegate.worker.subjects.packages import installed_version, package_of
+from dtypegate.worker.subjects.references import NoSuchModule
 
 _VERSIONS_THAT_MATTER = ("torch", "triton", "numba", "numpy", "hypothesis")
 _warmed_up: set[object] = set()
@@ -42,40 +46,42 @@ def _is_installed(package: str) -> bool:
     return spec is not None and spec.origin is not None  # a bare folder of that name does not count
 
 
+def imports_any(modules: list[str]) -> bool:
+    return any(name in sys.modules for name in modules)
+
+
 def load(spec: dict[str, Any]) -> None:
     subjects_of(spec)
 
 
-def discover(spec: dict[str, Any]) -> list[dict[str, Any]]:
+def discover(spec: dict[str, Any]) -> dict[str, Any]:
+    """The spec's `subjects`; or the `error` that loading them gives, and what is `missing`."""
     declared = SubjectSpec.from_json(spec)
-    return [_info(subject, declared).to_json() for subject in subjects_of(spec).values()]
+    kind = kind_in_worker(declared)
+    target = Target.parse(declared.target) if kind.is_importable else None
+    try:
+        subjects = subjects_of(spec).values()
+    except UsageError as error:
+        return {"error": str(error), "missing": target and _missing_part(target, error)}
+    common: dict[str, Any] = {"kind": kind.name, "spec": declared}
+    if target:
+        common["package"], common["version"] = package_of(target.module)
+    infos = (SubjectInfo(name=each.name, **{**common, **kind.describe(each)}) for each in subjects)
+    return {"subjects": [info.to_json() for info in infos]}
 
 
-def _info(subject: Subject, spec: SubjectSpec) -> SubjectInfo:
-    package, version = package_of(Target.parse(spec.target).module)
-    info = SubjectInfo(
-        name=subject.name,
-        kind="quantizer",
-        spec=spec,
-        family=subject.family,
-        package=package,
-        version=version,
-    )
-    if not isinstance(subject, EnumSubject):
-        return info
-    return dataclasses.replace(
-        info,
-        kind="enum",
-        implementation=implementation_of(subject),
-        is_bespoke=is_bespoke(subject),
-        member_count=len(subject.members),
-        has_mirror=subject.mirror is not None,
-    )
+def _missing_part(target: Target, error: UsageError) -> str | None:
+    if (holder := sys.modules.get(target.module)) is None:
+        return "module" if isinstance(error, NoSuchModule) else None
+    for name in target.path:
+        if (holder := getattr(holder, name, None)) is None:
+            return "name"
+    return None if target.path else "name"
 
 
 def prepare(source: str, check_id: str) -> None:
     """Do a check's slow start-up here, once, rather than in every fork."""
-    check = checks_from(source)[check_id]
+    check = find_check(source, check_id)
     for name in check.needs:
         try:
             importlib.import_module(name)
@@ -88,20 +94,31 @@ def prepare(source: str, check_id: str) -> None:
 
 
 def run(
-    source: str, check_id: str, subjects: list[dict[str, Any]], device: str, timeout: float
+    check: list[str], spec: dict[str, Any], name: str, context: dict[str, Any], crashed: list[str]
 ) -> Iterator[dict[str, Any]]:
-    """Run one check on each subject in turn, streaming so that a crash loses nothing."""
-    check = checks_from(source)[check_id]
-    for entry in subjects:
-        context = Context(
-            device=device,
-            timeout=timeout,
-            _crashed=entry["crashed"],
-            _announce=lambda attempt: server.send({"item": {"attempt": attempt}}),
-        )
-        for finding in _findings(check, entry["spec"], entry["name"], context):
-            yield {"result": finding.to_result(check, entry["name"]).to_json()}
-        yield {"finished": True}
+    """Run a check, given as its source and id. Results stream, so that a crash loses none."""
+    record = find_check(*check)
+    given = Context(**context, _crashed=crashed, _announce=lambda it: server.send({"attempt": it}))
+    for finding in _findings(record, spec, name, given):
+        yield finding.to_result(record, name).to_json()
+
+
+def take_record(
+    check: list[str], spec: dict[str, Any], name: str, context: dict[str, Any], recording: str
+) -> object:
+    comparison = find_check(*check).comparison
+    assert comparison is not None
+    take = next(each.take for each in comparison.recordings if each.name == recording)
+    return take(subject_named(spec, name), Context(**context))
+
+
+def replay(
+    check: list[str], spec: dict[str, Any], name: str, context: dict[str, Any], saved: Any
+) -> list[dict[str, Any]]:
+    record = find_check(*check)
+    assert record.comparison and record.comparison.replay
+    found = record.comparison.replay(subject_named(spec, name), Context(**context), Saved(**saved))
+    return [finding.to_result(record, name).to_json() for finding in found]
 
 
 def _findings(check: Check, spec: dict[str, Any], name: str, context: Context) -> Iterator[Finding]:

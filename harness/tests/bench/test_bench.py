@@ -122,7 +122,7 @@ def test_broken_statements_are_errors_and_the_rest_are_measured(version):
         "os.abort()": "aborts the process",
         "os._exit(0)": "exits the process with status 0",
         "time.sleep(600)": "hangs",
-        "f()": "raises AssertionError",  # only after its rehearsal
+        "f()": "raises AssertionError",  # only after its dry_run
     }
     statements = (*said, "os.write(1, b'')")
     settings = Settings(stmt=statements, setup=("from lib import *",), timeout=5, threshold=200)

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from dtypegate.authoring import Operation
-from dtypegate.commands.bench.cases import Case, Rehearsal
+from dtypegate.commands.bench.cases import Case, DryRun
 from dtypegate.commands.bench.counting import instructions
 from dtypegate.commands.bench.listing import Listed
 from dtypegate.commands.bench.method import blocks_of
@@ -55,7 +55,7 @@ def test_waiting_counts_as_time():
 def test_a_poor_first_estimate_does_not_set_the_sides_apart():
     operation = Operation("f()", "f()")
     listed = Listed("overhead.statement", "statements", operation)
-    case = Case((listed, listed), {0: Rehearsal(operation, 1e-4), 1: Rehearsal(operation, 9e-4)})
+    case = Case((listed, listed), {0: DryRun(operation, 1e-4), 1: DryRun(operation, 9e-4)})
     old, new = blocks_of(case)
     assert (old.calls, old.is_quick) == (new.calls, new.is_quick)
 

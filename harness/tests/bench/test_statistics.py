@@ -35,7 +35,7 @@ def run(method, operations=1, once=False):
 
 
 def verdicts(method, operations=1, once=False):
-    return [outcome.verdict for outcome in run(method, operations, once).values()]
+    return [measurement.verdict for measurement in run(method, operations, once).values()]
 
 
 def test_equal_code_passes():
@@ -44,7 +44,7 @@ def test_equal_code_passes():
 
 def test_ten_percent_is_caught_in_few_pairs():
     runs = [next(iter(run(Simulated(seed, 1.1)).items())) for seed in range(300)]
-    assert sum(outcome.verdict is Verdict.SLOWER for _, outcome in runs) >= 297
+    assert sum(measurement.verdict is Verdict.SLOWER for _, measurement in runs) >= 297
     assert sum(len(case.samples) for case, _ in runs) < 13 * 300
     assert sum(low < 1.1 < high for low, high in (o.interval for _, o in runs)) >= 285
 
@@ -62,8 +62,8 @@ def test_more_operations_need_more_evidence():
 
 
 def test_hopeless_noise_stays_open_after_every_pair():
-    ((case, outcome),) = run(Simulated(0, 1.05, spread=0.5)).items()
-    assert (outcome.verdict, len(case.samples)) == (Verdict.OPEN, Timing.most_pairs)
+    ((case, measurement),) = run(Simulated(0, 1.05, spread=0.5)).items()
+    assert (measurement.verdict, len(case.samples)) == (Verdict.OPEN, Timing.most_pairs)
 
 
 def test_running_out_of_time_never_hides_a_regression(monkeypatch):

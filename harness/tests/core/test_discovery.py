@@ -9,8 +9,8 @@ from dtypegate.authoring import subject_named
 from dtypegate.model import limits
 from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
-from dtypegate.worker.subjects.enums import load
 from dtypegate.worker.subjects.fingerprint import implementation_of
+from dtypegate.worker.subjects.loaded import load
 
 ZOO = """
 import dataclasses, enum

@@ -2,7 +2,7 @@ import pytest
 
 from dtypegate.commands.init.proposal import propose
 from dtypegate.model.spec import SubjectSpec
-from dtypegate.worker.discovery import Sighting
+from dtypegate.worker.discovery import FoundEnum
 
 MEMBERS = {"BYTE": 0, "HALF": 1, "E4M3": 2, "E5M2": 3}
 
@@ -10,11 +10,11 @@ MEMBERS = {"BYTE": 0, "HALF": 1, "E4M3": 2, "E5M2": 3}
 def seen(target, members=MEMBERS, **fields):
     is_native = "._C" in target
     usual = {"origin": target, "is_own": True, "is_offered": True, "is_native": is_native}
-    return Sighting(target=target, members=members, family="standard", **{**usual, **fields})
+    return FoundEnum(target=target, members=members, family="standard", **{**usual, **fields})
 
 
-def proposed(*sightings, declared=()):
-    return {spec.target: spec.mirror for spec in propose(sightings, declared)}
+def proposed(*found_enums, declared=()):
+    return {spec.target: spec.mirror for spec in propose(found_enums, declared)}
 
 
 @pytest.mark.parametrize(
@@ -43,8 +43,8 @@ def test_a_twin_is_a_mirror_even_after_it_has_drifted(twin):
     ids=["name alone", "numbered differently", "a superset", "both in Python", "a tie"],
 )
 def test_a_look_alike_is_a_subject_of_its_own(others):
-    sightings = [seen("lib:Kind"), *others]
-    assert proposed(*sightings) == {each.target: None for each in sightings}
+    found_enums = [seen("lib:Kind"), *others]
+    assert proposed(*found_enums) == {each.target: None for each in found_enums}
 
 
 def test_a_type_goes_by_the_name_that_users_write():

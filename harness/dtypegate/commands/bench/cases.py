@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 
 from dtypegate.authoring import Operation
 from dtypegate.commands.bench.listing import Listed
-
-#: How a problem starts where it is an exception, rather than a crash or a hang.
-RAISES = "raises"
+from dtypegate.model.errors import UsageError
+from dtypegate.worker.client import CallFailed, TaskFailed
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class DryRun:
     """What a first run of an operation showed, on one side."""
 
     operation: Operation
@@ -30,10 +29,10 @@ class Case:
     """Sides are numbered as the interpreters are: OLD then NEW, or one alone."""
 
     listed: tuple[Listed, ...]
-    rehearsals: dict[int, Rehearsal] = field(default_factory=dict)
-    control: Rehearsal | None = None
-    #: By side, what stopped the measuring, as in "raises KeyError: 3".
-    problems: dict[int, str] = field(default_factory=dict)
+    dry_runs: dict[int, DryRun] = field(default_factory=dict)
+    control: DryRun | None = None
+    #: By side, what stopped the measuring.
+    problems: dict[int, CallFailed] = field(default_factory=dict)
     #: For each group of fresh processes, the cost of one call on each side.
     samples: list[tuple[float, ...]] = field(default_factory=list)
     control_samples: list[float] = field(default_factory=list)
@@ -45,6 +44,9 @@ class Case:
     @property
     def ratios(self) -> list[float]:
         return [new / old for old, new in self.samples]
+
+    def stop(self, side: int, error: CallFailed | UsageError) -> None:
+        self.problems[side] = TaskFailed(str(error)) if isinstance(error, UsageError) else error
 
     def cost(self, side: int) -> float:
         return statistics.median(sample[side] for sample in self.samples)

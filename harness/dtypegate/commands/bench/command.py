@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -10,16 +11,18 @@ from pathlib import Path
 from dtypegate.commands.bench.cases import Case
 from dtypegate.commands.bench.comparing import compare
 from dtypegate.commands.bench.counting import Counting
-from dtypegate.commands.bench.dry_run import rehearse
+from dtypegate.commands.bench.dry_run import dry_run
 from dtypegate.commands.bench.listing import Listed, statements
 from dtypegate.commands.bench.matching import match_operations
 from dtypegate.commands.bench.method import Method
 from dtypegate.commands.bench.processes import Bench
 from dtypegate.commands.bench.timing import Timing
 from dtypegate.commands.bench.verdicts import measured, unmeasured
+from dtypegate.commands.versions.provenance import load_and_require_own_code
 from dtypegate.config.settings import Settings
 from dtypegate.engine.run import judge
 from dtypegate.engine.runner import OnProgress, as_shared
+from dtypegate.environments import Source, describe_pair, prepare_pair
 from dtypegate.model.errors import UsageError, unknown
 from dtypegate.model.results import Report, Result
 from dtypegate.registry import matches
@@ -34,6 +37,25 @@ def method_for(settings: Settings) -> Method:
             "pass --profile, or write [tool.dtypegate] with `dtypegate init PACKAGE`."
         )
     return Counting() if settings.method == "instructions" else Timing()
+
+
+def run_bench(
+    old: Source | str,
+    new: Source | str,
+    settings: Settings,
+    *,
+    only: str | None = None,
+    on_progress: OnProgress | None = None,
+) -> Report:
+    method_for(settings)
+    before, after = prepare_pair(old, new, settings)
+    load_and_require_own_code([before, after])
+    report = compare_overhead(
+        settings, before.interpreter, after.interpreter, only=only, on_progress=on_progress
+    )
+    ran = report.environment
+    described = describe_pair(before.describe(ran["old"]), after.describe(ran["new"]))
+    return dataclasses.replace(report, environment={**ran, **described})
 
 
 def compare_overhead(
@@ -55,14 +77,16 @@ def compare_overhead(
         unmatched = [each for each in unmatched if each.operation == only]
 
     with tempfile.TemporaryDirectory(prefix="dtypegate-") as scratch:
-        bench = rehearse(Bench((old, new), Path(scratch), settings.timeout), cases)
+        bench = dry_run(Bench((old, new), Path(scratch), settings.timeout), cases)
         thresholds = {case: _threshold(case.listed[-1], settings) for case in cases}
-        outcomes = compare(method, bench, thresholds, on_progress)
+        measurements = compare(method, bench, thresholds, on_progress)
 
     def results() -> Iterator[Result]:
         for case in cases:
             result = (
-                measured(case, outcomes[case], method) if case in outcomes else unmeasured(case)
+                measured(case, measurements[case], method)
+                if case in measurements
+                else unmeasured(case)
             )
             yield result
             yield from (as_shared(result, other) for other in matched.speaks_for.get(case, ()))

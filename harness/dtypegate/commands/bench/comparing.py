@@ -18,7 +18,7 @@ _PATIENCE_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Measurement:
     verdict: Verdict
     ratio: float
     interval: tuple[float, float]
@@ -33,19 +33,19 @@ def compare(
     bench: Bench,
     thresholds: Mapping[Case, float],
     on_progress: OnProgress | None = None,
-) -> dict[Case, Outcome]:
-    """The outcome of each rehearsed case that meets no problem. Thresholds are in percent."""
+) -> dict[Case, Measurement]:
+    """The measurement of each case that meets no problem. Thresholds are in percent."""
     cases = [case for case in thresholds if not case.problems]
-    outcomes: dict[Case, Outcome] = {}
+    measurements: dict[Case, Measurement] = {}
     deadline = time.monotonic() + _PATIENCE_SECONDS
 
     def wants_more(case: Case) -> bool:
         if case.problems or not case.samples:
             return not case.problems
-        outcome = outcomes[case] = _outcome(method, case, thresholds[case], len(cases))
+        measurement = measurements[case] = _measurement(method, case, thresholds[case], len(cases))
         enough = method.most_pairs / (5 if time.monotonic() > deadline else 1)
-        is_spent = len(case.samples) >= enough and outcome.is_bounded
-        return outcome.verdict is Verdict.OPEN and not is_spent
+        is_spent = len(case.samples) >= enough and measurement.is_bounded
+        return measurement.verdict is Verdict.OPEN and not is_spent
 
     waiting, pairs = cases, 0
     while waiting := list(filter(wants_more, waiting)):
@@ -53,16 +53,16 @@ def compare(
             on_progress(len(cases) - len(waiting), len(cases), f"process pair {pairs + 1}")
         method.sample(bench, waiting, pairs)
         pairs += 1
-    return {case: outcome for case, outcome in outcomes.items() if not case.problems}
+    return {case: measurement for case, measurement in measurements.items() if not case.problems}
 
 
-def _outcome(method: Method, case: Case, threshold: float, operations: int) -> Outcome:
+def _measurement(method: Method, case: Case, threshold: float, operations: int) -> Measurement:
     limit = 1 + threshold / 100
     if case.operation.once:
         limit = max(limit, 1 + method.import_allowance / case.cost(0))
     ratios = case.ratios
     low, high = bounds = method.bounds(ratios, operations)
-    return Outcome(
+    return Measurement(
         verdict(bounds, limit),
         statistics.median(ratios),
         (low or min(ratios), high or max(ratios)),

@@ -15,7 +15,7 @@ from dtypegate.commands.bench.processes import Bench, Group
 from dtypegate.model.errors import UsageError
 from dtypegate.worker.timing import meters
 
-# The limit allows for callgrind's pace; a real hang has already met the plain one in rehearsal.
+# The limit allows for callgrind's pace; a real hang has already met the plain one in the dry run.
 _SLOWDOWN = 50
 # What the allocator spends depends on the state of the heap, far more than on the statement.
 _ALLOCATOR = re.compile(

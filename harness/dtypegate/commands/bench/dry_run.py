@@ -5,46 +5,50 @@ It compiles the bytecode, weeds out what raises, hangs or crashes, and sizes the
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import os
 import sys
+from collections import deque
 from collections.abc import Sequence
 
 from dtypegate.authoring import Operation
-from dtypegate.commands.bench.cases import Case, Rehearsal
-from dtypegate.commands.bench.processes import Bench, CaseFailed, Group
+from dtypegate.commands.bench.cases import Case, DryRun
+from dtypegate.commands.bench.processes import Bench
+from dtypegate.engine.jobs import Job, run_jobs
+from dtypegate.engine.pool import Pool, in_threads
+from dtypegate.model.errors import UsageError
+from dtypegate.worker.client import CallFailed
 from dtypegate.worker.timing import sampler
 
 
-def rehearse(bench: Bench, cases: Sequence[Case]) -> Bench:
-    """Give each case a rehearsal or a problem for each side; return the bench to measure on."""
-    # Imports go first, while nothing is imported.
-    ordered = sorted(cases, key=lambda case: not case.operation.once)
-    sides = len(bench.interpreters)
-    while any(len(case.rehearsals) + len(case.problems) < sides for case in cases):
-        _rehearse_until_crash(bench, ordered)
+def dry_run(bench: Bench, cases: Sequence[Case]) -> Bench:
+    """Give each case a dry run or a problem for each side; return the bench to measure on."""
+    pools = [Pool(each, bench.timeout) for each in bench.with_bytecode_cache()]
+
+    def run_side(side: int) -> None:
+        # Imports go first, while nothing is imported, and each in a fork of its own.
+        for case in sorted(cases, key=lambda case: not case.operation.once):
+            listed = case.listed[side]
+            if isinstance(found := _first_run(pools[side], listed.operation), DryRun):
+                case.dry_runs[side] = found
+            else:
+                case.stop(side, found)
+            if listed.control and side == len(pools) - 1:
+                found = _first_run(pools[side], listed.control)
+                case.control = found if isinstance(found, DryRun) else None
+        pools[side].close()
+
+    in_threads(run_side, range(len(pools)), len(pools), *pools)
     return dataclasses.replace(bench, shared=_shared_packages(cases))
 
 
-def _rehearse_until_crash(bench: Bench, cases: Sequence[Case]) -> None:
-    def run(side: int, case: Case, operation: Operation) -> Rehearsal:
-        arguments = dataclasses.asdict(operation)
-        del arguments["name"]
-        return Rehearsal(operation, **group.ask(side, case, sampler.rehearse, arguments))
-
-    def run_all(side: int) -> None:
-        for case in cases:
-            if side in case.rehearsals or side in case.problems or not group.workers[side].alive:
-                continue
-            with contextlib.suppress(CaseFailed):
-                case.rehearsals[side] = run(side, case, case.listed[side].operation)
-                if side == len(case.listed) - 1 and (control := case.listed[side].control):
-                    # On a stand-in, as the control's problems are not the subject's.
-                    case.control = run(side, Case(case.listed), control)
-
-    with Group(bench, hash_seed=0) as group:
-        group.at_once(run_all)
+def _first_run(pool: Pool, operation: Operation) -> DryRun | CallFailed | UsageError:
+    arguments = {"statement": operation.statement, "setup": operation.setup, "once": operation.once}
+    waiting = deque([Job(operation, arguments)])
+    (job,) = run_jobs(
+        pool, sampler.dry_run, waiting, process="fork" if operation.once else "worker"
+    )
+    return job.error or DryRun(operation, **job.items[0])
 
 
 def _shared_packages(cases: Sequence[Case]) -> list[str]:
@@ -53,7 +57,7 @@ def _shared_packages(cases: Sequence[Case]) -> list[str]:
     loaded = [
         {(name, os.path.realpath(file)) for name, file in each.modules.items() if "." not in name}
         for case in imports
-        for each in case.rehearsals.values()
+        for each in case.dry_runs.values()
     ]
     own = {case.listed[0].subject.partition(".")[0] for case in imports}
     names = {name for name, _ in set.intersection(*loaded)} if loaded else set()

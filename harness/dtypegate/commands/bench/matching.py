@@ -8,21 +8,32 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from dtypegate.authoring import SubjectInfo
+from dtypegate.authoring import Finding, SubjectInfo
 from dtypegate.commands.bench.cases import Case
 from dtypegate.commands.bench.listing import (
+    STATEMENT,
     SUITE,
     Listed,
     list_operations,
     member_names,
-    skip_reason,
+    plan_operations,
 )
 from dtypegate.commands.bench.verdicts import SIDES, result_for
 from dtypegate.config.settings import Settings
+from dtypegate.engine.plan import Pair
 from dtypegate.engine.runner import Runner
 from dtypegate.model.results import Result, Status
 from dtypegate.registry import registry
 from dtypegate.worker.interpreter import Interpreter
+
+_ONLY_IN_NEW = Finding(
+    Status.SKIP, "only NEW has this type, so there is nothing to compare it with"
+)
+_ONLY_IN_OLD = Finding(
+    Status.WARN,
+    "NEW lacks this type; `dtypegate diff` says what that breaks",
+    cause="subject-removed",
+)
 
 
 @dataclass
@@ -32,7 +43,7 @@ class Matched:
     subjects: list[SubjectInfo]
     errors: list[Result]
     #: A result for each subject and operation that cannot be compared.
-    unmatched: list[Result] = field(default_factory=list)
+    unmatched: list[Result]
     cases: list[Case] = field(default_factory=list)
     #: The other types that a case stands for, because they share its subject's implementation.
     speaks_for: dict[Case, list[SubjectInfo]] = field(default_factory=dict)
@@ -40,23 +51,24 @@ class Matched:
 
 def match_operations(settings: Settings, old: Interpreter, new: Interpreter) -> Matched:
     with Runner(settings, old) as before, Runner(settings, new) as after:
-        runners = (before, after)
-        olds, news = ({each.name: each for each in runner.subjects} for runner in runners)
-        both = [name for name in news if name in olds]
+        runners, olds, news = (before, after), before.subjects, after.subjects
+        errors = list(_load_errors(before.load_errors, after.load_errors))
+        subjects = [*news.values(), *(each for each in olds.values() if each.name not in news)]
+        both, unloaded = olds.keys() & news.keys(), {error.subject for error in errors}
+        wanted = [each for each in subjects if each.name in both or each.spec.label not in unloaded]
+        plan = plan_operations(after, wanted)
+        pairs = [(p.subject.name, p.check) for p in plan.pairs if p.subject.name in both]
         members = _common_members(*map(member_names, runners))
         listings = [
-            list_operations(runner, [own[name] for name in both], members)
-            for runner, own in zip(runners, (olds, news), strict=True)
+            list_operations(runner, [Pair(own[name], check) for name, check in pairs], members)
+            for runner, own in ((before, olds), (after, news))
         ]
-    matched = Matched(
-        [runner.environment for runner in runners],
-        [*news.values(), *(each for each in olds.values() if each.name not in news)],
-        list(_load_errors(before.load_errors, after.load_errors)),
-    )
-    unloaded = {error.subject for error in matched.errors}
-    for subject in matched.subjects:
-        if subject.spec.label not in unloaded:
-            matched.unmatched += _left_out(subject, olds, news, settings)
+    matched = Matched([runner.environment for runner in runners], subjects, errors, plan.unrun)
+    for name in dict.fromkeys(pair.subject.name for pair in plan.pairs):
+        if name not in both:
+            finding = _ONLY_IN_NEW if name in news else _ONLY_IN_OLD
+            result = finding.to_result(registry().checks[STATEMENT], name)
+            matched.unmatched.append(dataclasses.replace(result, check=f"{SUITE}.*"))
     _pair_up(matched, listings, olds, news)
     return matched
 
@@ -81,23 +93,6 @@ def _load_errors(*sides: Sequence[Result]) -> Iterator[Result]:
                 yield dataclasses.replace(error, message=f"on both sides, {error.message}")
 
 
-def _left_out(
-    subject: SubjectInfo,
-    olds: Mapping[str, SubjectInfo],
-    news: Mapping[str, SubjectInfo],
-    settings: Settings,
-) -> Iterator[Result]:
-    status, reason = Status.SKIP, skip_reason(subject, settings)
-    if not reason and subject.name not in olds:
-        reason = "only NEW has this type, so there is nothing to compare it with"
-    elif not reason and subject.name not in news:
-        status, reason = Status.WARN, "NEW lacks this type; `dtypegate diff` says what that breaks"
-    if reason:
-        yield Result(
-            check=f"{SUITE}.*", suite=SUITE, subject=subject.name, status=status, message=reason
-        )
-
-
 def _pair_up(
     matched: Matched,
     listings: Sequence[Sequence[Listed]],
@@ -110,7 +105,8 @@ def _pair_up(
         if key not in before or key not in after:
             status, side = (Status.WARN, "NEW") if key in before else (Status.SKIP, "OLD")
             message = f"`{listed.operation.name}` was not measured: {side} has no such operation"
-            matched.unmatched.append(result_for(listed, status, message))
+            cause = f"operation-removed:{listed.operation.name}" if key in before else ""
+            matched.unmatched.append(result_for(listed, status, message, cause=cause))
             continue
         owner: object = listed.subject
         # A type that was named is measured itself; only those found in a module stand together.

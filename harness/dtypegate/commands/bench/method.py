@@ -8,7 +8,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dtypegate.commands.bench.cases import Case, Rehearsal
+from dtypegate.commands.bench.cases import Case, DryRun
 from dtypegate.commands.bench.processes import Bench, CaseFailed, Group
 from dtypegate.commands.bench.statistics import Bounds
 from dtypegate.worker.timing import sampler
@@ -27,7 +27,7 @@ class Block:
 
     case: Case
     side: int
-    rehearsal: Rehearsal
+    dry_run: DryRun
     calls: int
     #: What the block is expected to take.
     seconds: float
@@ -45,17 +45,17 @@ class Block:
 
 def blocks_of(case: Case) -> list[Block]:
     """One for each side, then one for the control while that is still wanted."""
-    slowest = max(each.seconds for each in case.rehearsals.values())
+    slowest = max(each.seconds for each in case.dry_runs.values())
 
-    def block(side: int, rehearsal: Rehearsal, is_control: bool = False) -> Block:
+    def block(side: int, dry_run: DryRun, is_control: bool = False) -> Block:
         # A call costs more in a short block than in a long one, so the sides get the same
         # treatment unless they are so far apart that this cannot change the verdict.
-        is_close = not is_control and _FAR_APART * rehearsal.seconds > slowest
-        seconds = slowest if is_close else rehearsal.seconds
+        is_close = not is_control and _FAR_APART * dry_run.seconds > slowest
+        seconds = slowest if is_close else dry_run.seconds
         calls = 1 if case.operation.once else max(1, round(_BLOCK_SECONDS / seconds))
-        return Block(case, side, rehearsal, calls, calls * seconds, is_control)
+        return Block(case, side, dry_run, calls, calls * seconds, is_control)
 
-    blocks = [block(side, case.rehearsals[side]) for side in range(len(case.listed))]
+    blocks = [block(side, case.dry_runs[side]) for side in range(len(case.listed))]
     if case.control and len(blocks) > 1 and len(case.control_samples) < _CONTROL_SAMPLES:
         blocks.append(block(len(blocks) - 1, case.control, is_control=True))
     return blocks
@@ -68,8 +68,8 @@ def prepare(group: Group, blocks: Sequence[Block], *, copies: int = 1) -> None:
             warm_ups = max(1, min(wanted, int(_WARM_UP_SECONDS / block.seconds)))
             arguments = {
                 "key": block.key,
-                "statement": block.rehearsal.operation.statement,
-                "setup": block.rehearsal.operation.setup,
+                "statement": block.dry_run.operation.statement,
+                "setup": block.dry_run.operation.setup,
                 "calls": block.calls,
                 "blocks": 0 if block.case.operation.once else warm_ups,
                 "copies": copies if block.is_quick else 1,

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dtypegate.commands.bench.cases import RAISES, Case
+from dtypegate.commands.bench.cases import Case
 from dtypegate.model.errors import UsageError
-from dtypegate.worker.client import SETUP_TIMEOUT, Task, TaskFailed, Worker, WorkerDied
+from dtypegate.worker.client import SETUP_TIMEOUT, CallFailed, Task, Worker, while_doing
 from dtypegate.worker.interpreter import Interpreter
 from dtypegate.worker.timing import sampler
 
@@ -27,6 +27,11 @@ class Bench:
     timeout: float
     #: Packages that every side imports from the same files.
     shared: Sequence[str] = ()
+
+    def with_bytecode_cache(self) -> list[Interpreter]:
+        return [
+            replace(each, bytecode=str(self.scratch / "bytecode")) for each in self.interpreters
+        ]
 
 
 class CaseFailed(Exception):
@@ -46,8 +51,7 @@ class Group:
 
     def __enter__(self) -> Group:
         try:
-            for each in self._bench.interpreters:
-                interpreter = replace(each, bytecode=str(self._bench.scratch / "bytecode"))
+            for interpreter in self._bench.with_bytecode_cache():
                 self.workers.append(Worker(interpreter, hash_seed=self._hash_seed))
             seconds, digests = zip(*self.at_once(self._start), strict=True)
         except BaseException:
@@ -78,22 +82,14 @@ class Group:
     def tell(self, side: int, task: Task, arguments: Mapping[str, Any]) -> Any:
         """A step of our own, without which nothing can be measured."""
         timeout = max(self._bench.timeout, SETUP_TIMEOUT)
-        try:
+        with while_doing("setting up a process to measure in"):
             return self.workers[side].ask(task, arguments, timeout=timeout)
-        except WorkerDied as death:
-            raise UsageError(f"setting up a process to measure in {death}.") from None
-        except TaskFailed as failure:
-            raise UsageError(
-                f"setting up a process to measure in raises {failure.args[0]}"
-            ) from None
 
     def ask(self, side: int, case: Case, task: Task, arguments: Mapping[str, Any]) -> Any:
         """A step that runs a case's code: in a fork, if it must leave no trace."""
         fork = case.operation.once and task is not sampler.prepare
         try:
             return self.workers[side].ask(task, arguments, timeout=self._bench.timeout, fork=fork)
-        except WorkerDied as death:
-            case.problems[side] = str(death)
-        except (TaskFailed, UsageError) as failure:
-            case.problems[side] = f"{RAISES} {failure.args[0]}"
-        raise CaseFailed
+        except (CallFailed, UsageError) as error:
+            case.stop(side, error)
+            raise CaseFailed from None

@@ -12,8 +12,8 @@ from typing import Any
 
 from dtypegate.commands.bench import statistics
 from dtypegate.commands.bench.cases import Case
-from dtypegate.commands.bench.dry_run import rehearse
-from dtypegate.commands.bench.listing import Listed, list_operations, statements
+from dtypegate.commands.bench.dry_run import dry_run
+from dtypegate.commands.bench.listing import Listed, list_operations, plan_operations, statements
 from dtypegate.commands.bench.method import Block, Method, prepare, read, record
 from dtypegate.commands.bench.processes import Bench, Group
 from dtypegate.commands.bench.verdicts import unmeasured
@@ -98,9 +98,10 @@ def time_operations(settings: Settings, interpreter: Interpreter, samples: int =
     Figures from separate runs drift with the machine, so nothing should be gated on these.
     """
     with Runner(settings, interpreter) as runner:
-        cases = [Case((each,)) for each in (*list_operations(runner), *statements(settings))]
+        listed = list_operations(runner, plan_operations(runner, runner.subjects.values()).pairs)
+    cases = [Case((each,)) for each in (*listed, *statements(settings))]
     with tempfile.TemporaryDirectory(prefix="dtypegate-") as scratch:
-        bench = rehearse(Bench([interpreter], Path(scratch), settings.timeout), cases)
+        bench = dry_run(Bench([interpreter], Path(scratch), settings.timeout), cases)
         while wanted := [c for c in cases if not c.problems and len(c.samples) < samples]:
             Timing().sample(bench, wanted, 0)
     problems = [unmeasured(case) for case in cases if case.problems]

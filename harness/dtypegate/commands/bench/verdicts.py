@@ -6,13 +6,14 @@ import statistics
 from collections import Counter
 from typing import Any
 
-from dtypegate.commands.bench.cases import RAISES, Case
-from dtypegate.commands.bench.comparing import Outcome
+from dtypegate.commands.bench.cases import Case
+from dtypegate.commands.bench.comparing import Measurement
 from dtypegate.commands.bench.listing import STATEMENT, Listed
 from dtypegate.commands.bench.method import Method
 from dtypegate.commands.bench.statistics import Verdict
 from dtypegate.model.results import Result, Status
 from dtypegate.model.wording import count, listing
+from dtypegate.worker.client import WorkerDied
 
 SIDES = ("OLD", "NEW")
 
@@ -31,35 +32,35 @@ def result_for(listed: Listed, status: Status, message: str, **fields: Any) -> R
     )
 
 
-def measured(case: Case, outcome: Outcome, method: Method) -> Result:
+def measured(case: Case, measurement: Measurement, method: Method) -> Result:
     sides = {"old": method.show(case.cost(0)), "new": method.show(case.cost(1))}
     if case.control_samples:
         sides["IntEnum"] = method.show(statistics.median(case.control_samples))
-    message = f"`{case.operation.name}` {_change(case, outcome, method)}"
+    message = f"`{case.operation.name}` {_change(case, measurement, method)}"
     return result_for(
         case.listed[-1],
-        _STATUSES[outcome.verdict],
+        _STATUSES[measurement.verdict],
         message,
         sides=sides,
-        cause=outcome.verdict.name.lower(),
-        ratio=outcome.ratio,
-        interval=outcome.interval,
+        cause=measurement.verdict.name.lower(),
+        ratio=measurement.ratio,
+        interval=measurement.interval,
     )
 
 
-def _change(case: Case, outcome: Outcome, method: Method) -> str:
-    allowed = f"{100 * (outcome.limit - 1):.3g}%"
-    costs = f"costs {outcome.ratio:.2f} times what it did"
-    if outcome.verdict is Verdict.SLOWER:
+def _change(case: Case, measurement: Measurement, method: Method) -> str:
+    allowed = f"{100 * (measurement.limit - 1):.3g}%"
+    costs = f"costs {measurement.ratio:.2f} times what it did"
+    if measurement.verdict is Verdict.SLOWER:
         return f"{costs}, where {allowed} more is allowed. {_explanation(case)}"
-    if outcome.verdict is Verdict.OPEN:
+    if measurement.verdict is Verdict.OPEN:
         pairs = count(len(case.samples), "process pair")
         return f"{costs}, but {pairs} leave open whether it is over {allowed}. {method.advice}"
     return f"{costs}, within the {allowed} more that is allowed."
 
 
 def _explanation(case: Case) -> str:
-    old, new = case.rehearsals[0], case.rehearsals[1]
+    old, new = case.dry_runs[0], case.dry_runs[1]
     if case.operation.once:
         modules = new.modules.keys() - old.modules.keys()
         # A package speaks for its submodules.
@@ -86,11 +87,11 @@ def unmeasured(case: Case) -> Result:
     else:
         what = "; ".join(f"in {SIDES[side]}, {problems[side]}" for side in sorted(problems))
 
-    if listed.check == STATEMENT or case.operation.once or len(case.rehearsals) == len(case.listed):
+    if listed.check == STATEMENT or case.operation.once or len(case.dry_runs) == len(case.listed):
         status = Status.ERROR
     elif 0 in problems:
         status = Status.SKIP
     else:  # dropping an operation is a choice, and a matter for `diff`; a crash or a hang is not
-        status = Status.WARN if case.problems[1].startswith(RAISES) else Status.FAIL
+        status = Status.FAIL if isinstance(case.problems[1], WorkerDied) else Status.WARN
     message = f"`{case.operation.name}` was not measured: {what}"
     return result_for(listed, status, message, cause="" if status is Status.ERROR else "unmeasured")

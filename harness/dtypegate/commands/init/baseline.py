@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dtypegate.authoring import SubjectInfo
 from dtypegate.causes import portable
+from dtypegate.commands.check import finished_run
 from dtypegate.config.settings import Settings
 from dtypegate.config.waivers import Waiver
-from dtypegate.engine.run import judge
-from dtypegate.engine.runner import OnProgress, Runner
-from dtypegate.engine.staleness import stale_waivers
+from dtypegate.engine.runner import OnProgress
 from dtypegate.model.results import Result, Status
 from dtypegate.model.wording import clip
-from dtypegate.registry import registry
+from dtypegate.registry import STALE_WAIVER, registry
+
+#: How the reason of each waiver starts. The failure's message follows.
+REASON = "Baseline: "
 
 
 @dataclass(frozen=True)
@@ -26,32 +28,28 @@ class Baseline:
 
 
 def take_baseline(settings: Settings, on_progress: OnProgress) -> Baseline:
-    with Runner(settings) as runner:
-        plan = runner.plan()
-        found = [*runner.load_errors, *runner.run(plan.pairs, on_progress), *plan.unrun]
-    results = judge(found, runner.subjects, settings)
+    run = finished_run(settings, on_progress)
+    results = run.results()
+    stale = [r for r in results if r.check == STALE_WAIVER.id and r.status is Status.FAIL]
     errors = [result for result in results if result.status is Status.ERROR]
-    stale = [r for r in stale_waivers(found, runner.subjects, settings) if r.status is Status.FAIL]
-    waivers = list(_waivers(results, found, runner.subjects))
-    return Baseline(waivers, errors + stale)
+    failures = [r for r in results if r.check != STALE_WAIVER.id and r.status is Status.FAIL]
+    waivers = _waivers(failures, run.found(run.plan.pairs), run.runner.subjects)
+    return Baseline(list(waivers), errors + stale)
 
 
 def _waivers(
-    results: Sequence[Result], found: Sequence[Result], subjects: Sequence[SubjectInfo]
+    failures: Sequence[Result], found: Sequence[Result], subjects: Mapping[str, SubjectInfo]
 ) -> Iterator[Waiver]:
-    by_name = {subject.name: subject for subject in subjects}
     memberless = {(each.check, each.subject, each.cause) for each in found if not each.members}
-    for result in results:
-        if result.status is not Status.FAIL:
-            continue
+    for result in failures:
         waiver = Waiver(
             check=result.check,
             subject=result.subject,
             cause=portable(result.cause or result.message),
-            reason=f"Baseline: {clip(portable(result.message), 160)}",
+            reason=REASON + clip(portable(result.message), 160),
         )
         is_whole = (result.check, result.subject, result.cause) in memberless
-        if is_whole or not _members_say_more(result, by_name[result.subject]):
+        if is_whole or not _members_say_more(result, subjects[result.subject]):
             yield waiver
         else:
             # Without a cause the message stands in, which is too exact where members can serve.

@@ -17,7 +17,6 @@ from dtypegate.config.file import nearest_pyproject, read_config
 from dtypegate.config.gather import gather_settings
 from dtypegate.config.settings import Settings
 from dtypegate.config.waivers import Waiver
-from dtypegate.engine.run import require_subjects
 from dtypegate.engine.runner import OnProgress, Runner
 from dtypegate.files import require_writable
 from dtypegate.model.errors import UsageError
@@ -27,7 +26,7 @@ from dtypegate.model.wording import count, listing, printable
 
 
 @dataclass
-class Adoption:
+class ConfigWriter:
     """Extends one config file. `options` are the command's, as `gather_settings` takes them."""
 
     file: Path
@@ -35,7 +34,7 @@ class Adoption:
     scan: Scan = field(default_factory=Scan)
 
     @classmethod
-    def of(cls, config: str | None, options: Mapping[str, Any]) -> Adoption:
+    def of(cls, config: str | None, options: Mapping[str, Any]) -> ConfigWriter:
         file = Path(config or nearest_pyproject() or "pyproject.toml").absolute()
         require_writable(file)
         return cls(file, options)
@@ -48,18 +47,16 @@ class Adoption:
     def add_subjects(self, packages: Sequence[str], on_progress: OnProgress) -> list[SubjectSpec]:
         for package in packages:
             self._scan(package, on_progress)
-        if not any(sighting.is_own for sighting in self.scan.sightings):
+        if not any(each.is_own for each in self.scan.enums):
             raise UsageError(self._nothing_found(packages))
         settings = self.settings()
-        subjects = self._loadable(propose(self.scan.sightings, settings.subjects), settings)
+        subjects = self._loadable(propose(self.scan.enums, settings.subjects), settings)
         tables = [_table(target=spec.target, mirror=spec.mirror) for spec in subjects]
         add_to_config(self.file, {**self._run_keys(), "subject": tables})
         return subjects
 
     def add_baseline(self, on_progress: OnProgress) -> Baseline:
-        settings = self.settings()
-        require_subjects(settings)
-        baseline = take_baseline(settings, on_progress)
+        baseline = take_baseline(self.settings(), on_progress)
         add_to_config(self.file, {"waiver": list(map(_waiver_table, baseline.waivers))})
         return baseline
 
@@ -77,14 +74,14 @@ class Adoption:
                 raise
             self.options = {**self.options, "path": [*paths, source]}  # not installed yet
             scan = scan_package(package, self.settings(), on_progress)
-        self.scan.sightings += scan.sightings
+        self.scan.enums += scan.enums
         self.scan.modules += scan.modules
         self.scan.failures.update(scan.failures)
 
     def _loadable(self, subjects: list[SubjectSpec], settings: Settings) -> list[SubjectSpec]:
         """Some modules import only after another one has, which the scan happened to do first."""
         with Runner(dataclasses.replace(settings, subjects=tuple(subjects))) as runner:
-            failures = {error.subject: error.message for error in runner.load_errors}
+            failures = {label: str(error) for label, error in runner.load_failures.items()}
         self.scan.failures.update(failures)
         if failures and not runner.subjects and not settings.subjects:
             raise UsageError(next(iter(failures.values())))

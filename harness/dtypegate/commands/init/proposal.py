@@ -1,4 +1,4 @@
-"""From sightings to subjects: one name for each type, and a mirror where it has a twin."""
+"""From found enums to subjects: one name for each type, and a mirror where it has a twin."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from dtypegate.model.spec import SubjectSpec
-from dtypegate.worker.discovery import Sighting
+from dtypegate.worker.discovery import FoundEnum
 
 # With more types than this, a module is one entry, which also covers the types that it will gain.
 _MOST_TYPES_LISTED = 8
@@ -14,12 +14,12 @@ _FEWEST_MEMBERS_UNDER_ANOTHER_NAME = 3
 _BINDING_MODULES = {"_C", "_bindings", "_ext", "_ffi", "_native"}
 
 
-def propose(sightings: Sequence[Sighting], declared: Sequence[SubjectSpec]) -> list[SubjectSpec]:
+def propose(found: Sequence[FoundEnum], declared: Sequence[SubjectSpec]) -> list[SubjectSpec]:
     """The subjects that the config lacks."""
-    names: dict[object, list[Sighting]] = defaultdict(list)
-    for sighting in sightings:
-        if sighting.is_own:
-            names[sighting.identity].append(sighting)
+    names: dict[object, list[FoundEnum]] = defaultdict(list)
+    for enum in found:
+        if enum.is_own:
+            names[enum.identity].append(enum)
     types = [min(own, key=_preference) for own in names.values()]
     mirrors = _mirrors(types)
 
@@ -33,12 +33,12 @@ def propose(sightings: Sequence[Sighting], declared: Sequence[SubjectSpec]) -> l
     ] or types
     known = {text for spec in declared for text in (spec.target, spec.mirror)}
 
-    def is_declared(type_: Sighting) -> bool:
+    def is_declared(type_: FoundEnum) -> bool:
         spellings = {text for each in names[type_.identity] for text in (each.target, each.module)}
         return not spellings.isdisjoint(known)
 
     missing = sorted(each.target for each in wanted if not is_declared(each))
-    whole = _whole_modules(sightings, set(missing))
+    whole = _whole_modules(found, set(missing))
     return [SubjectSpec(target=module) for module in whole] + [
         SubjectSpec(target=target, mirror=mirrors.get(target))
         for target in missing
@@ -46,21 +46,21 @@ def propose(sightings: Sequence[Sighting], declared: Sequence[SubjectSpec]) -> l
     ]
 
 
-def _is_private(sighting: Sighting) -> bool:
-    return any(part.startswith("_") for part in sighting.module.split("."))
+def _is_private(enum: FoundEnum) -> bool:
+    return any(part.startswith("_") for part in enum.module.split("."))
 
 
-def _preference(sighting: Sighting) -> tuple[object, ...]:
+def _preference(enum: FoundEnum) -> tuple[object, ...]:
     """The name that users are meant to write comes first."""
-    depth = sighting.target.count(".")
-    is_origin = sighting.target == sighting.origin
-    return _is_private(sighting), not sighting.is_offered, depth, not is_origin, sighting.target
+    depth = enum.target.count(".")
+    is_origin = enum.target == enum.origin
+    return _is_private(enum), not enum.is_offered, depth, not is_origin, enum.target
 
 
-def _whole_modules(sightings: Sequence[Sighting], targets: set[str]) -> list[str]:
+def _whole_modules(found: Sequence[FoundEnum], targets: set[str]) -> list[str]:
     by_module: dict[str, set[str]] = defaultdict(set)
-    for sighting in sightings:
-        by_module[sighting.module].add(sighting.target)
+    for enum in found:
+        by_module[enum.module].add(enum.target)
     return sorted(
         module
         for module, own in by_module.items()
@@ -68,7 +68,7 @@ def _whole_modules(sightings: Sequence[Sighting], targets: set[str]) -> list[str
     )
 
 
-def _mirrors(types: Sequence[Sighting]) -> dict[str, str]:
+def _mirrors(types: Sequence[FoundEnum]) -> dict[str, str]:
     """Each Python type's twin, where one candidate is more like it than any other."""
     mirrors = {}
     for ours in types:
@@ -83,16 +83,16 @@ def _mirrors(types: Sequence[Sighting]) -> dict[str, str]:
     return mirrors
 
 
-def _may_mirror(ours: Sighting, theirs: Sighting) -> bool:
+def _may_mirror(ours: FoundEnum, theirs: FoundEnum) -> bool:
     return _is_binding(theirs) and not _is_binding(ours)
 
 
-def _is_binding(sighting: Sighting) -> bool:
+def _is_binding(enum: FoundEnum) -> bool:
     """Native, or part of a layer that wraps native code in Python, as ctypes and SWIG do."""
-    return sighting.is_native or not _BINDING_MODULES.isdisjoint(sighting.module.split("."))
+    return enum.is_native or not _BINDING_MODULES.isdisjoint(enum.module.split("."))
 
 
-def _likeness(ours: Sighting, theirs: Sighting) -> tuple[bool, float] | None:
+def _likeness(ours: FoundEnum, theirs: FoundEnum) -> tuple[bool, float] | None:
     """Twins that have drifted a little still pair, so that the sync suite reports the drift."""
     if None in ours.members.values() or len(ours.members) < 2:
         return None
@@ -105,5 +105,5 @@ def _likeness(ours: Sighting, theirs: Sighting) -> tuple[bool, float] | None:
     return (False, share) if is_copy else None
 
 
-def _title(sighting: Sighting) -> str:
-    return sighting.target.rpartition(":")[2].rpartition(".")[2].lower()
+def _title(enum: FoundEnum) -> str:
+    return enum.target.rpartition(":")[2].rpartition(".")[2].lower()

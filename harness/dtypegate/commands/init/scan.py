@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import deque
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from dtypegate.config.settings import Settings
+from dtypegate.engine.jobs import Job, run_jobs
+from dtypegate.engine.pool import Pool
 from dtypegate.engine.runner import OnProgress, interpreter_for
 from dtypegate.model.errors import UsageError
-from dtypegate.worker import discovery as sightings
-from dtypegate.worker.client import TaskFailed, Worker, WorkerDied
-from dtypegate.worker.discovery import Sighting
+from dtypegate.worker import discovery
+from dtypegate.worker.client import TaskFailed, WorkerDied
+from dtypegate.worker.discovery import FoundEnum
 
 # Importing these would run a program, or find types that are not the library's.
 _NOT_LIBRARY = re.compile(
@@ -22,7 +25,7 @@ _NOT_LIBRARY = re.compile(
 
 @dataclass
 class Scan:
-    sightings: list[Sighting] = field(default_factory=list)
+    enums: list[FoundEnum] = field(default_factory=list)
     #: The modules that were read.
     modules: list[str] = field(default_factory=list)
     #: Why each of the others was not.
@@ -31,39 +34,27 @@ class Scan:
 
 def scan_package(package: str, settings: Settings, on_progress: OnProgress) -> Scan:
     """Raises `UsageError` only where the package itself does not import."""
-    scan, waiting, seen = Scan(), deque([package]), {package}
-    interpreter = interpreter_for(settings)
-    worker = Worker(interpreter)
-    try:
-        while waiting:
-            name = waiting.popleft()
-            on_progress(len(seen) - len(waiting), len(seen), name)
-            worker = worker if worker.alive else Worker(interpreter)
-            for child in _read_module(worker, name, package, settings.timeout, scan):
+    scan, seen = Scan(), {package}
+    waiting = deque([Job(package, {"name": package, "package": package})])
+    with closing(Pool(interpreter_for(settings), settings.timeout)) as pool:
+        for job in run_jobs(pool, discovery.read_module, waiting):
+            children, *enums = job.items or [[]]
+            if job.error:
+                scan.failures[job.key] = _why_unread(job.key, job.error)
+            else:
+                scan.enums += [FoundEnum(**each) for each in enums]
+                scan.modules.append(job.key)
+            for child in children:
                 if child not in seen and not _NOT_LIBRARY.fullmatch(child.rpartition(".")[2]):
                     seen.add(child)
-                    waiting.append(child)
-    finally:
-        worker.close()
+                    waiting.append(Job(child, {"name": child, "package": package}))
+            on_progress(len(seen) - len(waiting), len(seen), job.key)
     if package in scan.failures and not scan.modules:
         raise UsageError(scan.failures[package])
     return scan
 
 
-def _read_module(worker: Worker, name: str, package: str, timeout: float, scan: Scan) -> list[str]:
-    """Add what the module holds to the scan, and return its submodules."""
-    children: list[str] = []
-    try:
-        answers = worker.stream(
-            sightings.survey, {"name": name, "package": package}, timeout=timeout
-        )
-        children = next(answers)
-        scan.sightings += [Sighting(**each) for each in answers]
-        scan.modules.append(name)
-    except UsageError as error:
-        scan.failures[name] = str(error)
-    except WorkerDied as death:
-        scan.failures[name] = f"importing {name} {death}."
-    except TaskFailed as failure:
-        scan.failures[name] = f"reading {name} raises {failure.args[0]}"
-    return children
+def _why_unread(module: str, error: Exception) -> str:
+    if isinstance(error, WorkerDied):
+        return f"importing {module} {error}."
+    return f"reading {module} {error}" if isinstance(error, TaskFailed) else str(error)

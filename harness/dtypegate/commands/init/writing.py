@@ -31,7 +31,8 @@ def add_to_config(file: Path, additions: Additions) -> None:
     data = file.read_bytes() if file.exists() else b""
     encoding = next((e for e in _WIDE_ENCODINGS if data.startswith(_MARK.encode(e))), "utf-8")
     original = data.decode(encoding, "surrogateescape")
-    mark, text = _MARK * original.startswith(_MARK), original.removeprefix(_MARK)
+    mark = _MARK if original.startswith(_MARK) else ""
+    text = original.removeprefix(mark)
     for key, values in additions.items():
         if values:
             edits = (_verified(edit, text, key, values) for edit in (_appended, _inserted))
@@ -66,7 +67,7 @@ def _appended(text: str, key: str, values: list[Any]) -> str:
     """New tables at the end of the file."""
     if isinstance(values[0], dict):
         is_new = "dtypegate" not in tomllib.loads(text).get("tool", {})
-        blocks = ["[tool.dtypegate]\n"] * is_new
+        blocks = ["[tool.dtypegate]\n"] if is_new else []
         blocks += [f"[[tool.dtypegate.{key}]]\n{_pairs(table)}" for table in values]
     else:
         blocks = [f"[tool.dtypegate]\n{_pairs({key: values})}"]

@@ -14,7 +14,6 @@ from dtypegate.headers import read_enum
 from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.model.target import Target, is_identifier
-from dtypegate.worker.client import TaskFailed, WorkerDied
 from dtypegate.worker.originals import Original, describe_originals
 from dtypegate.worker.subjects.references import locate
 
@@ -53,15 +52,8 @@ def _from_target(target: str, settings: Settings) -> list[Original]:
     spec = SubjectSpec(target=target)
     with closing(Pool(interpreter_for(settings), settings.timeout)) as pool:
         pool.add(spec)
-        with pool.worker() as worker:
-            try:
-                found = worker.ask(
-                    describe_originals, {"spec": spec.to_json()}, timeout=settings.timeout
-                )
-            except (TaskFailed, WorkerDied) as failure:
-                raise UsageError(
-                    f"reading the members of {target} fails: {failure.args[0]}"
-                ) from None
+        doing = f"reading the members of {target}"
+        found = pool.ask(doing, describe_originals, spec=spec.to_json())
     return [Original(**each) for each in found]
 
 

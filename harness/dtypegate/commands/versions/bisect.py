@@ -6,7 +6,7 @@ import dataclasses
 import time
 from collections.abc import Callable
 
-from dtypegate.commands.versions.bisect_step import Attempt, Trial, attempt_for
+from dtypegate.commands.versions.bisect_step import Step, TakeStep, stepper_for
 from dtypegate.config.settings import Settings
 from dtypegate.engine.runner import interpreter_for
 from dtypegate.environments import InstallError, Source, parse_source, sources_between
@@ -22,14 +22,14 @@ def run_bisect(
 ) -> Report:
     """`wanted` is a check's id, a suite, a pattern or an operation; `tell` gets a line a step."""
     started = time.monotonic()
-    attempt = attempt_for(wanted, settings)
+    take_step = stepper_for(wanted, settings)
     line = sources_between(
         parse_source(old), parse_source(new), interpreter_for(settings).executable
     )
-    last = attempt(line[0], line[-1])
+    last = take_step(line[0], line[-1])
     if last.faults:
         tell(f"{new}: bad")
-        report = _search(line, last, attempt, wanted, tell)
+        report = _search(line, last, take_step, wanted, tell)
     elif last.obstacle:
         raise UsageError(f"cannot compare {old} with {new} on {wanted}: {last.obstacle}")
     elif inherited := [result for result in last.results if result.preexisting]:
@@ -49,21 +49,21 @@ def run_bisect(
 
 
 def _search(
-    line: list[Source], last: Trial, attempt: Attempt, wanted: str, tell: Callable[[str], object]
+    line: list[Source], last: Step, take_step: TakeStep, wanted: str, tell: Callable[[str], object]
 ) -> Report:
     low, high, bad = 0, len(line) - 1, last
     stepped_over: set[int] = set()
     while untried := [place for place in range(low + 1, high) if place not in stepped_over]:
         place = untried[len(untried) // 2]
         try:
-            trial = attempt(line[0], line[place])
+            step = take_step(line[0], line[place])
         except InstallError as error:
-            trial = Trial(doubts=[" ".join(str(error).split())])
-        if trial.is_as_bad_as(last):
-            high, bad, verdict = place, trial, "bad"
-        elif trial.obstacle:
+            step = Step(caveats=[" ".join(str(error).split())])
+        if step.is_as_bad_as(last):
+            high, bad, verdict = place, step, "bad"
+        elif step.obstacle:
             stepped_over.add(place)
-            verdict = f"stepped over: {clip(trial.obstacle, _LONGEST_REASON)}"
+            verdict = f"stepped over: {clip(step.obstacle, _LONGEST_REASON)}"
         else:
             low, verdict = place, "good"
         tell(f"{line[place].label}: {verdict}")

@@ -7,32 +7,32 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dtypegate.authoring import Check
-from dtypegate.commands.bench.command import compare_overhead, method_for
+from dtypegate.commands.bench.command import method_for, run_bench
 from dtypegate.commands.versions.comparing import compare_sides
 from dtypegate.commands.versions.diff import judged, open_sides
 from dtypegate.commands.versions.side import FAULTS
 from dtypegate.config.settings import Settings
 from dtypegate.engine.run import require_subjects
-from dtypegate.environments import Source, describe_pair, prepare_pair
+from dtypegate.environments import Source, describe_pair
 from dtypegate.model.errors import unknown
 from dtypegate.model.results import Result, Status
 from dtypegate.registry import matches, registry
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial:
+class Step:
     results: Sequence[Result] = ()
     environment: Mapping[str, Any] = field(default_factory=dict)
     #: Those of the results that show something wrong which OLD does not have.
     faults: Sequence[Result] = ()
     #: Reasons why finding no fault proves nothing.
-    doubts: Sequence[str] = ()
+    caveats: Sequence[str] = ()
     #: Why each subject that did not load did not.
-    absences: Mapping[str, str] = field(default_factory=dict)
+    load_failures: Mapping[str, str] = field(default_factory=dict)
 
-    def is_as_bad_as(self, last: Trial) -> bool:
+    def is_as_bad_as(self, last: Step) -> bool:
         """A mere warning, or a commit that does not import, is not the failure that NEW has."""
-        if self.absences.keys() - last.absences.keys():
+        if self.load_failures.keys() - last.load_failures.keys():
             return False
         sought = {Status.FAIL} if _has_failure(last.faults) else set(FAULTS)
         return any(fault.status in sought for fault in self.faults)
@@ -40,13 +40,13 @@ class Trial:
     @property
     def obstacle(self) -> str | None:
         """Why it cannot count as good."""
-        return next(iter((*self.absences.values(), *self.doubts)), None)
+        return next(iter((*self.load_failures.values(), *self.caveats)), None)
 
 
-Attempt = Callable[[Source, Source], Trial]
+TakeStep = Callable[[Source, Source], Step]
 
 
-def attempt_for(wanted: str, settings: Settings) -> Attempt:
+def stepper_for(wanted: str, settings: Settings) -> TakeStep:
     known = registry().checks.values()
     named = [check for check in known if matches(check.id, wanted)]
     if checks := [check for check in named if check.run or check.comparison]:
@@ -63,7 +63,7 @@ def _has_failure(results: Sequence[Result]) -> bool:
     return any(result.status is Status.FAIL for result in results)
 
 
-def _try_checks(old: Source, new: Source, checks: list[Check], settings: Settings) -> Trial:
+def _try_checks(old: Source, new: Source, checks: list[Check], settings: Settings) -> Step:
     with open_sides(old, new, settings, {}) as (before, after):
         found = compare_sides(before, after, checks)
     wanted = {name for check in checks for name in (check.id, f"{check.suite}.*")}
@@ -72,30 +72,29 @@ def _try_checks(old: Source, new: Source, checks: list[Check], settings: Setting
     own = [result for result in results if result.check in wanted]
     wrong = [result for result in own if result.status in FAULTS]
     faults = [each for each in wrong if each.preexisting is False or each.check in comparisons]
-    doubts = [result for result in results if result.status is Status.ERROR]
-    doubts += [each for each in wrong if each.preexisting is None and each.check not in comparisons]
+    caveats = [result for result in results if result.status is Status.ERROR]
+    caveats += [
+        each for each in wrong if each.preexisting is None and each.check not in comparisons
+    ]
     if all(result.status is Status.SKIP for result in own):
-        doubts += [*own, *results]
-    return Trial(
+        caveats += [*own, *results]
+    return Step(
         results=own,
         environment=describe_pair(before.description, after.description),
         faults=faults,
-        doubts=[each.message for each in doubts] if results else ["nothing was compared"],
-        absences={label: absence.message for label, absence in after.absences.items()},
+        caveats=[each.message for each in caveats] if results else ["nothing was compared"],
+        load_failures={label: str(error) for label, error in after.load_failures.items()},
     )
 
 
-def _try_overhead(old: Source, new: Source, wanted: str, settings: Settings) -> Trial:
-    before, after = prepare_pair(old, new, settings)
-    report = compare_overhead(settings, before.interpreter, after.interpreter, only=wanted)
+def _try_overhead(old: Source, new: Source, wanted: str, settings: Settings) -> Step:
+    report = run_bench(old, new, settings, only=wanted)
     timed = [result for result in report.results if result.ratio is not None]
-    doubts = [r.message for r in report.results if r.status is Status.ERROR or not timed]
-    doubts += [f"the timing stays open: {r.message}" for r in timed if r.status is Status.WARN]
-    return Trial(
+    caveats = [r.message for r in report.results if r.status is Status.ERROR or not timed]
+    caveats += [f"the timing stays open: {r.message}" for r in timed if r.status is Status.WARN]
+    return Step(
         results=report.results,
-        environment=describe_pair(
-            before.describe(report.environment["old"]), after.describe(report.environment["new"])
-        ),
+        environment=report.environment,
         faults=[result for result in timed if result.status is Status.FAIL],
-        doubts=doubts,
+        caveats=caveats,
     )

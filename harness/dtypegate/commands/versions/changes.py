@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from dtypegate.authoring import Change, Check, Comparison, Finding, Saved, Status
+from dtypegate.authoring import Change, Check, Comparison, Finding, Saved, Status, WorkerDied
 from dtypegate.commands.versions.live import LiveSide
-from dtypegate.commands.versions.side import Mishap, Side
+from dtypegate.commands.versions.side import Side
 from dtypegate.model.results import Result
 from dtypegate.model.wording import describe
+from dtypegate.registry import registry
 
 #: By subject: its records by name, or what kept one of them from being taken.
-Taken = dict[str, dict[str, Any] | Mishap]
+Taken = dict[str, dict[str, Any] | Exception]
 
 
 def take(side: Side, check: Check, comparison: Comparison, names: Sequence[str]) -> Taken:
@@ -20,7 +21,7 @@ def take(side: Side, check: Check, comparison: Comparison, names: Sequence[str])
     taken: Taken = {}
     for name in names:
         records = {key: found[name] for key, found in by_recording.items()}
-        taken[name] = next((r for r in records.values() if isinstance(r, Mishap)), records)
+        taken[name] = next((r for r in records.values() if isinstance(r, Exception)), records)
     return taken
 
 
@@ -30,10 +31,10 @@ def compared(
     assert comparison.compare is not None
     before, after = (take(side, check, comparison, names) for side in (old, new))
     for name in names:
-        if isinstance(mishap := before[name], Mishap):
-            findings = [_unrecorded(mishap, "OLD")]
-        elif isinstance(mishap := after[name], Mishap):
-            findings = [_failure(mishap, "reading it in NEW", Status.FAIL, "record")]
+        if isinstance(error := before[name], Exception):
+            findings = [_unrecorded(error, "OLD")]
+        elif isinstance(error := after[name], Exception):
+            findings = [_failure(error, "reading it in NEW", "reading", Status.FAIL)]
         else:
             findings = _guarded(comparison.compare, Change(name, before[name], after[name]))
         yield from _concluded(check, name, [each.to_result(check, name) for each in findings])
@@ -52,18 +53,17 @@ def replayed(
     saved = {
         name: Saved(records, trusted=isinstance(writer, LiveSide))
         for name, records in taken.items()
-        if not isinstance(records, Mishap)
+        if not isinstance(records, Exception)
     }
     answers = reader.replay(check, saved)
     for name, records in taken.items():
-        if isinstance(records, Mishap):
+        if isinstance(records, Exception):
             yield _unrecorded(records, writer_name).to_result(check, name)
-        elif isinstance(answer := answers[name], Mishap):
+        elif isinstance(answer := answers[name], Exception):
             doing = f"loading {writer_name}'s files in {reader_name}"
-            failure = _failure(answer, doing, Status(check.severity), f"load:{reader_name}")
-            yield failure.to_result(check, name)
+            yield _failure(answer, doing, "loading", Status(check.severity)).to_result(check, name)
         else:
-            yield from _concluded(check, name, answer)
+            yield from _concluded(check, name, list(map(Result.from_json, answer)))
 
 
 def presence(
@@ -82,14 +82,16 @@ def presence(
 
 
 def _of_unmatched(side: Side, other: Side, check: Check, comparison: Comparison) -> dict[str, Any]:
-    """Records for the enums that only this side has, and empty ones for its other subjects."""
+    """Records for the subjects with members that only this side has; empty ones for the rest."""
     names = [
         name
         for name, subject in side.subjects.items()
-        if name not in other.subjects and subject.kind == "enum" and not side.obstacle(name, check)
+        if name not in other.subjects
+        and registry().kinds[subject.kind].has_members
+        and not side.obstacle(subject, check)
     ]
     taken = take(side, check, comparison, names)
-    found = {name: each for name, each in taken.items() if not isinstance(each, Mishap)}
+    found = {name: each for name, each in taken.items() if not isinstance(each, Exception)}
     return {name: found.get(name, {}) for name in side.subjects}
 
 
@@ -101,15 +103,14 @@ def _guarded(function: Callable[..., Iterable[Finding]], *arguments: object) -> 
         return [Finding(Status.ERROR, message)]
 
 
-def _unrecorded(mishap: Mishap, side: str) -> Finding:
-    return _failure(mishap, f"not compared, because recording it in {side}", Status.SKIP)
+def _unrecorded(error: Exception, side: str) -> Finding:
+    return _failure(error, f"not compared, because recording it in {side}", "reading", Status.SKIP)
 
 
-def _failure(mishap: Mishap, doing: str, if_crashed: Status, step: str = "") -> Finding:
-    if mishap.crashed:
-        cause = f"{'hang' if mishap.killed else 'crash'}:{step}" if step else ""
-        return Finding(if_crashed, f"{doing} {mishap.message}", cause=cause)
-    return Finding(Status.ERROR, f"{doing} could not finish: {mishap.message}")
+def _failure(error: Exception, doing: str, step: str, if_crashed: Status) -> Finding:
+    if isinstance(error, WorkerDied):
+        return Finding(if_crashed, f"{doing} {error}", cause=error.cause_for(step))
+    return Finding(Status.ERROR, f"{doing} could not finish: {error.args[0]}")
 
 
 def _concluded(check: Check, name: str, results: list[Result]) -> list[Result]:

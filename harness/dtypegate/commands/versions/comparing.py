@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import functools
 from collections.abc import Iterator, Sequence
 
-from dtypegate.authoring import Check, Finding
+from dtypegate.authoring import Check, Finding, SubjectInfo
 from dtypegate.commands.versions import changes
 from dtypegate.commands.versions.regressions import regressions
-from dtypegate.commands.versions.side import Side, applies, comparisons
-from dtypegate.engine.plan import Key, cannot_run
+from dtypegate.commands.versions.side import Side, comparisons
+from dtypegate.engine.plan import cannot_run, make_plan
 from dtypegate.engine.runner import OnProgress
 from dtypegate.model.results import Result, Status
 from dtypegate.registry import LOAD, registry
@@ -23,90 +23,69 @@ def compare_sides(
     results = list(_load_errors(old, new))
     if not old.subjects and results:
         return results
-    common = [name for name in old.subjects if name in new.subjects]
-    runnable, skips = _plan(old, new, checks, common)
+    common = [new.subjects[name] for name in old.subjects if name in new.subjects]
+    planned = [check for check in checks if not (check.comparison and check.comparison.presence)]
+    plan = make_plan(planned, common, functools.partial(_obstacle, old, new))
     steps = sorted(comparisons(checks), key=lambda pair: not pair[1].replay)
     for done, (check, comparison) in enumerate(steps):
         if on_progress:
             on_progress(done, len(steps), check.id)
         if comparison.replay:
-            results += changes.replayed(old, new, check, comparison, runnable[check.id])
+            results += changes.replayed(old, new, check, comparison, plan.names_for(check))
         elif comparison.compare:
-            results += changes.compared(old, new, check, comparison, runnable[check.id])
+            results += changes.compared(old, new, check, comparison, plan.names_for(check))
     results[:0] = _presence(old, new, checks)
-    keys: list[Key] = [(name, c.id) for c in checks if c.run for name in runnable[c.id]]
-    return [*results, *regressions(old, new, keys, on_progress), *skips]
+    keys = [(name, c.id) for c in checks if c.run for name in plan.names_for(c)]
+    return [*results, *regressions(old, new, keys, on_progress), *plan.unrun]
 
 
 def _match(old: Side, new: Side) -> None:
     for side, other in ((new, old), (old, new)):
         for name, subject in list(other.subjects.items()):
-            absence = side.absences.get(subject.spec.label)
-            if name not in side.subjects and (not absence or absence.missing == "name"):
+            error = side.load_failures.get(subject.spec.label)
+            if name not in side.subjects and (not error or error.missing == "name"):
                 side.look_for(subject)
 
 
 def _load_errors(old: Side, new: Side) -> Iterator[Result]:
     """A subject that only NEW fails to load is a loss, and one that only OLD lacks is new."""
     # The settings describe NEW; OLD may well be from before it had a mirror.
-    for label, defect in new.defects.items():
-        yield Finding(Status.ERROR, f"in NEW ({new.label}), {defect}").to_result(LOAD, label)
-    for label, absence in old.absences.items():
-        if label in new.absences:
-            same = new.absences[label].message == absence.message
-            message = f"it loads on neither side: {absence.message}"
-            sides = {} if same else {"new": new.absences[label].message}
+    for label, error in new.partial_loads.items():
+        yield Finding(Status.ERROR, f"in NEW ({new.label}), {error}").to_result(LOAD, label)
+    for label, error in old.load_failures.items():
+        if label in new.load_failures:
+            same = str(new.load_failures[label]) == str(error)
+            message = f"it loads on neither side: {error}"
+            sides = {} if same else {"new": str(new.load_failures[label])}
             yield Finding(Status.ERROR, message, sides=sides).to_result(LOAD, label)
-        elif absence.missing is None or (absence.missing == "module" and not old.subjects):
-            message = f"it does not load in OLD ({old.label}): {absence.message}"
+        elif error.missing is None or (error.missing == "module" and not old.subjects):
+            message = f"it does not load in OLD ({old.label}): {error}"
             yield Finding(Status.ERROR, message).to_result(LOAD, label)
 
 
 def _presence(old: Side, new: Side, checks: Sequence[Check]) -> Iterator[Result]:
     """Whatever suites are chosen, a subject that is gone must not drop out of the run unseen."""
     problems = {
-        name: f"in NEW ({new.label}), {absence.message}"
+        name: f"in NEW ({new.label}), {error}"
         for name, subject in old.subjects.items()
-        if (absence := new.absences.get(subject.spec.label))
+        if (error := new.load_failures.get(subject.spec.label))
     }
-    for check, comparison in comparisons(list(registry().checks.values())):
+    for check, comparison in comparisons(registry().checks.values()):
         if comparison.presence:
             for result in changes.presence(old, new, check, comparison, problems):
                 if check in checks or result.status is not Status.PASS:
                     yield result
 
 
-def _plan(
-    old: Side, new: Side, checks: Sequence[Check], names: Sequence[str]
-) -> tuple[dict[str, list[str]], list[Result]]:
-    """The subjects for each check, and skips: one for a suite where none of its checks can run."""
-    runnable: dict[str, list[str]] = defaultdict(list)
-    skips: list[Result] = []
-    for suite in dict.fromkeys(check.suite for check in checks):
-        own = [
-            c for c in checks if c.suite == suite and not (c.comparison and c.comparison.presence)
-        ]
-        for name in names:
-            fitting = [c for c in own if all(applies(c, s.subjects[name]) for s in (old, new))]
-            reasons = {check.id: _obstacle(old, new, name, check) for check in fitting}
-            for id in (id for id, reason in reasons.items() if not reason):
-                runnable[id].append(name)
-            if own and all(reasons.values()):
-                unfit = f"it does not apply to {new.subjects[name].kind}s"
-                reasons = {f"{suite}.*": next(iter(reasons.values()), unfit)}
-            skips += [
-                Result(check=id, suite=suite, subject=name, status=Status.SKIP, message=reason)
-                for id, reason in reasons.items()
-                if reason
-            ]
-    return runnable, skips
-
-
-def _obstacle(old: Side, new: Side, name: str, check: Check) -> str | None:
-    before, after = old.obstacle(name, check), new.obstacle(name, check)
-    if before and after:
-        return after
-    return (before and f"in OLD, {before}") or (after and f"in NEW, {after}")
+def _obstacle(old: Side, new: Side, subject: SubjectInfo, check: Check) -> Finding | None:
+    if (earlier := old.subjects[subject.name]).kind != subject.kind:
+        return Finding(Status.SKIP, "OLD and NEW hold different kinds of subject under this name")
+    before, after = old.obstacle(earlier, check), new.obstacle(subject, check)
+    if before and not after:
+        return Finding(Status.SKIP, f"in OLD, {before.message}")
+    if after and not before:
+        return Finding(Status.SKIP, f"in NEW, {after.message}")
+    return after
 
 
 def unrunnable_suites(results: Sequence[Result], required: Sequence[str]) -> Iterator[Result]:
@@ -114,4 +93,4 @@ def unrunnable_suites(results: Sequence[Result], required: Sequence[str]) -> Ite
     for suite in required:
         own = [result for result in results if result.suite == suite]
         if own and all(result.status is Status.SKIP for result in own):
-            yield cannot_run(registry().suite(suite), own)
+            yield cannot_run(own)

@@ -6,19 +6,20 @@ import contextlib
 import dataclasses
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from dtypegate.authoring import Check, Finding, SubjectSpec
 from dtypegate.commands.versions import snapshot_file
 from dtypegate.commands.versions.comparing import compare_sides, unrunnable_suites
 from dtypegate.commands.versions.live import LiveSide
-from dtypegate.commands.versions.provenance import refuse_stand_ins
-from dtypegate.commands.versions.side import Side, chosen_checks
+from dtypegate.commands.versions.provenance import require_own_code
+from dtypegate.commands.versions.side import Side
 from dtypegate.commands.versions.snapshot_file import Snapshot
 from dtypegate.commands.versions.stored import StoredSide, own_subjects
 from dtypegate.config.settings import Settings
 from dtypegate.config.validation import validate
+from dtypegate.engine.plan import choose_checks
+from dtypegate.engine.pool import in_threads
 from dtypegate.engine.run import judge, require_subjects
 from dtypegate.engine.runner import OnProgress
 from dtypegate.environments import Source, describe_pair, parse_source, prepare, prepare_pair
@@ -63,9 +64,8 @@ def run_diff(
     with open_sides(*sources, settings, snapshots) as (before, after):
         found = compare_sides(before, after, checks, on_progress)
     found += unrunnable_suites(found, settings.required_suites)
-    found += [
-        Finding(Status.WARN, f"not compared: {_REFUSED}").to_result(LOAD, s.label) for s in refused
-    ]
+    warning = Finding(Status.WARN, f"not compared: {_REFUSED}", cause="call-in-snapshot")
+    found += [warning.to_result(LOAD, spec.label) for spec in refused]
     return Report(
         "diff",
         judged(found, before, after, settings),
@@ -76,14 +76,14 @@ def run_diff(
 
 def judged(found: Sequence[Result], old: Side, new: Side, settings: Settings) -> list[Result]:
     """Apply the waivers. None is stale here: whether a fault is new depends on OLD."""
-    return judge(found, list({**old.subjects, **new.subjects}.values()), settings)
+    return judge(found, {**old.subjects, **new.subjects}.values(), settings)
 
 
 def _checks(settings: Settings, named: Sequence[str]) -> list[Check]:
     for name in named:
         if not any(check.run or check.comparison for check in registry().suite(name).checks):
             raise UsageError(f"`diff` does not run the {name} suite. Use `dtypegate bench`.")
-    return chosen_checks(settings, named)
+    return choose_checks(settings, named, comparing=True)
 
 
 @contextlib.contextmanager
@@ -100,10 +100,10 @@ def open_sides(
     else:
         before, after = map(LiveSide, prepare_pair(old, new, settings))
     live = [side for side in (before, after) if isinstance(side, LiveSide)]
-    # The sides close first, so that after an interrupt no thread is left waiting for a worker.
-    with ThreadPoolExecutor(settings.jobs) as threads, contextlib.ExitStack() as stack:
-        for side in live:
-            stack.callback(side.close)
-        list(threads.map(LiveSide.load, live))
-        refuse_stand_ins(live)
+    try:
+        in_threads(LiveSide.load, live, settings.jobs, *(side.pool for side in live))
+        require_own_code(live)
         yield before, after
+    finally:
+        for side in live:
+            side.pool.close()

@@ -13,9 +13,9 @@ from dtypegate.environments.environment import top_modules
 from dtypegate.model.errors import UsageError
 
 
-def refuse_stand_ins(sides: Sequence[LiveSide]) -> None:
+def require_own_code(sides: Sequence[LiveSide]) -> None:
     """For sides that are loaded."""
-    if not _may_be_bypassed([side.environment for side in sides]):
+    if not _may_be_bypassed([side.source for side in sides]):
         return
     loaded = [subject.spec for side in sides for subject in side.subjects.values()]
     packages = top_modules(loaded) - sys.stdlib_module_names
@@ -27,17 +27,14 @@ def refuse_stand_ins(sides: Sequence[LiveSide]) -> None:
         )
 
 
-def load_and_refuse_stand_ins(environments: Sequence[Environment]) -> None:
-    """Loads the subjects only where the folders' contents leave a doubt."""
+def load_and_require_own_code(environments: Sequence[Environment]) -> None:
+    """Loads the subjects only where the folders' contents do not settle it."""
     wanted = top_modules(environments[0].settings.subjects)
     is_held = any(wanted & each.modules for each in environments)
     if is_held or not wanted or not _may_be_bypassed(environments):
         return
     with contextlib.ExitStack() as stack:
-        sides = [stack.enter_context(contextlib.closing(LiveSide(each))) for each in environments]
-        for side in sides:
-            side.load()
-        refuse_stand_ins(sides)
+        require_own_code([stack.enter_context(LiveSide(each)) for each in environments])
 
 
 def _may_be_bypassed(environments: Sequence[Environment]) -> bool:

@@ -74,7 +74,10 @@ def _is_same(fault: Result, earlier: Result) -> bool:
     if was_milder and not earlier.upstream:
         return False
     # Without a cause only the message is left, and that may hold counts and names.
-    return not (fault.cause and earlier.cause) or is_cause_of(earlier.cause, fault)
+    if not (fault.cause and earlier.cause):
+        return True
+    # Either side may be a snapshot that holds a sentence in place of an id.
+    return is_cause_of(earlier.cause, fault) or is_cause_of(fault.cause, earlier)
 
 
 def _as_warning(fault: Result, why: str, preexisting: bool | None) -> Result:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from dtypegate.authoring import Check
+from dtypegate.authoring import Check, WorkerDied
 from dtypegate.causes import portable
 from dtypegate.commands.versions.live import LiveSide
-from dtypegate.commands.versions.side import FAULTS, Mishap, applies, chosen_checks, comparisons
-from dtypegate.commands.versions.snapshot_file import Fault, Snapshot, Stored
+from dtypegate.commands.versions.side import FAULTS, comparisons
+from dtypegate.commands.versions.snapshot_file import Snapshot, StoredFinding, StoredSubject
 from dtypegate.config.settings import Settings
-from dtypegate.engine.plan import Key
+from dtypegate.engine.plan import Key, Plan, choose_checks, make_plan
 from dtypegate.engine.run import require_subjects
 from dtypegate.engine.runner import OnProgress
 from dtypegate.environments import current
@@ -26,14 +25,13 @@ def take_snapshot(
 ) -> Snapshot:
     """Raises `UsageError` rather than leave out something that should have been recorded."""
     require_subjects(settings)
-    checks = chosen_checks(settings, named)
-    with contextlib.closing(LiveSide(current(settings))) as side:
-        side.load()
-        problems = {label: each.message for label, each in side.absences.items()} | side.defects
-        for label, problem in problems.items():
+    checks = choose_checks(settings, named, comparing=True)
+    with LiveSide(current(settings)) as side:
+        for label, problem in (side.load_failures | side.partial_loads).items():
             raise UsageError(f"{label} does not load, so nothing is written: {problem}")
-        records = _records(side, checks)
-        keys = [(name, c.id) for c in checks if c.run for name in _subjects_for(side, c)]
+        plan = make_plan(checks, side.subjects.values(), side.obstacle)
+        records = _records(side, checks, plan)
+        keys = [(name, c.id) for c in checks if c.run for name in plan.names_for(c)]
         verdicts = side.verdicts(keys, on_progress)
     if not records and not verdicts:
         raise UsageError("the chosen suites record nothing of these subjects. Leave out --suite.")
@@ -41,7 +39,7 @@ def take_snapshot(
     for key, results in verdicts.items():
         by_subject[key[0]][key[1]] = _settled(key, results)
     subjects = {
-        name: Stored(
+        name: StoredSubject(
             kind=subject.kind,
             declared=subject.spec.label,
             package=subject.package if subject.version else None,
@@ -59,24 +57,16 @@ def take_snapshot(
     )
 
 
-def _subjects_for(side: LiveSide, check: Check) -> list[str]:
-    return [
-        name
-        for name, subject in side.subjects.items()
-        if applies(check, subject) and not side.obstacle(name, check)
-    ]
-
-
-def _records(side: LiveSide, checks: Sequence[Check]) -> dict[str, dict[str, Any]]:
+def _records(side: LiveSide, checks: Sequence[Check], plan: Plan) -> dict[str, dict[str, Any]]:
     records: dict[str, dict[str, Any]] = defaultdict(dict)
     for check, comparison in comparisons(checks):
-        names = _subjects_for(side, check)
+        names = plan.names_for(check)
         for recording in comparison.recordings:
             for name, record in side.records(check, recording, names).items():
-                if not isinstance(record, Mishap):
+                if not isinstance(record, Exception):
                     records[name][recording.name] = record
-                elif not record.crashed:  # a crash is the subject's fault, and a check reports it
-                    raise _unsettled((name, check.id), record.message)
+                elif not isinstance(record, WorkerDied):  # a check reports the subject's crash
+                    raise _unsettled((name, check.id), record.args[0])
     return dict(sorted(records.items()))
 
 
@@ -98,9 +88,9 @@ def _is_pass(results: list[Result]) -> bool:
     return not _faults(results) and any(result.status is Status.PASS for result in results)
 
 
-def _faults(results: list[Result]) -> tuple[Fault, ...]:
+def _faults(results: list[Result]) -> tuple[StoredFinding, ...]:
     faults = (
-        Fault(
+        StoredFinding(
             status="fail" if result.status is Status.FAIL else "warn",
             cause=portable(result.cause),
             upstream=result.upstream,

@@ -13,9 +13,9 @@ from dtypegate.authoring import SubjectSpec
 from dtypegate.config.tables import read_table
 from dtypegate.files import read_text
 from dtypegate.model import limits
-from dtypegate.model.errors import UsageError
-from dtypegate.model.spec import Kind
+from dtypegate.model.errors import UsageError, unknown
 from dtypegate.model.target import Target
+from dtypegate.registry import registry
 
 #: Raise it only for a change that an older dtypegate would misread. Added keys are ignored.
 SCHEMA = 1
@@ -27,24 +27,22 @@ _KEPT_KEYS |= {"mirror", "strip_prefix", "subset", "rename", "sentinels"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fault:
+class StoredFinding:
     status: Literal["fail", "warn"]
-    cause: str = field(default="")
+    cause: str = ""
     upstream: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stored:
-    """One subject."""
-
-    kind: Kind
+class StoredSubject:
+    kind: str
     #: The label of the declared subject that it came from.
     declared: str
     package: str | None = None
     records: Mapping[str, Any] = field(default_factory=dict)
     #: The checks that ran and found nothing.
     passed: tuple[str, ...] = ()
-    faults: Mapping[str, tuple[Fault, ...]] = field(default_factory=dict)
+    faults: Mapping[str, tuple[StoredFinding, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +50,7 @@ class Snapshot:
     python: str
     packages: Mapping[str, str] = field(default_factory=dict)
     declared: tuple[SubjectSpec, ...] = ()
-    subjects: Mapping[str, Stored] = field(default_factory=dict)
+    subjects: Mapping[str, StoredSubject] = field(default_factory=dict)
 
 
 def dumps(snapshot: Snapshot) -> str:
@@ -121,7 +119,9 @@ def _known_parts(document: dict[str, Any]) -> dict[str, Any]:
     elif declared is not None:
         raise UsageError("`declared` must be a list.")
     if isinstance(subjects := parts.get("subjects"), dict):
-        parts["subjects"] = {name: _only(s, _field_names(Stored)) for name, s in subjects.items()}
+        parts["subjects"] = {
+            name: _only(s, _field_names(StoredSubject)) for name, s in subjects.items()
+        }
     return parts
 
 
@@ -136,7 +136,10 @@ def _checked(snapshot: Snapshot) -> Snapshot:
     for name, stored in snapshot.subjects.items():
         if stored.declared not in labels:
             raise UsageError(f"{name} belongs to no declared subject.")
-        if name != stored.declared and Target.parse(name).arguments is not None:
+        if not (kind := registry().kinds.get(stored.kind)):
+            raise unknown("kind of subject", stored.kind, registry().kinds)
+        is_scanned = kind.is_importable and name != stored.declared
+        if is_scanned and Target.parse(name).arguments is not None:
             raise UsageError(f"{name} is not the name of a type.")
     return snapshot
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dtypegate.authoring import Check, Finding, Recording, Status, SubjectInfo, SubjectSpec
-from dtypegate.commands.versions.side import Absence
 from dtypegate.commands.versions.snapshot_file import Snapshot
 from dtypegate.engine.plan import Key
+from dtypegate.engine.pool import LoadError
 from dtypegate.engine.runner import OnProgress
 from dtypegate.model.results import Result
 from dtypegate.model.target import Target, is_identifier
@@ -26,8 +26,9 @@ def own_subjects(
     usable: list[SubjectSpec] = []
     refused: list[SubjectSpec] = []
     for spec in snapshot.declared:
-        targets = (text for text in (spec.target, spec.mirror, spec.dequantize) if text)
-        calls = any(Target.parse(text).arguments is not None for text in targets)
+        target = spec.target if registry().kind_of(spec).is_importable else None
+        texts = filter(None, (target, spec.mirror, spec.dequantize))
+        calls = any(Target.parse(text).arguments is not None for text in texts)
         (refused if calls and spec.label not in known else usable).append(
             known.get(spec.label, spec)
         )
@@ -43,20 +44,23 @@ class StoredSide:
             "packages": dict(snapshot.packages),
         }
         self.subjects: dict[str, SubjectInfo] = {}
-        self.absences: dict[str, Absence] = {}
-        self.defects: dict[str, str] = {}
+        self.load_failures: dict[str, LoadError] = {}
+        self.partial_loads: dict[str, LoadError] = {}
         self._snapshot = snapshot
         for spec in specs:
+            kind = registry().kind_of(spec).name
             names = [
                 name
                 for name, stored in snapshot.subjects.items()
                 if spec.label in (name, stored.declared)
-                or (stored.kind == "enum" and _is_type_in(name, spec.label))
+                or (stored.kind == kind and _is_type_in(name, spec.label))
             ]
             for name in names:
                 self._add(name, spec)
             if not names:
-                self.absences[spec.label] = Absence("the snapshot does not hold it.", "module")
+                self.load_failures[spec.label] = LoadError(
+                    "the snapshot does not hold it.", "module"
+                )
 
     def _add(self, name: str, spec: SubjectSpec) -> None:
         stored = self._snapshot.subjects[name]
@@ -64,7 +68,6 @@ class StoredSide:
             name=name,
             kind=stored.kind,
             spec=spec,
-            family="",
             package=stored.package,
             version=self._snapshot.packages.get(stored.package or ""),
         )
@@ -73,13 +76,13 @@ class StoredSide:
         if subject.name in self._snapshot.subjects:
             self._add(subject.name, subject.spec)
 
-    def obstacle(self, name: str, check: Check) -> str | None:
-        stored = self._snapshot.subjects[name]
+    def obstacle(self, subject: SubjectInfo, check: Check) -> Finding | None:
+        stored = self._snapshot.subjects[subject.name]
         if check.comparison:
             is_held = all(each.name in stored.records for each in check.comparison.recordings)
         else:
             is_held = check.id in stored.passed or bool(stored.faults.get(check.id))
-        return None if is_held else "the snapshot holds nothing for it"
+        return None if is_held else Finding(Status.SKIP, "the snapshot holds nothing for it")
 
     def records(self, check: Check, recording: Recording, names: Sequence[str]) -> dict[str, Any]:
         return {name: self._snapshot.subjects[name].records[recording.name] for name in names}
@@ -93,7 +96,8 @@ class StoredSide:
         findings = [
             Finding(
                 Status(fault.status),
-                fault.cause or "the snapshot records a fault",
+                "the snapshot records a fault",
+                sides={"cause": fault.cause} if fault.cause else {},
                 cause=fault.cause,
                 upstream=fault.upstream,
             )

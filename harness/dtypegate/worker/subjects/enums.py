@@ -1,14 +1,12 @@
-"""Turning a declared subject into the live ones that it stands for."""
+"""Loading the enum-like types that a spec names, each with its mirror and maps."""
 
 from __future__ import annotations
 
 import dataclasses
-import inspect
-import warnings
 
 from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
-from dtypegate.model.subjects import EnumSubject, Family, QuantizerSubject, Reference, Subject
+from dtypegate.model.subjects import EnumSubject, Family, Reference
 from dtypegate.model.target import Target
 from dtypegate.worker.subjects.members import (
     build_members,
@@ -20,40 +18,8 @@ from dtypegate.worker.subjects.pairing import Outline, counterparts
 from dtypegate.worker.subjects.references import import_module, locate, resolve
 from dtypegate.worker.subjects.scan import enum_names
 
-# Partials and custom ops are functions to their users, with no equality or pickle to answer for.
-_FUNCTION_WRAPPERS = ("functools", "torch")
 
-
-def load(spec: SubjectSpec) -> list[Subject]:
-    """Import and resolve everything that the spec names. Raises `UsageError` for what is wrong."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # a scan touches deprecated names too
-        if spec.recipe or Target.parse(spec.target).arguments is not None:
-            return [_quantizer(spec)]
-        return list(_enums_with_counterparts(spec))
-
-
-def _quantizer(spec: SubjectSpec) -> QuantizerSubject:
-    found = resolve(spec.target)
-    if not callable(found.obj) or isinstance(found.obj, type):
-        raise UsageError(
-            f"{spec.target} is not a quantize function. Name one as pkg.mod:function, or build "
-            "a quantizer object as pkg.mod:Quantizer(arguments)."
-        )
-    maker = type(found.obj).__module__.partition(".")[0]
-    is_function = inspect.isroutine(found.obj) or maker in _FUNCTION_WRAPPERS
-    return QuantizerSubject(
-        name=spec.label,
-        obj=found.obj,
-        expr=found.expr,
-        prelude=found.prelude,
-        spec=spec,
-        family="function" if is_function else "object",
-        dequantize=resolve(spec.dequantize, "dequantize") if spec.dequantize else None,
-    )
-
-
-def _enums_with_counterparts(spec: SubjectSpec) -> list[EnumSubject]:
+def load_enums(spec: SubjectSpec) -> list[EnumSubject]:
     spec = dataclasses.replace(
         spec, header=tuple(map(locate, spec.header)), include=tuple(map(locate, spec.include))
     )

@@ -3,15 +3,32 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from dtypegate.model.errors import UsageError
+from dtypegate.model.kinds import SubjectKind
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.model.subjects import Subject
-from dtypegate.worker.subjects.enums import load
+from dtypegate.worker import peers
+from dtypegate.worker.plugins import suites_from
+from dtypegate.worker.subjects.kinds import BUILT_IN, kind_of
 
 _by_spec: dict[str, dict[str, Subject]] = {}
+
+
+def kind_in_worker(spec: SubjectSpec) -> SubjectKind:
+    sources = peers.interpreter.kind_sources if peers.interpreter else ()
+    suites = [suite for source in sources for suite in suites_from(source)]
+    return kind_of(spec, [*(kind for suite in suites for kind in suite.kinds), *BUILT_IN])
+
+
+def load(spec: SubjectSpec) -> list[Subject]:
+    """Import and resolve everything that the spec names. Raises `UsageError` for what is wrong."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a scan touches deprecated names too
+        return list(kind_in_worker(spec).load(spec))
 
 
 def subjects_of(spec: Mapping[str, Any]) -> dict[str, Subject]:

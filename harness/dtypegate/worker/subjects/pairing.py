@@ -1,4 +1,4 @@
-"""Which name, and which type, on the other side stands for one of ours."""
+"""Which name, and which type, in a mirror or a header stands for one of ours."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def bare_name(name: str, prefixes: Iterable[str]) -> str:
 
 def _is_convention(upper: Sequence[str], other: Sequence[str], spec: SubjectSpec) -> bool:
     """All in upper case against mostly not is a convention; one name in another case is a slip."""
-    first, second = ([bare_name(n, spec.strip_prefix) for n in side] for side in (upper, other))
+    first, second = ([bare_name(n, spec.strip_prefix) for n in each] for each in (upper, other))
     return "".join(first).isupper() and 2 * sum(map(str.isupper, second)) < len(second)
 
 

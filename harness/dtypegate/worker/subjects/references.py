@@ -25,6 +25,10 @@ extra_paths: list[str] = []
 _RESERVED = {"Holder", "Mirror", "Stranger", "Subject", *vars(builtins)}
 
 
+class NoSuchModule(UsageError):
+    """The module itself is not there, as opposed to one that it imports."""
+
+
 def import_module(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
@@ -35,7 +39,7 @@ def import_module(name: str) -> ModuleType:
         ) from None
     except BaseException as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
-            raise UsageError(
+            raise NoSuchModule(
                 f"there is no module named {error.name!r}. Install it, give its folder with "
                 "--path, or name the interpreter that has it with --python."
             ) from None

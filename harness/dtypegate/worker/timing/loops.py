@@ -1,4 +1,4 @@
-"""A statement compiled into a loop. Runs in a worker."""
+"""A statement compiled into a loop."""
 
 from __future__ import annotations
 

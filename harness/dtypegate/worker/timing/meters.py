@@ -1,4 +1,4 @@
-"""The two ways to read what a piece of work costs. Runs in a worker."""
+"""The two ways to read what a piece of work costs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the host asks of a process that measures. Every function here runs on the worker's side."""
+"""What the host asks of a process that measures."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def pin(cpus: list[int]) -> None:
             os.sched_setaffinity(0, cpus)
 
 
-def rehearse(statement: str, setup: str, once: bool) -> dict[str, Any]:
+def dry_run(statement: str, setup: str, once: bool) -> dict[str, Any]:
     """Run an operation for the first time, to learn roughly what it costs and what it does."""
     loop = Loop(statement, setup)
     before = set(sys.modules)

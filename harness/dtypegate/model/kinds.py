@@ -1,0 +1,31 @@
+"""The record of a kind of subject, such as an enum, a quantizer or a file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dtypegate.model.spec import SubjectSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubjectKind:
+    """A `Suite` publishes it, and a check names it as its `kind`."""
+
+    #: Snapshots hold it, so it never changes.
+    name: str
+    #: For messages, with its article: "an enum".
+    noun: str
+    #: Whether a spec is of this kind. Called on the host too, so it imports and runs nothing.
+    recognises: Callable[[SubjectSpec], bool]
+    #: Called in a worker: the subjects, each with a `name`. Raises `UsageError` for bad input.
+    load: Callable[[SubjectSpec], Iterable[Any]]
+    #: Called in a worker: the fields of `SubjectInfo` to set for a loaded subject.
+    describe: Callable[[Any], Mapping[str, Any]] = lambda subject: {}
+    #: Why a check of this kind skips another subject, whose noun replaces `{}`.
+    why_not: str = "it does not apply to {}"
+    #: Its targets are `pkg.mod:Name`, and its subjects are `Reference`s.
+    is_importable: bool = False
+    #: Its subjects have `members`, which `diff` and `bench` match between versions.
+    has_members: bool = False
