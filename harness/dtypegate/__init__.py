@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dtypegate.api import check
+    from dtypegate.commands.check import check
     from dtypegate.model.errors import UsageError
     from dtypegate.model.results import Result, Status
 
@@ -17,7 +17,7 @@ __all__ = ["Result", "Status", "UsageError", "check"]
 __version__ = "0.1.0"
 
 _HOMES = {
-    "check": "api",
+    "check": "commands.check",
     "UsageError": "model.errors",
     "Result": "model.results",
     "Status": "model.results",

@@ -1,7 +1,7 @@
 """The command-line front.
 
-Each command is a function in a module of its own. Those modules import the rest of dtypegate only
-inside the function, which keeps `--help` quick.
+Each command is a function that imports what does its work only when it is called, which keeps
+`--help` quick.
 """
 
 from __future__ import annotations
@@ -14,18 +14,9 @@ from typing import Annotated
 import typer
 
 import dtypegate
-from dtypegate.cli import (
-    bench,
-    catalogue,
-    check,
-    dashboard,
-    history,
-    init,
-    mirror,
-    report,
-    versions,
-)
+from dtypegate.cli import catalogue, history, init, mirror, reporting, versions
 from dtypegate.model.errors import UsageError
+from dtypegate.model.wording import printable
 
 app = typer.Typer(
     add_completion=False,
@@ -34,16 +25,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("check")(check.check)
+app.command("check")(reporting.check)
 app.command("snapshot")(versions.snapshot)
-app.command("diff")(versions.diff)
-app.command("bench")(bench.bench)
-app.command("bisect")(versions.bisect)
+app.command("diff")(reporting.diff)
+app.command("bench")(reporting.bench)
+app.command("bisect")(reporting.bisect)
 app.command("history")(history.history)
-app.command("dashboard")(dashboard.dashboard)
+app.command("dashboard")(history.dashboard)
 app.command("mirror")(mirror.mirror)
 app.command("init")(init.init)
-app.command("report")(report.report)
+app.command("report")(reporting.report)
 app.command("list")(catalogue.list_checks)
 app.command("explain")(catalogue.explain)
 app.add_typer(versions.cache, name="cache")
@@ -88,7 +79,5 @@ def main() -> None:
 
 
 def _exit_with(message: str) -> None:
-    from dtypegate.model.wording import printable
-
     print(f"dtypegate: {printable(message, multiline=True)}", file=sys.stderr)
     sys.exit(2)

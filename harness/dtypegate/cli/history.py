@@ -1,40 +1,45 @@
-"""`dtypegate history`."""
+"""`dtypegate history` and `dashboard`."""
 
 from __future__ import annotations
 
+import contextlib
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from dtypegate.cli import options
-from dtypegate.cli.dashboard import Results
+from dtypegate.cli.options import option
+from dtypegate.model.errors import UsageError
+from dtypegate.model.wording import count, listing, printable
+
+Sources = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="SOURCE...",
+        help="A requirement such as name==1.2, git:REF, a folder, or python:PATH.",
+    ),
+]
+Results = Annotated[
+    str | None, option("--results", "DIR", "The folder of results. Default: results.")
+]
 
 
 @options.takes(options.STATEMENTS, options.WITH, options.SUBJECT, options.RUNNING)
 def history(
-    sources: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="SOURCE...",
-            help="A requirement such as name==1.2, git:REF, a folder, or python:PATH.",
-        ),
-    ],
+    sources: Sources,
     targets: Annotated[
         list[str] | None,
-        typer.Option(
-            "--target", metavar="TARGET", help="What to time. Repeats. Default: the config's."
-        ),
+        option("--target", "TARGET", "What to time. Repeats. Default: the config's."),
     ] = None,
     between: Annotated[
-        bool, typer.Option("--between", help="Also every release or commit between the sources.")
+        bool, option("--between", None, "Also every release or commit between the sources.")
     ] = False,
     name: Annotated[
-        str | None,
-        typer.Option("--name", metavar="NAME", help="The history's name. Default: the package's."),
+        str | None, option("--name", "NAME", "The history's name. Default: the package's.")
     ] = None,
     machine: Annotated[
-        str | None,
-        typer.Option("--machine", metavar="NAME", help="Default: the processor and core count."),
+        str | None, option("--machine", "NAME", "Default: the processor and core count.")
     ] = None,
     samples: Annotated[
         int, typer.Option(metavar="N", min=1, help="Keep the fastest of this many fresh processes.")
@@ -46,7 +51,6 @@ def history(
     from dtypegate.commands.history import History
     from dtypegate.config.gather import gather_settings
     from dtypegate.dashboard.project import Project
-    from dtypegate.model.wording import count, printable
 
     settings = gather_settings(targets or (), **given)
     project = Project.here(results)
@@ -66,3 +70,39 @@ def history(
     if history.folder.exists():
         typer.echo(f"The results are in {history.folder}; `dtypegate dashboard` publishes them.")
     raise typer.Exit(2 if failed else 0)
+
+
+def dashboard(
+    results: Results = None,
+    output: Annotated[
+        str | None, option("--output -o", "DIR", "The site's folder. Default: .asv/html.")
+    ] = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Then serve it on 127.0.0.1.")] = False,
+    port: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, max=65535, help="Serve on this port, not on a free one."),
+    ] = None,
+) -> None:
+    """Publish recorded results as an asv site that needs no network."""
+    from dtypegate.dashboard.project import Project
+    from dtypegate.dashboard.server import LOOPBACK, listen
+    from dtypegate.dashboard.site import publish
+
+    project = Project.here(results)
+    if not (all_series := project.series()):
+        raise UsageError(
+            f"{project.results} holds no results. Record some with `dtypegate history`, "
+            "or name their folder with --results."
+        )
+    folder = Path(output).absolute() if output else project.site()
+    publish(all_series, folder)
+    for series in all_series:
+        sizes = count(len(series.benchmarks), "benchmark"), count(len(series.labels), series.axis)
+        typer.echo(f"{printable(series.name)}: {', '.join(sizes)}")
+        if outdated := printable(listing(series.outdated)):
+            typer.echo(f"  left out: results from before a change to the code of {outdated}")
+    typer.echo(f"Published {folder / 'index.html'}")
+    if serve or port is not None:
+        with listen(folder, port or 0) as server, contextlib.suppress(KeyboardInterrupt):
+            typer.echo(f"Serving http://{LOOPBACK}:{server.server_port}/ until Ctrl-C")
+            server.serve_forever()

@@ -8,7 +8,7 @@ import typer
 
 from dtypegate.cli import options
 from dtypegate.model.errors import UsageError
-from dtypegate.model.wording import count, listing, printable
+from dtypegate.model.wording import count, listing, log_line
 
 if TYPE_CHECKING:
     from dtypegate.commands.init.baseline import Baseline
@@ -90,6 +90,4 @@ def _tell_of_baseline(baseline: Baseline, file: str) -> None:
 
 
 def _say(line: str) -> None:
-    from dtypegate.reports.digest import inert
-
-    typer.echo(inert(printable(line)))
+    typer.echo(log_line(line))

@@ -34,18 +34,16 @@ def takes(*groups: Group) -> Callable[[Command], Command]:
     return extend
 
 
+def option(flags: str, metavar: str | None, help: str) -> Any:
+    return Option(*flags.split(), metavar=metavar, help=help, show_default=False)
+
+
 def _one(flags: str, metavar: str | None, help: str, type: Any = str) -> Any:
-    return Annotated[
-        type | None, Option(*flags.split(), metavar=metavar, help=help, show_default=False)
-    ]
+    return Annotated[type | None, option(flags, metavar, help)]
 
 
 def _many(flags: str, metavar: str, help: str, default: str = "") -> Any:
     return _one(flags, metavar, f"{help} Repeats. {default}".strip(), list[str])
-
-
-def _flag(flag: str, help: str) -> Any:
-    return _one(flag, None, help, bool)
 
 
 Targets = Annotated[
@@ -62,7 +60,7 @@ New = Annotated[str, Argument(metavar="NEW", help="As for OLD.")]
 
 WITH = {"with_": _many("--with", "REQ", "Add a package to every source.")}
 SUITES = {"suites": _many("--suite", "NAME", "Run only this suite.")}
-STRICT = {"strict": _flag("--strict", "Count a warning as a failure.")}
+STRICT = {"strict": _one("--strict", None, "Count a warning as a failure.", bool)}
 FORMAT = {"format": _one("--format", "FORMAT", "text, json, junit, github, markdown or html.")}
 OUTPUT = {"output": _one("--output -o", "FILE", "Write to this file.")}
 REPORT = STRICT | FORMAT | OUTPUT
@@ -87,7 +85,7 @@ CHECKED_SUBJECT = {
     "dequantize": _one("--dequantize", "TARGET", "Its dequantize function."),
     "mirror": _one("--mirror", "TARGET", "The type that it must agree with."),
     **HEADER,
-    "subset": _flag("--subset", "Let the Python side omit members."),
+    "subset": _one("--subset", None, "Let the Python side omit members.", bool),
 }
 
 #: For every command that starts a worker.

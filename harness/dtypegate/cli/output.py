@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
 from rich.console import Console
 
+from dtypegate.config.gather import gather_settings
 from dtypegate.config.settings import Settings
 from dtypegate.engine.runner import OnProgress
 from dtypegate.files import require_writable, write_atomically
@@ -21,13 +22,21 @@ from dtypegate.reports import render, text
 _LOG_EVERY_SECONDS = 15
 
 
-@contextlib.contextmanager
-def working(settings: Settings) -> Iterator[OnProgress]:
-    """Around a command's work: refuse a bad `-o` at once, then show progress."""
+def settings_for(targets: list[str] | None, given: dict[str, Any]) -> Settings:
+    """A bad `-o` is refused at once, before any time is spent."""
+    settings = gather_settings(targets or (), **given)
     if settings.output:
         require_writable(Path(settings.output))
+    return settings
+
+
+def run_and_report(
+    work: Callable[..., Report], targets: list[str] | None, given: dict[str, Any]
+) -> NoReturn:
+    settings = settings_for(targets, given)
     with progress() as on_progress:
-        yield on_progress
+        report = work(settings, on_progress=on_progress)
+    finish(report, settings)
 
 
 def progress() -> contextlib.AbstractContextManager[OnProgress]:

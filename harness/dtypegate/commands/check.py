@@ -1,13 +1,27 @@
-"""The whole of `dtypegate check`: settings in, report out."""
+"""The whole of `check`, as a function and as a command."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
+from typing import Any
 
+from dtypegate.config.gather import gather_settings
 from dtypegate.config.settings import Settings
-from dtypegate.engine.run import Run, require_subjects
+from dtypegate.engine.run import CheckRun, require_subjects
 from dtypegate.engine.runner import OnProgress, Runner
-from dtypegate.model.results import Report
+from dtypegate.model.results import Report, Result
+
+
+def check(*targets: str, suites: Iterable[str] | None = None, **options: Any) -> list[Result]:
+    """Run the suites on the targets, as `dtypegate check` does, and return every result.
+
+    `options` are the command's options by their long names, such as `mirror`, `recipe`, `path`,
+    `config` and `profile`. Bad settings raise `UsageError`; a subject that does not load is a
+    result with the status `error`.
+    """
+    names = [suites] if isinstance(suites, str) else list(suites or ())
+    return list(run_checks(gather_settings(targets, suites=names, **options)).results)
 
 
 def run_checks(settings: Settings, on_progress: OnProgress | None = None) -> Report:
@@ -16,9 +30,9 @@ def run_checks(settings: Settings, on_progress: OnProgress | None = None) -> Rep
     return Report("check", run.results(), run.runner.environment, time.monotonic() - started)
 
 
-def finished_run(settings: Settings, on_progress: OnProgress | None = None) -> Run:
+def finished_run(settings: Settings, on_progress: OnProgress | None = None) -> CheckRun:
     require_subjects(settings)
     with Runner(settings) as runner:
-        run = Run(runner)
+        run = CheckRun(runner)
         run.execute(run.plan.pairs, on_progress)
     return run

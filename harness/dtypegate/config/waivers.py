@@ -9,11 +9,9 @@ from dataclasses import dataclass, field
 
 from dtypegate.authoring import SubjectInfo
 from dtypegate.causes import is_cause_of
-from dtypegate.model.results import Result, Status
+from dtypegate.model.results import FAULTS, Result, Status
 from dtypegate.model.wording import printable
 from dtypegate.registry import matches
-
-_WAIVABLE = (Status.FAIL, Status.WARN)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +46,7 @@ class Waiver:
 
     def covers(self, result: Result) -> bool:
         """Given that it applies: whether this waives the result, or some of its members."""
-        if result.status not in _WAIVABLE:
+        if result.status not in FAULTS:
             return False
         if self.cause and not is_cause_of(self.cause, result):
             return False

@@ -26,7 +26,7 @@ class Part:
     pairs: Sequence[Pair] = ()
 
 
-class Run:
+class CheckRun:
     """Plans on a loaded runner. The run's results are those of its `parts`, and no others."""
 
     def __init__(self, runner: Runner) -> None:

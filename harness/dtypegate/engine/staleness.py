@@ -8,7 +8,7 @@ from dtypegate.authoring import Finding, SubjectInfo
 from dtypegate.config.settings import Settings
 from dtypegate.config.waivers import Waiver
 from dtypegate.engine.plan import could_run_elsewhere
-from dtypegate.model.results import Result, Status
+from dtypegate.model.results import Result, Status, all_skipped
 from dtypegate.model.wording import listing
 from dtypegate.registry import LOAD, STALE_WAIVER, registry
 
@@ -59,7 +59,7 @@ def staleness_of(
 
 def _has_run_in_full(waiver: Waiver, seen: Sequence[Result], settings: Settings) -> bool:
     """Whether nothing that the waiver may cover was left out of this run."""
-    if all(each.status is Status.SKIP for each in seen):
+    if all_skipped(seen):
         return False
     if any(each.status is Status.ERROR or could_run_elsewhere(each) for each in seen):
         return False

@@ -26,6 +26,10 @@ class Status(str, enum.Enum):
         return self.value
 
 
+#: What a subject can be at fault with, and so what a waiver can cover.
+FAULTS = (Status.FAIL, Status.WARN)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """One verdict of one check on one subject."""
@@ -102,7 +106,18 @@ class Report:
         statuses = {result.status for result in self.results}
         if Status.FAIL in statuses:
             return 1
-        return 2 if Status.ERROR in statuses or statuses <= {Status.SKIP} else 0
+        return 2 if Status.ERROR in statuses or all_skipped(self.results) else 0
+
+
+def all_skipped(results: Iterable[Result]) -> bool:
+    return all(result.status is Status.SKIP for result in results)
+
+
+def by_suite(results: Iterable[Result]) -> dict[str, list[Result]]:
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        groups.setdefault(result.suite, []).append(result)
+    return groups
 
 
 def merge_by_cause(results: Iterable[Result]) -> list[Result]:

@@ -112,3 +112,14 @@ def printable(text: str, *, multiline: bool = False) -> str:
         else char
         for char in text
     )
+
+
+def inert(line: str) -> str:
+    """CI runners obey a log line that starts with `::`, and `##[` anywhere in one."""
+    if line.lstrip().startswith("::"):
+        line = line.replace("::", r"\x3a:", 1)
+    return line.replace("##[", r"#\x23[").replace("##vso[", r"#\x23vso[")
+
+
+def log_line(text: str) -> str:
+    return inert(printable(text))

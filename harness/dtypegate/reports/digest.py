@@ -133,10 +133,3 @@ def environment_lines(environment: Mapping[str, Any]) -> list[str]:
     parts = [f"{name} {version}" for name, version in environment.get("packages", {}).items()]
     versions = ", ".join([*parts, f"Python {environment.get('python', 'unknown')}"])
     return [f"{environment['source']} ({versions})" if "source" in environment else versions]
-
-
-def inert(line: str) -> str:
-    """CI runners obey a log line that starts with `::`, and `##[` anywhere in one."""
-    if line.lstrip().startswith("::"):
-        line = line.replace("::", r"\x3a:", 1)
-    return line.replace("##[", r"#\x23[").replace("##vso[", r"#\x23vso[")

@@ -2,16 +2,9 @@
 
 from __future__ import annotations
 
-from dtypegate.model.results import Report, Status
-from dtypegate.model.wording import printable
-from dtypegate.reports.digest import (
-    Entry,
-    entries,
-    environment_lines,
-    inert,
-    ratio_text,
-    tally,
-)
+from dtypegate.model.results import Report, Status, all_skipped
+from dtypegate.model.wording import inert, log_line, printable
+from dtypegate.reports.digest import Entry, entries, environment_lines, ratio_text, tally
 from dtypegate.reports.text import entry_text
 
 _MESSAGE_ESCAPES = {"%": "%25", "\r": "%0D", "\n": "%0A"}
@@ -20,18 +13,18 @@ _PROPERTY = str.maketrans({**_MESSAGE_ESCAPES, ":": "%3A", ",": "%2C"})
 
 
 def render(report: Report) -> str:
-    lines = [_log_line(line) for line in environment_lines(report.environment)]
+    lines = [log_line(line) for line in environment_lines(report.environment)]
     lines += [_annotation(entry) for entry in entries(report.results) if entry.needs_attention]
     lines += [
-        _log_line(f"{result.status.name} {result.subject} {result.operation}: {ratio_text(result)}")
+        log_line(f"{result.status.name} {result.subject} {result.operation}: {ratio_text(result)}")
         for result in report.results
         if result.ratio and not result.shared_with
     ]
-    if all(result.status is Status.SKIP for result in report.results):
+    if all_skipped(report.results):
         reasons = dict.fromkeys(printable(result.message) for result in report.results)
         message = "\n".join(["No check ran.", *reasons])
         lines.append(_command("error", f"dtypegate {report.command}", message))
-    return "\n".join([*lines, _log_line(tally(report))]) + "\n"
+    return "\n".join([*lines, log_line(tally(report))]) + "\n"
 
 
 def _annotation(entry: Entry) -> str:
@@ -41,9 +34,5 @@ def _annotation(entry: Entry) -> str:
 
 
 def _command(level: str, title: str, message: str) -> str:
-    title = _log_line(title).translate(_PROPERTY)
+    title = log_line(title).translate(_PROPERTY)
     return f"::{level} title={title}::{inert(message).translate(_MESSAGE)}"
-
-
-def _log_line(text: str) -> str:
-    return inert(printable(text))

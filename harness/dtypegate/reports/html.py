@@ -12,18 +12,10 @@ from string import Template
 from typing import Any
 
 from dtypegate.model.results import Report, Result
-from dtypegate.model.wording import printable
+from dtypegate.model.wording import log_line, printable
 from dtypegate.registry import registry
 from dtypegate.reports import text
-from dtypegate.reports.digest import (
-    Entry,
-    entries,
-    environment_lines,
-    inert,
-    ratio_text,
-    tally,
-    verdict,
-)
+from dtypegate.reports.digest import Entry, entries, environment_lines, ratio_text, tally, verdict
 
 _SCRIPTS = ("common.js", "details.js", "findings.js", "ratios.js", "matrix.js", "main.js")
 
@@ -47,7 +39,7 @@ def render(report: Report) -> str:
 
 
 def _escaped(line: str) -> str:
-    return html.escape(inert(printable(line)))
+    return html.escape(log_line(line))
 
 
 def _asset(name: str) -> str:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from dtypegate.model.results import NOTHING_RAN, Report, Result, Status
-from dtypegate.model.wording import printable
-from dtypegate.reports.digest import Entry, environment_lines, inert
+from dtypegate.model.results import NOTHING_RAN, Report, Result, Status, all_skipped, by_suite
+from dtypegate.model.wording import log_line
+from dtypegate.reports.digest import Entry, environment_lines
 from dtypegate.reports.text import entry_text
 
 _OUTCOMES = {
@@ -22,21 +22,18 @@ _OUTCOMES = {
 
 def render(report: Report) -> str:
     results = list(report.results)
-    if all(result.status is Status.SKIP for result in results):
+    if all_skipped(results):
         results.append(NOTHING_RAN)
-    by_suite: dict[str, list[Result]] = defaultdict(list)
-    for result in results:
-        by_suite[result.suite].append(result)
 
-    name, time = _plain(f"dtypegate {report.command}"), f"{report.seconds:.3f}"
+    name, time = log_line(f"dtypegate {report.command}"), f"{report.seconds:.3f}"
     root = Element("testsuites", {"name": name, **_counts(results), "time": time})
-    environment = _plain("; ".join(environment_lines(report.environment)))
-    for suite_name, own in by_suite.items():
-        suite = SubElement(root, "testsuite", {"name": _plain(suite_name), **_counts(own)})
+    environment = log_line("; ".join(environment_lines(report.environment)))
+    for suite_name, own in by_suite(results).items():
+        suite = SubElement(root, "testsuite", {"name": log_line(suite_name), **_counts(own)})
         properties = SubElement(suite, "properties")
         SubElement(properties, "property", name="environment", value=environment)
         if report.conclusion:
-            SubElement(properties, "property", name="conclusion", value=_plain(report.conclusion))
+            SubElement(properties, "property", name="conclusion", value=log_line(report.conclusion))
         suite.extend(map(_test_case, own, _unique_names(own)))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
@@ -64,17 +61,13 @@ def _unique_names(results: Sequence[Result]) -> list[str]:
 
 
 def _test_case(result: Result, name: str) -> Element:
-    case = Element("testcase", classname=_plain(result.subject), name=_plain(name))
+    case = Element("testcase", classname=log_line(result.subject), name=log_line(name))
     # Jenkins and GitLab upload any file that a test's output names in this way.
     details = entry_text(Entry([result])).replace("[[ATTACHMENT|", r"[\x5bATTACHMENT|")
     if outcome := _OUTCOMES.get(result.status):
         message = f"waived: {result.waiver}" if result.waiver else result.message
-        element = SubElement(case, outcome, message=_plain(message), type=result.status.value)
+        element = SubElement(case, outcome, message=log_line(message), type=result.status.value)
         element.text = None if result.status is Status.SKIP else details
     elif result.status is Status.WARN or result.message or result.operation:
         SubElement(case, "system-out").text = details
     return case
-
-
-def _plain(text: str) -> str:
-    return inert(printable(text))

@@ -8,20 +8,12 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from dtypegate.model.results import REMEDY, Report, Status
-from dtypegate.model.wording import clip, listing, printable
-from dtypegate.reports.digest import (
-    Entry,
-    entries,
-    environment_lines,
-    inert,
-    ratio_text,
-    tally,
-    verdict,
-)
+from dtypegate.model.results import REMEDY, Report, Status, by_suite
+from dtypegate.model.wording import clip, inert, listing, log_line, printable
+from dtypegate.reports.digest import Entry, entries, environment_lines, ratio_text, tally, verdict
 
 # GitHub drops the whole summary of a step that writes more than 1 MiB.
 _MOST_BYTES = 900_000
@@ -64,9 +56,8 @@ def _blocks(report: Report) -> Iterator[str]:
 
 
 def _suite_table(report: Report) -> str:
-    counts: dict[str, Counter[Status]] = defaultdict(Counter)
-    for result in report.results:
-        counts[result.suite][result.status] += 1
+    suites = by_suite(report.results)
+    counts = {suite: Counter(result.status for result in own) for suite, own in suites.items()}
     seen = [status for status in Status if any(own[status] for own in counts.values())]
     rows = [
         [_span(suite), *(f"{own[status]:,}" if own[status] else "" for status in seen)]
@@ -137,7 +128,7 @@ def _folded(summary: str, body: str) -> str:
 
 
 def _span(text: str) -> str:
-    text = inert(printable(clip(text.strip())))
+    text = log_line(clip(text.strip()))
     ticks = _more_ticks_than_in(text)
     return text and (f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`")
 

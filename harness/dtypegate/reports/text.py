@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 
 from rich.text import Text
 
-from dtypegate.model.results import Report, Result, Status
-from dtypegate.model.wording import count, listing, printable
-from dtypegate.reports.digest import Entry, entries, environment_lines, inert, tally
+from dtypegate.model.results import Report, Status, by_suite
+from dtypegate.model.wording import count, inert, listing, log_line, printable
+from dtypegate.reports.digest import Entry, entries, environment_lines, tally
 
 _COLOURS = {
     Status.FAIL: "red",
@@ -97,11 +97,9 @@ def _quiet_lines(grouped: list[Entry]) -> Iterator[Text]:
 
 
 def _suite_table(report: Report) -> Iterator[Text]:
-    by_suite: dict[str, list[Result]] = defaultdict(list)
-    for result in report.results:
-        by_suite[result.suite].append(result)
-    width = max(map(len, by_suite), default=0)
-    for suite, results in by_suite.items():
+    suites = by_suite(report.results)
+    width = max(map(len, suites), default=0)
+    for suite, results in suites.items():
         counts = Counter(result.status for result in results)
         cells = [Text(f"{counts[s]:,} {s}", _COLOURS[s]) for s in Status if counts[s]]
         row = Text.assemble(f"{suite:<{width}}  ", Text(", ").join(cells))
@@ -122,4 +120,4 @@ def _block(text: str, indent: int, style: str = "") -> Iterator[Text]:
 
 
 def _line(text: str, style: str = "") -> Text:
-    return Text(inert(printable(text)), style)
+    return Text(log_line(text), style)

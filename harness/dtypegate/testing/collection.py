@@ -14,7 +14,7 @@ import pytest
 from dtypegate.config.file import nearest_pyproject, read_config
 from dtypegate.config.gather import gather_settings
 from dtypegate.config.settings import Settings
-from dtypegate.engine.run import Run, require_subjects
+from dtypegate.engine.run import CheckRun, require_subjects
 from dtypegate.engine.runner import Runner
 from dtypegate.model.errors import UsageError
 from dtypegate.model.wording import printable
@@ -43,7 +43,7 @@ class SubjectCollector(pytest.Collector):
             runner = self._runner = self._runner or self._load()
             items: list[pytest.Item] = []
             if "checks" in self.kinds():
-                items += check_items(self, Run(runner))
+                items += check_items(self, CheckRun(runner))
             if "benchmarks" in self.kinds():
                 items += benchmark_items(self, runner)
         except UsageError as error:

@@ -13,12 +13,12 @@ import pytest
 
 from dtypegate.config.waivers import Waiver
 from dtypegate.engine.plan import Pair
-from dtypegate.engine.run import Part, Run
+from dtypegate.engine.run import CheckRun, Part
 from dtypegate.model.errors import UsageError
-from dtypegate.model.results import NOTHING_RAN, Result, Status
-from dtypegate.model.wording import clip, printable
+from dtypegate.model.results import NOTHING_RAN, Result, Status, all_skipped
+from dtypegate.model.wording import clip, log_line
 from dtypegate.registry import LOAD, STALE_WAIVER, registry
-from dtypegate.reports.digest import entries, gravest, inert
+from dtypegate.reports.digest import entries, gravest
 from dtypegate.reports.text import entry_text
 
 # Under pytest-xdist another process may get the next tests, so running far ahead is waste.
@@ -44,7 +44,7 @@ class ResultsItem(pytest.Item):
         details = "\n\n".join(map(entry_text, found))
         status = gravest(results) if results else Status.PASS
         reasons = (each.waiver or each.message for each in results if each.status is status)
-        reason = inert(printable("; ".join(dict.fromkeys(reasons))))
+        reason = log_line("; ".join(dict.fromkeys(reasons)))
         if status in (Status.FAIL, Status.ERROR):
             pytest.fail(f"{clip(reason, 100)}\n\n{details}", pytrace=False)
         if status is Status.WARN:
@@ -61,7 +61,7 @@ class ResultsItem(pytest.Item):
 class PartItem(ResultsItem):
     """One part of a run: mostly, one check on one subject."""
 
-    def __init__(self, *, run: Run, part: Part, **arguments: Any) -> None:
+    def __init__(self, *, run: CheckRun, part: Part, **arguments: Any) -> None:
         super().__init__(results=self._run_part, **arguments)
         self.run, self.part = run, part
 
@@ -91,7 +91,7 @@ class PartItem(ResultsItem):
         yield from itertools.islice(alike, most)
 
 
-def _results_of(run: Run, part: Part, companions: Iterable[Pair] = ()) -> list[Result]:
+def _results_of(run: CheckRun, part: Part, companions: Iterable[Pair] = ()) -> list[Result]:
     if not run.is_finished(part):
         run.runner.pool.reopen()  # another collector, or a test's time limit, may have closed it
         run.execute([*part.pairs, *companions])
@@ -104,7 +104,7 @@ def is_distributed(config: pytest.Config) -> bool:
 
 def name_for(check: str, subject: str) -> str:
     """Like a parametrized test's, so that a node id without the brackets selects a whole check."""
-    return inert(printable(f"{check}[{subject}]"))
+    return log_line(f"{check}[{subject}]")
 
 
 def marked(item: pytest.Item, *suites: str) -> pytest.Item:
@@ -113,7 +113,7 @@ def marked(item: pytest.Item, *suites: str) -> pytest.Item:
     return item
 
 
-def check_items(parent: pytest.Collector, run: Run) -> Iterator[pytest.Item]:
+def check_items(parent: pytest.Collector, run: CheckRun) -> Iterator[pytest.Item]:
     """Between them, the tests hold every result that `dtypegate check` would report."""
     # `-m pickle` must not pass because a subject never got as far as its pickle tests.
     wanted = re.findall(r"\w+", parent.config.getoption("markexpr").partition("not ")[0])
@@ -145,12 +145,12 @@ def _label(waiver: Waiver, waivers: Sequence[Waiver]) -> str:
     return f"{waiver.check}-{waiver.subject}{number}"
 
 
-def _guard_against_all_skipped(parent: pytest.Collector, run: Run) -> Iterator[pytest.Item]:
+def _guard_against_all_skipped(parent: pytest.Collector, run: CheckRun) -> Iterator[pytest.Item]:
     """Tests that are all skipped would make a green run, where the command exits with 2."""
 
     def results() -> list[Result]:
         found = (result for part in run.parts for result in _results_of(run, part))
-        return [NOTHING_RAN] if all(each.status is Status.SKIP for each in found) else []
+        return [NOTHING_RAN] if all_skipped(found) else []
 
     if run.plan.pairs:
         name = name_for("run.not_all_skipped", run.settings.subjects[0].label)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from dtypegate.authoring import Finding, SubjectInfo
+from dtypegate.authoring import SubjectInfo
 from dtypegate.commands.bench.cases import Case
 from dtypegate.commands.bench.listing import (
-    STATEMENT,
     SUITE,
     Listed,
     list_operations,
@@ -25,15 +25,6 @@ from dtypegate.engine.runner import Runner
 from dtypegate.model.results import Result, Status
 from dtypegate.registry import registry
 from dtypegate.worker.interpreter import Interpreter
-
-_ONLY_IN_NEW = Finding(
-    Status.SKIP, "only NEW has this type, so there is nothing to compare it with"
-)
-_ONLY_IN_OLD = Finding(
-    Status.WARN,
-    "NEW lacks this type; `dtypegate diff` says what that breaks",
-    cause="subject-removed",
-)
 
 
 @dataclass
@@ -64,13 +55,19 @@ def match_operations(settings: Settings, old: Interpreter, new: Interpreter) -> 
             for runner, own in ((before, olds), (after, news))
         ]
     matched = Matched([runner.environment for runner in runners], subjects, errors, plan.unrun)
-    for name in dict.fromkeys(pair.subject.name for pair in plan.pairs):
-        if name not in both:
-            finding = _ONLY_IN_NEW if name in news else _ONLY_IN_OLD
-            result = finding.to_result(registry().checks[STATEMENT], name)
-            matched.unmatched.append(dataclasses.replace(result, check=f"{SUITE}.*"))
+    alone = dict.fromkeys(p.subject.name for p in plan.pairs if p.subject.name not in both)
+    matched.unmatched += [_on_one_side(name, is_new=name in news) for name in alone]
     _pair_up(matched, listings, olds, news)
     return matched
+
+
+def _on_one_side(name: str, *, is_new: bool) -> Result:
+    result = functools.partial(Result, check=f"{SUITE}.*", suite=SUITE, subject=name)
+    if is_new:
+        message = "only NEW has this type, so there is nothing to compare it with"
+        return result(status=Status.SKIP, message=message)
+    message = "NEW lacks this type; `dtypegate diff` says what that breaks"
+    return result(status=Status.WARN, message=message, cause="subject-removed")
 
 
 def _common_members(

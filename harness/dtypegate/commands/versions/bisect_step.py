@@ -10,12 +10,11 @@ from dtypegate.authoring import Check
 from dtypegate.commands.bench.command import method_for, run_bench
 from dtypegate.commands.versions.comparing import compare_sides
 from dtypegate.commands.versions.diff import judged, open_sides
-from dtypegate.commands.versions.side import FAULTS
 from dtypegate.config.settings import Settings
 from dtypegate.engine.run import require_subjects
 from dtypegate.environments import Source, describe_pair
 from dtypegate.model.errors import unknown
-from dtypegate.model.results import Result, Status
+from dtypegate.model.results import FAULTS, Result, Status, all_skipped
 from dtypegate.registry import matches, registry
 
 
@@ -76,7 +75,7 @@ def _try_checks(old: Source, new: Source, checks: list[Check], settings: Setting
     caveats += [
         each for each in wrong if each.preexisting is None and each.check not in comparisons
     ]
-    if all(result.status is Status.SKIP for result in own):
+    if all_skipped(own):
         caveats += [*own, *results]
     return Step(
         results=own,

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from dtypegate.authoring import Change, Check, Comparison, Finding, Saved, Status, WorkerDied
+from dtypegate.authoring import Change, Check, Finding, Saved, Status, WorkerDied
 from dtypegate.commands.versions.live import LiveSide
-from dtypegate.commands.versions.side import Side
+from dtypegate.commands.versions.stored import Side
 from dtypegate.model.results import Result
 from dtypegate.model.wording import describe
 from dtypegate.registry import registry
@@ -16,8 +16,10 @@ from dtypegate.registry import registry
 Taken = dict[str, dict[str, Any] | Exception]
 
 
-def take(side: Side, check: Check, comparison: Comparison, names: Sequence[str]) -> Taken:
-    by_recording = {each.name: side.records(check, each, names) for each in comparison.recordings}
+def take(side: Side, check: Check, names: Sequence[str]) -> Taken:
+    assert check.comparison
+    recordings = check.comparison.recordings
+    by_recording = {each.name: side.records(check, each, names) for each in recordings}
     taken: Taken = {}
     for name in names:
         records = {key: found[name] for key, found in by_recording.items()}
@@ -25,31 +27,28 @@ def take(side: Side, check: Check, comparison: Comparison, names: Sequence[str])
     return taken
 
 
-def compared(
-    old: Side, new: Side, check: Check, comparison: Comparison, names: Sequence[str]
-) -> Iterator[Result]:
-    assert comparison.compare is not None
-    before, after = (take(side, check, comparison, names) for side in (old, new))
+def compared(old: Side, new: Side, check: Check, names: Sequence[str]) -> Iterator[Result]:
+    assert check.comparison and check.comparison.compare
+    before, after = (take(side, check, names) for side in (old, new))
     for name in names:
         if isinstance(error := before[name], Exception):
             findings = [_unrecorded(error, "OLD")]
         elif isinstance(error := after[name], Exception):
             findings = [_failure(error, "reading it in NEW", "reading", Status.FAIL)]
         else:
-            findings = _guarded(comparison.compare, Change(name, before[name], after[name]))
+            findings = _guarded(check.comparison.compare, Change(name, before[name], after[name]))
         yield from _concluded(check, name, [each.to_result(check, name) for each in findings])
 
 
-def replayed(
-    old: Side, new: Side, check: Check, comparison: Comparison, names: Sequence[str]
-) -> Iterator[Result]:
-    writer, reader = (new, old) if comparison.backwards else (old, new)
-    writer_name, reader_name = ("NEW", "OLD") if comparison.backwards else ("OLD", "NEW")
+def replayed(old: Side, new: Side, check: Check, names: Sequence[str]) -> Iterator[Result]:
+    backwards = check.comparison and check.comparison.backwards
+    writer, reader = (new, old) if backwards else (old, new)
+    writer_name, reader_name = ("NEW", "OLD") if backwards else ("OLD", "NEW")
     if not isinstance(reader, LiveSide):
         skip = Finding(Status.SKIP, f"{reader_name} is a snapshot, which can load nothing")
         yield from (skip.to_result(check, name) for name in names)
         return
-    taken = take(writer, check, comparison, names)
+    taken = take(writer, check, names)
     saved = {
         name: Saved(records, trusted=isinstance(writer, LiveSide))
         for name, records in taken.items()
@@ -66,22 +65,20 @@ def replayed(
             yield from _concluded(check, name, list(map(Result.from_json, answer)))
 
 
-def presence(
-    old: Side, new: Side, check: Check, comparison: Comparison, problems: Mapping[str, str]
-) -> Iterator[Result]:
+def presence(old: Side, new: Side, check: Check, problems: Mapping[str, str]) -> Iterator[Result]:
     """`problems` says why NEW lacks a subject, where it did not simply drop out of a scan."""
-    assert comparison.presence is not None
+    assert check.comparison and check.comparison.presence
     names = list(dict.fromkeys([*old.subjects, *new.subjects]))
-    before, after = (_of_unmatched(a, b, check, comparison) for a, b in ((old, new), (new, old)))
+    before, after = (_of_unmatched(a, b, check) for a, b in ((old, new), (new, old)))
     changes = [Change(n, before.get(n), after.get(n), problems.get(n, "")) for n in names]
     unmatched = [change for change in changes if change.old is None or change.new is None]
     for change in changes:
-        findings = _guarded(comparison.presence, change, unmatched)
+        findings = _guarded(check.comparison.presence, change, unmatched)
         results = [each.to_result(check, change.subject) for each in findings]
         yield from _concluded(check, change.subject, results)
 
 
-def _of_unmatched(side: Side, other: Side, check: Check, comparison: Comparison) -> dict[str, Any]:
+def _of_unmatched(side: Side, other: Side, check: Check) -> dict[str, Any]:
     """Records for the subjects with members that only this side has; empty ones for the rest."""
     names = [
         name
@@ -90,7 +87,7 @@ def _of_unmatched(side: Side, other: Side, check: Check, comparison: Comparison)
         and registry().kinds[subject.kind].has_members
         and not side.obstacle(subject, check)
     ]
-    taken = take(side, check, comparison, names)
+    taken = take(side, check, names)
     found = {name: each for name, each in taken.items() if not isinstance(each, Exception)}
     return {name: found.get(name, {}) for name in side.subjects}
 

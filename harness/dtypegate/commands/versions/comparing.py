@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dtypegate.authoring import Check, Finding, SubjectInfo
 from dtypegate.commands.versions import changes
 from dtypegate.commands.versions.regressions import regressions
-from dtypegate.commands.versions.side import Side, comparisons
+from dtypegate.commands.versions.stored import Side
 from dtypegate.engine.plan import cannot_run, make_plan
 from dtypegate.engine.runner import OnProgress
-from dtypegate.model.results import Result, Status
+from dtypegate.model.results import Result, Status, all_skipped
 from dtypegate.registry import LOAD, registry
 
 
@@ -26,14 +26,12 @@ def compare_sides(
     common = [new.subjects[name] for name in old.subjects if name in new.subjects]
     planned = [check for check in checks if not (check.comparison and check.comparison.presence)]
     plan = make_plan(planned, common, functools.partial(_obstacle, old, new))
-    steps = sorted(comparisons(checks), key=lambda pair: not pair[1].replay)
-    for done, (check, comparison) in enumerate(steps):
+    steps = [(changes.replayed, c) for c in checks if c.comparison and c.comparison.replay]
+    steps += [(changes.compared, c) for c in checks if c.comparison and c.comparison.compare]
+    for done, (carry_out, check) in enumerate(steps):
         if on_progress:
             on_progress(done, len(steps), check.id)
-        if comparison.replay:
-            results += changes.replayed(old, new, check, comparison, plan.names_for(check))
-        elif comparison.compare:
-            results += changes.compared(old, new, check, comparison, plan.names_for(check))
+        results += carry_out(old, new, check, plan.names_for(check))
     results[:0] = _presence(old, new, checks)
     keys = [(name, c.id) for c in checks if c.run for name in plan.names_for(c)]
     return [*results, *regressions(old, new, keys, on_progress), *plan.unrun]
@@ -70,9 +68,9 @@ def _presence(old: Side, new: Side, checks: Sequence[Check]) -> Iterator[Result]
         for name, subject in old.subjects.items()
         if (error := new.load_failures.get(subject.spec.label))
     }
-    for check, comparison in comparisons(registry().checks.values()):
-        if comparison.presence:
-            for result in changes.presence(old, new, check, comparison, problems):
+    for check in registry().checks.values():
+        if check.comparison and check.comparison.presence:
+            for result in changes.presence(old, new, check, problems):
                 if check in checks or result.status is not Status.PASS:
                     yield result
 
@@ -92,5 +90,5 @@ def unrunnable_suites(results: Sequence[Result], required: Sequence[str]) -> Ite
     """An error for each suite that the user named, where nothing of it ran."""
     for suite in required:
         own = [result for result in results if result.suite == suite]
-        if own and all(result.status is Status.SKIP for result in own):
+        if own and all_skipped(own):
             yield cannot_run(own)

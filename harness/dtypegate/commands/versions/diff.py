@@ -13,9 +13,8 @@ from dtypegate.commands.versions import snapshot_file
 from dtypegate.commands.versions.comparing import compare_sides, unrunnable_suites
 from dtypegate.commands.versions.live import LiveSide
 from dtypegate.commands.versions.provenance import require_own_code
-from dtypegate.commands.versions.side import Side
 from dtypegate.commands.versions.snapshot_file import Snapshot
-from dtypegate.commands.versions.stored import StoredSide, own_subjects
+from dtypegate.commands.versions.stored import Side, StoredSide, own_subjects
 from dtypegate.config.settings import Settings
 from dtypegate.config.validation import validate
 from dtypegate.engine.plan import choose_checks

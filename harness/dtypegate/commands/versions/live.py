@@ -1,4 +1,4 @@
-"""A side whose code runs."""
+"""A side of a comparison, OLD or NEW, whose code runs."""
 
 from __future__ import annotations
 
@@ -26,7 +26,9 @@ class LiveSide(Runner):
     def __init__(self, source: Environment) -> None:
         super().__init__(source.settings, source.interpreter)
         self.source, self.label = source, source.label
+        #: `source`, `python` and `packages`.
         self.description: Mapping[str, Any] = {}
+        #: By label: why a subject loaded only without its mirror, header or maps.
         self.partial_loads: dict[str, LoadError] = {}
         self._records: dict[str, dict[str, Any]] = defaultdict(dict)
 
@@ -50,6 +52,7 @@ class LiveSide(Runner):
         return message
 
     def look_for(self, subject: SubjectInfo) -> None:
+        """Add a subject that a scan did not find, if it is there under that name after all."""
         if subject.name != subject.spec.label:  # a scan found it, so its name is a target
             self.add(dataclasses.replace(_bare(subject.spec), target=subject.name, name=None))
 
@@ -65,6 +68,7 @@ class LiveSide(Runner):
         return super().obstacle(subject, check)
 
     def records(self, check: Check, recording: Recording, names: Sequence[str]) -> dict[str, Any]:
+        """Each subject's record, or the exception that kept it from being taken."""
         known = self._records[recording.name]
         calls = {name: {"recording": recording.name} for name in names if name not in known}
         known.update(self._answers(check, tasks.take_record, calls))
@@ -77,6 +81,7 @@ class LiveSide(Runner):
     def verdicts(
         self, keys: Sequence[Key], on_progress: OnProgress | None = None
     ) -> dict[Key, list[Result]]:
+        """The results of checks that look at one version."""
         checks = registry().checks
         self.run([Pair(self.subjects[name], checks[id]) for name, id in keys], on_progress)
         return {key: self.found[key] for key in keys}

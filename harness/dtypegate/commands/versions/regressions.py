@@ -6,10 +6,10 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from dtypegate.causes import is_cause_of
-from dtypegate.commands.versions.side import FAULTS, Side
+from dtypegate.commands.versions.stored import Side
 from dtypegate.engine.plan import Key
 from dtypegate.engine.runner import OnProgress
-from dtypegate.model.results import Result, Status, merge_by_cause
+from dtypegate.model.results import FAULTS, Result, Status, all_skipped, merge_by_cause
 from dtypegate.model.wording import count
 from dtypegate.registry import registry
 
@@ -49,7 +49,7 @@ def _judged(
     """`extent` holds all the members that have this fault in NEW."""
     if unsettled := [each for each in before if each.status is Status.ERROR]:
         return _as_warning(fault, f"OLD could not be checked: {unsettled[0].message}", None)
-    if all(each.status is Status.SKIP for each in before):
+    if all_skipped(before):
         return _as_warning(fault, f"OLD was not checked: {before[0].message}", None)
     if same := next((each for each in before if _is_same(fault, each)), None):
         has_spread = same.cause and 0 < len(same.members) < len(extent)

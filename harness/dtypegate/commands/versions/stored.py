@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dtypegate.authoring import Check, Finding, Recording, Status, SubjectInfo, SubjectSpec
+from dtypegate.commands.versions.live import LiveSide
 from dtypegate.commands.versions.snapshot_file import Snapshot
 from dtypegate.engine.plan import Key
 from dtypegate.engine.pool import LoadError
@@ -36,6 +37,8 @@ def own_subjects(
 
 
 class StoredSide:
+    """Answers what a `LiveSide` would have."""
+
     def __init__(self, label: str, snapshot: Snapshot, specs: Sequence[SubjectSpec]) -> None:
         self.label = label
         self.description: Mapping[str, Any] = {
@@ -104,6 +107,9 @@ class StoredSide:
             for fault in self._snapshot.subjects[name].faults.get(check.id, ())
         ]
         return [each.to_result(check, name) for each in findings or [Finding(Status.PASS, "")]]
+
+
+Side = LiveSide | StoredSide
 
 
 def _is_type_in(name: str, module: str) -> bool:
