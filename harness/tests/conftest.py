@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -99,3 +100,13 @@ def hostile_report(hostile_texts):
     ]
     side = {"source": hostile_texts[2], "packages": dict.fromkeys(hostile_texts, hostile_texts[0])}
     return Report("diff", results, {"old": side, "new": side}, conclusion="\n".join(hostile_texts))
+
+
+@pytest.fixture
+def plugin(project, monkeypatch):
+    """Installs a module that publishes `SUITE`, or replaces it."""
+    project.write("site/extra-1.dist-info/METADATA", "Name: extra\nVersion: 1\n")
+    project.write("site/extra-1.dist-info/entry_points.txt", "[dtypegate.suites]\nx = extra:SUITE")
+    monkeypatch.setenv("PYTHONPATH", str(project.folder / "site"), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    return lambda source: project.write("site/extra.py", source)
