@@ -1,6 +1,6 @@
 """Sources, such as a release or a git ref, and the interpreters in which each one runs."""
 
-from dtypegate.environments.between import commits_between, releases_between, sources_between
+from dtypegate.environments.between import sources_between
 from dtypegate.environments.environment import (
     Environment,
     current,
@@ -15,12 +15,10 @@ __all__ = [
     "Environment",
     "InstallError",
     "Source",
-    "commits_between",
     "current",
     "describe_pair",
     "parse_source",
     "prepare",
     "prepare_pair",
-    "releases_between",
     "sources_between",
 ]

@@ -60,7 +60,7 @@ class Environment:
         return {"source": self.label, "python": surveyed["python"], "packages": packages}
 
     def owning(self, modules: Collection[str]) -> Environment:
-        """Let no other copy of these modules stand in where the source lacks them."""
+        """Let no other copy of these modules be imported where the source lacks them."""
         lacking = set(modules) - self.modules - sys.stdlib_module_names
         interpreter = self.interpreter
         if self.is_plain_folder:

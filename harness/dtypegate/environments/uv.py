@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dtypegate.environments.processes import run_tool
 from dtypegate.model.errors import UsageError
+from dtypegate.worker.interpreter import without_python_path
 
 _REASON_LINES = 30
 _DOES_NOT_BUILD = re.compile(r"Failed to [a-z ]+ `[\w.-]+==([^`]+)`")
@@ -44,14 +45,10 @@ def uv(*arguments: str | Path, **variables: str) -> str:
     except ImportError:
         raise UsageError("installing a source needs uv. Run `pip install uv`.") from None
 
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in ("PYTHONPATH", "PYTHONHOME")
-    }
     options = ("--color", "never", "--no-progress", "--no-python-downloads")
     done = run_tool(
-        [find_uv_bin(), *options, *arguments], {**inherited, **index_settings(), **variables}
+        [find_uv_bin(), *options, *arguments],
+        {**without_python_path(), **index_settings(), **variables},
     )
     if done.returncode:
         lines = [line for line in done.stderr.splitlines() if line.strip()]

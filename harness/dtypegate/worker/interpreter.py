@@ -20,7 +20,6 @@ _FORK_FRIENDLY = {
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
 }
-_HOST_ONLY = ("PYTHONPATH", "PYTHONHOME")
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Interpreter:
     kind_sources: tuple[str, ...] = ()
     #: Top-level modules that cannot be imported, even if they are installed.
     blocked: tuple[str, ...] = ()
-    #: Whether to pass on `PYTHONPATH`, which would show another interpreter the host's packages.
+    #: Whether to pass on `PYTHONPATH` and `PYTHONHOME`.
     inherit_path: bool = True
     cwd: str = field(default_factory=os.getcwd)
     #: A command that runs the executable, such as valgrind with its options.
@@ -50,15 +49,16 @@ class Interpreter:
     variables: Mapping[str, str] = field(default_factory=dict)
 
     def environment(self, hash_seed: int) -> dict[str, str]:
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if self.inherit_path or name not in _HOST_ONLY
-        }
+        inherited = os.environ if self.inherit_path else without_python_path()
         return {**_FORK_FRIENDLY, **inherited, **self.variables, "PYTHONHASHSEED": str(hash_seed)}
 
     def lent_packages(self) -> dict[str, str]:
         return {**self.packages, **_OWN_PACKAGE}
+
+
+def without_python_path() -> dict[str, str]:
+    """The environment, less what would show another interpreter the host's packages."""
+    return {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
 
 
 def find_python(path: str) -> str:
