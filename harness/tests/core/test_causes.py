@@ -63,13 +63,13 @@ def waived(project, *command):
 
 
 @pytest.mark.parametrize(
-    "cause", ["crash:loading", "loading OLD's files in NEW aborts the process (SIGABRT)"]
+    "cause", ["crash:load:NEW", "loading OLD's files in NEW aborts the process (SIGABRT)"]
 )
 def test_a_crash_in_diff_is_waived_by_its_id_or_its_released_message(project, cause):
     project.write("old/lib.py", ABORTS_ON_LOADING.format("Kind.A"))
     project.write("new/lib.py", ABORTS_ON_LOADING.format("os.abort()"))
     waive(project, check="pickle", subject="lib", cause=cause)
-    assert waived(project, "diff", "old", "new", "lib", "--suite", "pickle") == {"crash:loading"}
+    assert waived(project, "diff", "old", "new", "lib", "--suite", "pickle") == {"crash:load:NEW"}
 
 
 def test_a_type_that_bench_misses_is_waived_by_its_released_message(project):
@@ -88,7 +88,7 @@ def test_a_type_that_bench_misses_is_waived_by_its_released_message(project):
             "`f(x)` was not measured: NEW has no such operation",
             "operation-removed:f(x)",
         ),
-        ("members", "reading it in NEW hangs: it timed out after 9 s (--timeout)", "hang:reading"),
+        ("members", "reading it in NEW hangs: it timed out after 9 s (--timeout)", "hang:record"),
         (
             "run",
             "not compared: its target is a call, which is never made on a snapshot's word. Name "

@@ -34,7 +34,7 @@ def compared(old: Side, new: Side, check: Check, names: Sequence[str]) -> Iterat
         if isinstance(error := before[name], Exception):
             findings = [_unrecorded(error, "OLD")]
         elif isinstance(error := after[name], Exception):
-            findings = [_failure(error, "reading it in NEW", "reading", Status.FAIL)]
+            findings = [_failure(error, "reading it in NEW", "record", Status.FAIL)]
         else:
             findings = _guarded(check.comparison.compare, Change(name, before[name], after[name]))
         yield from _concluded(check, name, [each.to_result(check, name) for each in findings])
@@ -60,7 +60,8 @@ def replayed(old: Side, new: Side, check: Check, names: Sequence[str]) -> Iterat
             yield _unrecorded(records, writer_name).to_result(check, name)
         elif isinstance(answer := answers[name], Exception):
             doing = f"loading {writer_name}'s files in {reader_name}"
-            yield _failure(answer, doing, "loading", Status(check.severity)).to_result(check, name)
+            failure = _failure(answer, doing, f"load:{reader_name}", Status(check.severity))
+            yield failure.to_result(check, name)
         else:
             yield from _concluded(check, name, list(map(Result.from_json, answer)))
 
@@ -101,7 +102,7 @@ def _guarded(function: Callable[..., Iterable[Finding]], *arguments: object) -> 
 
 
 def _unrecorded(error: Exception, side: str) -> Finding:
-    return _failure(error, f"not compared, because recording it in {side}", "reading", Status.SKIP)
+    return _failure(error, f"not compared, because recording it in {side}", "record", Status.SKIP)
 
 
 def _failure(error: Exception, doing: str, step: str, if_crashed: Status) -> Finding:
