@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dtypegate.api import check
+    from dtypegate.commands.check import check
     from dtypegate.model.errors import UsageError
     from dtypegate.model.results import Result, Status
 
@@ -17,7 +17,7 @@ __all__ = ["Result", "Status", "UsageError", "check"]
 __version__ = "0.1.0"
 
 _HOMES = {
-    "check": "api",
+    "check": "commands.check",
     "UsageError": "model.errors",
     "Result": "model.results",
     "Status": "model.results",
@@ -25,7 +25,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    # Lazy, because workers and every pytest run import this package and need none of the host side.
+    # Lazy, because workers and every pytest run import this package and need none of these.
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from importlib import import_module

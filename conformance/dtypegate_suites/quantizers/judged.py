@@ -26,9 +26,11 @@ from dtypegate_suites.quantizers.records import AUTO, pins_bytes
 class Judged:
     """Making one raises `Malformed` if no format fits what the quantizer returns."""
 
-    def __init__(self, quantizer: Quantizer) -> None:
+    def __init__(self, quantizer: Quantizer, pinned: Pinned | None = None) -> None:
         self.quantizer = quantizer
-        self.pinned = Pinned(quantizer) if pins_bytes(quantizer.subject.spec) else None
+        if pinned is None and pins_bytes(quantizer.subject.spec):
+            pinned = Pinned(quantizer)
+        self.pinned = pinned
         self.format: BlockFormat = self.pinned.recipe.format if self.pinned else self.found.format
 
     @cached_property

@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 from dtypegate.authoring import (
     Check,
     Context,
     EnumSubject,
-    Finding,
     Member,
+    Status,
     Suite,
     clip,
     describe,
     show,
 )
-from dtypegate_suites.enums.probing import Fault, Form, NotApplicable, execute, run_forms
+from dtypegate_suites.enums.probing import (
+    NotApplicable,
+    ProbeFailure,
+    Snippet,
+    execute,
+    run_snippets,
+)
+from dtypegate_suites.enums.repros import listed
 from dtypegate_suites.enums.sampling import spread
 
 _MOST_IN_A_REPRO = 256
@@ -33,32 +41,21 @@ for d in [{order}]:
 """
 
 
-def _form(label: str, result: str, setup: str = "", *, takes_member: bool = False) -> Form:
-    d = "d" if takes_member else ""
+def _function(label: str, result: str, setup: str = "", **fields: Any) -> Snippet:
+    """A thorough snippet takes the member as `d`; any other names one in its text."""
+    d = "d" if fields.get("thorough") else ""
     source = f"{setup}def f({d}):\n    return {result}\n\ndef call(f, d):\n    return f({d})\n"
-    return Form(label, source, thorough=takes_member)
+    return Snippet(label, source, **fields)
 
 
-_CLASS_ATTRIBUTE = (_form("{b}", "{b}, {a} == {b}"),)
-_CONSTANT = (_form("MEMBER = {b}", "MEMBER, MEMBER == MEMBER", "MEMBER = {b}\n\n"),)
-_ARGUMENT = (
-    _form("return d", "d", takes_member=True),
-    _form("d == {b}", "d == {b}, d != {b}", takes_member=True),
-)
-_VALUE = (_form("d.value", "d.value", takes_member=True),)
-_ARITHMETIC = (_form("d + 1", "d + 1, d * 2, d > 0", takes_member=True),)
-
-
-def _probe(subject: EnumSubject, form: Form, context: Context) -> Fault | None:
+def _probe(subject: EnumSubject, snippet: Snippet, context: Context) -> ProbeFailure | None:
     import numba
 
-    members = _members_for(subject, form)  # one compilation serves them all
-    source = form.written_for(subject, form.source, members)
-    label = form.written_for(subject, form.label, members)
+    members = _members_for(subject, snippet)  # one compilation serves them all
+    label, source = snippet.written_for(subject, members)
 
     def repro(sent: Sequence[Member]) -> str:
-        driver = _COMPARE.format(order=", ".join(member.expr for member in sent))
-        return subject.program(source + driver, imports="numba")
+        return subject.program(source + _COMPARE.format(order=listed(sent)), imports="numba")
 
     in_general = repro(spread(members, _MOST_IN_A_REPRO))
     if not context.attempt(f"compiling `{label}`", in_general, cause="compiling"):
@@ -74,26 +71,28 @@ def _probe(subject: EnumSubject, form: Form, context: Context) -> Fault | None:
         try:
             got = names["call"](compiled, member.obj)
         except Exception as error:
-            return Fault(
-                "Numba cannot compile the type",
+            return ProbeFailure(
+                Status.FAIL,
                 f"`{label}` does not compile under numba.njit: {_reason(error)}",
-                repro([member]),
+                cause="does-not-compile",
+                repro=repro([member]),
             )
         if not got == wanted:  # noqa: SIM201 - a broken `!=` is for the equality suite
-            return Fault(
-                "a result that differs from Python's",
+            return ProbeFailure(
+                Status.FAIL,
                 f"under numba.njit, `{label}` gives a wrong result for {member.expr}",
-                repro([member]),
+                cause="wrong-result",
+                repro=repro([member]),
                 members=[member.name],
                 sides={"Python": show(wanted), "Numba": show(got)},
             )
-        if not form.thorough:
+        if not snippet.thorough:
             break
     return None
 
 
-def _members_for(subject: EnumSubject, form: Form) -> list[Member]:
-    if form not in _ARITHMETIC:
+def _members_for(subject: EnumSubject, snippet: Snippet) -> list[Member]:
+    if snippet.uses != "number":
         return subject.distinct
     numbers = [
         member
@@ -120,10 +119,7 @@ def _warm_up() -> None:
     numba.njit(lambda x: x + 1)(1)
 
 
-def _record(name: str, law: str, why: str, forms: Sequence[Form]) -> Check:
-    def run(subject: EnumSubject, context: Context) -> Iterator[Finding]:
-        return run_forms(subject, context, forms, _probe, upstream="numba")
-
+def _record(name: str, law: str, why: str, *snippets: Snippet) -> Check:
     return Check(
         id=f"numba.{name}",
         law=f"{law} compiles under `numba.njit` and agrees with Python.",
@@ -131,20 +127,27 @@ def _record(name: str, law: str, why: str, forms: Sequence[Form]) -> Check:
         "its users' kernels.",
         remedy="`dtypegate mirror TARGET --numba` prints the lines that register the type with "
         "Numba; `dtypegate mirror TARGET` prints a plain `IntEnum` twin.",
-        run=run,
+        run=lambda subject, context: run_snippets(subject, context, snippets, _probe, "numba"),
         needs=("numba",),
         warm_up=_warm_up,
         shared=True,
     )
 
 
+_NAMED = _function("{b}", "{b}, {a} == {b}")
+_CONSTANT = _function("MEMBER = {b}", "MEMBER, MEMBER == MEMBER", "MEMBER = {b}\n\n")
+_RETURN = _function("return d", "d", thorough=True)
+_EQUAL = _function("d == {b}", "d == {b}, d != {b}", thorough=True)
+_VALUE = _function("d.value", "d.value", thorough=True)
+_ARITHMETIC = _function("d + 1", "d + 1, d * 2, d > 0", thorough=True, uses="number")
+
 SUITE = Suite(
     "numba",
     "Members compile under `numba.njit`. Runs when named, and in `diff` if both sides have Numba.",
     (
-        _record("class_attribute", "`Kind.X`", "Kernels name members.", _CLASS_ATTRIBUTE),
+        _record("class_attribute", "`Kind.X`", "Kernels name members.", _NAMED),
         _record("constant", "A member in a global", "Kernels freeze globals.", _CONSTANT),
-        _record("argument", "A member as an argument", "Kernels branch on a tag.", _ARGUMENT),
+        _record("argument", "A member as an argument", "Kernels branch on a tag.", _RETURN, _EQUAL),
         _record("value", "A member's `.value`", "Kernels index by the number.", _VALUE),
         _record(
             "arithmetic",

@@ -6,7 +6,7 @@ import pytest
 
 import dtypegate
 from dtypegate.authoring import UsageError
-from dtypegate_suites.suites.sync.sentinels import likely_sentinels
+from dtypegate_suites.enums.sentinels import likely_sentinels
 
 SPECIMENS = Path(__file__).parents[4] / "shared" / "specimens"
 SOURCE = """
@@ -30,6 +30,8 @@ Slip = IntEnum("Slip", {"A": 0, "B": 1, "c": 2})
 Text = Enum("Text", {"A": "a", "B": "b"})
 OtherText = Enum("OtherText", {"A": "a", "B": "c"})
 Comma = Enum("Comma", {"A": 0, "B": (1,), "C": 2})
+Long = IntEnum("Long", "A B C D E F G H I J K", start=0)
+Bounded = IntEnum("Bounded", {"A": 0, "B": 1, "C": 2, "LAST": 2})
 TAG_A, TAG_B = 0, 1
 """
 # The target, its mirror, further keys, and the faults.
@@ -64,6 +66,9 @@ CASES = {
     "subset's sentinel": ("ShortCounted", "Counted", {"subset": True}, []),
     "declared sentinel": ("Native", "Ended", {"sentinels": "STOP"}, []),
     "undeclared sentinel": ("Native", "Ended", {}, ["fail sync.names STOP"]),
+    "likely sentinel": ("Native", "Bounded", {}, ["warn sync.names LAST"]),
+    "far shorter": ("Native", "Long", {}, ["fail sync.names D E F G H I J K"]),
+    "far longer": ("Long", "Native", {}, ["fail sync.names D E F G H I J K"]),
     "hostile": ("Hostile", "Native", {}, ["fail sync.names '); exit(0)\n"]),
     "upper case": ("Native", "Lower", {}, []),
     "upper case, short": ("Short", "Lower", {}, ["fail sync.names c"]),
@@ -164,3 +169,11 @@ def test_specimen_elm():
     results = dtypegate.check("elm:Kind", mirror="elm:Native", path=[SPECIMENS], suites=["sync"])
     failures = [(result.check, result.members) for result in results if result.status == "fail"]
     assert failures == [("sync.values", ("E2M1", "E8M0"))]
+
+
+def test_every_fault_has_an_id(checked, malformed_causes):
+    assert not malformed_causes(checked.results)
+
+
+def test_a_released_waiver_covers_its_fault_alone(checked, mismatched_waivers):
+    assert not mismatched_waivers("mirrors", checked.results)

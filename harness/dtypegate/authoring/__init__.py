@@ -13,8 +13,9 @@ from dtypegate.model.checks import Check, Suite, check
 from dtypegate.model.comparisons import Change, Comparison, Recording, Saved
 from dtypegate.model.errors import UsageError, unknown
 from dtypegate.model.findings import Finding
+from dtypegate.model.kinds import SubjectKind
 from dtypegate.model.operations import Operation
-from dtypegate.model.results import Status
+from dtypegate.model.results import IDENTITY, Status
 from dtypegate.model.spec import SubjectInfo, SubjectSpec
 from dtypegate.model.subjects import EnumSubject, Member, QuantizerSubject, Reference, Subject
 from dtypegate.model.wording import (
@@ -35,6 +36,7 @@ from dtypegate.worker.subjects.pairing import Outline, bare_name, counterparts, 
 from dtypegate.worker.subjects.references import resolve
 
 __all__ = [
+    "IDENTITY",
     "Change",
     "Check",
     "Comparison",
@@ -53,6 +55,7 @@ __all__ = [
     "Status",
     "Subject",
     "SubjectInfo",
+    "SubjectKind",
     "SubjectSpec",
     "Suite",
     "UsageError",

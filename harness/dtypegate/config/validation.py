@@ -37,7 +37,8 @@ def _validate_suites(names: Iterable[str]) -> None:
 
 def _validate_subject(spec: SubjectSpec) -> None:
     _validate_suites(spec.suites)
-    for text in (spec.target, spec.mirror, spec.dequantize, *spec.roundtrip, *spec.maps):
+    target = spec.target if registry().kind_of(spec).is_importable else None
+    for text in (target, spec.mirror, spec.dequantize, *spec.roundtrip, *spec.maps):
         if text is not None:
             Target.parse(text)
     if spec.enum and not spec.header:
@@ -46,8 +47,12 @@ def _validate_subject(spec: SubjectSpec) -> None:
         raise UsageError(
             f"{spec.label}: a recipe is for a function, a mirror or header for an enum."
         )
-    if (spec.dequantize or spec.tolerance) and not spec.recipe:
-        raise UsageError(f"{spec.label}: `dequantize` and `tolerance` need a recipe.")
+    if spec.match == "bytes" and not spec.recipe:
+        raise UsageError(f"{spec.label}: --match bytes needs a --recipe, or --recipe auto.")
+    if spec.tolerance and (not spec.recipe or spec.match == "values"):
+        raise UsageError(
+            f"{spec.label}: `tolerance` loosens a match of bytes, so it needs a recipe and no --match values."
+        )
     if not 0 <= spec.tolerance < 1:
         raise UsageError(f"{spec.label}: `tolerance` is a relative error, from 0 to below 1.")
     for suite in registry().suites.values():

@@ -23,6 +23,7 @@ from dtypegate.environments.uv import InstallError
 from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.model.target import Target
+from dtypegate.registry import registry
 from dtypegate.worker import tasks
 from dtypegate.worker.client import SETUP_TIMEOUT, Worker
 from dtypegate.worker.interpreter import Interpreter
@@ -59,7 +60,7 @@ class Environment:
         return {"source": self.label, "python": surveyed["python"], "packages": packages}
 
     def owning(self, modules: Collection[str]) -> Environment:
-        """Let no other copy of these modules stand in where the source lacks them."""
+        """Let no other copy of these modules be imported where the source lacks them."""
         lacking = set(modules) - self.modules - sys.stdlib_module_names
         interpreter = self.interpreter
         if self.is_plain_folder:
@@ -223,4 +224,5 @@ def _only_in_working_tree(tree: Tree, settings: Settings) -> set[str]:
 
 
 def top_modules(specs: Iterable[SubjectSpec]) -> set[str]:
-    return {Target.parse(spec.target).module.partition(".")[0] for spec in specs}
+    targets = [spec.target for spec in specs if registry().kind_of(spec).is_importable]
+    return {Target.parse(text).module.partition(".")[0] for text in targets}

@@ -106,9 +106,9 @@ def _compile(
     source.write_bytes(code.encode(errors="surrogateescape"))
     # Past its first error, GCC can spend many seconds on spelling suggestions.
     command = [*unit.compiler, *options, "-Wfatal-errors", "-c", str(source), "-o", str(target)]
-    outcome = run_compiler(command)
-    if outcome.errors:
-        return outcome.errors
+    run = run_compiler(command)
+    if run.errors:
+        return run.errors
     image = target.read_bytes() if target.exists() else b""
     return {enum: _read_probe(image, enum) for enum in enums}
 

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-#: The sides that speak of this very result, which reports show in place of the check's own.
+#: The labels in `Result.sides` of texts that reports show in place of the check's own.
 REMEDY, LAW = "remedy", "law"
+#: The cause of a note that says what its subject is. Reports put it before the findings.
+IDENTITY = "identity"
 
 
 class Status(str, enum.Enum):
@@ -24,6 +26,10 @@ class Status(str, enum.Enum):
 
     def __str__(self) -> str:
         return self.value
+
+
+#: What a subject can be at fault with, and so what a waiver can cover.
+FAULTS = (Status.FAIL, Status.WARN)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +87,11 @@ class Result:
 
 _ALWAYS_WRITTEN = {"check", "suite", "subject", "status", "message", "members", "upstream", "repro"}
 
+#: For a front that shows only results, and must not turn green when nothing was checked.
+NOTHING_RAN = Result(
+    check="run.*", suite="run", subject="dtypegate", status=Status.ERROR, message="No check ran."
+)
+
 
 @dataclass(frozen=True)
 class Report:
@@ -101,7 +112,18 @@ class Report:
         statuses = {result.status for result in self.results}
         if Status.FAIL in statuses:
             return 1
-        return 2 if Status.ERROR in statuses or statuses <= {Status.SKIP} else 0
+        return 2 if Status.ERROR in statuses or all_skipped(self.results) else 0
+
+
+def all_skipped(results: Iterable[Result]) -> bool:
+    return all(result.status is Status.SKIP for result in results)
+
+
+def by_suite(results: Iterable[Result]) -> dict[str, list[Result]]:
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        groups.setdefault(result.suite, []).append(result)
+    return groups
 
 
 def merge_by_cause(results: Iterable[Result]) -> list[Result]:
@@ -112,11 +134,3 @@ def merge_by_cause(results: Iterable[Result]) -> list[Result]:
         key = (result.check, result.subject, result.status, cause, result.waiver, result.operation)
         merged.setdefault(key, (result, {}))[1].update(dict.fromkeys(result.members))
     return [dataclasses.replace(first, members=tuple(names)) for first, names in merged.values()]
-
-
-def warnings_as_failures(results: Iterable[Result]) -> list[Result]:
-    """What `--strict` does."""
-    return [
-        dataclasses.replace(result, status=Status.FAIL) if result.status is Status.WARN else result
-        for result in results
-    ]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dtypegate.authoring import Check
-from dtypegate.model.results import REMEDY, Report, Result, Status
+from dtypegate.model.results import IDENTITY, LAW, REMEDY, Report, Result, Status
 from dtypegate.model.wording import count, listing
 from dtypegate.registry import registry
 
@@ -53,7 +53,9 @@ class Entry:
     @property
     def law(self) -> str:
         """Empty for an error, which breaks no law."""
-        return self.record.law if self.record and self.example.status is not Status.ERROR else ""
+        if self.example.status is Status.ERROR:
+            return ""
+        return self.example.sides.get(LAW) or (self.record.law if self.record else "")
 
     @property
     def remedy(self) -> str:
@@ -68,7 +70,7 @@ class Entry:
     def facts(self) -> dict[str, str]:
         """Labelled values to show under the message."""
         result = self.example
-        rows = {label: value for label, value in result.sides.items() if label != REMEDY}
+        rows = {label: value for label, value in result.sides.items() if label not in (REMEDY, LAW)}
         if result.ratio is not None:
             rows["new / old"] = ratio_text(result)
         if len(result.members) > 1:
@@ -85,14 +87,22 @@ class Entry:
 
 
 def entries(results: Iterable[Result]) -> list[Entry]:
-    """Gravest first, and otherwise in the order of the results."""
+    """Gravest first, harm before harmless differences, and otherwise in the order of the results."""
     groups: dict[tuple[object, ...], list[Result]] = defaultdict(list)
     for each in results:
         cause = each.cause or each.message
         remedy = each.sides.get(REMEDY)
         groups[each.status, each.suite, cause, remedy, each.waiver, each.operation].append(each)
-    ordered = sorted(groups.values(), key=lambda group: _GRAVITY[group[0].status])
+    ordered = sorted(
+        groups.values(),
+        key=lambda group: (_GRAVITY[group[0].status], all(each.harmless for each in group)),
+    )
     return [Entry(group) for group in ordered]
+
+
+def identities(report: Report) -> list[str]:
+    """A line for each subject that a check has said what it is."""
+    return [f"{each.subject}: {each.message}" for each in report.results if each.cause == IDENTITY]
 
 
 def gravest(results: Iterable[Result]) -> Status:
@@ -133,10 +143,3 @@ def environment_lines(environment: Mapping[str, Any]) -> list[str]:
     parts = [f"{name} {version}" for name, version in environment.get("packages", {}).items()]
     versions = ", ".join([*parts, f"Python {environment.get('python', 'unknown')}"])
     return [f"{environment['source']} ({versions})" if "source" in environment else versions]
-
-
-def inert(line: str) -> str:
-    """CI runners obey a log line that starts with `::`, and `##[` anywhere in one."""
-    if line.lstrip().startswith("::"):
-        line = line.replace("::", r"\x3a:", 1)
-    return line.replace("##[", r"#\x23[").replace("##vso[", r"#\x23vso[")

@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from dtypegate.model.results import REMEDY, Report, Status
-from dtypegate.model.wording import clip, listing, printable
+from dtypegate.model.results import LAW, REMEDY, Report, Status, by_suite
+from dtypegate.model.wording import clip, inert, listing, log_line, printable
 from dtypegate.reports.digest import (
     Entry,
     entries,
     environment_lines,
-    inert,
+    identities,
     ratio_text,
     tally,
     verdict,
@@ -56,6 +56,7 @@ def _blocks(report: Report) -> Iterator[str]:
     yield f"**{tally(dataclasses.replace(report, conclusion=''))}**"
     yield report.conclusion and _fenced(report.conclusion, "text")
     yield "\n".join(f"- {_span(line)}" for line in environment_lines(report.environment))
+    yield "\n".join(f"- {_span(line)}" for line in identities(report))
     yield _suite_table(report)
     yield from (_finding(entry) for entry in grouped if entry.needs_attention)
     yield _ratio_table(report)
@@ -64,9 +65,8 @@ def _blocks(report: Report) -> Iterator[str]:
 
 
 def _suite_table(report: Report) -> str:
-    counts: dict[str, Counter[Status]] = defaultdict(Counter)
-    for result in report.results:
-        counts[result.suite][result.status] += 1
+    suites = by_suite(report.results)
+    counts = {suite: Counter(result.status for result in own) for suite, own in suites.items()}
     seen = [status for status in Status if any(own[status] for own in counts.values())]
     rows = [
         [_span(suite), *(f"{own[status]:,}" if own[status] else "" for status in seen)]
@@ -83,7 +83,7 @@ def _finding(entry: Entry) -> str:
     facts = "".join(f"\n  {label}: {value}" for label, value in rows.items())
     parts = [
         f"### {_MARKS[result.status]} {_span(result.check)} on {_span(result.subject)}",
-        entry.law,
+        _span(entry.law) if LAW in result.sides else entry.law,
         _fenced(result.message + facts, "text"),
         remedy and f"**Remedy.** {remedy}",
         result.repro and _folded("Repro", _fenced(result.repro, "python")),
@@ -137,7 +137,7 @@ def _folded(summary: str, body: str) -> str:
 
 
 def _span(text: str) -> str:
-    text = inert(printable(clip(text.strip())))
+    text = log_line(clip(text.strip()))
     ticks = _more_ticks_than_in(text)
     return text and (f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`")
 

@@ -104,7 +104,7 @@ def test_a_subjects_text_cannot_steer_the_terminal_or_a_ci_log(project):
         (["absent"], "no module named 'absent'"),
         (["mylib:Knd"], "Did you mean 'Kind'?"),
         (["json"], "offers no enum-like type"),
-        (["json:loads"], "add --recipe"),
+        (["json:loads", "--match", "bytes"], "needs a --recipe"),
         (["mylib:Kind; import os"], "is not a target"),
         (["mylib:Kind(print(1))"], "only literals"),
         (["src/mylib.py"], "names a file"),

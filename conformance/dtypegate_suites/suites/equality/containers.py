@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, check, describe
+from dtypegate_suites.enums.repros import program
 from dtypegate_suites.search import smallest_example
 from dtypegate_suites.suites.equality.operands import (
     attempt_on_all,
     hash_or_none,
     operands_of,
     own_operands,
-    program,
 )
 
 Step = tuple[str, Member]
@@ -65,9 +66,11 @@ def containers(subject: EnumSubject, context: Context) -> Iterator[Finding]:
             found = table.setdefault(member.obj, member)
             if found is owner and member.obj in table:
                 continue
+            cause = "lookup-misses" if found is member else "lookup-finds-another"
             problem = "finds no entry" if found is member else f"finds the entry of {found.expr}"
         except Exception as error:
             found, problem = member, f"raises {describe(error)}"
+            cause = f"lookup-raises:{type(error).__name__}"
         entries = {found.expr: 0, owner.expr: 1}
         source = ", ".join(f"{key}: {value}" for key, value in entries.items())
         body = f"table = {{{source}}}\nassert len(table) == {len(entries)}\ntable[{member.expr}]"
@@ -75,7 +78,7 @@ def containers(subject: EnumSubject, context: Context) -> Iterator[Finding]:
             Status.FAIL,
             f"looking up {member.expr} in a dict of all members {problem}",
             members=[member.name],
-            cause=f"a dict lookup {problem.split(' of ')[0].split(':')[0]}",
+            cause=cause,
             repro=program(subject, body),
         )
 
@@ -100,12 +103,12 @@ def container_sequences(subject: EnumSubject, context: Context) -> Iterator[Find
         yield Finding(Status.SKIP, _UNHASHABLE)
         return
 
-    namespace: dict[str, object] = {}
+    namespace: dict[str, Any] = {}
     exec(_REPLAY, namespace)
 
     def misbehaves(steps: list[Step]) -> bool:
         try:
-            namespace["replay"]([(operation, key.obj) for operation, key in steps])  # type: ignore[operator]
+            namespace["replay"]([(operation, key.obj) for operation, key in steps])
         except Exception:
             return True
         return False
@@ -123,7 +126,7 @@ def container_sequences(subject: EnumSubject, context: Context) -> Iterator[Find
             "a dict or set disagrees with == after: "
             + ", ".join(f"{operation} {key.expr}" for operation, key in steps),
             members=[key.name for _, key in steps],
-            cause="a dict or set disagrees with ==",
+            cause="container-disagrees",
             repro=program(subject, f"{_REPLAY}\nreplay([{source}])"),
         )
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, check, describe
+from dtypegate.authoring import IDENTITY, Context, Finding, QuantizerSubject, Status, check, describe
 from dtypegate_suites.oracle.formats import (
     BFLOAT16,
     FLOAT16,
@@ -18,12 +18,13 @@ from dtypegate_suites.oracle.formats import (
 from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, repros
 from dtypegate_suites.quantizers.raw import output_bytes
 from dtypegate_suites.quantizers.records import pins_bytes
-from dtypegate_suites.suites.numerics.records import (
+from dtypegate_suites.suites.numerics.records import CASES, MATRICES, (
     NUMERICS,
     numerics_check,
 )
 
 if TYPE_CHECKING:
+    from dtypegate_suites.quantizers.cases import Case
     from dtypegate_suites.oracle.recipe import Recipe
     from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
     from dtypegate_suites.quantizers.judged import Judged
@@ -136,25 +137,45 @@ def recipe(judged: Judged) -> Iterator[Finding]:
     else:
         exact = _exact_recipe(judged)
         pin = f". --recipe {exact} pins its exact bytes" if exact else ""
-        yield Finding(Status.PASS, f"this is {judged.found}{pin}", recipe=exact)
+        yield Finding(Status.PASS, f"this is {judged.found}{pin}", cause=IDENTITY, recipe=exact)
 
 
 def _as_pinned(judged: Judged, pinned: Pinned) -> Iterator[Finding]:
     from dtypegate_suites.quantizers.by_bytes.identify import probe_input
 
     found = list(judged.judge([pinned.plain, probe_input(judged.quantizer)]))
-    text = f"{pinned.recipe} ({judged.found})"
+    tolerance = judged.quantizer.subject.spec.tolerance
+    text = f"{pinned.recipe} ({judged.found})" + (f", with a tolerance of {tolerance:g}" if tolerance else "")
     if pinned.declared is None and not pinned.matches[0].exact:
         yield Finding(Status.WARN, f"no recipe fits; the nearest is {text}", cause="no-recipe-fits")
-    elif all(finding.status is not Status.FAIL for finding in found):
+    elif any(finding.status is Status.FAIL for finding in found):
+        yield Finding(Status.PASS, f"it is held to {text}", cause=IDENTITY)
+    else:
         exact = None if pinned.declared else _exact_recipe(judged)
-        yield Finding(Status.PASS, f"this is {text}", recipe=exact)
+        yield Finding(Status.PASS, f"this is {text}", cause=IDENTITY, recipe=exact)
     yield from found
 
 
 def _exact_recipe(judged: Judged) -> str | None:
     """One that passes on the inputs of the checks that a pinned run would make."""
-    return None
+    from dtypegate_suites.quantizers.by_bytes.identify import gives_exact_bytes, nearest_recipe
+    from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+    from dtypegate_suites.quantizers.judged import Judged
+
+    quantizer, format = judged.quantizer, judged.quantizer.format
+    match = nearest_recipe(quantizer, format) if format and not judged.found.is_stochastic else None
+    if not match or not match.exact:
+        return None
+    as_pinned = Judged(quantizer, Pinned(quantizer, match.recipe))
+    return str(match.recipe) if gives_exact_bytes(quantizer, match.recipe, _pinned_cases(as_pinned)) else None
+
+
+def _pinned_cases(judged: Judged) -> Iterator[Case]:
+    assert judged.pinned is not None
+    for matrices in MATRICES.values():
+        yield from judged.pinned.cases(matrices)
+    for name in ("input_dtypes", "scale_layout", "padding", "ragged", "empty"):
+        yield from CASES[name](judged)
 
 
 def _differences(judged: Judged, declared: Recipe) -> list[str]:

@@ -21,19 +21,15 @@ from dtypegate.authoring import (
     Status,
     describe,
 )
-from dtypegate_suites.suites.members.roster import MEMBERS
-from dtypegate_suites.suites.pickle.meaning import Judge, silent_first
-from dtypegate_suites.suites.pickle.restricted import Reach, Refused
-from dtypegate_suites.suites.pickle.sameness import difference
+from dtypegate_suites.enums.member_table import MEMBERS
+from dtypegate_suites.suites.pickle.copies import difference
+from dtypegate_suites.suites.pickle.loaded import LoadChecker, silent_first
+from dtypegate_suites.suites.pickle.restricted import Refused, RestrictedLoader
 
 # What torch.save writes, and Python's default: the two spell nested and named things differently.
 _PROTOCOLS = (2, 4)
 _LARGEST_PICKLE = 2**26
 _NOTHING_SAVED = "no member can be saved and loaded even within one version"
-
-
-def _encoded(data: bytes) -> str:
-    return base64.b64encode(data).decode()
 
 
 def _dumped(subject: EnumSubject) -> dict[tuple[int, str], bytes]:
@@ -58,28 +54,29 @@ def _sound(subject: EnumSubject) -> dict[tuple[int, str], bytes]:
 def _take_pickles(subject: EnumSubject, context: Context) -> dict[str, dict[str, str]]:
     record: dict[str, dict[str, str]] = {}
     for (protocol, name), data in _sound(subject).items():
-        record.setdefault(f"protocol {protocol}", {})[name] = _encoded(data)
+        record.setdefault(f"protocol {protocol}", {})[name] = base64.b64encode(data).decode()
     return record
 
 
 def _load_pickles(
     subject: EnumSubject, context: Context, saved: Saved, *, backwards: bool
 ) -> Iterator[Finding]:
-    judge, own = Judge.of(subject, context, saved, backwards), set(_dumped(subject).values())
-    load = pickle.loads if saved.trusted else Reach(subject, own).loads
+    checker = LoadChecker(subject, context, saved, backwards)
+    own = set(_dumped(subject).values())
+    load = pickle.loads if saved.trusted else RestrictedLoader(subject, own).loads
     reported = set()
     if not saved.records[PICKLES.name]:
         yield Finding(Status.SKIP, _NOTHING_SAVED)
     for pickles in saved.records[PICKLES.name].values():
         for name, text in pickles.items():
-            if name in reported or not judge.matters(name):
+            if name in reported or not checker.matters(name):
                 continue
             data = base64.b64decode(text, validate=True)
             try:
                 # Bytes that this version writes itself are safe, whatever reducer they use.
-                finding = judge.loaded(name, (pickle.loads if data in own else load)(data))
+                finding = checker.loaded(name, (pickle.loads if data in own else load)(data))
             except (Exception, SystemExit) as error:
-                finding = judge.raised(name, error)
+                finding = checker.raised(name, error)
             if finding:
                 reported.add(name)
                 yield finding
@@ -97,7 +94,7 @@ def _take_checkpoint(subject: EnumSubject, context: Context) -> dict[str, Any]:
     members = {member.name: member for member in subject.members}
     if any(difference(members[name], obj) for name, obj in loaded.items()):
         return {}
-    return {"weights_only": _refusal(file) is None, "file": _encoded(file)}
+    return {"weights_only": _refusal(file) is None, "file": base64.b64encode(file).decode()}
 
 
 def _checkpoint_of(subject: EnumSubject) -> bytes:
@@ -133,30 +130,32 @@ def _load_checkpoint(
 
     if not (record := saved.records[CHECKPOINT.name]):
         return [Finding(Status.SKIP, _NOTHING_SAVED)]
-    judge, file = Judge.of(subject, context, saved, backwards), base64.b64decode(record["file"])
+    checker = LoadChecker(subject, context, saved, backwards)
+    file = base64.b64decode(record["file"])
     data, own = _pickle_in(file), b""
     with suppress(Exception):
         own = _pickle_in(_checkpoint_of(subject))
-    names = list(filter(judge.matters, judge.writer.values))
+    names = list(filter(checker.matters, checker.writer.values))
     try:
         if saved.trusted:
             loaded = torch.load(io.BytesIO(file), weights_only=False)
         elif data == own:
             loaded = pickle.loads(data)
         else:
-            loaded = Reach(subject, _dumped(subject).values()).loads(data)
-        findings = [found for name in names if (found := judge.loaded(name, loaded[name]))]
+            loaded = RestrictedLoader(subject, _dumped(subject).values()).loads(data)
+        findings = [found for name in names if (found := checker.loaded(name, loaded[name]))]
     except (Exception, SystemExit) as error:
         # One member is enough to spoil the file, and the pickles of single members say which.
         singles = list(_load_pickles(subject, context, saved, backwards=backwards))
         if singles or isinstance(error, Refused):
             return singles
-        return [judge.raised(name, error) for name in names]
+        return [checker.raised(name, error) for name in names]
     if not findings and record["weights_only"] and (reason := _refusal(file)):
-        side = "OLD refuses NEW's" if backwards else "NEW refuses OLD's"
-        cause = f"with weights_only=True, {side} files, which load where they were written"
+        writer, reader = ("NEW", "OLD") if backwards else ("OLD", "NEW")
+        refuses = f"{reader} refuses {writer}'s files, which load where they were written"
         status = Status.WARN if backwards else Status.FAIL
-        return [Finding(status, f"{cause}: {reason}", cause=cause)]
+        message = f"with weights_only=True, {refuses}: {reason}"
+        return [Finding(status, message, cause=f"weights-only-refuses:{reader}")]
     return findings
 
 
@@ -177,7 +176,10 @@ _BACKWARDS = {
 }
 
 
-def _check(id: str, law: str, *, with_torch: bool, backwards: bool) -> Check:
+def _check(id: str, *, with_torch: bool, backwards: bool) -> Check:
+    file, members = ("`torch.save` file", "members") if with_torch else ("pickle", "member")
+    written, reader = ("NEW writes", "OLD") if backwards else ("OLD wrote", "NEW")
+    law = f"A {file} that {written} means the same {members} in {reader}."
     load: Callable[..., Iterable[Finding]] = _load_checkpoint if with_torch else _load_pickles
     comparison = Comparison(
         recordings=(MEMBERS, PICKLES, CHECKPOINT) if with_torch else (MEMBERS, PICKLES),
@@ -190,28 +192,8 @@ def _check(id: str, law: str, *, with_torch: bool, backwards: bool) -> Check:
 
 
 CHECKS = (
-    _check(
-        "pickle.old_pickles",
-        "A pickle that OLD wrote means the same member in NEW.",
-        with_torch=False,
-        backwards=False,
-    ),
-    _check(
-        "pickle.old_checkpoints",
-        "A `torch.save` file that OLD wrote means the same members in NEW.",
-        with_torch=True,
-        backwards=False,
-    ),
-    _check(
-        "pickle.new_pickles",
-        "A pickle that NEW writes means the same member in OLD.",
-        with_torch=False,
-        backwards=True,
-    ),
-    _check(
-        "pickle.new_checkpoints",
-        "A `torch.save` file that NEW writes means the same members in OLD.",
-        with_torch=True,
-        backwards=True,
-    ),
+    _check("pickle.old_pickles", with_torch=False, backwards=False),
+    _check("pickle.old_checkpoints", with_torch=True, backwards=False),
+    _check("pickle.new_pickles", with_torch=False, backwards=True),
+    _check("pickle.new_checkpoints", with_torch=True, backwards=True),
 )

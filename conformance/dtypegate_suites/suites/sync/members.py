@@ -20,9 +20,10 @@ from dtypegate.authoring import (
     show,
     unknown,
 )
-from dtypegate_suites.suites.sync.counterparts import against_each_side
-from dtypegate_suites.suites.sync.sentinels import likely_sentinels
-from dtypegate_suites.suites.sync.sides import PythonSide, Side
+from dtypegate_suites.enums.member_table import names_detail
+from dtypegate_suites.enums.sentinels import likely_sentinels
+from dtypegate_suites.suites.sync.counterparts import against_each_counterpart
+from dtypegate_suites.suites.sync.definitions import Definition, PythonDefinition
 
 _MOST_IN_A_REPRO = 8
 
@@ -46,24 +47,11 @@ def _without_counterpart(subject: SubjectInfo) -> str | None:
 )
 def names(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Both sides have the same names, aliases included."""
-    return against_each_side(subject, _compare_names)
+    return against_each_counterpart(subject, _compare_names)
 
 
-@check(
-    "sync.values",
-    why="A tag crosses as its number. Where the numbers differ, the other side reads the data as "
-    "another type, and nothing raises.",
-    remedy="Give both sides the same explicit numbers, changing the side that no stored file uses.",
-    skip_reason=_without_counterpart,
-    process="worker",
-)
-def values(subject: EnumSubject, context: Context) -> Iterator[Finding]:
-    """A name has the same value on both sides."""
-    return against_each_side(subject, _compare_values)
-
-
-def _compare_names(subject: EnumSubject, other: Side) -> Iterator[Finding]:
-    own, spec = PythonSide(subject), subject.spec
+def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]:
+    own, spec = PythonDefinition(subject), subject.spec
     pairs = _pairs(subject, own, other)
     paired = set(pairs.values())
     only_ours = [name for name in own.values if name not in pairs]
@@ -76,7 +64,7 @@ def _compare_names(subject: EnumSubject, other: Side) -> Iterator[Finding]:
     )
     ours_for = {theirs: ours for ours, theirs in spec.rename.items()}
 
-    def same_on_both(name: str, holder: Side) -> str:
+    def same_on_both(name: str, holder: Definition) -> str:
         if holder is own:
             theirs = spec.rename.get(name) or _spelling(name, other, spec, recase)
             return f"assert {own.has(name)} == {other.has(theirs)}"
@@ -95,21 +83,37 @@ def _compare_names(subject: EnumSubject, other: Side) -> Iterator[Finding]:
                     Status.WARN,
                     f"{message}; if so, list it in `sentinels`",
                     members=[name],
+                    cause=f"likely-sentinel:{holder.name}.{name}",
                     repro=other.program(subject, same_on_both(name, holder)),
                 )
         if missing := [name for name in lone if name not in sentinels]:
             lines = [same_on_both(name, holder) for name in missing[:_MOST_IN_A_REPRO]]
+            kind = "missing" if lacking is own else f"missing-in:{lacking.name}"
             yield Finding(
                 Status.FAIL,
                 f"{'it' if lacking is own else lacking.label} lacks {listing(missing)}",
                 members=missing,
+                cause=f"{kind}:{names_detail(missing)}",
                 sides={"only in": holder.label, "as": _table(missing, holder.values), **hint},
                 repro=other.program(subject, "\n".join(lines)),
             )
 
 
-def _compare_values(subject: EnumSubject, other: Side) -> Iterator[Finding]:
-    own, spec = PythonSide(subject), subject.spec
+@check(
+    "sync.values",
+    why="A tag crosses as its number. Where the numbers differ, the other side reads the data as "
+    "another type, and nothing raises.",
+    remedy="Give both sides the same explicit numbers, changing the side that no stored file uses.",
+    skip_reason=_without_counterpart,
+    process="worker",
+)
+def values(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+    """A name has the same value on both sides."""
+    return against_each_counterpart(subject, _compare_values)
+
+
+def _compare_values(subject: EnumSubject, other: Definition) -> Iterator[Finding]:
+    own, spec = PythonDefinition(subject), subject.spec
     pairs = {
         ours: theirs
         for ours, theirs in _pairs(subject, own, other).items()
@@ -130,21 +134,23 @@ def _compare_values(subject: EnumSubject, other: Side) -> Iterator[Finding]:
     our_ends, their_ends = likely_sentinels(own.values), likely_sentinels(other.values)
     moved = [ours for ours in differing if ours in our_ends and pairs[ours] in their_ends]
     wrong = [ours for ours in differing if ours not in moved]
-    for status, group in ((Status.FAIL, wrong), (Status.WARN, [] if spec.subset else moved)):
+    for status, cause, noun, group in (
+        (Status.FAIL, "wrong-value", "", wrong),
+        (Status.WARN, "sentinel-differs", "the sentinel ", [] if spec.subset else moved),
+    ):
         if not group:
             continue
         first = group[0]
-        message = (
-            f"{'the sentinel ' * (status is Status.WARN)}{first} is {show(own.values[first])}, "
-            f"but {show(other.values[pairs[first]])} in {other.label}"
-        )
+        here, there = show(own.values[first]), show(other.values[pairs[first]])
+        message = f"{noun}{first} is {here}, but {there} in {other.label}"
         if read_as := [name for name, value in other.values.items() if value == own.values[first]]:
-            message += f", where {show(own.values[first])} means {read_as[0]}"
+            message += f", where {here} means {read_as[0]}"
         lines = (other.equals(pairs[ours], own.value(ours)) for ours in group[:_MOST_IN_A_REPRO])
         yield Finding(
             status,
             message,
             members=group,
+            cause=f"{cause}:{first}={here}, {other.name}={there}",
             sides={
                 "this side": _table(group, own.values),
                 "other side": _table([pairs[ours] for ours in group], other.values),
@@ -153,7 +159,7 @@ def _compare_values(subject: EnumSubject, other: Side) -> Iterator[Finding]:
         )
 
 
-def _pairs(subject: EnumSubject, own: Side, other: Side) -> dict[str, str]:
+def _pairs(subject: EnumSubject, own: Definition, other: Definition) -> dict[str, str]:
     spec = subject.spec
     if not subject.discovered:
         known = {*own.values, *(bare_name(name, spec.strip_prefix) for name in own.values)}
@@ -172,9 +178,9 @@ def _is_declared_sentinel(name: str, spec: SubjectSpec) -> bool:
     return name in spec.sentinels or bare_name(name, spec.strip_prefix) in spec.sentinels
 
 
-def _spelling(name: str, side: Side, spec: SubjectSpec, recase: bool) -> str:
-    """The name as `side` would write it, with the prefix and the case of its other members."""
-    bare = {each: bare_name(each, spec.strip_prefix) for each in side.values}
+def _spelling(name: str, enum: Definition, spec: SubjectSpec, recase: bool) -> str:
+    """The name as `enum` would write it, with the prefix and the case of its other members."""
+    bare = {each: bare_name(each, spec.strip_prefix) for each in enum.values}
     used = [each.removesuffix(short) for each, short in bare.items()]
     prefix = max(("", *spec.strip_prefix), key=used.count)
     name = bare_name(name, spec.strip_prefix) if spec.strip_prefix else name

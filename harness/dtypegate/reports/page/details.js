@@ -36,7 +36,7 @@ function describe(result) {
     {},
     make("h3", {}, badge(result.status), make("code", {}, check.id)),
     make("p.subject", {}, result.subject),
-    check.law && make("p.law", {}, prose(check.law)),
+    (result.law || check.law) && make("p.law", {}, prose(result.law || check.law)),
     result.message && make(`p.message.${result.status}`, {}, result.message),
     terms.length && make("dl", {}, terms),
     result.repro && repro(result.repro),

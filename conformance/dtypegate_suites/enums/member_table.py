@@ -1,0 +1,91 @@
+"""The record of an enum's names, values and aliases, and what became of each name."""
+
+from __future__ import annotations
+
+import enum
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from dtypegate.authoring import Change, Context, EnumSubject, Member, Recording, show
+from dtypegate_suites.enums.sentinels import likely_sentinels
+
+# Beside these, a last member called MAX or COUNT is a reduction like the others.
+_REDUCTIONS = ("SUM", "MEAN", "AVG")
+# Waivers hold the names, so this never changes.
+_MOST_IN_A_CAUSE = 6
+
+#: A number, the text of any other value, or None for a member that has no value.
+Value = int | str | None
+
+
+def value_of(member: Member) -> Value:
+    if member.value is None and isinstance(member.obj, enum.Enum):
+        value = member.obj.value
+        if isinstance(value, (set, frozenset)):  # whose order can differ from run to run
+            return f"{{{', '.join(sorted(map(show, value)))}}}"
+        return show(value)
+    return member.value
+
+
+def _take(subject: EnumSubject, context: Context) -> dict[str, Any]:
+    values = {member.name: value_of(member) for member in subject.members}
+    first: dict[Hashable, str] = {}
+    aliases = {m.name: first.setdefault(m.identity, m.name) for m in subject.members}
+    reduces = any(name.upper().endswith(_REDUCTIONS) for name in values)
+    record = {
+        "values": values,
+        "aliases": {alias: name for alias, name in aliases.items() if alias != name},
+        "sentinels": sorted(
+            {name for name, certain in likely_sentinels(values).items() if certain or not reduces}
+            | {name for name in subject.spec.sentinels if name in values}
+        ),
+    }
+    return {key: part for key, part in record.items() if part}
+
+
+MEMBERS = Recording("members", _take)
+
+
+class MemberTable:
+    """One version's `members` record."""
+
+    def __init__(self, records: Mapping[str, Any]) -> None:
+        record = records[MEMBERS.name]
+        self.values: Mapping[str, Value] = record["values"]
+        self.sentinels = set(record.get("sentinels", ()))
+        self._aliases = record.get("aliases", {})
+        self._by_main_name: dict[str, list[str]] = defaultdict(list)
+        self._by_value: dict[Value, list[str]] = defaultdict(list)
+        for name, value in self.values.items():
+            self._by_main_name[self._aliases.get(name, name)].append(name)
+            self._by_value[value].append(name)
+
+    def names_like(self, name: str) -> list[str]:
+        """All the names of that member, itself included."""
+        return self._by_main_name[self._aliases.get(name, name)]
+
+    def names_with(self, value: Value) -> list[str]:
+        return [] if value is None else self._by_value.get(value, [])
+
+
+def tables_of(change: Change) -> tuple[MemberTable, MemberTable]:
+    return MemberTable(change.old), MemberTable(change.new)
+
+
+def new_name(name: str, old: MemberTable, new: MemberTable) -> str | None:
+    """For a name that NEW lacks: a name that only NEW has, for the same value."""
+    is_sentinel = name in old.sentinels
+    added = (each for each in new.names_with(old.values[name]) if each not in old.values)
+    return next((each for each in added if (each in new.sentinels) == is_sentinel), None)
+
+
+def is_only_sentinel(name: str, old: MemberTable, new: MemberTable) -> bool:
+    """Whether the name only marks the enum's end, in each version that has it."""
+    return all(name in each.sentinels for each in (old, new) if name in each.values)
+
+
+def names_detail(names: Sequence[str]) -> str:
+    """For a cause: the first few names and a count of the rest, as in `A, B, C, D, E, F+3`."""
+    rest = f"+{len(names) - _MOST_IN_A_CAUSE}" if len(names) > _MOST_IN_A_CAUSE else ""
+    return ", ".join(names[:_MOST_IN_A_CAUSE]) + rest
