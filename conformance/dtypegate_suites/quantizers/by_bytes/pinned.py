@@ -23,11 +23,11 @@ Matrices = Callable[[Recipe, FloatFormat], Iterable[Array]]
 class Pinned:
     """Making one raises `Malformed` if no recipe is declared and none fits."""
 
-    def __init__(self, quantizer: Quantizer) -> None:
+    def __init__(self, quantizer: Quantizer, recipe: Recipe | None = None) -> None:
         self.quantizer, self.plain = quantizer, quantizer.plain
         self.output = quantizer(self.plain)
         text = quantizer.subject.spec.recipe or AUTO
-        self.declared = None if text == AUTO else parse_recipe(text)
+        self.declared = recipe or (None if text == AUTO else parse_recipe(text))
         if self.declared is None and not self.matches:
             raise Malformed(f"{self.output}, which fits no known recipe")
         self.recipe: Recipe = self.declared or self.matches[0].recipe

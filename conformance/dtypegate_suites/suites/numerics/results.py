@@ -7,7 +7,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dtypegate.authoring import IDENTITY, Context, Finding, QuantizerSubject, Status, check, describe
+from dtypegate.authoring import (
+    IDENTITY,
+    Context,
+    Finding,
+    QuantizerSubject,
+    Status,
+    check,
+    describe,
+)
 from dtypegate_suites.oracle.formats import (
     BFLOAT16,
     FLOAT16,
@@ -18,15 +26,17 @@ from dtypegate_suites.oracle.formats import (
 from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, repros
 from dtypegate_suites.quantizers.raw import output_bytes
 from dtypegate_suites.quantizers.records import pins_bytes
-from dtypegate_suites.suites.numerics.records import CASES, MATRICES, (
+from dtypegate_suites.suites.numerics.records import (
+    CASES,
+    MATRICES,
     NUMERICS,
     numerics_check,
 )
 
 if TYPE_CHECKING:
-    from dtypegate_suites.quantizers.cases import Case
     from dtypegate_suites.oracle.recipe import Recipe
     from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+    from dtypegate_suites.quantizers.cases import Case
     from dtypegate_suites.quantizers.judged import Judged
 
 _CONTRACT = "Return (codes, scales), or (codes, scales, amax) for NVFP4"
@@ -145,7 +155,9 @@ def _as_pinned(judged: Judged, pinned: Pinned) -> Iterator[Finding]:
 
     found = list(judged.judge([pinned.plain, probe_input(judged.quantizer)]))
     tolerance = judged.quantizer.subject.spec.tolerance
-    text = f"{pinned.recipe} ({judged.found})" + (f", with a tolerance of {tolerance:g}" if tolerance else "")
+    text = f"{pinned.recipe} ({judged.found})" + (
+        f", with a tolerance of {tolerance:g}" if tolerance else ""
+    )
     if pinned.declared is None and not pinned.matches[0].exact:
         yield Finding(Status.WARN, f"no recipe fits; the nearest is {text}", cause="no-recipe-fits")
     elif any(finding.status is Status.FAIL for finding in found):
@@ -167,7 +179,11 @@ def _exact_recipe(judged: Judged) -> str | None:
     if not match or not match.exact:
         return None
     as_pinned = Judged(quantizer, Pinned(quantizer, match.recipe))
-    return str(match.recipe) if gives_exact_bytes(quantizer, match.recipe, _pinned_cases(as_pinned)) else None
+    return (
+        str(match.recipe)
+        if gives_exact_bytes(quantizer, match.recipe, _pinned_cases(as_pinned))
+        else None
+    )
 
 
 def _pinned_cases(judged: Judged) -> Iterator[Case]:
