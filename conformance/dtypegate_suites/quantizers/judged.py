@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -15,9 +16,10 @@ from dtypegate_suites.oracle.storage import BlockFormat
 from dtypegate_suites.quantizers import draws
 from dtypegate_suites.quantizers.by_bytes import judge as by_bytes
 from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+from dtypegate_suites.quantizers.by_values import inputs, laws
 from dtypegate_suites.quantizers.by_values import judge as by_values
-from dtypegate_suites.quantizers.by_values.found import Found, Reading
-from dtypegate_suites.quantizers.calling import Quantizer
+from dtypegate_suites.quantizers.by_values.found import Found, Misfit, Reading
+from dtypegate_suites.quantizers.calling import Quantizer, Raised
 from dtypegate_suites.quantizers.cases import Case, Draw, Position, drawn, noise
 from dtypegate_suites.quantizers.outputs import Malformed
 from dtypegate_suites.quantizers.records import AUTO, pins_bytes
@@ -89,6 +91,15 @@ class Judged:
     def read(self, case: Case) -> Reading:
         """Raises `Raised`, `Malformed` or `Misfit`."""
         return self.found.read(case, self.quantizer(case))
+
+    @cached_property
+    def causes_on_plain_input(self) -> set[str]:
+        """What the checks of the laws report, so that other checks need not repeat it."""
+        causes = set()
+        for case in (*inputs.ordinary(self), *inputs.extreme(self)):
+            with contextlib.suppress(Raised, Malformed, Misfit):
+                causes |= {violation.cause for violation in laws.violations(self.read(case))}
+        return causes
 
     def judge(self, cases: Iterable[Case]) -> Iterator[Finding]:
         if self.pinned:

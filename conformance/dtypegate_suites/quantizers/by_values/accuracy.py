@@ -58,7 +58,7 @@ def _sound_reading(judged: Judged, dtype: FloatFormat, amax: float) -> Reading |
 
 def _measure(judged: Judged, dtype: FloatFormat, amax: float) -> _Measured | None:
     # Near its subnormals the input is so coarse that it may lie on the grid of the codes.
-    if amax < 2**8 * dtype.smallest or amax > dtype.max / 2:
+    if amax < 2**6 * dtype.smallest or amax > dtype.max / 2:
         return None
     reading = _sound_reading(judged, dtype, amax)
     if reading is None or _is_past_float32(reading):

@@ -136,7 +136,11 @@ def _evidence(reading: Reading, violation: Violation, at: Position) -> tuple[str
     shown = f'f"{{given{here}}} comes back as {{got{here}}}"'
     if violation.law == laws.FINITE:
         bound = literal(laws.finite_bound(reading, amax)[at])
-        text = comes_back if amax[at] == 0 else f"{comes_back}, in a block with amax {amax[at]:.6g}"
+        text = (
+            comes_back
+            if amax[at] == 0
+            else f"{comes_back}, in a {reading.case.dtype.name} block with amax {amax[at]:.6g}"
+        )
         return text, [f"assert abs(got{here} - given{here}) <= {bound}, {shown}"]
     rows, columns = reading.tiling.block_at(at)
     block = f"[{rows.start}:{rows.stop}, {columns.start}:{columns.stop}]"

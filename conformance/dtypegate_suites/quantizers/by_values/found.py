@@ -23,9 +23,9 @@ _PACKINGS = {
     Packing.VALUES: "held as numbers",
 }
 _USES = {
-    ScaleUse.MULTIPLIES: "multiplies",
-    ScaleUse.DIVIDES: "divides",
-    ScaleUse.AMAX: "is the amax",
+    ScaleUse.MULTIPLIES: "multiplied by",
+    ScaleUse.DIVIDES: "divided by",
+    ScaleUse.AMAX: "whose largest stands for",
 }
 
 
@@ -70,7 +70,7 @@ class Found:
             where += " block"
         if self.has_codes:
             codes = ", ".join(filter(None, [f"{name} codes", _PACKINGS.get(format.packing)]))
-            text = f"{codes}, with one {self.scale_kind} scale for {where}, which {_USES[format.scale_use]}"
+            text = f"{codes}, {_USES[format.scale_use]} one {self.scale_kind} scale for {where}"
         else:
             text = f"values on an {name} grid, with one {self.scale_kind} scale for {where}"
         remarks = [text]

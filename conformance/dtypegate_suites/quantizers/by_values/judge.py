@@ -89,7 +89,7 @@ def judge_conditions(
             condition = _condition(judged, reading, violation)
             if (cause := condition.cause if condition else violation.cause) not in seen:
                 seen.add(cause)
-                if condition or not _is_wrong_anyway(judged, case, violation):
+                if condition or violation.cause not in judged.causes_on_plain_input:
                     yield _finding(judged, reading, violation)
         if "dirty-padding" not in seen and (finding := _dirty_padding(judged, reading)):
             seen.add(finding.cause)
@@ -216,10 +216,6 @@ def _breaks(judged: Judged, case: Case, cause: str) -> bool:
         return any(each.cause == cause for each in laws.violations(judged.read(case)))
     except (Raised, Malformed, Misfit):
         return False
-
-
-def _is_wrong_anyway(judged: Judged, case: Case, violation: Violation) -> bool:
-    return _breaks(judged, varied(judged.shape, case.dtype), violation.cause)
 
 
 def _condition(judged: Judged, reading: Reading, violation: Violation) -> _Condition | None:

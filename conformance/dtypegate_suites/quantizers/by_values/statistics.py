@@ -27,6 +27,7 @@ def gain(reading: Reading, y: Array) -> float:
 def least_error(reading: Reading) -> float:
     """Of rounding under scales made from the amax. A search for better scales may well beat it."""
     least = min(relative_error(reading, y) for y in _references(reading))
+    least = max(least, 2.0 ** -(reading.tiling.format.element.precision + 4))  # or luck would count
     return least * math.sqrt(2) if reading.found.is_stochastic else least
 
 

@@ -63,7 +63,8 @@ def explore(judged: Judged) -> Iterator[Finding]:
                 wrong = bool(judged.pinned.compare(case).failures)
             else:
                 wrong = any(
-                    each.status is Status.FAIL for each in laws.violations(judged.read(case))
+                    each.status is Status.FAIL and each.cause not in judged.causes_on_plain_input
+                    for each in laws.violations(judged.read(case))
                 )
         except (calling.Raised, outputs.Malformed, found.Misfit):
             wrong = quantizer.accepts(case.shape, case.dtype)
@@ -72,6 +73,6 @@ def explore(judged: Judged) -> Iterator[Finding]:
         return wrong
 
     with contextlib.suppress(_Enough):
-        smallest_example(strategy, is_wrong, _EXAMPLES)
+        smallest_example(strategy, is_wrong, _EXAMPLES if judged.pinned else _EXAMPLES // 2)
     by_size = sorted(failing, key=lambda case: case.values.size)
     yield from (each for each in judged.judge(by_size) if each.status is Status.FAIL)
