@@ -32,10 +32,13 @@ def neighbours(values: Array, element: ElementFormat) -> tuple[Array, Array]:
     return codes[place], codes[place + is_tie]
 
 
-def with_zeros_and_nan(codes: Array, values: Array, element: ElementFormat) -> Array:
+def with_zeros_and_nan(
+    codes: Array, values: Array, element: ElementFormat, negative: Array | None = None
+) -> Array:
     """Give a negative value that became 0 the code of -0, and NaN its own, where there is one."""
     if (minus_zero := levels(element).minus_zero) is not None:
-        codes = np.where((codes == 0) & np.signbit(values), np.uint8(minus_zero), codes)
+        negative = np.signbit(values) if negative is None else negative
+        codes = np.where((codes == 0) & negative, np.uint8(minus_zero), codes)
     if element.nan_code is not None:
         codes = np.where(np.isnan(values), np.uint8(element.nan_code), codes)
     return codes
@@ -77,6 +80,16 @@ def floor_log2(values: ArrayLike) -> Array:
     return np.asarray(np.frexp(values)[1] - 1)
 
 
+def ceil_log2(values: ArrayLike) -> Array:
+    mantissa, exponent = np.frexp(values)
+    return np.asarray(exponent - (mantissa <= 0.5))
+
+
+def rounded_log2(values: ArrayLike) -> Array:
+    """As a float32 `log2` gives it: a whole number also for a value next to a power of two."""
+    return np.asarray(np.log2(np.asarray(values, np.float64)), np.float32)
+
+
 def spacing(values: ArrayLike, dtype: FloatFormat) -> Array:
     """The distance between the numbers of `dtype` around each value."""
     exponent = floor_log2(np.maximum(np.abs(np.asarray(values, np.float64)), 2.0**dtype.emin))
@@ -88,3 +101,14 @@ def round_to(values: ArrayLike, dtype: FloatFormat) -> Array:
     exact = np.clip(np.asarray(values, np.float64), -dtype.max, dtype.max)
     step = spacing(exact, dtype)
     return np.asarray(np.rint(exact / step) * step, np.float32)
+
+
+def cast_to(values: ArrayLike, dtype: FloatFormat) -> Array:
+    """As `round_to` for float32 values, but as a cast does it: what is too large is infinite."""
+    exact = np.asarray(values, np.float32)
+    if dtype.bits == 32:
+        return exact
+    with np.errstate(all="ignore"):
+        step = spacing(exact, dtype)
+        rounded = np.rint(exact / step) * step
+        return np.where(np.abs(rounded) > dtype.max, rounded * np.inf, rounded).astype(np.float32)

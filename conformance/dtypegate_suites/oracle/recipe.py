@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtypegate_suites.oracle.elements import Array, encode
-from dtypegate_suites.oracle.formats import FLOAT32, ElementFormat, FloatFormat
+from dtypegate_suites.oracle.elements import Array, cast_to
+from dtypegate_suites.oracle.formats import FLOAT32, INPUTS, ElementFormat, FloatFormat
+from dtypegate_suites.oracle.rounding import Rounding
 from dtypegate_suites.oracle.storage import BlockFormat
 
 ONE = np.float32(1)
@@ -19,11 +20,18 @@ Options = Mapping[str, str]
 
 
 class Blocks(NamedTuple):
-    """What a scale rule sees of the input."""
+    """What a scale rule sees of the input. The blocks may come from several tensors."""
 
     amax: Array
-    tensor_amax: np.float32
+    #: One for all the blocks, or one for each.
+    tensor_amax: Any
     dtype: FloatFormat
+    #: The least and the greatest value of each block.
+    ends: Callable[[], tuple[Array, Array]]
+
+    def rounder(self, dtype: str) -> Callable[[Any], Array]:
+        """What an operation in that dtype does to its result. "input" names the input's."""
+        return lambda values: cast_to(values, INPUTS.get(dtype, self.dtype))
 
 
 class Scaling(NamedTuple):
@@ -33,7 +41,22 @@ class Scaling(NamedTuple):
     factor: Array
     divides: bool = False
     #: False where the rule's own arithmetic overflows or divides by zero, and so sets no bytes.
-    defined: bool = True
+    defined: Any = True
+    #: The third result, if the format has one.
+    third: Any = None
+    #: Taken from the elements before they meet the factor.
+    origin: Array | None = None
+    #: Added to them afterwards, once they are rounded unless `shifts_first`.
+    shift: Array | None = None
+    shifts_first: bool = False
+
+    def spread(self, per_element: Callable[[Array], Array]) -> Scaling:
+        """With an entry for each element in all that the elements meet."""
+        return self._replace(
+            factor=per_element(self.factor),
+            origin=None if self.origin is None else per_element(self.origin),
+            shift=None if self.shift is None else per_element(self.shift),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,13 +70,19 @@ class Recipe:
     format: BlockFormat
     #: Each float32 operator in it is one IEEE operation, in the order written.
     rule: Callable[[Blocks], Scaling] = field(compare=False)
-    rounding: Callable[[Array, ElementFormat], Array] = encode
+    rounding: Rounding = field(default_factory=Rounding)
+    #: The dtype to which a scaled value is rounded before it becomes a code.
+    quotient_dtype: str = "float32"
+    #: Whether NaN may come back as a finite value.
+    may_lose_nan: bool = False
     #: The largest amax whose block has the scale 1, if that is not the element's largest value.
     unit_amax: float | None = None
     #: False where the codes are made with the scale as it was before it was rounded.
     rounds_scale_first: bool = True
     #: Amaxes at which the rule changes course, as it does at a floor.
     breakpoints: tuple[float, ...] = ()
+    #: What a report must add when it names this recipe.
+    remark: str = ""
 
     def __str__(self) -> str:
         return self.text
@@ -62,47 +91,30 @@ class Recipe:
     def element(self) -> ElementFormat:
         return self.format.element
 
-    def scaling(self, amax: Array, tensor_amax: np.float32, dtype: FloatFormat) -> Scaling:
+    def scaling(
+        self,
+        amax: Array,
+        tensor_amax: Any,
+        dtype: FloatFormat,
+        ends: Callable[[], tuple[Array, Array]] | None = None,
+    ) -> Scaling:
+        """Without `ends`, each block reaches as far below zero as above."""
         with np.errstate(all="ignore"):
-            return self.rule(Blocks(amax, tensor_amax, dtype))
+            return self.rule(Blocks(amax, tensor_amax, dtype, ends or (lambda: (-amax, amax))))
 
+    def scaled(self, values: Array, spread: Scaling, dtype: FloatFormat) -> Array:
+        narrow = INPUTS.get(self.quotient_dtype, dtype)
+        with np.errstate(all="ignore"):
+            if spread.origin is not None:
+                values = cast_to(values - spread.origin, narrow)
+            return cast_to(
+                values / spread.factor if spread.divides else values * spread.factor, narrow
+            )
 
-@dataclass(frozen=True)
-class Option:
-    #: The default comes first.
-    choices: tuple[str, ...]
-    #: For an option with more values or spellings: gives the usual one, or raises ValueError.
-    read: Callable[[str], str] | None = None
-
-
-@dataclass(frozen=True)
-class Family:
-    """The recipes of one name."""
-
-    name: str
-    options: Mapping[str, Option]
-    build: Callable[[Options], Recipe]
-
-
-def one_of(*choices: str) -> Option:
-    return Option(choices)
-
-
-def _read_number(text: str) -> str:
-    try:
-        number = float(text)
-    except ValueError:
-        number = -1.0
-    if not 0 <= number <= FLOAT32.max:
-        raise ValueError(f"must be a number, 0 or more, not {text!r}")
-    return repr(number) if number else "0"
-
-
-def _read_flag(text: str) -> str:
-    if text not in ("0", "1", "false", "true"):
-        raise ValueError(f"must be true or false, not {text!r}")
-    return "true" if text in ("1", "true") else "false"
-
-
-NUMBER = Option(("0",), _read_number)
-FLAG = Option(("false", "true"), _read_flag)
+    def codes(self, scaled: Array, spread: Scaling, dtype: FloatFormat) -> Array:
+        with np.errstate(all="ignore"):
+            if spread.shift is not None and spread.shifts_first:
+                scaled = cast_to(scaled + spread.shift, INPUTS.get(self.quotient_dtype, dtype))
+            elif spread.shift is not None:
+                scaled = self.rounding.to_integers(scaled) + spread.shift
+            return self.rounding(scaled, self.element)

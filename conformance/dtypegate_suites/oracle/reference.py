@@ -9,7 +9,7 @@ import numpy as np
 
 from dtypegate_suites.oracle.elements import Array, decode
 from dtypegate_suites.oracle.formats import FLOAT32, FloatFormat
-from dtypegate_suites.oracle.recipe import FLOAT32_MAX, Recipe
+from dtypegate_suites.oracle.recipe import FLOAT32_MAX, Recipe, Scaling
 from dtypegate_suites.oracle.storage import ScaleUse, Third
 from dtypegate_suites.oracle.tiling import Tiling
 
@@ -65,8 +65,12 @@ class Expected(Quantized):
 
     tensor_amax: np.float32
     block_amax: Array
+    #: With an entry for each element in all that the elements meet.
+    scaling: Scaling
+    #: The values as they are about to be rounded, before any zero point is added.
     scaled: Array
-    defined: bool
+    #: For each stored scale, whether the recipe prescribes the bytes of its block.
+    defined: Array
 
 
 def quantize(values: Array, recipe: Recipe, dtype: FloatFormat = FLOAT32) -> Expected:
@@ -79,22 +83,30 @@ def quantize(values: Array, recipe: Recipe, dtype: FloatFormat = FLOAT32) -> Exp
     tiling, scale = Tiling(recipe.format, (values.shape[0], values.shape[1])), recipe.format.scale
     marks_scale = scale.is_byte or recipe.element.nan_code is None
     counted = np.isfinite(values) if marks_scale else ~np.isnan(values)
-    magnitudes = np.where(counted, np.abs(values), np.float32(0))
-    block_amax = tiling.per_scale(tiling.block_max(magnitudes))
+    seen = np.where(counted, values, np.float32(0))
+    block_amax = tiling.per_scale(tiling.block_max(np.abs(seen)))
     amax = np.float32(block_amax.max(initial=0))
-    scales, factor, divides, defined = recipe.scaling(block_amax, amax, dtype)
+    scaling = recipe.scaling(block_amax, amax, dtype, lambda: block_ends(seen, tiling))
+    scales = scaling.stored
     if marks_scale and not counted.all():
         scales = np.where(tiling.per_scale(tiling.block_max(~counted)), scale.nan, scales)
-    with np.errstate(all="ignore"):
-        scaled = (np.divide if divides else np.multiply)(values, tiling.per_element(factor))
-    codes = recipe.rounding(scaled, recipe.element)
+    spread = scaling.spread(tiling.per_element)
+    scaled = recipe.scaled(values, spread, dtype)
     return Expected(
         tiling,
-        codes,
+        recipe.codes(scaled, spread, dtype),
         scales,
-        amax,
+        np.asarray(scaling.third)[()] if recipe.format.third else None,
         tensor_amax=amax,
         block_amax=block_amax,
+        scaling=spread,
         scaled=scaled,
-        defined=defined,
+        defined=np.broadcast_to(scaling.defined, scales.shape),
     )
+
+
+def block_ends(values: Array, tiling: Tiling) -> tuple[Array, Array]:
+    """For each stored scale, the least and the greatest value under it."""
+    low = tiling.blocks(values, np.inf).min(axis=(1, 3))
+    high = tiling.blocks(values, -np.inf).max(axis=(1, 3))
+    return tiling.per_scale(low), tiling.per_scale(high)

@@ -1,11 +1,12 @@
 """Lay chosen values out so that a recipe scales them in a chosen way.
 
-A run is one row of a block: 16, 32 or 128 values.
+A run is one row of a block, such as 16, 32 or 128 values.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,30 +15,56 @@ from dtypegate_suites.oracle.elements import Array, midpoints, round_to, spacing
 from dtypegate_suites.oracle.formats import FloatFormat
 from dtypegate_suites.oracle.layouts import ceil_div, round_up
 from dtypegate_suites.oracle.recipe import Recipe
-from dtypegate_suites.oracle.storage import TENSOR
+from dtypegate_suites.oracle.storage import TENSOR, Block
 
-# A power of two and a multiple of every block, so that nearly any kernel takes it.
+Matrices = Callable[[Recipe, FloatFormat], Iterable[Array]]
+
+# A power of two and a multiple of most blocks, so that nearly any kernel takes it.
 COLUMNS = 256
+_SHORTEST_RUN = 8
 
 
 def run_width(recipe: Recipe) -> int:
-    return recipe.format.block.columns or 128
+    """Very narrow blocks lie several to a run."""
+    width = recipe.format.block.columns or 128
+    return round_up(_SHORTEST_RUN, width)
 
 
 def block_height(recipe: Recipe) -> int:
     return recipe.format.block.rows or 1
 
 
+def columns(recipe: Recipe) -> int:
+    """The width of an ordinary matrix, in whole runs."""
+    return max(COLUMNS // run_width(recipe), 1) * run_width(recipe)
+
+
+def is_large_tile(recipe: Recipe) -> bool:
+    """Whether a block is too large to spend one on each of many runs."""
+    return block_height(recipe) > 1 and block_height(recipe) * run_width(recipe) > 256
+
+
+def oriented(matrices: Matrices, recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
+    """The matrices, turned over for a recipe whose blocks run down the columns."""
+    block = recipe.format.block
+    if block.columns != 1 or block.rows == 1:
+        yield from matrices(recipe, dtype)
+        return
+    turned = replace(recipe, format=replace(recipe.format, block=Block(1, block.rows)))
+    yield from (np.ascontiguousarray(matrix.T) for matrix in matrices(turned, dtype))
+
+
 def unscaled(values: Array, recipe: Recipe) -> Array:
     """A matrix in which each of the values meets the element cast with a scale of 1."""
-    width, limit = run_width(recipe), recipe.unit_amax or recipe.element.max
-    values = values[np.abs(values) <= limit]
-    runs = np.resize(values, (ceil_div(values.size, width - 1), width - 1))
-    matrix = side_by_side(np.insert(runs, width - 1, limit, axis=1), recipe)
+    limit = recipe.unit_amax or recipe.element.max
+    ends = [min(recipe.element.values), limit] if recipe.format.has_zero_points else [limit]
+    values = values[(values <= limit) & (values >= (ends[0] if len(ends) == 2 else -limit))]
+    room = run_width(recipe) - len(ends)
+    runs = np.resize(values, (ceil_div(values.size, room), room))
+    matrix = side_by_side(np.hstack([runs, np.tile(ends, (len(runs), 1))]), recipe)
     if recipe.format.two_level:
-        return np.vstack(
-            [matrix, np.full((block_height(recipe), COLUMNS), recipe.format.full_range)]
-        )
+        anchor = np.full((block_height(recipe), columns(recipe)), recipe.format.full_range)
+        return np.vstack([matrix, anchor])
     return matrix
 
 
@@ -48,21 +75,22 @@ def tie_matrix(recipe: Recipe, dtype: FloatFormat) -> Array:
 
 def side_by_side(runs: Array, recipe: Recipe) -> Array:
     """One matrix of all the runs, repeated to fill whole blocks."""
-    return np.resize(runs, (round_up(ceil_div(runs.size, COLUMNS), block_height(recipe)), COLUMNS))
+    width = columns(recipe)
+    return np.resize(runs, (round_up(ceil_div(runs.size, width), block_height(recipe)), width))
 
 
 def scaled_apart(runs: Array, recipe: Recipe, most: int = 48) -> Iterator[Array]:
     """Matrices in which each run has a scale of its own.
 
-    Where that takes a call or a 128x128 tile for each, `most` of them are chosen, evenly.
+    Where that takes a call or a large tile for each, `most` of them are chosen, evenly.
     """
     height, width = block_height(recipe), run_width(recipe)
-    if (recipe.format.block == TENSOR or height == 128) and len(runs) > most:
+    if (recipe.format.block == TENSOR or is_large_tile(recipe)) and len(runs) > most:
         runs = runs[np.linspace(0, len(runs) - 1, most).round().astype(int)]
     if recipe.format.block == TENSOR:
         yield from runs[:, None, :]
         return
-    across = COLUMNS // width if recipe.format.block.columns else 1
+    across = columns(recipe) // width if recipe.format.block.columns else 1
     runs = np.resize(runs, (round_up(len(runs), across), width))
     index = np.arange(len(runs))
     tiles = np.zeros((len(runs), height, width), runs.dtype)
@@ -83,11 +111,12 @@ def runs_near_ties(amaxes: Array, recipe: Recipe, dtype: FloatFormat) -> Array:
     There the last bit of the scaling arithmetic decides the code.
     """
     amaxes = round_to(amaxes, dtype)[:, None]
-    _, factor, divides, _ = recipe.scaling(amaxes, amaxes.max(), dtype)
+    _, factor, divides, *_ = recipe.scaling(amaxes, amaxes.max(), dtype)
     random = np.random.RandomState(int(amaxes.view(np.uint32).max()))
     size = len(amaxes), run_width(recipe)
     ties = random.choice(midpoints(recipe.element), size).astype(np.float64)
-    runs = ties * factor if divides else ties / factor
+    with np.errstate(all="ignore"):
+        runs = np.abs(np.nan_to_num(ties * factor if divides else ties / factor))
     runs = nudged(runs, dtype, random.choice([-1, 0, 0, 1], size))
     runs = np.minimum(runs, amaxes)
     runs[:, :1] = amaxes

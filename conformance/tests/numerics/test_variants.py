@@ -2,13 +2,22 @@
 
 import pytest
 
-from dtypegate_suites.oracle.recipes import known_recipes
-
 
 @pytest.mark.parametrize(
     "recipe",
     [
-        *map(str, known_recipes()),
+        "fp8-current",
+        "fp8-row:element=e5m2",
+        "fp8-block:block=128x128,pow2_scales=true",
+        "int8",
+        "mxfp8",
+        "mxfp8:element=e5m2,scale_rule=floor",
+        "mxfp6:element=e3m2,scale_rule=ceil",
+        "mxfp4:scale_rule=even,scale_layout=swizzled",
+        "nvfp4",
+        "nvfp4:variant=torchao,block=16x16",
+        "nvfp4:variant=torchao-single",
+        "nvfp4:variant=nvfuser,scale_layout=swizzled",
         "fp8-block:amax_epsilon=0.0001",
         "fp8-current:pow2_scales=true,amax_epsilon=1e-12",
     ],

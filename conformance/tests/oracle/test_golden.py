@@ -106,7 +106,7 @@ def test_nvfp4_of_transformer_engine(golden):
 def test_nvfp4_variants(golden, prefix, variants):
     for (name, levels), leaves in entries(golden, prefix):
         result = quantize(golden[f"in/{name}"], parse_recipe(f"nvfp4:variant={variants[levels]}"))
-        assert result.defined
+        assert result.defined.all()
         assert_same(result.tiling.store_codes(result.codes), leaves["q"])
         assert_same(result.scales, leaves["scale"])
 

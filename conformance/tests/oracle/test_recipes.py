@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from dtypegate_suites.oracle.recipes import known_recipes, parse_recipe
+from dtypegate_suites.oracle.recipes import FAMILIES, make_recipe, parse_recipe, recipes_for, varied
 from dtypegate_suites.oracle.reference import quantize
 
 
@@ -11,8 +11,25 @@ def row(*values):
     return np.float32([values])
 
 
-def test_every_recipe_survives_its_text_form():
-    assert all(parse_recipe(str(recipe)) == recipe for recipe in known_recipes())
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_option_survives_its_text_form_and_is_found_by_its_format(name):
+    for key, option in FAMILIES[name].options.items():
+        for value in option.choices:
+            if recipe := varied(make_recipe(name, {}), **{key: value}):
+                assert parse_recipe(str(recipe)) == recipe
+                assert name in {each.name for each in recipes_for(recipe.format)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "fp8-block:block=128x128,element=e5m2,pow2_scales=true,amax_epsilon=1.0",
+        "mxfp6:element=e3m2,scale_rule=even,scale_layout=swizzled",
+        "nvfp4:variant=torchao,block=16x16,scale_layout=swizzled",
+    ],
+)
+def test_released_texts_keep_their_spelling(text):
+    assert str(parse_recipe(text)) == text
 
 
 def test_spelling_is_forgiving_and_defaults_are_left_out():
@@ -28,6 +45,9 @@ def test_spelling_is_forgiving_and_defaults_are_left_out():
         ("mxfp8:scale_rule=round", "choose from rceil, floor, ceil, even"),
         ("mxfp4:element=e4m3", "choose from e2m1"),
         ("fp8-current:amax_epsilon=nan", "must be a number"),
+        ("int8:block=0x4", "must be RxC"),
+        ("int4:element=uint4", "add zero_points"),
+        ("fp8-block:scale_layout=packed-ue8m0", "add scale_type=e8m0"),
         ("nvfp4:block=1x16,block=16x16", "twice"),
     ],
 )

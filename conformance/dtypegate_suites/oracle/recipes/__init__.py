@@ -5,14 +5,16 @@ Each module here is a family, and lists its names in `FAMILIES`.
 
 from __future__ import annotations
 
+import contextlib
 import importlib
-import itertools
 import pkgutil
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 
-from dtypegate_suites.oracle.recipe import Family, Options, Recipe
+from dtypegate_suites.oracle.options import Family, with_shared_options
+from dtypegate_suites.oracle.recipe import Options, Recipe
+from dtypegate_suites.oracle.storage import BlockFormat, ScaleUse
 
 FAMILIES: dict[str, Family] = {
     family.name: family
@@ -36,12 +38,14 @@ def parse_recipe(text: str) -> Recipe:
 
 
 def make_recipe(name: str, options: Options) -> Recipe:
+    """Raises ValueError if two options clash."""
     family = FAMILIES[name]
     defaults = {key: option.choices[0] for key, option in family.options.items()}
     options = {**defaults, **options}
     chosen = ",".join(f"{key}={value}" for key, value in options.items() if value != defaults[key])
     text = f"{name}:{chosen}" if chosen else name
-    return replace(family.build(options), name=name, options=options, text=text)
+    recipe = with_shared_options(family.build(options), options)
+    return replace(recipe, name=name, options=options, text=text)
 
 
 def differences(recipe: Recipe, other: Recipe) -> list[str]:
@@ -49,11 +53,50 @@ def differences(recipe: Recipe, other: Recipe) -> list[str]:
     return [f"{k}={v}" for k, v in recipe.options.items() if other.options.get(k) != v]
 
 
-def known_recipes() -> Iterator[Recipe]:
-    """Every combination of the listed choices, defaults first."""
+def varied(recipe: Recipe, **changes: str) -> Recipe | None:
+    """The recipe with other values for some options, unless it has no such options or values."""
+    return _if_valid(recipe.name, recipe.options, changes)
+
+
+def recipes_for(format: BlockFormat) -> Iterator[Recipe]:
+    """The recipes that have this format and are otherwise as near the defaults as can be."""
+    format = _plain(format)
     for name, family in FAMILIES.items():
-        for values in itertools.product(*(option.choices for option in family.options.values())):
-            yield make_recipe(name, dict(zip(family.options, values, strict=True)))
+        told = {key: o.of_format(format) for key, o in family.options.items() if o.of_format}
+        base = _if_valid(name, {}, told)
+        if base and _plain(base.format) == format:
+            yield base
+        elif not base or base.format.third is not format.third:
+            # Several values of one option may give the third result.
+            for key in (key for key in family.options if key not in told and _has(name, told)):
+                for value in family.options[key].choices[1:]:
+                    recipe = _if_valid(name, told, {key: value})
+                    if recipe and _plain(recipe.format) == format:
+                        yield recipe
+
+
+def has_format(recipe: Recipe, format: BlockFormat) -> bool:
+    return _plain(recipe.format) == _plain(format)
+
+
+def _plain(format: BlockFormat) -> BlockFormat:
+    """Less what makes no difference to a recipe."""
+    is_one = format.scale_use is ScaleUse.AMAX and format.element.max == 1
+    use = ScaleUse.MULTIPLIES if is_one else format.scale_use
+    return replace(format, repeats_rows=False, scale_use=use)
+
+
+def _has(name: str, options: Options) -> bool:
+    known = FAMILIES[name].options
+    return all(k in known and (known[k].read or v in known[k].choices) for k, v in options.items())
+
+
+def _if_valid(name: str, options: Options, changes: Options) -> Recipe | None:
+    if _has(name, changes):
+        with contextlib.suppress(ValueError):
+            read = {key: _read_value(name, key, value) for key, value in changes.items()}
+            return make_recipe(name, {**options, **read})
+    return None
 
 
 def _read_value(name: str, key: str, value: str) -> str:

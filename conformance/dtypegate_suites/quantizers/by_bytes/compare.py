@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from dtypegate_suites.oracle.elements import Array, decode, encode
-from dtypegate_suites.oracle.formats import FLOAT32
+from dtypegate_suites.oracle.elements import Array, decode
+from dtypegate_suites.oracle.formats import FLOAT32, IntFormat
 from dtypegate_suites.oracle.layouts import Shape
 from dtypegate_suites.oracle.recipe import Recipe
-from dtypegate_suites.oracle.reference import Expected, Quantized, quantize
-from dtypegate_suites.oracle.storage import FLOAT_SCALE
+from dtypegate_suites.oracle.reference import Expected, Quantized, block_ends, quantize
+from dtypegate_suites.oracle.storage import FLOAT_SCALE, Packing, Third
 from dtypegate_suites.oracle.tiling import Tiling
 from dtypegate_suites.quantizers.cases import Case, Position
 from dtypegate_suites.quantizers.outputs import Output
@@ -21,14 +21,22 @@ from dtypegate_suites.quantizers.outputs import Output
 
 class Mismatch(enum.Enum):
     SIZE = enum.auto()
+    STRIDES = enum.auto()
+    #: The third result, where it is one number for the tensor.
     AMAX = enum.auto()
     NAN_FROM_ZEROS = enum.auto()
     NAN_LOST = enum.auto()
     SCALE = enum.auto()
+    ZERO_POINT = enum.auto()
     PADDING = enum.auto()
     CODE = enum.auto()
     #: A difference where libraries differ: in a block with NaN or infinity, or a NaN scale.
     POLICY = enum.auto()
+    #: NaN comes back finite, as the recipe allows.
+    NAN_LET_GO = enum.auto()
+
+
+_REMARKS = (Mismatch.POLICY, Mismatch.NAN_LET_GO)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +61,18 @@ class ByteComparison:
 
     @cached_property
     def actual(self) -> Quantized:
-        return self.output.unpack(self.tiling)
+        actual, element = self.output.unpack(self.tiling), self.recipe.element
+        if isinstance(element, IntFormat) and element.bias is None and element.bits < 8:
+            # A narrow integer in a byte of its own may have its sign extended.
+            signed = actual.codes.view(np.int8)
+            extended = (signed < 0) & (signed >= min(element.values))
+            codes = np.where(extended, actual.codes % 2**element.bits, actual.codes)
+            return replace(actual, codes=codes)
+        return actual
 
     @property
     def failures(self) -> list[Mismatch]:
-        return [fault for fault in self.faults if fault is not Mismatch.POLICY]
+        return [fault for fault in self.faults if fault not in _REMARKS]
 
     def has(self, fault: Mismatch, at: Position) -> bool:
         return fault in self.faults and ((mask := self.faults[fault]) is None or bool(mask[at]))
@@ -77,13 +92,14 @@ class ByteComparison:
         """The least and the greatest stored scale that the tolerance admits."""
         if not self.tolerance:
             return self.expected.scales, self.expected.scales
-        low, high = (
-            self.recipe.scaling(amax, self.expected.tensor_amax, self.case.dtype).stored
-            for amax in self._perturbed(self.expected.block_amax)
-        )
+        expected, ends = self.expected, block_ends(np.nan_to_num(self.case.seen), self.tiling)
+        scales = [expected.scales]
+        for amax, *moved in zip(*map(self._perturbed, (expected.block_amax, *ends)), strict=True):
+            given = amax, expected.tensor_amax, self.case.dtype, partial(tuple, moved)
+            scales.append(self.recipe.scaling(*given).stored)
         if self.recipe.format.scale is FLOAT_SCALE:  # the amax has no room above the largest float
-            high = np.maximum(high, self._perturbed(self.expected.scales)[1])
-        return np.minimum(low, self.expected.scales), np.maximum(high, self.expected.scales)
+            scales.append(self._perturbed(expected.scales)[1])
+        return np.fmin.reduce(scales), np.fmax.reduce(scales)
 
     @cached_property
     def code_bounds(self) -> tuple[Array, Array]:
@@ -97,18 +113,50 @@ class ByteComparison:
             )
             ratio = np.where(wanted == used, np.float32(1), wanted / used)
             scaled = scaled * self.tiling.per_element(ratio)
-        low, high = (encode(values, self.recipe.element) for values in self._perturbed(scaled))
+        low, high = (self.codes_for(values) for values in self._perturbed(scaled))
         return low, high
+
+    def codes_for(self, scaled: Array) -> Array:
+        return self.recipe.codes(scaled, self.expected.scaling, self.case.dtype)
+
+    @cached_property
+    def unusual(self) -> Array:
+        """For each stored scale, whether NaN or infinity lies under it."""
+        return self.per_scale(~np.isfinite(self.case.seen))
+
+    def per_scale(self, mask: Array) -> Array:
+        """For each stored scale, whether any element under it is marked."""
+        return self.tiling.per_scale(self.tiling.block_max(mask))
+
+    def wanted_strides(self) -> tuple[Shape, Shape] | None:
+        """The shape and the strides of the scales, if the layout sets them and they are others."""
+        layout, scales = self.recipe.format.layout, self.output.scales
+        if layout.strides is None or not scales.array.size:
+            return None
+        rows, columns = self.tiling.stored_shape
+        shape = (columns, rows) if layout.is_transposed else (rows, columns // layout.per_word)
+        strides = layout.strides(shape)
+        if scales.array.shape == shape and all(
+            size == 1 or wanted == got
+            for size, wanted, got in zip(shape, strides, scales.strides or strides, strict=True)
+        ):
+            return None
+        return shape, strides
 
     def stray_padding(self) -> tuple[str, int] | None:
         """The output and the flat offset of the first padding that is not zero."""
-        for name, stored in (
-            ("scales", self.tiling.store_scales(self.actual.scales)),
-            ("codes", self.tiling.store_codes(self.actual.codes)),
-        ):
-            returned = self.output.parts[name].flat
-            if stored.tobytes() != returned.tobytes():
-                return name, int(np.argmax(stored != returned))
+        format = self.recipe.format
+        if format.layout.pads_with_zeros:
+            stray = self.output.scales.flat != 0
+            stray[self.tiling.scale_offsets()] = False
+            if stray.any():
+                return "scales", int(np.argmax(stray))
+        if format.packing.is_paired and self.tiling.tiled_shape[1] % 2:
+            last = self.output.codes.flat.reshape(self.tiling.code_shape)[:, -1]
+            spare = last >> 4 if format.packing is Packing.LOW else last & 0xF
+            stray = (spare != 0) & (decode(spare, format.element) != 0)
+            if stray.any():
+                return "codes", (int(np.argmax(stray)) + 1) * self.tiling.code_shape[1] - 1
         return None
 
     def _perturbed(self, values: Array) -> list[Array]:
@@ -131,6 +179,8 @@ def compare(case: Case, recipe: Recipe, output: Output, tolerance: float = 0.0) 
         return comparison
     with np.errstate(all="ignore"):
         masks = {} if _is_exact(comparison) else _masks(comparison)
+    if comparison.wanted_strides():
+        masks[Mismatch.STRIDES] = None
     if comparison.stray_padding():
         masks[Mismatch.PADDING] = None
     for fault in Mismatch:
@@ -142,52 +192,65 @@ def compare(case: Case, recipe: Recipe, output: Output, tolerance: float = 0.0) 
 def _is_exact(comparison: ByteComparison) -> bool:
     expected, actual = comparison.expected, comparison.actual
     return (
-        expected.defined
+        bool(expected.defined.all())
         and np.array_equal(expected.codes, actual.codes)
         and np.array_equal(expected.scales, actual.scales)
-        and (not comparison.recipe.format.two_level or expected.tensor_amax == actual.third)
+        and (not comparison.recipe.format.third or np.array_equal(expected.third, actual.third))
     )
 
 
-def _masks(comparison: ByteComparison) -> dict[Mismatch, Array | None]:
-    recipe, tiling, values = comparison.recipe, comparison.tiling, comparison.case.seen
-    expected, actual = comparison.expected, comparison.actual
-    unusual = tiling.per_scale(tiling.block_max(~np.isfinite(values)))
-    if recipe.format.two_level and expected.tensor_amax != actual.third:
+def _masks(c: ByteComparison) -> dict[Mismatch, Array | None]:
+    recipe, spread, expected, actual = c.recipe, c.tiling.per_element, c.expected, c.actual
+    unusual, third_differs = c.unusual, np.zeros(expected.scales.shape, bool)
+    if recipe.format.third:
+        third_differs = expected.defined & ~_is_close(actual.third, expected.third, c)
+    if recipe.format.two_level and third_differs.any():
         if not unusual.any():
             return {Mismatch.AMAX: None}
-        unusual[:] = True  # every block shares the amax that the NaN or infinity has moved
+        unusual = np.ones_like(unusual)  # every block shares the amax that NaN has moved
+        third_differs = ~unusual
 
     wanted_nan, got_nan = (
         np.isnan(recipe.format.scale.decode(q.scales)) for q in (expected, actual)
     )
-    if expected.defined:
-        scale_differs = ~(_within(actual.scales, comparison.scale_bounds) | (wanted_nan & got_nan))
-        code_differs = ~_within(actual.codes, comparison.code_bounds)
-        code_differs &= ~(
-            np.isnan(decode(expected.codes, recipe.element))
-            & np.isnan(decode(actual.codes, recipe.element))
-        )
-        code_differs &= tiling.per_element(~(scale_differs | wanted_nan))
-    else:
-        wanted_nan &= unusual
-        scale_differs, code_differs = got_nan & ~wanted_nan, np.zeros(values.shape, bool)
+    wanted_nan &= expected.defined | unusual
+    scale_differs = ~(_within(actual.scales, c.scale_bounds) | (wanted_nan & got_nan))
+    scale_differs = np.where(expected.defined, scale_differs, got_nan & ~wanted_nan)
+    third_differs &= ~scale_differs
+    code_differs = ~_admitted(c) & ~(
+        np.isnan(decode(expected.codes, recipe.element))
+        & np.isnan(decode(actual.codes, recipe.element))
+    )
+    code_differs &= spread(expected.defined & ~(scale_differs | third_differs | wanted_nan))
 
-    free = tiling.per_element(unusual | wanted_nan)
-    scale_differs = tiling.per_element(scale_differs)
-    lost = np.isnan(values) & np.isfinite(actual.dequantize())
-    zero_blocks = tiling.per_element((expected.block_amax == 0) & ~unusual)
-    made = zero_blocks & np.isnan(actual.dequantize())
-    if made.any():
-        made_in = tiling.per_element(tiling.per_scale(tiling.block_max(made)))
-        scale_differs, code_differs = scale_differs & ~made_in, code_differs & ~made_in
+    free, restored = unusual | wanted_nan, actual.dequantize()
+    made = spread((expected.block_amax == 0) & ~unusual) & np.isnan(restored)
+    held = ~free & ~c.per_scale(made)
+    lost = Mismatch.NAN_LET_GO if recipe.may_lose_nan else Mismatch.NAN_LOST
     return {
         Mismatch.NAN_FROM_ZEROS: made,
-        Mismatch.NAN_LOST: lost,
-        Mismatch.SCALE: scale_differs & ~free,
-        Mismatch.CODE: code_differs & ~free,
-        Mismatch.POLICY: (scale_differs | code_differs) & free,
+        lost: np.isnan(c.case.seen) & np.isfinite(restored),
+        Mismatch.SCALE: spread(scale_differs & held),
+        Mismatch.ZERO_POINT: spread(third_differs & held),
+        Mismatch.CODE: code_differs & spread(held),
+        Mismatch.POLICY: (spread(scale_differs | third_differs) | code_differs) & spread(free),
     }
+
+
+def _is_close(got: Array, wanted: Array, c: ByteComparison) -> Array:
+    """An amax is found, not computed, so no tolerance applies to it."""
+    tolerance = 0 if c.recipe.format.third is Third.AMAX else c.tolerance
+    return np.asarray(np.isclose(got, wanted, rtol=tolerance, atol=0))
+
+
+def _admitted(c: ByteComparison) -> Array:
+    """Whether each code is the recipe's, or lies between the two that the tolerance admits."""
+    got, (low, high) = c.actual.codes, c.code_bounds
+    admitted = (got == low) | (got == high)
+    if c.tolerance:
+        value, first, last = (decode(codes, c.recipe.element) for codes in (got, low, high))
+        admitted |= (np.minimum(first, last) < value) & (value < np.maximum(first, last))
+    return np.asarray(admitted)
 
 
 def _within(values: Array, bounds: tuple[Array, Array]) -> Array:

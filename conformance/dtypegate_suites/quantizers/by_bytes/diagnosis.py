@@ -47,20 +47,16 @@ def diagnose(pinned: Pinned, comparison: ByteComparison, fault: Mismatch) -> Cau
     if not again.failures:
         return Cause(id, name)
     beyond = _mistake(pinned, again, again.failures[0])
+    if np.array_equal(again.expected.scales, comparison.expected.scales):
+        return beyond
     return Cause(f"{id}+{beyond.id}", f"{name}, and beyond that {beyond.text}")
 
 
 def other_variant(pinned: Pinned) -> Recipe | None:
     """The recipe that fits the subject's output far better than the declared one, if any."""
-    if not pinned.matches or (best := pinned.matches[0]).recipe == pinned.recipe:
+    if not pinned.match or pinned.match.recipe == pinned.recipe:
         return None
-    declared = next((match for match in pinned.matches if match.recipe == pinned.recipe), None)
-    if best.exact:
-        return best.recipe
-    # Right scales name the variant even where another mistake spoils most of the codes.
-    if declared and (best.distance < declared.distance / 4 or best.scales == 0 < declared.scales):
-        return best.recipe
-    return None
+    return pinned.match.recipe if pinned.match.exact or not pinned.match.scales else None
 
 
 def name_variant(variant: Recipe, declared: Recipe) -> str:
@@ -80,6 +76,10 @@ def _mistake(pinned: Pinned, comparison: ByteComparison, fault: Mismatch) -> Cau
         return _PLAIN[fault]
     if fault is Mismatch.SIZE:
         return Cause("wrong-size", "the output has the wrong size")
+    if fault is Mismatch.STRIDES:
+        return Cause("wrong-strides", "the scales do not lie as the recipe's layout has them")
+    if fault is Mismatch.ZERO_POINT:
+        return Cause("wrong-zero-point", "a zero point is wrong")
     stray = comparison.stray_padding()
     if stray and stray[0] == "codes":
         return Cause("spare-nibble", "the spare nibble after an odd width is not zero")
@@ -124,7 +124,7 @@ def _wrong_bytes(pinned: Pinned, c: ByteComparison, fault: Mismatch) -> Cause:
 
 
 def _guesses(c: ByteComparison, fault: Mismatch) -> Iterator[tuple[Cause, Quantized]]:
-    if not c.expected.defined:
+    if not c.expected.defined.all():
         return
     if fault is Mismatch.CODE:
         yield from ((n, replace(c.expected, codes=codes)) for n, codes in mistakes.code_guesses(c))

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dtypegate_suites.oracle.elements import Array, decode
+from dtypegate_suites.oracle.formats import IntFormat
 from dtypegate_suites.oracle.reference import Quantized
-from dtypegate_suites.oracle.storage import FLOAT_SCALE
+from dtypegate_suites.oracle.storage import FLOAT_SCALE, Packing
 from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, Mismatch, misfit
 from dtypegate_suites.quantizers.cases import Position, literal
 
@@ -24,12 +25,12 @@ class Evidence(NamedTuple):
 
 def unpacking(c: ByteComparison) -> list[str]:
     """Statements that call the subject and name its results."""
-    names = c.recipe.format.outputs
-    call = "result = quantize(x)"
-    if c.output.is_object:
-        rest = [f"{', '.join(names)} = {', '.join(f'result.{name}' for name in names)}"]
-    else:
-        call, rest = f"{', '.join(names)} = quantize(x)[:{len(names)}]", []
+    call, format = "result = quantize(x)", c.recipe.format
+    parts = zip(
+        format.outputs, (c.output.codes, c.output.scales, c.output.third(format)), strict=False
+    )
+    named = {name: part.source for name, part in parts if part}
+    rest = [f"{', '.join(named)} = {', '.join(named.values())}"]
     if c.case.view or not c.case.values.size or np.mod(c.case.shape, c.tiling.block).any():
         refusal = ["except Exception:", "    raise SystemExit  # refusing such input is allowed"]
         return ["try:", f"    {call}", *refusal, *rest]
@@ -51,19 +52,17 @@ def evidence(c: ByteComparison, fault: Mismatch, at: Position) -> Evidence:
             f"where {c.recipe} has {misfit(c.output, c.recipe, c.case.shape)}",
             ["scales = torch.as_tensor(scales)", f"assert ({got}) == {sizes}"],
         )
-    if fault is Mismatch.AMAX:
-        wanted = literal(c.expected.tensor_amax)
-        return Evidence(
-            f"the amax is {c.actual.third!s}, not {c.expected.tensor_amax!s}",
-            [f'assert float(amax) == {wanted}, f"the amax is {{float(amax)}}"'],
-        )
+    if fault is Mismatch.STRIDES:
+        return _wrong_strides(c)
+    if fault in (Mismatch.AMAX, Mismatch.ZERO_POINT):
+        return _wrong_third(c, at)
     if fault is Mismatch.PADDING:
         name, offset = c.stray_padding() or ("scales", 0)
         found = c.output.parts[name].flat[offset]
-        read = _byte(name, offset) + (" >> 4" if name == "codes" else "")
+        read = _read_scale_at(c, offset) if name == "scales" else _nibble(c, offset, odd=True)
         return Evidence(
-            f"for {c.case}, byte {offset} of the {name} is {found:#04x}",
-            [f"padding = {read}", 'assert padding == 0, f"the padding is {padding:#x}"'],
+            f"for {c.case}, entry {offset} of the {name} is {found}",
+            [f"padding = {read}", 'assert padding == 0, f"the padding is {padding}"'],
         )
     if fault in (Mismatch.NAN_LOST, Mismatch.NAN_FROM_ZEROS):
         return _nan(c, at, wanted=fault is Mismatch.NAN_LOST)
@@ -91,7 +90,9 @@ def sides(c: ByteComparison, at: Position) -> dict[str, str]:
 
     return {
         "input": f"{c.case}: {shown}, {'and more' if more else 'the rest 0'}",
-        "expected": side(c.expected) if c.expected.defined else "a scale that is not NaN",
+        "expected": side(c.expected)
+        if c.expected.defined[c.tiling.scale_at(at)]
+        else "a scale that is not NaN",
         "actual": side(c.actual),
     }
 
@@ -99,7 +100,9 @@ def sides(c: ByteComparison, at: Position) -> dict[str, str]:
 def _wrong_code(c: ByteComparison, at: Position) -> Evidence:
     wanted, got = (_code_text(c, quantized.codes[at]) for quantized in (c.expected, c.actual))
     low, high = (int(bound[at]) for bound in c.code_bounds)
-    allowed = sorted({int(c.expected.codes[at]), *range(low, high + 1)})
+    values = np.array(c.recipe.element.values)
+    between = (min(values[[low, high]]) < values) & (values < max(values[[low, high]]))
+    allowed = sorted({int(c.expected.codes[at]), low, high, *np.flatnonzero(between).tolist()})
     test = f"== {allowed[0]:#04x}" if len(allowed) == 1 else f"in {allowed}"
     return Evidence(
         f"{c.case.seen[at]!s} gets the code {got}, not {wanted}",
@@ -113,7 +116,7 @@ def _wrong_scale(c: ByteComparison, at: Position) -> Evidence:
     test = f"scale == {low}" if low == high else f"{low} <= scale <= {high}"
     summary = f"a block with amax {c.expected.block_amax[here]!s} gets the scale "
     summary += _scale_text(c, c.actual.scales[here])
-    if c.expected.defined:
+    if c.expected.defined[here]:
         summary += f", not {_scale_text(c, c.expected.scales[here])}"
     else:
         test = f"scale not in {_nan_scales(c)}"
@@ -126,7 +129,7 @@ def _nan(c: ByteComparison, at: Position, *, wanted: bool) -> Evidence:
     if codes := np.flatnonzero(~np.isfinite(c.recipe.element.values)).tolist():
         tests.append(f"code in {codes}")
     if c.recipe.format.two_level:
-        tests.append(f"not float(amax) < {infinite}")
+        tests.append(f"not float({c.recipe.format.outputs[2]}) < {infinite}")
     reads = [_read_code(c, at), _read_scale(c, at), f"is_nan = {' or '.join(tests)}"]
     return Evidence(
         f"{c.case.seen[at]!s} at x[{at[0]}, {at[1]}] dequantizes to {c.actual.dequantize()[at]!s}",
@@ -139,22 +142,62 @@ def _nan_scales(c: ByteComparison) -> list[int]:
     return [int(stored) for stored in np.flatnonzero(np.isnan(values))]
 
 
+def _wrong_strides(c: ByteComparison) -> Evidence:
+    shape, strides = c.wanted_strides() or ((0, 0), (0, 0))
+    scales, name = c.output.scales, c.recipe.format.layout.name
+    tests = [f"tuple(scales.shape) == {shape}"]
+    tests += [f"scales.stride({axis}) == {strides[axis]}" for axis in (0, 1) if shape[axis] > 1]
+    return Evidence(
+        f"for {c.case} the scales have the shape {scales.array.shape} and the strides "
+        f"{scales.strides}, where {name} has {shape} and {strides}",
+        ["scales = torch.as_tensor(scales)", f"assert {' and '.join(tests)}, scales.stride()"],
+    )
+
+
+def _wrong_third(c: ByteComparison, at: Position) -> Evidence:
+    format, wanted, got = c.recipe.format, c.expected.third, c.actual.third
+    name = read = format.outputs[2]
+    if format.has_zero_points:
+        here = c.tiling.scale_at(at)
+        read += f".flatten()[{np.ravel_multi_index(here, wanted.shape)}]"
+        name, wanted, got = "zero point", wanted[here], got[here]
+    name = name.replace("_", " ")
+    return Evidence(
+        f"the {name} is {got!s}, not {wanted!s}",
+        [f'assert float({read}) == {literal(wanted)}, f"the {name} is {{float({read})}}"'],
+    )
+
+
 def _read_code(c: ByteComparison, at: Position) -> str:
-    start = at[0] * c.tiling.code_shape[1]
-    if c.recipe.element.bits != 4:
-        return f"code = {_byte('codes', start + at[1])}"
-    return f"code = {_byte('codes', start + at[1] // 2)} {'>> 4' if at[1] % 2 else '& 0xF'}"
+    format, (row, column) = c.recipe.format, c.tiling.tiled_at(at)
+    start = row * c.tiling.code_shape[1]
+    if format.packing is Packing.VALUES:
+        table = [literal(value) for value in format.element.values]
+        value = f"float(codes.flatten()[{start + column}])"
+        return f"code = [repr(float(v)) for v in ({', '.join(table)})].index(repr({value}))"
+    if format.packing.is_paired:
+        return f"code = {_nibble(c, start + column // 2, odd=bool(column % 2))}"
+    is_narrow = isinstance(format.element, IntFormat) and format.element.bits < 8
+    return f"code = {_byte('codes', start + column)}{' & 0xF' if is_narrow else ''}"
+
+
+def _nibble(c: ByteComparison, offset: int, *, odd: bool) -> str:
+    is_high = odd == (c.recipe.format.packing is Packing.LOW)
+    return f"{_byte('codes', offset)} {'>> 4' if is_high else '& 0xF'}"
 
 
 def _read_scale(c: ByteComparison, at: Position) -> str:
-    offset = int(c.tiling.scale_offsets()[c.tiling.scale_at(at)])
+    return f"scale = {_read_scale_at(c, int(c.tiling.scale_offsets()[c.tiling.scale_at(at)]))}"
+
+
+def _read_scale_at(c: ByteComparison, offset: int) -> str:
     if c.recipe.format.scale is FLOAT_SCALE:
-        return f"scale = torch.as_tensor(scales).float().flatten()[{offset}].item()"
-    return f"scale = {_byte('scales', offset)}"
+        return f"torch.as_tensor(scales).float().flatten()[{offset}].item()"
+    return _byte("scales", offset)
 
 
 def _byte(name: str, offset: int) -> str:
-    return f"torch.as_tensor({name}).view(torch.uint8).flatten()[{offset}].item()"
+    return f"torch.as_tensor({name}).flatten().contiguous().view(torch.uint8)[{offset}].item()"
 
 
 def _code_text(c: ByteComparison, code: Array) -> str:

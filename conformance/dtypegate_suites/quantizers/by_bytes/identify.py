@@ -1,29 +1,37 @@
-"""Which known recipe a quantizer implements."""
+"""Which recipe a quantizer implements."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from dtypegate_suites.oracle.elements import round_to
-from dtypegate_suites.oracle.formats import FLOAT16
+from dtypegate_suites.oracle.formats import FLOAT16, FloatFormat
+from dtypegate_suites.oracle.layouts import LINEAR, SWIZZLED, Shape, round_up
 from dtypegate_suites.oracle.recipe import Recipe
-from dtypegate_suites.oracle.recipes import known_recipes, make_recipe
-from dtypegate_suites.oracle.storage import FLOAT_SCALE
-from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, compare, misfit
+from dtypegate_suites.oracle.recipes import FAMILIES, has_format, make_recipe, recipes_for, varied
+from dtypegate_suites.oracle.storage import BlockFormat
+from dtypegate_suites.quantizers import blocks
+from dtypegate_suites.quantizers.by_bytes import probes
+from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, Mismatch, compare, misfit
+from dtypegate_suites.quantizers.by_bytes.sample import Sample
+from dtypegate_suites.quantizers.by_bytes.search import descend, misses
 from dtypegate_suites.quantizers.calling import Quantizer, Raised
-from dtypegate_suites.quantizers.cases import Case
-from dtypegate_suites.quantizers.outputs import Malformed, Output
+from dtypegate_suites.quantizers.cases import Case, exact_case
+from dtypegate_suites.quantizers.outputs import Malformed
 
-# Powers of two for some rows of the probe_input input. The small ones give NVFP4 subnormal scales,
-# which its variants treat differently.
+# Powers of two for some rows of the probe input. The small ones give NVFP4 subnormal scales, which
+# its variants treat differently.
 _ROW_EXPONENTS = (0, 1, 0, -2, 0, -12, 0, -15)
 
 
 class Match(NamedTuple):
     recipe: Recipe
+    #: Whether it gives the bytes of every input that the search tried.
     exact: bool
     #: The shares of the codes and of the scales that differ.
     codes: float
@@ -35,68 +43,145 @@ class Match(NamedTuple):
 
 
 def probe_input(quantizer: Quantizer) -> Case:
-    """An unremarkable input on which no two known recipes agree."""
+    """An unremarkable input whose rows differ in magnitude."""
     plain = quantizer.plain
     exponents = np.resize(np.repeat(_ROW_EXPONENTS, 16), plain.shape[0])
     return plain.with_values(round_to(plain.values * np.exp2(exponents)[:, None], plain.dtype))
 
 
-def matches(quantizer: Quantizer, declared: Recipe | None = None) -> list[Match]:
-    """The recipes whose output has the subject's sizes, nearest first, `declared` on a tie."""
-    cases = [probe_input(quantizer)]
-    outputs = [quantizer(cases[0])]
-    candidates = [declared] if declared else []
-    candidates += known_recipes()
-    candidates = [r for r in candidates if not misfit(outputs[0], r, cases[0].shape)]
-
-    if candidates and not candidates[0].format.scale.is_byte:
-        # A power-of-two scale hides in one tensor by luck, and amax_epsilon in any but a tiny one.
-        plain = quantizer.plain
-        tiny = 0.0 if plain.dtype is FLOAT16 else 2.0**-118
-        for factor in (0.77, tiny):
-            case = plain.with_values(round_to(plain.values * factor, plain.dtype))
-            try:
-                outputs.append(quantizer(case))
-            except (Raised, Malformed):
-                break
-            cases.append(case)
-        else:
-            candidates += [e for r in candidates for e in _with_epsilon(r, cases[-1], outputs[-1])]
-
-    tolerance = quantizer.subject.spec.tolerance
-    found = []
-    for recipe in dict.fromkeys(candidates):
-        comparisons = [
-            compare(c, recipe, o, tolerance) for c, o in zip(cases, outputs, strict=True)
-        ]
-        exact = not any(each.failures for each in comparisons)
-        found.append(
-            Match(recipe, exact, *np.mean([_differing(each) for each in comparisons], axis=0))
-        )
-    return sorted(found, key=lambda match: (not match.exact, match.distance))
+def unit_shape(quantizer: Quantizer, format: BlockFormat) -> Shape:
+    """The fewest whole blocks that the quantizer takes."""
+    height, width = block = format.block.on((1, 16))
+    rows, columns = quantizer.smallest_shape(block)
+    return round_up(rows, height), round_up(columns, width)
 
 
-def _differing(comparison: ByteComparison) -> tuple[float, float]:
-    if misfit(comparison.output, comparison.recipe, comparison.case.shape):
-        return 1.0, 1.0
+def nearest_recipe(
+    quantizer: Quantizer, format: BlockFormat, declared: Recipe | None = None
+) -> Match | None:
+    """The recipe of this format that comes nearest to the quantizer's bytes, if a family has it.
+
+    Of equals it is the one nearest to `declared`, or else the shortest.
+    """
+    if format.layout.name == "row-major" and not (declared and has_format(declared, format)):
+        format = replace(format, layout=LINEAR)
+    starts = _starts(format, declared)
+    if not starts:
+        return None
+    probing = _Probing(quantizer, unit_shape(quantizer, format))
+    coarse = probing.samples(probes.of_the_scales, starts[0])
+    if not coarse:
+        return None
+    matches = []
+    for start in starts:
+        recipe = descend(start, coarse, start)
+        samples = coarse + probing.samples(probes.of_the_last_bit, recipe)
+        recipe = descend(recipe, samples, start)
+        missed = misses(recipe, samples)
+        codes = missed.codes / sum(sample.codes.size for sample in samples)
+        scales = min(missed.scales / sum(sample.scales.size for sample in samples), 1)
+        matches.append(Match(recipe, missed.are_none, codes, scales))
+        if missed.are_none:
+            break
+    best = min(matches, key=lambda match: match.distance)
+    if probing.loses_nan(best.recipe):
+        return best._replace(recipe=varied(best.recipe, nan="lost") or best.recipe)
+    return best
+
+
+def gives_exact_bytes(quantizer: Quantizer, recipe: Recipe, cases: Iterable[Case]) -> bool:
+    """Whether pinning the recipe, with no tolerance, would give no failure on these cases."""
+    for case in cases:
+        try:
+            if compare(case, recipe, quantizer(case)).failures:
+                return False
+        except Malformed:
+            return False
+        except Raised:
+            if is_ordinary(quantizer, case):
+                return False
+    return True
+
+
+def is_ordinary(quantizer: Quantizer, case: Case) -> bool:
+    """Whether the case is finite, and the subject takes other values in the same form."""
+    is_plain = not case.view and bool(np.isfinite(case.values).all())
+    return is_plain and quantizer.accepts(case.shape, case.dtype)
+
+
+def usual_format(quantizer: Quantizer, declared: Recipe | None) -> BlockFormat | None:
+    """Of the usual formats that have the output's sizes, the one whose bytes come nearest."""
+    case = probe_input(quantizer)
+    output = quantizer(case)
+    fitting = [r for r in (declared, *_usual_recipes()) if r and not misfit(output, r, case.shape)]
+    nearest = min(fitting, key=lambda r: _differing(compare(case, r, output)), default=None)
+    return nearest.format if nearest else None
+
+
+def _usual_recipes() -> Iterator[Recipe]:
+    for name, family in FAMILIES.items():
+        default = make_recipe(name, {})
+        keys = [key for key in ("element", "block") if key in family.options]
+        for values in itertools.product(*(family.options[key].choices for key in keys)):
+            for layout in (LINEAR, SWIZZLED) if default.format.scale.is_byte else (LINEAR,):
+                options = dict(zip(keys, values, strict=True), scale_layout=layout.name)
+                if recipe := varied(default, **options):
+                    yield recipe
+                    if recipe.format.two_level:
+                        yield from recipes_for(replace(recipe.format, third=None))
+
+
+def _differing(comparison: ByteComparison) -> float:
     expected, actual = comparison.expected, comparison.actual
-    # Nearly equal float scales count as equal: one that is a bit off is still the same recipe.
-    slack = 1e-5 if comparison.recipe.format.scale is FLOAT_SCALE else 0
-    scales = ~np.isclose(actual.scales, expected.scales, rtol=slack, atol=0)
-    return float(np.mean(actual.codes != expected.codes)), float(np.mean(scales))
+    decode = comparison.recipe.format.scale.decode
+    with np.errstate(all="ignore"):
+        scales = ~np.isclose(decode(actual.scales), decode(expected.scales), rtol=0.02, atol=0)
+    return float(np.mean(actual.codes != expected.codes) + np.mean(scales))
 
 
-def _with_epsilon(recipe: Recipe, tiny: Case, output: Output) -> Iterator[Recipe]:
-    """The recipe with the plainest amax_epsilon that gives the scale of a tiny tensor."""
-    if "amax_epsilon" not in recipe.options or misfit(output, recipe, tiny.shape):
-        return
-    estimate = float(output.scales.flat[0]) * recipe.element.max
-    if not 4 * float(np.abs(tiny.values).max()) < estimate < 100:
-        return
-    guesses = [f"1e{np.floor(np.log10(estimate)):.0f}", str(2.0 ** round(np.log2(estimate)))]
-    guesses += [f"{estimate:.{digits}e}" for digits in range(9)]
-    for guess in guesses:
-        variant = make_recipe(recipe.name, {**recipe.options, "amax_epsilon": repr(float(guess))})
-        if compare(tiny, variant, output).expected.scales.flat[0] == output.scales.flat[0]:
-            yield variant
-            return
+def _starts(format: BlockFormat, declared: Recipe | None) -> list[Recipe]:
+    """One recipe of each family that has the format, less those that only repeat another."""
+    found = sorted(recipes_for(format), key=lambda recipe: len(recipe.text))
+    if declared and has_format(declared, format):
+        found.insert(0, declared)
+    elif declared:
+        found.sort(key=lambda recipe: recipe.name != declared.name)
+    starts: dict[frozenset[str], Recipe] = {}
+    for recipe in found:
+        starts.setdefault(frozenset(recipe.options) - {"block"}, recipe)
+    return list(starts.values())
+
+
+class _Probing:
+    """Calls to the quantizer for the search. An input that it refuses tells nothing."""
+
+    def __init__(self, quantizer: Quantizer, unit: Shape) -> None:
+        self.quantizer, self.unit = quantizer, unit
+        self.dtypes = list(dict.fromkeys([*quantizer.dtypes, FLOAT16]))
+
+    def samples(self, matrices: blocks.Matrices, recipe: Recipe) -> list[Sample]:
+        found = []
+        for dtype in self.dtypes:
+            results = [(c.case.values, c.actual) for c in self._run(matrices, recipe, dtype)]
+            if results:
+                found.append(Sample.of(dtype, results))
+        return found
+
+    def loses_nan(self, recipe: Recipe) -> bool:
+        return any(
+            Mismatch.NAN_LOST in compare(each.case, recipe, each.output).faults
+            for dtype in self.dtypes
+            for each in self._run(probes.with_nan, recipe, dtype)
+        )
+
+    def _run(
+        self, matrices: blocks.Matrices, recipe: Recipe, dtype: FloatFormat
+    ) -> Iterator[ByteComparison]:
+        for matrix in blocks.oriented(matrices, recipe, dtype):
+            case = exact_case(matrix, dtype).repeated_to(self.unit)
+            try:
+                output = self.quantizer(case)
+            except (Raised, Malformed):
+                continue
+            if not misfit(output, recipe, case.shape):
+                yield ByteComparison(case, recipe, output)

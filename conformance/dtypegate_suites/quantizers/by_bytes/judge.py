@@ -68,7 +68,7 @@ def judge(pinned: Pinned, cases: Iterable[Case]) -> Iterator[Finding]:
             Status.WARN,
             _POLICY,
             cause="nan-policy",
-            sides=sides(policy, policy.focus(Mismatch.POLICY)),
+            sides=sides(policy, policy.focus(next(iter(policy.faults)))),
         )
     if refusals:
         reason = next(iter(refusals.values()))

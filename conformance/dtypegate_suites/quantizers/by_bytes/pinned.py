@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from dtypegate_suites.oracle.elements import Array, round_to
+from dtypegate_suites.oracle.elements import round_to
 from dtypegate_suites.oracle.formats import FloatFormat
 from dtypegate_suites.oracle.layouts import Shape
 from dtypegate_suites.oracle.recipe import Recipe
-from dtypegate_suites.oracle.recipes import parse_recipe
+from dtypegate_suites.oracle.recipes import has_format, parse_recipe
+from dtypegate_suites.oracle.storage import BlockFormat
+from dtypegate_suites.quantizers.blocks import Matrices
 from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, compare, misfit
-from dtypegate_suites.quantizers.by_bytes.identify import Match, matches
+from dtypegate_suites.quantizers.by_bytes.identify import (
+    Match,
+    nearest_recipe,
+    unit_shape,
+    usual_format,
+)
 from dtypegate_suites.quantizers.calling import Quantizer, Raised
 from dtypegate_suites.quantizers.cases import Case, exact_case
 from dtypegate_suites.quantizers.outputs import Malformed
 from dtypegate_suites.quantizers.records import AUTO
 
-Matrices = Callable[[Recipe, FloatFormat], Iterable[Array]]
+__all__ = ["Matrices", "Pinned"]
 
 
 class Pinned:
@@ -28,13 +35,38 @@ class Pinned:
         self.output = quantizer(self.plain)
         text = quantizer.subject.spec.recipe or AUTO
         self.declared = recipe or (None if text == AUTO else parse_recipe(text))
-        if self.declared is None and not self.matches:
+        if self.declared:
+            self.recipe: Recipe = self.declared
+        elif self.match:
+            self.recipe = self.match.recipe
+        else:
             raise Malformed(f"{self.output}, which fits no known recipe")
-        self.recipe: Recipe = self.declared or self.matches[0].recipe
 
     @cached_property
+    def match(self) -> Match | None:
+        """The recipe that comes nearest to the quantizer's bytes."""
+        matches = []
+        for format in self._formats():
+            if match := nearest_recipe(self.quantizer, format, self.declared):
+                if match.exact:
+                    return match
+                matches.append(match)
+        if not matches and (usual := usual_format(self.quantizer, self.declared)):
+            return nearest_recipe(self.quantizer, usual, self.declared)
+        return min(matches, key=lambda match: match.distance, default=None)
+
+    def _formats(self) -> Iterator[BlockFormat]:
+        """The declared format if the output has its sizes, and then the one that it shows."""
+        declared = self.declared
+        if declared and not misfit(self.output, declared, self.plain.shape):
+            yield declared.format
+        found = self.quantizer.format
+        if found and not (declared and has_format(declared, found)):
+            yield found
+
+    @property
     def matches(self) -> list[Match]:
-        return matches(self.quantizer, self.declared)
+        return [self.match] if self.match else []
 
     @property
     def misfit(self) -> str | None:
@@ -43,7 +75,7 @@ class Pinned:
     @cached_property
     def unit(self) -> Shape:
         """Inputs that are to be ordinary in shape are multiples of this."""
-        return self.quantizer.smallest_shape(self.recipe.format.block.on((1, 16)))
+        return unit_shape(self.quantizer, self.recipe.format)
 
     def cases(self, matrices: Matrices, dtypes: Iterable[FloatFormat] = ()) -> Iterator[Case]:
         for dtype in dtypes or self.quantizer.dtypes:

@@ -6,9 +6,11 @@ The caller rounds finite values to the input dtype.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from dtypegate.authoring import Check
 from dtypegate_suites.oracle.formats import (
     BFLOAT16,
     E4M3,
@@ -30,12 +32,26 @@ from dtypegate_suites.suites.numerics.records import (
 if TYPE_CHECKING:
     from dtypegate_suites.oracle.elements import Array
     from dtypegate_suites.oracle.recipe import Recipe
+    from dtypegate_suites.quantizers.blocks import Matrices
 
 # The usual NaN, x86's negative one, and CUDA's with every bit set.
 _NANS = (0x7FC00000, 0xFFC00000, 0x7FFFFFFF)
 
 
-@on_matrices(
+def _on_matrices(name: str, **fields: str) -> Callable[[Matrices], Check]:
+    """The generators think in runs along a row, whichever way the recipe's blocks lie."""
+
+    def record(matrices: Matrices) -> Check:
+        @functools.wraps(matrices)
+        def oriented(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
+            return blocks.oriented(matrices, recipe, dtype)
+
+        return on_matrices(name, **fields)(oriented)
+
+    return record
+
+
+@_on_matrices(
     "cast",
     why="A hand-written cast is usually wrong on a few values that random data never holds.",
     remedy="Clamp to the format's largest value, round to nearest even, then copy the sign.",
@@ -50,7 +66,7 @@ def cast(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     )
 
 
-@on_matrices(
+@_on_matrices(
     "ties",
     why="Ties are common in bfloat16 data, and rounding them one way biases every sum.",
     remedy="Round once, from float32, to nearest even.",
@@ -62,7 +78,7 @@ def ties(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     yield matrix / 8
 
 
-@on_matrices(
+@_on_matrices(
     "saturation",
     why="A plain cast overflows to NaN or infinity on some formats, devices and torch versions.",
     remedy="Clamp before the cast.",
@@ -76,7 +92,7 @@ def saturation(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     yield from blocks.scaled_apart(blocks.runs_below(amaxes, recipe, lowest=0.8), recipe, most=16)
 
 
-@on_matrices(
+@_on_matrices(
     "signed_zero",
     why="Hardware casts keep it, so a kernel that does not cannot be compared byte for byte.",
     remedy="Take the sign from the sign bit, not from `x < 0`.",
@@ -88,7 +104,7 @@ def signed_zero(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     )
 
 
-@on_matrices(
+@_on_matrices(
     "subnormals",
     why="Flushing them loses the small values of a block, and all of a tiny one.",
     remedy="Turn flush-to-zero off, and treat the exponent field 0 apart in a software cast.",
@@ -102,7 +118,7 @@ def subnormals(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     yield from blocks.scaled_apart(blocks.runs_below(amaxes, recipe), recipe)
 
 
-@on_matrices(
+@_on_matrices(
     "packing",
     why="A round trip through your own dequantize hides the order; a matrix unit does not.",
     remedy="Pack FP4 as `even | odd << 4`.",
@@ -113,7 +129,7 @@ def packing(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     yield blocks.unscaled(np.random.RandomState(0).permutation(np.tile(exact, 8)), recipe)
 
 
-@on_matrices(
+@_on_matrices(
     "scale_boundaries",
     why="One step in the scale clips a block's largest value or costs all its values a bit.",
     remedy="Read the exponent from the float's bits; `log2` rounds.",
@@ -137,7 +153,7 @@ def scale_boundaries(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     yield from blocks.scaled_apart(blocks.both_signs(runs), recipe, most=60)
 
 
-@on_matrices(
+@_on_matrices(
     "amax_position",
     why="A reduction that misses a lane clips the outliers that matter most.",
     remedy="Reduce `abs(x)` over the whole block.",
@@ -146,22 +162,22 @@ def amax_position(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     """The largest magnitude sets the scale wherever it lies, and whatever its sign."""
     width, height = blocks.run_width(recipe), blocks.block_height(recipe)
     # A 128x128 tile has too many positions: each of its rows and each of its columns gets a turn.
-    count = width * (height if height < 128 else 1)
+    count = width * (1 if blocks.is_large_tile(recipe) else height)
     runs = cases.noise((count, width), dtype).values.clip(-4, 4)
     runs[:, 0] = np.resize([-40, 21, -88, 52, 30], count)
     runs = blocks.rotated(runs)
     yield from blocks.scaled_apart(
-        runs if height == 128 else blocks.both_signs(runs), recipe, most=2 * width
+        runs if blocks.is_large_tile(recipe) else blocks.both_signs(runs), recipe, most=2 * width
     )
     if _is_per_tensor(recipe) or recipe.format.two_level:
-        matrix = cases.noise((32, blocks.COLUMNS), dtype).values.clip(-4, 4)
+        matrix = cases.noise((32, blocks.columns(recipe)), dtype).values.clip(-4, 4)
         for turn, position in enumerate(np.linspace(0, matrix.size - 1, 18).astype(int)):
             edited = matrix.copy()
             edited.flat[position] = 50 * (-1) ** turn
             yield edited
 
 
-@on_matrices(
+@_on_matrices(
     "scale_arithmetic",
     why="A product with a reciprocal differs from a division for a quarter of all amaxes.",
     remedy="Divide tensor by tensor, correctly rounded, or accept it with `tolerance`.",
@@ -176,7 +192,7 @@ def scale_arithmetic(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
             blocks.runs_near_ties(amaxes, recipe, dtype), recipe, most=128
         )
         return
-    count = 127 // blocks.block_height(recipe) ** 0.75
+    count = max(127 // blocks.block_height(recipe) ** 0.75, 1)
     for top in amaxes:
         boundaries = random.choice(_e4m3_boundaries(recipe, top), int(count))
         near = blocks.nudged(boundaries, dtype, random.choice([-1, 0, 0, 1], len(boundaries)))
@@ -185,7 +201,7 @@ def scale_arithmetic(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
         )
 
 
-@on_matrices(
+@_on_matrices(
     "exponent_range",
     why="At both ends scales leave float32's normal range: 2^-127 is a subnormal.",
     remedy="Multiply by 2^(127 - byte), which is always exact, and cap a scale that overflows.",
@@ -208,7 +224,7 @@ def exponent_range(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
         yield from blocks.scaled_apart(blocks.runs_below(falling, recipe), recipe)
 
 
-@on_matrices(
+@_on_matrices(
     "zero_block",
     why="Padding and masked activations are zeros, and 0 / 0 makes NaN of them.",
     remedy="Give an amax of 0 its own case.",
@@ -220,7 +236,7 @@ def zero_block(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     yield from [runs] if _is_per_tensor(recipe) else blocks.scaled_apart(runs, recipe)
 
 
-@on_matrices(
+@_on_matrices(
     "zero_tensor",
     why="Zero-initialised weights and unused gradients are common; NaN from them ends a run.",
     remedy="Give a tensor amax of 0 its own case.",
@@ -228,10 +244,10 @@ def zero_block(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
 def zero_tensor(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     """A tensor of zeros gives zeros."""
     for zero in (0.0, -0.0):
-        yield np.full((blocks.block_height(recipe), blocks.COLUMNS), zero)
+        yield np.full((blocks.block_height(recipe), blocks.columns(recipe)), zero)
 
 
-@on_matrices(
+@_on_matrices(
     "nan",
     why="A lost NaN hides a diverged run, and defeats loss scaling.",
     remedy="Keep the NaN code, or give the block a NaN scale.",
@@ -245,7 +261,7 @@ def nan(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     yield from blocks.scaled_apart(runs, recipe)
 
 
-@on_matrices(
+@_on_matrices(
     "infinity",
     why="One overflow must not take the finite blocks around it along.",
     remedy="Keep a block's non-finite amax from reaching its neighbours.",
@@ -263,7 +279,9 @@ def _by_position(specials: Array, recipe: Recipe, dtype: FloatFormat) -> Iterato
     yield from blocks.scaled_apart(runs[::2] if _is_per_tensor(recipe) else runs, recipe, most=24)
     for special in specials:
         for position in (0, -1):
-            matrix = cases.noise((2 * blocks.block_height(recipe), blocks.COLUMNS), dtype).values
+            matrix = cases.noise(
+                (2 * blocks.block_height(recipe), blocks.columns(recipe)), dtype
+            ).values
             matrix.flat[position] = special
             yield matrix
 
