@@ -17,6 +17,15 @@ class _Found(Exception):
     pass
 
 
+def _no_constants_from_source() -> contextlib.AbstractContextManager[object]:
+    """Hypothesis parses each local module for constants: slow, and any edit changes the examples."""
+    from unittest import mock
+
+    from hypothesis.internal.conjecture import providers
+
+    return mock.patch.object(providers, "is_local_module_file", lambda path: False, create=True)
+
+
 def smallest_example(
     strategy: SearchStrategy[Example], is_wrong: Callable[[Example], object], examples: int = 100
 ) -> Example | None:
@@ -42,7 +51,7 @@ def smallest_example(
             raise _Found
 
     # Hypothesis keeps caches in the current folder, which is the user's.
-    with tempfile.TemporaryDirectory() as home:
+    with tempfile.TemporaryDirectory() as home, _no_constants_from_source():
         configuration.set_hypothesis_home_dir(home)
         with contextlib.suppress(_Found, errors.Flaky):
             probe()

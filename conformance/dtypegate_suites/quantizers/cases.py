@@ -31,7 +31,8 @@ class Draw(NamedTuple):
     factor: float = 1.0
 
     def values(self, shape: Shape, dtype: FloatFormat) -> Array:
-        return round_to(_drawn(self.function, self.seed, shape) * np.float32(self.factor), dtype)
+        """Shared between callers, who must not write to it."""
+        return _rounded(self, shape, dtype)
 
     def source(self, shape: Shape) -> str:
         call = f"{self.function.__name__}({self.seed}, {shape})"
@@ -41,6 +42,17 @@ class Draw(NamedTuple):
 @lru_cache(maxsize=4)
 def _drawn(function: Callable[[int, Shape], Array], seed: int, shape: Shape) -> Array:
     return function(seed, shape)
+
+
+@lru_cache(maxsize=4)
+def _rounded(draw: Draw, shape: Shape, dtype: FloatFormat) -> Array:
+    """As `round_to`, which is too slow for millions of elements."""
+    values = _drawn(draw.function, draw.seed, shape) * np.float32(draw.factor)
+    values = values.clip(-dtype.max, dtype.max)
+    if dtype is not BFLOAT16:
+        return values.astype(dtype.name).astype(np.float32)
+    bits = values.view(np.uint32)
+    return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +186,7 @@ class Case:
 
 
 def drawn(draw: Draw, shape: Shape, dtype: FloatFormat) -> Case:
-    return Case(draw.values(shape, dtype), dtype, draw=draw)
+    return Case(draw.values(shape, dtype).copy(), dtype, draw=draw)
 
 
 def noise(shape: Shape, dtype: FloatFormat, seed: int = 0) -> Case:

@@ -78,7 +78,7 @@ BROKEN = [
     ("int8 1x64", "half_range", "accurate", "inaccurate"),
     ("e4m3 row", "slightly_large", "unbiased", "biased"),
     ("e4m3 1x128", "nan_spreads", "contained", "spreads"),
-    ("e4m3 1x32", "pads_badly", "ragged", "wrong-when-ragged"),
+    ("int8 1x32", "pads_badly", "ragged", "wrong-when-ragged"),
     ("int8 row", "ignores_strides", "strided", "wrong-for-view"),
     ("e4m3 row", "pow2_widths", "shapes", "refuses-some-shapes"),
     ("e4m3 row", "wrong_with_grad", "modes", "wrong-in-mode:requires_grad"),

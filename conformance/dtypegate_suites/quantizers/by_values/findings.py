@@ -109,9 +109,9 @@ def harm_finding(
     with np.errstate(all="ignore"):
         evidence, assertion = _evidence(smallest, violation, at)
         sides = _sides(smallest, at)
-    if smallest.found.is_stochastic:
+    if _is_unsteady(quantizer, smallest):
         lines = [
-            "for _ in range(20):",
+            "for _ in range(100):",
             *(f"    {each}" for each in [*decoding(smallest), *assertion]),
         ]
         program = quantizer.program(case, *lines, quoting=[smallest.tiling.format.layout.offset])
@@ -126,6 +126,13 @@ def harm_finding(
         law=harm.law,
         remedy=harm.remedy,
     )
+
+
+def _is_unsteady(quantizer: Quantizer, reading: Reading) -> bool:
+    try:
+        return not all(quantizer(reading.case).same_as(reading.output) for _ in range(8))
+    except (Raised, Malformed):
+        return True
 
 
 def _evidence(reading: Reading, violation: Violation, at: Position) -> tuple[str, list[str]]:

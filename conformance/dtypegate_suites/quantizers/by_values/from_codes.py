@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +33,8 @@ from dtypegate_suites.oracle.storage import (
     Third,
 )
 from dtypegate_suites.oracle.tiling import Tiling
-from dtypegate_suites.quantizers.by_values.found import Found, padded_tiling
+from dtypegate_suites.quantizers.by_values import laws
+from dtypegate_suites.quantizers.by_values.found import Found, Reading, padded_tiling
 from dtypegate_suites.quantizers.cases import Case
 from dtypegate_suites.quantizers.outputs import Output, Part
 
@@ -53,33 +55,71 @@ _TYPED_SCALES = {"float8_e8m0fnu": E8M0_SCALE, "float8_e4m3fn": E4M3_SCALE}
 _SAMPLES = 2048
 # The relative error up to which a format counts as decoding the result.
 _DECODES = 0.5
+# How much better a format must decode if the shape of the scales speaks for another.
+_HANDICAP = 1.4
 
 
 def format_of_codes(case: Case, output: Output) -> Found | None:
     """A faulty quantizer's format is found too, so long as its codes follow the input."""
     sample = tuple(np.random.RandomState(0).randint(0, size, _SAMPLES) for size in case.shape)
-    x, best, least = case.values[sample].astype(np.float64), None, math.inf
-    scalings = list(_scalings(output, case.shape, sample))
-    for element, packing, codes in _code_readings(output.codes, case.shape):
-        sampled = codes[sample][None]
-        for format, scales, third in scalings:
+    readings = list(_code_readings(output.codes, case.shape))
+    # Most quantizers are what the shape of their scales says, and then nothing else need be tried.
+    told = [block for block in _BLOCKS if _shape_tells(output, block, case.shape)]
+    best = _best(
+        case, output, sample, readings, itertools.product(told, _layouts(output.scales)[:1])
+    )
+    if best is None or not best.rounds_to_nearest:
+        other = _best(
+            case, output, sample, readings, itertools.product(_BLOCKS, _layouts(output.scales))
+        )
+        # Misplaced scales fit any other order about as badly as their own.
+        if other and other.error <= min(_DECODES, best.error / _HANDICAP if best else math.inf):
+            best = other
+    if best is None or not (
+        best.rounds_to_nearest or _codes_follow(case.values, best.codes, best.format.element)
+    ):
+        return None
+    return _with_scale_facts(output, best.format, case.shape)
+
+
+class _Fit(NamedTuple):
+    format: BlockFormat
+    codes: Array
+    error: float
+    #: The sampled elements, each as a block of its own.
+    sample: Reading
+
+    @property
+    def rounds_to_nearest(self) -> bool:
+        assert self.sample.quantized is not None
+        element, codes = self.format.element, self.sample.quantized.codes
+        nearest = encode(laws.scaled_input(self.sample)[0], element)
+        is_same = decode(nearest, element) == decode(codes, element)
+        return bool(self.error < _DECODES and is_same.mean() > 0.8)
+
+
+def _best(
+    case: Case,
+    output: Output,
+    sample: tuple[Array, ...],
+    readings: list[tuple[ElementFormat, Packing, Array]],
+    geometries: Iterable[tuple[Block, ScaleLayout]],
+) -> _Fit | None:
+    sampled, best = Case(case.values[sample][None], case.dtype), None
+    size = np.abs(sampled.values)
+    for format, scales, third in _scalings(output, case.shape, sample, geometries):
+        for element, packing, codes in readings:
             if _needs_zero_points(element) and not format.has_zero_points:
                 continue
-            # Each sampled element is a block of its own.
-            each = Tiling(replace(format, element=element, block=Block(1, 1)), sampled.shape)
-            y = Quantized(each, sampled, scales, third).dequantize(np.float64)[0]
-            with np.errstate(all="ignore"):
-                miss = np.fmin(np.abs(y - x), 2 * np.abs(x) + np.abs(x).mean())
-            if (error := miss.sum() / np.abs(x).sum()) < 0.999 * least:  # the first wins a tie
-                best, least = (replace(format, element=element, packing=packing), codes), error
-    if best is None:
-        return None
-    format, codes = best
-    if not _codes_follow(case.values, codes, format.element):
-        return None
-    if least > _DECODES and not _shape_tells(output, format, case.shape):
-        return _plainest(case, output, format)
-    return _with_scale_facts(output, format, case.shape)
+            tiling = Tiling(replace(format, element=element, block=Block(1, 1)), sampled.shape)
+            quantized = Quantized(tiling, codes[sample][None], scales, third)
+            reading = Reading(Found(tiling.format), sampled, output, tiling, quantized)
+            error = np.fmin(reading.error, 2 * size + size.mean()).sum() / size.sum()
+            if best is None or error < 0.999 * best.error:  # the first wins a tie
+                best = _Fit(
+                    replace(format, element=element, packing=packing), codes, error, reading
+                )
+    return best
 
 
 def _needs_zero_points(element: ElementFormat) -> bool:
@@ -132,7 +172,10 @@ def _byte_elements(codes: Array) -> list[ElementFormat]:
 
 
 def _scalings(
-    output: Output, shape: Shape, sample: tuple[Array, ...]
+    output: Output,
+    shape: Shape,
+    sample: tuple[Array, ...],
+    geometries: Iterable[tuple[Block, ScaleLayout]],
 ) -> Iterator[tuple[BlockFormat, Array, Array | None]]:
     """Each format that has the sizes of the scales, with the scale and third of each sample."""
     scales = output.scales
@@ -140,7 +183,7 @@ def _scalings(
     if scales.dtype in _TYPED_SCALES:
         types = [_TYPED_SCALES[scales.dtype]]
     uses = list(ScaleUse) if scales.is_float else [ScaleUse.MULTIPLIES]
-    for block, layout in itertools.product(_BLOCKS, _layouts(scales)):
+    for block, layout in geometries:
         format = BlockFormat(E4M3, block, types[0], layout)
         if not _may_hold(scales.flat.size, Tiling(format, shape)):
             continue
@@ -203,21 +246,13 @@ def _codes_follow(x: Array, codes: Array, element: ElementFormat) -> bool:
     return False
 
 
-def _shape_tells(output: Output, format: BlockFormat, shape: Shape) -> bool:
-    """Whether the scales come in the shape of this format's grid, and in its plain order."""
-    grid = tuple(size for size in Tiling(format, shape).grid if size != 1)
-    return format.layout is LINEAR and np.squeeze(output.scales.array).shape == grid
-
-
-def _plainest(case: Case, output: Output, best: BlockFormat) -> Found | None:
-    """No format decodes it. Take the scales for what their shape says, and let the laws speak."""
-    for block in _BLOCKS:
-        format = replace(best, block=block, layout=LINEAR)
-        if _shape_tells(output, format, case.shape) and not output.misfit(
-            Tiling(format, case.shape)
-        ):
-            return _with_scale_facts(output, format, case.shape)
-    return None
+def _shape_tells(output: Output, block: Block, shape: Shape) -> bool:
+    """Whether the scales come in the shape of this block's grid."""
+    grid = Tiling(BlockFormat(E4M3, block, FLOAT_SCALE), shape).grid
+    got = output.scales.array.shape
+    return got == grid or (
+        len(got) != 2 and [n for n in got if n != 1] == [n for n in grid if n != 1]
+    )
 
 
 def _with_scale_facts(output: Output, format: BlockFormat, shape: Shape) -> Found:
