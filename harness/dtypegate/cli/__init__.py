@@ -7,7 +7,6 @@ Each command is a function that imports what does its work only when it is calle
 from __future__ import annotations
 
 import os
-import signal
 import sys
 from typing import Annotated
 
@@ -15,6 +14,7 @@ import typer
 
 import dtypegate
 from dtypegate.cli import catalogue, history, init, mirror, reporting, versions
+from dtypegate.cli.signals import unwind_on_signals
 from dtypegate.model.errors import UsageError
 from dtypegate.model.wording import printable
 
@@ -63,8 +63,7 @@ def _root(
 
 
 def main() -> None:
-    # A CI job is cancelled with SIGTERM; unwind as for Ctrl-C, so that every clean-up runs.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    unwind_on_signals()
     try:
         app(prog_name="dtypegate")
     except UsageError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -12,8 +13,10 @@ from typing import Any, NoReturn
 import typer
 from rich.console import Console
 
+from dtypegate.cli.signals import INTERRUPTED, hold_signals
 from dtypegate.config.gather import gather_settings
 from dtypegate.config.settings import Settings
+from dtypegate.engine.interrupts import Interrupted
 from dtypegate.engine.runner import OnProgress
 from dtypegate.files import require_writable, write_atomically
 from dtypegate.model.results import Report
@@ -31,12 +34,26 @@ def settings_for(targets: list[str] | None, given: dict[str, Any]) -> Settings:
 
 
 def run_and_report(
-    work: Callable[..., Report], targets: list[str] | None, given: dict[str, Any]
+    command: str, work: Callable[..., Report], targets: list[str] | None, given: dict[str, Any]
 ) -> NoReturn:
     settings = settings_for(targets, given)
-    with progress() as on_progress:
+    with reporting_interrupts(command, settings), progress() as on_progress:
         report = work(settings, on_progress=on_progress)
     finish(report, settings)
+
+
+@contextlib.contextmanager
+def reporting_interrupts(command: str, settings: Settings) -> Iterator[None]:
+    """Even with no results there is a report, or `-o` would keep that of an earlier run."""
+    started = time.monotonic()
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        # `bisect` runs other commands, whose results are not its own.
+        if not (isinstance(stop, Interrupted) and stop.report.command == command):
+            stop = Interrupted(Report(command, [], {}))
+        _deliver(dataclasses.replace(stop.report, seconds=time.monotonic() - started), settings)
+        raise typer.Exit(INTERRUPTED) from None
 
 
 def progress() -> contextlib.AbstractContextManager[OnProgress]:
@@ -76,6 +93,12 @@ def _log_lines() -> Iterator[OnProgress]:
 
 def finish(report: Report, settings: Settings) -> NoReturn:
     """Deliver the report and exit with its status."""
+    _deliver(report, settings)
+    raise typer.Exit(report.exit_status)
+
+
+def _deliver(report: Report, settings: Settings) -> None:
+    hold_signals()
     if settings.output:
         write_atomically(Path(settings.output), render(report, settings.format))
         _print_text(report, Console(stderr=True))  # a red CI job should still say why
@@ -84,7 +107,6 @@ def finish(report: Report, settings: Settings) -> NoReturn:
     else:
         sys.stdout.buffer.write(render(report, settings.format).encode("utf-8", "backslashreplace"))
         sys.stdout.flush()
-    raise typer.Exit(report.exit_status)
 
 
 def _print_text(report: Report, console: Console) -> None:

@@ -27,7 +27,7 @@ def check(targets: Targets = None, **given: Any) -> None:
     from dtypegate.cli.output import run_and_report
     from dtypegate.commands.check import run_checks
 
-    run_and_report(run_checks, targets, given)
+    run_and_report("check", run_checks, targets, given)
 
 
 @options.takes(options.WITH, options.CHECKED_SUBJECT, _COMMON)
@@ -41,7 +41,7 @@ def diff(old: Old, new: New, targets: Targets = None, **given: Any) -> None:
 
     suites, is_named = given["suites"] or (), bool(targets or given["profile"])
     work = partial(run_diff, old, new, named_suites=suites, named_subjects=is_named)
-    run_and_report(work, targets, given)
+    run_and_report("diff", work, targets, given)
 
 
 @options.takes(options.OVERHEAD, options.WITH, options.SUBJECT, _COMMON)
@@ -54,7 +54,7 @@ def bench(old: Old, new: New, targets: Targets = None, **given: Any) -> None:
 
     if others := {registry().suite(name).name for name in given["suites"] or ()} - {SUITE}:
         raise UsageError(f"bench runs the {SUITE} suite. For {min(others)}, use check or diff.")
-    run_and_report(partial(run_bench, old, new), targets, given)
+    run_and_report("bench", partial(run_bench, old, new), targets, given)
 
 
 @options.takes(options.WITH, options.CHECKED_SUBJECT, options.OVERHEAD, _COMMON)
@@ -63,11 +63,14 @@ def bisect(old: Old, new: New, check: Wanted, targets: Targets = None, **given: 
 
     OLD and NEW are two releases of one package, or two git refs.
     """
-    from dtypegate.cli.output import finish, settings_for
+    from dtypegate.cli.output import finish, reporting_interrupts, settings_for
     from dtypegate.commands.versions.bisect import run_bisect
 
     settings = settings_for(targets, given)
-    report = run_bisect(old, new, check, settings, lambda it: typer.echo(log_line(it), err=True))
+    with reporting_interrupts("bisect", settings):
+        report = run_bisect(
+            old, new, check, settings, lambda it: typer.echo(log_line(it), err=True)
+        )
     finish(report, settings)
 
 

@@ -8,9 +8,11 @@ from typing import Any
 
 from dtypegate.config.gather import gather_settings
 from dtypegate.config.settings import Settings
+from dtypegate.engine.interrupts import Interrupted, unfinished
 from dtypegate.engine.run import CheckRun, require_subjects
 from dtypegate.engine.runner import OnProgress, Runner
 from dtypegate.model.results import Report, Result
+from dtypegate.registry import LOAD
 
 
 def check(*targets: str, suites: Iterable[str] | None = None, **options: Any) -> list[Result]:
@@ -31,8 +33,20 @@ def run_checks(settings: Settings, on_progress: OnProgress | None = None) -> Rep
 
 
 def finished_run(settings: Settings, on_progress: OnProgress | None = None) -> CheckRun:
+    """Raises `Interrupted` in place of any other interrupt."""
     require_subjects(settings)
-    with Runner(settings) as runner:
-        run = CheckRun(runner)
-        run.execute(run.plan.pairs, on_progress)
+    runner, run = Runner(settings), None
+    try:
+        with runner:
+            run = CheckRun(runner)
+            run.execute(run.plan.pairs, on_progress)
+    except KeyboardInterrupt:
+        results = [*run.results(), *run.left_undone()] if run else _while_loading(runner)
+        raise Interrupted(Report("check", results, runner.environment)) from None
     return run
+
+
+def _while_loading(runner: Runner) -> list[Result]:
+    labels = (spec.label for spec in runner.settings.subjects)
+    left = unfinished((label, LOAD.id) for label in labels if label not in runner.load_failures)
+    return [*runner.load_errors, *left]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from dtypegate.config.settings import Settings
 from dtypegate.config.waivers import Waiver, apply_waivers
+from dtypegate.engine.interrupts import unfinished
 from dtypegate.engine.plan import Pair, choose_checks, has_own_runs, make_plan
 from dtypegate.engine.runner import OnProgress, Runner, choose_representatives
 from dtypegate.engine.staleness import staleness_of
@@ -85,6 +86,11 @@ class CheckRun:
         results = [result for part in finished for result in self.results_of(part)]
         order = {name: place for place, name in enumerate(self.runner.subjects)}
         return sorted(results, key=lambda result: order.get(result.subject, -1))
+
+    def left_undone(self) -> list[Result]:
+        """An error for each pair that `results` does not speak of."""
+        left = (part.about for part in self.parts if not self.is_finished(part))
+        return unfinished(each.key for each in left if isinstance(each, Pair))
 
 
 def require_subjects(settings: Settings) -> None:

@@ -129,7 +129,10 @@ def test_an_interrupt_leaves_no_worker_and_no_half_written_file(project, sent, r
         assert "Traceback" not in host.communicate(timeout=60)[1]
     assert host.returncode != 0
     wait_for(lambda: not any(map(is_running, pids.read_text().split())))
-    assert report.read_text() == "the last report"
+    if sent == signal.SIGKILL:
+        assert report.read_text() == "the last report"
+    else:
+        assert report.read_text().endswith("still to do.\n")
 
 
 def test_bytecode_is_cached_for_installed_packages_but_not_in_the_working_tree(

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from dtypegate.commands.bench.cases import Case
-from dtypegate.commands.bench.comparing import compare
+from dtypegate.commands.bench.comparing import compare, settled
 from dtypegate.commands.bench.counting import Counting
 from dtypegate.commands.bench.dry_run import dry_run
 from dtypegate.commands.bench.listing import Listed, statements
@@ -20,6 +20,7 @@ from dtypegate.commands.bench.timing import Timing
 from dtypegate.commands.bench.verdicts import measured, unmeasured
 from dtypegate.commands.versions.provenance import load_and_require_own_code
 from dtypegate.config.settings import Settings
+from dtypegate.engine.interrupts import Interrupted, unfinished
 from dtypegate.engine.run import judge
 from dtypegate.engine.runner import OnProgress, as_shared
 from dtypegate.environments import Source, describe_pair, prepare_pair
@@ -79,15 +80,23 @@ def compare_overhead(
     with tempfile.TemporaryDirectory(prefix="dtypegate-") as scratch:
         bench = dry_run(Bench((old, new), Path(scratch), settings.timeout), cases)
         thresholds = {case: _threshold(case.listed[-1], settings) for case in cases}
-        measurements = compare(method, bench, thresholds, on_progress)
+        # Ending the processes can give a case a problem that is not its own.
+        measurable, undone = {case for case in cases if not case.problems}, None
+        try:
+            measurements = compare(method, bench, thresholds, on_progress)
+        except KeyboardInterrupt:
+            measurements = settled(method, thresholds)
+            undone = measurable - measurements.keys()
 
     def results() -> Iterator[Result]:
         for case in cases:
-            result = (
-                measured(case, measurements[case], method)
-                if case in measurements
-                else unmeasured(case)
-            )
+            if case in measurements:
+                result = measured(case, measurements[case], method)
+            elif undone and case in undone:
+                listed = case.listed[-1]
+                (result,) = unfinished([(listed.subject, listed.check)], case.operation.name)
+            else:
+                result = unmeasured(case)
             yield result
             yield from (as_shared(result, other) for other in matched.speaks_for.get(case, ()))
 
@@ -96,7 +105,10 @@ def compare_overhead(
     found.sort(key=lambda result: order.get(result.subject, len(order)))
     sides = dict(zip(("old", "new"), matched.environments, strict=True))
     environment = {**sides["new"], "method": settings.method, **sides}
-    return Report("bench", found, environment, time.monotonic() - started)
+    report = Report("bench", found, environment, time.monotonic() - started)
+    if undone is not None:
+        raise Interrupted(report)
+    return report
 
 
 def _chosen(cases: Sequence[Case], only: str, *, has_errors: bool) -> list[Case]:

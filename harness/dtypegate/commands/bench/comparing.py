@@ -56,6 +56,13 @@ def compare(
     return {case: measurement for case, measurement in measurements.items() if not case.problems}
 
 
+def settled(method: Method, thresholds: Mapping[Case, float]) -> dict[Case, Measurement]:
+    """After an interrupt: the measurements that had their answer."""
+    sampled = (case for case in thresholds if case.samples and not case.problems)
+    found = {c: _measurement(method, c, thresholds[c], len(thresholds)) for c in sampled}
+    return {case: each for case, each in found.items() if each.verdict is not Verdict.OPEN}
+
+
 def _measurement(method: Method, case: Case, threshold: float, operations: int) -> Measurement:
     limit = 1 + threshold / 100
     if case.operation.once:

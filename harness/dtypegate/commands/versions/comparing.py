@@ -9,9 +9,10 @@ from dtypegate.authoring import Check, Finding, SubjectInfo
 from dtypegate.commands.versions import changes
 from dtypegate.commands.versions.regressions import regressions
 from dtypegate.commands.versions.stored import Side
+from dtypegate.engine.interrupts import Interrupted, unfinished
 from dtypegate.engine.plan import cannot_run, make_plan
 from dtypegate.engine.runner import OnProgress
-from dtypegate.model.results import Result, Status, all_skipped
+from dtypegate.model.results import Report, Result, Status, all_skipped
 from dtypegate.registry import LOAD, registry
 
 
@@ -28,13 +29,19 @@ def compare_sides(
     plan = make_plan(planned, common, functools.partial(_obstacle, old, new))
     steps = [(changes.replayed, c) for c in checks if c.comparison and c.comparison.replay]
     steps += [(changes.compared, c) for c in checks if c.comparison and c.comparison.compare]
-    for done, (carry_out, check) in enumerate(steps):
-        if on_progress:
-            on_progress(done, len(steps), check.id)
-        results += carry_out(old, new, check, plan.names_for(check))
-    results[:0] = _presence(old, new, checks)
     keys = [(name, c.id) for c in checks if c.run for name in plan.names_for(c)]
-    return [*results, *regressions(old, new, keys, on_progress), *plan.unrun]
+    try:
+        results[:0] = _presence(old, new, checks)
+        for done, (carry_out, check) in enumerate(steps):
+            if on_progress:
+                on_progress(done, len(steps), check.id)
+            results += carry_out(old, new, check, plan.names_for(check))
+        results += regressions(old, new, keys, on_progress)
+    except KeyboardInterrupt:
+        judged = {(result.subject, result.check) for result in results}
+        results += unfinished(pair.key for pair in plan.pairs if pair.key not in judged)
+        raise Interrupted(Report("diff", [*results, *plan.unrun], {})) from None
+    return [*results, *plan.unrun]
 
 
 def _match(old: Side, new: Side) -> None:

@@ -17,6 +17,7 @@ from dtypegate.commands.versions.snapshot_file import Snapshot
 from dtypegate.commands.versions.stored import Side, StoredSide, own_subjects
 from dtypegate.config.settings import Settings
 from dtypegate.config.validation import validate
+from dtypegate.engine.interrupts import Interrupted
 from dtypegate.engine.plan import choose_checks
 from dtypegate.engine.pool import in_threads
 from dtypegate.engine.run import judge, require_subjects
@@ -61,7 +62,12 @@ def run_diff(
     require_subjects(settings)
     checks = _checks(settings, named_suites)
     with open_sides(*sources, settings, snapshots) as (before, after):
-        found = compare_sides(before, after, checks, on_progress)
+        try:
+            found = compare_sides(before, after, checks, on_progress)
+        except Interrupted as stop:
+            found = judged(stop.report.results, before, after, settings)
+            sides = describe_pair(before.description, after.description)
+            raise Interrupted(Report("diff", found, sides)) from None
     found += unrunnable_suites(found, settings.required_suites)
     warning = Finding(Status.WARN, f"not compared: {_REFUSED}", cause="call-in-snapshot")
     found += [warning.to_result(LOAD, spec.label) for spec in refused]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from dtypegate.causes import is_cause_of
-from dtypegate.commands.versions.stored import Side
+from dtypegate.commands.versions.stored import Side, StoredSide
 from dtypegate.engine.plan import Key
 from dtypegate.engine.runner import OnProgress
 from dtypegate.model.results import FAULTS, Result, Status, all_skipped, merge_by_cause
@@ -18,9 +18,14 @@ def regressions(
     old: Side, new: Side, keys: Sequence[Key], on_progress: OnProgress | None
 ) -> Iterator[Result]:
     """OLD is asked only about what goes wrong in NEW, since nothing else can be a loss."""
-    after = new.verdicts(keys, on_progress)
-    suspects = [key for key, found in after.items() if any(r.status in FAULTS for r in found)]
-    before = old.verdicts(suspects, on_progress)
+    try:
+        after = new.verdicts(keys, on_progress)
+        before = old.verdicts(_suspects(after), on_progress)
+    except KeyboardInterrupt:
+        after = new.verdicts([key for key in keys if _has_run(new, key)])
+        unsettled = {key for key in _suspects(after) if not _has_run(old, key)}
+        yield from regressions(old, new, [key for key in after if key not in unsettled], None)
+        raise
     moved = _moved_packages(old, new)
     for key, results in after.items():
         earlier = merge_by_cause(before.get(key, ()))
@@ -32,6 +37,14 @@ def regressions(
                 yield dataclasses.replace(result, message="", cause="", members=(), sides={})
             else:
                 yield result
+
+
+def _suspects(after: Mapping[Key, list[Result]]) -> list[Key]:
+    return [key for key, found in after.items() if any(each.status in FAULTS for each in found)]
+
+
+def _has_run(side: Side, key: Key) -> bool:
+    return isinstance(side, StoredSide) or key in side.found
 
 
 def _moved_packages(old: Side, new: Side) -> dict[str, str]:

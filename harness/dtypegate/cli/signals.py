@@ -1,0 +1,30 @@
+"""Ctrl-C and SIGTERM unwind the run once, and then leave it time to report."""
+
+from __future__ import annotations
+
+import signal
+import time
+
+#: What a shell reports for Ctrl-C.
+INTERRUPTED = 130
+
+_GRACE_SECONDS = 5.0
+_deaf_until = 0.0
+
+
+def unwind_on_signals() -> None:
+    signal.signal(signal.SIGTERM, _interrupt)  # how a CI job is cancelled
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:  # as it is in a background job
+        signal.signal(signal.SIGINT, _interrupt)
+
+
+def hold_signals() -> None:
+    """Ignore them for a moment: `timeout` and CI runners send a second right after the first."""
+    global _deaf_until
+    _deaf_until = time.monotonic() + _GRACE_SECONDS
+
+
+def _interrupt(number: int, frame: object) -> None:
+    if time.monotonic() >= _deaf_until:
+        hold_signals()
+        raise KeyboardInterrupt
