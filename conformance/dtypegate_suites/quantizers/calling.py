@@ -8,22 +8,20 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, UsageError, describe
 from dtypegate_suites.oracle.formats import FLOAT16, INPUTS, FloatFormat
-from dtypegate_suites.oracle.layouts import Shape
+from dtypegate_suites.oracle.layouts import Shape, round_up
 from dtypegate_suites.oracle.storage import BlockFormat
 from dtypegate_suites.quantizers.arrays import DEFAULT_MODE
+from dtypegate_suites.quantizers.by_values.found import Found, padded_tiling
 from dtypegate_suites.quantizers.cases import Case, noise
 from dtypegate_suites.quantizers.lazy import torch
 from dtypegate_suites.quantizers.outputs import Malformed, Output, read_output, read_part
 from dtypegate_suites.quantizers.repros import program
-
-if TYPE_CHECKING:
-    from dtypegate_suites.quantizers.by_values.found import Found
 
 # Whole blocks for nearly every format, and swizzled scales that need no padding.
 _PLAIN_SHAPES = ((128, 256), (256, 256), (512, 512), (1024, 1024), (384, 768))
@@ -195,6 +193,18 @@ class Quantizer:
     @property
     def format(self) -> BlockFormat | None:
         return self.found.format if self.found and self.found.has_codes else None
+
+    @cached_property
+    def unpadded(self) -> Case:
+        """Plain data for which the result has no padding, whose bytes may be anything."""
+        if (format := self.format) is None:
+            return self.plain
+        tiling = padded_tiling(self(self.plain), format, self.plain.shape, most=(256, 8))
+        if tiling.stored_shape == tiling.scale_shape:
+            return self.plain
+        height, width = format.block.on((1, 1))
+        shape = round_up(4 * height, self.plain.shape[0]), round_up(4 * width, self.plain.shape[1])
+        return noise(shape, self.plain.dtype) if self.accepts(shape) else self.plain
 
     def smallest_shape(self, block: Shape) -> Shape:
         """The fewest whole blocks that the subject takes, down and across."""

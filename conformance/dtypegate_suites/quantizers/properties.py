@@ -13,6 +13,7 @@ from typing import Any
 from dtypegate.authoring import Finding, QuantizerSubject, Status, describe
 from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.quantizers.cases import Case
+from dtypegate_suites.quantizers.records import pins_bytes
 from dtypegate_suites.quantizers.repros import program
 
 Property = Callable[..., "tuple[str, str] | None"]
@@ -33,7 +34,7 @@ def check_property(
     `doing` starts the message for an exception or a crash, and `step` is its id.
     """
     subject, context = quantizer.subject, quantizer.context
-    case = case or quantizer.plain
+    case = case or quantizer.unpadded
     call = f"{test.__name__}({', '.join(['quantize', 'x', *arguments])})"
     body = [*case.source(context.device, quantizer.kind), f"raise SystemExit({call})"]
     repro = program(subject, body, [test])
@@ -51,6 +52,16 @@ def check_property(
     else:
         if problem:
             yield Finding(status, problem[1], cause=problem[0], repro=repro)
+
+
+def compare_bytes(
+    quantizer: Quantizer, test: Property, *arguments: str, **options: Any
+) -> Iterator[Finding]:
+    """As `check_property`, for a test that expects two calls to give the same bytes."""
+    if not pins_bytes(quantizer.subject.spec) and quantizer.found and quantizer.found.is_stochastic:
+        yield Finding(Status.SKIP, "its rounding is stochastic, so two calls cannot be compared")
+    else:
+        yield from check_property(quantizer, test, *arguments, **options)
 
 
 def evaluate(subject: QuantizerSubject, source: str) -> Any:

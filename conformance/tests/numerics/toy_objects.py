@@ -24,6 +24,14 @@ def differs_when_compiled(x):
     return plain(-x if torch.compiler.is_compiling() else x)
 
 
+def rounds_otherwise_when_compiled(x):
+    return plain((x.float() * 1.001) if torch.compiler.is_compiling() else x)
+
+
+def differs_for_compiled_views(x):
+    return plain(-x if torch.compiler.is_compiling() and not x.is_contiguous() else x)
+
+
 def recompiles_by_rows(x):
     bands = [plain(x[start : start + 128]) for start in range(0, len(x), 128)]
     return tuple(torch.cat(parts) for parts in zip(*bands, strict=True))

@@ -4,14 +4,19 @@ LIBRARY = """
 import torch
 
 def quantize(x):
-    scale = x.float().abs().nan_to_num(0, 0, 0).amax().clamp(min=1e-12).reshape(1) / LIMIT
+    scale = x.float().abs().nan_to_num(0, 0, 0).amax().clamp(min=1e-12).reshape(SHAPE) / LIMIT
     return (x.float() / scale).clamp(-448, 448).to(torch.float8_e4m3fn).view(torch.uint8), scale
 
 def dequantize(codes, scale):
     return codes.view(torch.float8_e4m3fn).float() * scale * FACTOR
 """
-SOUND = "LIMIT, FACTOR = 448, 1"
-NEW = {"same": SOUND, "rescaled": "LIMIT, FACTOR = 224, 1", "reread": "LIMIT, FACTOR = 448, 2"}
+SOUND = "LIMIT, FACTOR, SHAPE = 448, 1, (1,)"
+NEW = {
+    "same": SOUND,
+    "rescaled": SOUND.replace("448", "224"),
+    "reread": SOUND.replace("1,", "2,", 1),
+    "reshaped": SOUND.replace("(1,)", "(1, 1)"),
+}
 CHECKS = ("numerics.same_bytes", "pickle.old_tensors", "pickle.new_tensors")
 
 
@@ -35,6 +40,7 @@ def statuses(versions):
     [
         ("same", ["pass", "pass", "pass"]),
         ("rescaled", ["fail", "pass", "pass"]),
+        ("reshaped", ["fail", "pass", "pass"]),
         ("reread", ["pass", "fail", "warn"]),
     ],
 )

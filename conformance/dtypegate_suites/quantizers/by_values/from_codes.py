@@ -56,7 +56,7 @@ _SAMPLES = 2048
 # The relative error up to which a format counts as decoding the result.
 _DECODES = 0.5
 # How much better a format must decode if the shape of the scales speaks for another.
-_HANDICAP = 1.4
+_HANDICAP = 3
 
 
 def format_of_codes(case: Case, output: Output) -> Found | None:
@@ -73,7 +73,8 @@ def format_of_codes(case: Case, output: Output) -> Found | None:
             case, output, sample, readings, itertools.product(_BLOCKS, _layouts(output.scales))
         )
         # Misplaced scales fit any other order about as badly as their own.
-        if other and other.error <= min(_DECODES, best.error / _HANDICAP if best else math.inf):
+        limit = min(_DECODES, best.error / _HANDICAP if best else math.inf)
+        if other and (other.rounds_to_nearest or other.error <= limit):
             best = other
     if best is None or not (
         best.rounds_to_nearest or _codes_follow(case.values, best.codes, best.format.element)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -10,13 +11,18 @@ from dtypegate.authoring import (
     Finding,
     Status,
 )
+from dtypegate_suites.quantizers.arrays import DEFAULT_MODE
 from dtypegate_suites.quantizers.lazy import (
+    calling,
+    cases,
+    outputs,
     properties,
     torch,
     variants,
 )
-from dtypegate_suites.quantizers.raw import output_bytes
+from dtypegate_suites.quantizers.raw import named_parts, output_bytes
 from dtypegate_suites.quantizers.records import (
+    pins_bytes,
     quantizer_check,
     unless_object,
 )
@@ -24,6 +30,7 @@ from dtypegate_suites.suites.compile import dynamo
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.calling import Quantizer
+    from dtypegate_suites.quantizers.cases import Case
 
 _NEEDS = (*dynamo.MODULES, "numpy")
 # With an empty cache, Inductor spends longer probing vector instructions and precompiling headers
@@ -44,9 +51,9 @@ def matches_eager(
     torch.compiler.reset()
     compiled = torch.compile(lambda x: quantize(x), dynamic=False, **settings)
     for values in (x, x.flip(1) * 3):
-        pairs = zip(output_bytes(compiled(values)), output_bytes(quantize(values)), strict=True)
-        for name, (got, wanted) in zip(("codes", "scales", "amax"), pairs, strict=False):
-            if got != wanted:
+        got, wanted = named_parts(compiled(values)), named_parts(quantize(values))
+        for name in wanted:
+            if output_bytes([got[name]]) != output_bytes([wanted[name]]):
                 return (
                     "differs-from-eager",
                     f"under the {settings['backend']} backend the {name} differ from eager",
@@ -117,27 +124,82 @@ def graph(quantizer: Quantizer) -> Iterator[Finding]:
     needs=_NEEDS,
 )
 def same_bytes(quantizer: Quantizer) -> Iterator[Finding]:
-    """Compiled with Inductor, a quantizer gives the bytes that it gives eagerly."""
+    """Compiled, a quantizer gives the bytes that it gives eagerly, or others that are as sound."""
     options = {key: value for key, value in _QUICK_INDUCTOR.items() if _is_option(key, value)}
-
-    def under(**settings: Any) -> list[Finding]:
-        doing = f"compiling with {settings['backend']}"
-        return list(
-            properties.check_property(
-                quantizer,
-                matches_eager,
-                repr(settings),
-                doing=doing,
-                step=settings["backend"],
-                on_error=_blame,
-            )
-        )
-
+    plain = quantizer.unpadded
     with dynamo.no_probing_for_scalar_code():
-        found = under(backend="inductor", options=options)
-    if found:
+        found = _compiled(quantizer, plain, backend="inductor", options=options)
+    if any(finding.status is not Status.PASS for finding in found):
         # A fault that tracing alone has is the simpler one to show, and needs no C++ compiler.
-        yield from under(backend="aot_eager") or found
+        found = _compiled(quantizer, plain, backend="aot_eager") or found
+    yield from found
+    ragged = cases.noise((plain.shape[0] + 3, plain.shape[1] + 14), plain.dtype)
+    odd = [replace(case, view="a transposed view") for case in (ragged, plain)]
+    if not any(finding.status is Status.FAIL for finding in found):
+        for case in filter(quantizer.takes, [odd[0], ragged, odd[1]]):
+            if more := _compiled(quantizer, case, backend="aot_eager"):
+                yield from more
+            if more or case is not ragged:
+                break
+
+
+def _compiled(quantizer: Quantizer, case: Case, **settings: Any) -> list[Finding]:
+    backend = settings["backend"]
+    doing = f"compiling with {backend}" + ("" if case is quantizer.unpadded else f" for {case}")
+    found = list(
+        properties.check_property(
+            quantizer,
+            matches_eager,
+            repr(settings),
+            doing=doing,
+            step=backend,
+            case=case,
+            on_error=_blame,
+        )
+    )
+    if (
+        not found
+        or found[0].cause != "differs-from-eager"
+        or not _is_as_sound(quantizer, case, settings)
+    ):
+        return found
+    if not pins_bytes(quantizer.subject.spec):
+        return [
+            Finding(
+                Status.PASS,
+                f"under the {backend} backend its bytes differ from eager, and are as sound",
+            )
+        ]
+    return [
+        replace(
+            found[0], status=Status.WARN, message=f"{found[0].message}, though they are as sound"
+        )
+    ]
+
+
+def _is_as_sound(quantizer: Quantizer, case: Case, settings: dict[str, Any]) -> bool:
+    """Whether the compiled function breaks no law on values that the eager one keeps."""
+    from dtypegate_suites.quantizers.by_values import found, laws
+
+    if (known := quantizer.found) is None:
+        return False
+    quantize, compiled = quantizer.subject.obj, copy.copy(quantizer)
+    torch.compiler.reset()
+    function = torch.compile(lambda x: quantize(x), dynamic=False, **settings)
+    compiled.subject = replace(quantizer.subject, obj=function)
+    # Deterministic mode would be another compilation.
+    trials = [
+        replace(each, mode=DEFAULT_MODE)
+        for each in (case, case.with_values(case.values[:, ::-1] / 4))
+    ]
+    try:
+        causes = [
+            {v.cause for each in trials for v in laws.violations(known.read(each, q(each)))}
+            for q in (compiled, quantizer)
+        ]
+    except (calling.Raised, outputs.Malformed, found.Misfit):
+        return False
+    return causes[0] <= causes[1]
 
 
 @quantizer_check(
@@ -148,13 +210,13 @@ def same_bytes(quantizer: Quantizer) -> Iterator[Finding]:
 )
 def recompiles(quantizer: Quantizer) -> Iterator[Finding]:
     """Neither new values nor a new row count compile a quantizer again and again."""
-    return properties.check_property(
-        quantizer,
-        settles,
-        doing="compiling it for several shapes",
-        step="several-shapes",
-        on_error=_blame,
-    )
+    doing = "compiling it for several shapes"
+    for finding in properties.check_property(
+        quantizer, settles, doing=doing, step="several-shapes", on_error=_blame
+    ):
+        # It costs time, and changes no value.
+        is_slow = finding.cause == "recompiles" and not pins_bytes(quantizer.subject.spec)
+        yield replace(finding, status=Status.WARN) if is_slow else finding
 
 
 @quantizer_check(
@@ -168,7 +230,7 @@ def argument(quantizer: Quantizer) -> Iterator[Finding]:
     """One compiled function gives each quantizer that it is passed that quantizer's bytes."""
     if others := variants.other_settings(quantizer, most=2):
         doing = "passing it to a compiled function"
-        yield from properties.check_property(
+        yield from properties.compare_bytes(
             quantizer,
             keeps_quantizers_apart,
             *others,

@@ -93,7 +93,7 @@ def distinct(quantizer: Quantizer) -> Iterator[Finding]:
     if not others:
         yield Finding(Status.SKIP, "the target has no dtype, flag or option argument to vary")
     for other in others:
-        yield from properties.check_property(
+        yield from properties.compare_bytes(
             quantizer,
             differs_from,
             other,
@@ -114,7 +114,7 @@ def tensor(quantizer: Quantizer) -> Iterator[Finding]:
     if not isinstance(quantizer.result(quantizer.plain), torch.Tensor):
         yield Finding(Status.SKIP, "its result is not a tensor subclass")
         return
-    yield from properties.check_property(
+    yield from properties.compare_bytes(
         quantizer,
         acts_as_a_tensor,
         doing="comparing its tensors",

@@ -56,12 +56,13 @@ def leaves_input_alone(quantize: Any, x: Any) -> tuple[str, str] | None:
 )
 def repeatable(judged: Judged) -> Iterator[Finding]:
     """A result does not depend on earlier calls, and a later call leaves it alone."""
-    quantizer, rows, columns = judged.quantizer, *judged.shape
+    quantizer = judged.quantizer
+    rows, columns = plain = quantizer.unpadded.shape
     is_random = not judged.pinned and judged.found.is_stochastic
     # Buffers are often kept only for input of some size.
-    for shape in (judged.shape, (8 * rows, 4 * columns)):
+    for shape in (plain, (max(rows, 1024), max(columns, 1024))):
         case = cases.noise(shape, quantizer.plain.dtype)
-        if shape != judged.shape and not quantizer.takes(case):
+        if shape != plain and not quantizer.takes(case):
             continue
         found = properties.check_property(
             quantizer,

@@ -62,7 +62,8 @@ def ranks(judged: Judged) -> Iterator[Finding]:
     from dtypegate_suites.quantizers.by_values.judge import judge_conditions
 
     quantizer = judged.quantizer
-    stacked = judged.varied((3 * judged.shape[0], judged.shape[1]), quantizer.plain.dtype)
+    rows, columns = quantizer.unpadded.repeated_to(judged.shape).shape
+    stacked = judged.varied((3 * rows, columns), quantizer.plain.dtype)
     contiguous = [replace(stacked, view=view) for view in RANKS if view != PERMUTED]
     # Each matrix of a stack may have its scales transposed apart.
     if not judged.found.format.layout.is_transposed:

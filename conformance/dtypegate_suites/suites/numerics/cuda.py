@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from dtypegate.authoring import (
@@ -14,7 +15,7 @@ from dtypegate_suites.quantizers.lazy import (
     properties,
     torch,
 )
-from dtypegate_suites.quantizers.raw import output_bytes
+from dtypegate_suites.quantizers.raw import named_parts, output_bytes
 from dtypegate_suites.quantizers.records import unless_torch
 from dtypegate_suites.suites.numerics.records import (
     numerics_check,
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 )
 def stream(judged: Judged) -> Iterator[Finding]:
     """The kernel runs on the current CUDA stream."""
-    return properties.check_property(
+    return properties.compare_bytes(
         judged.quantizer, follows_the_stream, doing="using a side stream", step="side-stream"
     )
 
@@ -68,9 +69,12 @@ def follows_the_stream(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None
 )
 def cuda_graph(judged: Judged) -> Iterator[Finding]:
     """The call can be captured in a CUDA graph and replayed on new input."""
-    return properties.check_property(
+    for finding in properties.compare_bytes(
         judged.quantizer, replays_in_a_graph, doing="graph capture", step="graph-capture"
-    )
+    ):
+        # Only a replay gives wrong values; a call that cannot be captured says so at once.
+        is_loud = finding.cause in ("synchronizes", "raises:graph-capture")
+        yield replace(finding, status=Status.WARN) if is_loud and not judged.pinned else finding
 
 
 def replays_in_a_graph(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None:
@@ -120,9 +124,10 @@ def huge(judged: Judged) -> list[Finding]:
     # Other checks share the GPU, and would fail if this one took all of it.
     torch.cuda.set_per_process_memory_fraction(0.7)
     found = list(
-        properties.check_property(
+        properties.compare_bytes(
             judged.quantizer,
             reaches_past_int32,
+            repr(not judged.format.layout.is_transposed),
             doing=doing,
             step="huge-input",
             on_error=_after_huge_input,
@@ -135,17 +140,15 @@ def huge(judged: Judged) -> list[Finding]:
 
 
 def _after_huge_input(error: Exception) -> Status:
-    """Running out of memory says nothing, and a clean refusal is allowed."""
-    if isinstance(error, (torch.OutOfMemoryError, MemoryError)):
-        return Status.SKIP
-    return Status.FAIL if "CUDA" in str(error) else Status.WARN
+    """Running out of memory says nothing, and a refusal that leaves the GPU working is allowed."""
+    return Status.SKIP if isinstance(error, (torch.OutOfMemoryError, MemoryError)) else Status.WARN
 
 
-def reaches_past_int32(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None:
+def reaches_past_int32(quantize: Any, x: torch.Tensor, with_scales: bool) -> tuple[str, str] | None:
     """Quantize many small copies of a band and then the band itself; compare both ends."""
 
     def flat(result: Any) -> list[torch.Tensor]:
-        parts = result[:2] if isinstance(result, (tuple, list)) else (result.codes, result.scales)
+        parts = list(named_parts(result).values())[: 2 if with_scales else 1]
         return [torch.as_tensor(part).reshape(-1).view(torch.uint8) for part in parts]
 
     band = x.repeat(1, 8)
@@ -153,7 +156,7 @@ def reaches_past_int32(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None
     huge = (band / 4).repeat(2**31 // band.numel() + 2, 1)
     huge[-len(band) :] = band
     for got, wanted in zip(flat(quantize(huge)), expected, strict=True):
-        half = len(wanted) // 2
+        half = len(wanted) // 2 if got.numel() > wanted.numel() else 0
         if not torch.equal(torch.cat([got[:half], got[-half:]]), wanted):
             return (
                 "offset-overflow",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dtypegate.authoring import (
     Change,
@@ -34,6 +35,9 @@ from dtypegate_suites.quantizers.records import (
 from dtypegate_suites.suites.numerics.records import (
     MATRICES,
 )
+
+if TYPE_CHECKING:
+    from dtypegate_suites.quantizers.outputs import Part
 
 _CASES_OF_A_KIND = 3
 
@@ -68,7 +72,42 @@ def _take_outputs(subject: QuantizerSubject, context: Context) -> dict[str, Any]
     """Taken twice, since an output that varies by itself says nothing about a version."""
     first, second = (digests(subject, context) for _ in range(2))
     steady = {name: each if second.get(name) == each else None for name, each in first.items()}
-    return {"conditions": conditions(context), "digests": steady}
+    return {"conditions": conditions(context), "digests": steady, "forms": _forms(subject, context)}
+
+
+def _forms(subject: QuantizerSubject, context: Context) -> dict[str, dict[str, str]]:
+    """For a plain and a ragged input, the shape and strides of each result, which digests omit."""
+    forms: dict[str, dict[str, str]] = {}
+    with contextlib.suppress(calling.Raised, outputs.Malformed):
+        quantizer = calling.Quantizer(subject, context)
+        for case in (quantizer.plain, cases.noise((131, 142), quantizer.plain.dtype)):
+            parts = quantizer(case).parts.items()
+            forms[str(case)] = {name: _form(part) for name, part in parts}
+    return forms
+
+
+def _form(part: Part) -> str:
+    shape = part.array.shape
+    strides = [stride for size, stride in zip(shape, part.strides or (), strict=False) if size > 1]
+    is_contiguous = strides in (
+        [],
+        [s // part.array.itemsize for n, s in zip(shape, part.array.strides, strict=True) if n > 1],
+    )
+    return f"shape {shape}" + ("" if is_contiguous else f" with strides {part.strides}")
+
+
+def _changed_forms(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Finding]:
+    """Snapshots of release 0.1.0 hold none."""
+    for case, before in old.get("forms", {}).items():
+        after = new.get("forms", {}).get(case, before)
+        for (name, was), now in zip(before.items(), after.values(), strict=False):
+            if was != now:
+                yield Finding(
+                    Status.FAIL,
+                    f"the shape of its output changed: for {case}, the {name} had {was}, and now have {now}",
+                    cause=f"shape-changed:{name}",
+                    law="A quantizer's results have in NEW the shapes and strides that they had in OLD.",
+                )
 
 
 def _compare_outputs(change: Change) -> Iterator[Finding]:
@@ -76,6 +115,7 @@ def _compare_outputs(change: Change) -> Iterator[Finding]:
     if old["conditions"] != new["conditions"]:
         yield INCOMPARABLE
         return
+    yield from _changed_forms(old, new)
     before, after = old["digests"], new["digests"]
     steady = [name for name, digest in before.items() if digest]
     if not steady:

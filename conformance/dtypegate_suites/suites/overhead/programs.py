@@ -39,6 +39,8 @@ def measures(
     kind="quantizer",
 )
 def quantize(subject: QuantizerSubject, context: Context) -> Iterator[Operation]:
+    if subject.spec.array not in (None, "torch"):
+        return
     body = _QUANTIZE_SETUP.format(quantizer=subject.expr, device=context.device)
     yield Operation("quantize", "quantize(x)", subject.program(body, imports="contextlib, torch"))
 

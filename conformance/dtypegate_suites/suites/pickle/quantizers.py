@@ -112,11 +112,11 @@ def contents(quantize: Any, x: torch.Tensor) -> list[Any]:
 def quantizer_copies(quantizer: Quantizer) -> Iterator[Finding]:
     """A pickled or copied quantizer gives the bytes of the original."""
     found = list(
-        properties.check_property(
+        properties.compare_bytes(
             quantizer, survives_copying, "(2, 3, 4, 5)", doing="copying it", step="copying"
         )
     )
-    yield from found or properties.check_property(
+    yield from found or properties.compare_bytes(
         quantizer,
         survives_copying,
         "(0, 1)",
@@ -151,12 +151,15 @@ def checkpoint(quantizer: Quantizer) -> Iterator[Finding]:
     process, given the library's own globals.
     """
     subject, context = quantizer.subject, quantizer.context
+    if quantizer.found and quantizer.found.is_stochastic:
+        yield Finding(Status.SKIP, "its rounding is stochastic, so two calls cannot be compared")
+        return
     if not context.attempt("saving it", _repro(quantizer, []), cause="saving"):
         return
     unsafe: list[str] = []
     try:
         new = properties.evaluate(subject, subject.expr)
-        saved = Checkpoint.of(contents(new, quantizer.plain.tensor(context.device)))
+        saved = Checkpoint.of(contents(new, quantizer.unpadded.tensor(context.device)))
         if unsafe := saved.unsafe(subject.spec.target.partition(":")[0]):
             names = ", ".join(unsafe)
             problem = (
@@ -200,7 +203,7 @@ def _repro(quantizer: Quantizer, unsafe: list[str]) -> str:
     )
     body = [
         "import io, os, subprocess, sys",
-        *quantizer.plain.source(quantizer.context.device),
+        *quantizer.unpadded.source(quantizer.context.device),
         "torch.save(contents(quantize, x), file := io.BytesIO())",
         f"child = {child!r}",
         'env = {**os.environ, "PYTHONHASHSEED": "random"}',
