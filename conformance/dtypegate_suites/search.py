@@ -18,7 +18,7 @@ class _Found(Exception):
 
 
 def _no_constants_from_source() -> contextlib.AbstractContextManager[object]:
-    """Hypothesis parses each local module for constants: slow, and any edit changes the examples."""
+    """Hypothesis parses each local module for constants: slow, and any edit changes examples."""
     from unittest import mock
 
     from hypothesis.internal.conjecture import providers

@@ -145,7 +145,7 @@ class Quantizer:
                 cause="cuda-fault",
                 repro=repro,
                 law="No input makes a kernel fault.",
-                remedy="Check sizes and alignment before the launch, and raise or take another path.",
+                remedy="Check sizes and alignment before the launch, and raise or fall back.",
             )
             raise Stop(finding) from None
 
@@ -221,14 +221,14 @@ class Quantizer:
 
     @property
     def is_out_of_time(self) -> bool:
-        """Whether new shapes have cost too much, as they do where a kernel tunes itself for each."""
+        """Whether new shapes have cost too much, as where a kernel tunes itself for each."""
         return self.set_up_seconds > _SET_UP_SHARE * self.context.timeout
 
     def _require_time(self, case: Case) -> None:
         if self.is_out_of_time and all(shape != case.shape for shape, _ in self._called_on):
             message = (
-                f"it spent {self.set_up_seconds:.0f} s compiling or tuning for new shapes, so {case} "
-                "and the shapes after it were not tried"
+                f"it spent {self.set_up_seconds:.0f} s compiling or tuning for new shapes, so "
+                f"{case} and the shapes after it were not tried"
             )
             remedy = "Raise --timeout: a check spends an eighth of it on new shapes."
             law = "Every shape of a check is tried."

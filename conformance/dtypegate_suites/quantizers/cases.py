@@ -165,12 +165,14 @@ class Case:
         return [(int(row), int(column)) for row, column in np.argwhere(edited)]
 
     def _assignments(self, edits: list[Position], *, keeps_nan_bits: bool = False) -> list[str]:
-        return [
-            f"x.view(torch.int{self.dtype.bits})[{row}, {column}] = {self._bits()[row, column]:#x}  # NaN"
-            if keeps_nan_bits and np.isnan(self.values[row, column])
-            else f"x[{row}, {column}] = {literal(self.values[row, column])}"
-            for row, column in edits
-        ]
+        lines = []
+        for row, column in edits:
+            target, value = "x", literal(self.values[row, column])
+            if keeps_nan_bits and np.isnan(self.values[row, column]):
+                target = f"x.view(torch.int{self.dtype.bits})"
+                value = f"{self._bits()[row, column]:#x}  # NaN"
+            lines.append(f"{target}[{row}, {column}] = {value}")
+        return lines
 
     def _packed(self, torch_dtype: str = "") -> list[str]:
         data = (self._bits() if torch_dtype else self.values).tobytes()

@@ -165,7 +165,8 @@ def _finding(
     scale = quantized.scales[quantized.tiling.scale_at(at)]
     return Finding(
         status,
-        f"{text}; the code {quantized.codes[at]:#04x} under the scale {scale!s} gives {actual!s}, not {wanted:.8g}",
+        f"{text}; the code {quantized.codes[at]:#04x} under the scale {scale!s} gives "
+        f"{actual!s}, not {wanted:.8g}",
         cause=cause,
         sides={"input": str(case), "expected": f"{wanted:.8g}", "actual": str(actual)},
         repro=judged.quantizer.program(case, *_statements(judged, forced), *lines),
@@ -175,7 +176,7 @@ def _finding(
 
 _REMEDIES = {
     "dequantize-nibbles": "Unpack the nibbles in the order in which they were packed.",
-    "dequantize-value": "Read each code with its own block's scale, and round the number of blocks up.",
+    "dequantize-value": "Read each code with its own block's scale, in a partial block too.",
 }
 
 

@@ -1,4 +1,4 @@
-"""A quantizer together with what it is held to: the laws on values, and perhaps a recipe's bytes."""
+"""A quantizer and what it is held to: the laws on values, and perhaps a recipe's bytes."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ class Judged:
     def everyday(
         self, shape: Shape, dtype: FloatFormat | None = None, outlier: Position | None = None
     ) -> Case:
-        """An outlier is far above the rest, exact in every dtype, and for the laws still ordinary."""
+        """An outlier is far above the rest, exact in every dtype, and for the laws ordinary."""
         dtype = dtype or self.quantizer.plain.dtype
         if self.pinned:
             case = noise(shape, dtype)

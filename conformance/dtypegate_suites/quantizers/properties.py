@@ -1,7 +1,7 @@
 """Testing a property of a quantizer with a function whose source is also the repro.
 
-Such a function uses nothing but torch, the functions of `raw` and its own imports. It returns None, or the
-id of a cause and a message.
+Such a function uses nothing but torch, the functions of `raw` and its own imports. It returns
+None, or the id of a cause and a message.
 """
 
 from __future__ import annotations

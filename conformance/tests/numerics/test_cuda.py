@@ -1,7 +1,11 @@
 """The checks that need a GPU."""
 
+from pathlib import Path
+
 import pytest
 import torch
+
+import dtypegate
 
 pytestmark = [
     pytest.mark.gpu,
@@ -33,3 +37,11 @@ def test_bytes_are_compared_on_the_device(run, toy, repro_fails):
     (failure,) = run("padding", toy("mxfp8:scale_layout=swizzled", "dirty_padding"), "cuda")
     assert "x.to('cuda')" in failure.repro
     assert repro_fails(failure.repro)
+
+
+def test_a_fault_on_the_device_is_the_subjects_failure():
+    """In workers, since it ends the CUDA context."""
+    options = {"suites": ["numerics"], "device": "cuda", "path": [str(Path(__file__).parent)]}
+    results = dtypegate.check("toy_values:faults_when_misaligned", **options)
+    wrong = [(r.check, r.status, r.cause) for r in results if r.status in ("fail", "error")]
+    assert wrong == [("numerics.misaligned", "fail", "cuda-fault")]

@@ -229,3 +229,10 @@ def reads_ragged_wrongly(codes, scales):
 
 def reads_rightly(codes, scales):
     return codes.float() * scales.repeat_interleave(32, 1)[:, : codes.shape[1]]
+
+
+def faults_when_misaligned(x):
+    if x.storage_offset():
+        x.flatten()[torch.tensor([x.numel() + 99], device=x.device)].item()
+    scale = x.float().abs().amax(-1, keepdim=True).clamp(min=1e-30) / 448
+    return (x / scale).clamp(-448, 448).to(torch.float8_e4m3fn), scale

@@ -44,7 +44,8 @@ class _Measured(NamedTuple):
         return bool(laws.is_ordinary(self.reading.amax) and fits)
 
     def __str__(self) -> str:
-        return f"{self.error:.1%} at amax {self.reading.amax:.2g}, where the format allows {self.least:.1%}"
+        allowed = f"where the format allows {self.least:.1%}"
+        return f"{self.error:.1%} at amax {self.reading.amax:.2g}, {allowed}"
 
 
 def _sound_reading(judged: Judged, dtype: FloatFormat, amax: float) -> Reading | None:
@@ -160,7 +161,8 @@ def _outside(judged: Judged, sweeps: dict[FloatFormat, list[_Measured]]) -> Iter
             if any(abs(math.log(each.reading.amax)) < reach for each in found)
         ]
         inputs = f"{dtype.name} tensors" if alike == [FLOAT16] else "tensors"
-        message = f"it loses precision on {inputs}{_extent(judged, sweeps[dtype], by_dtype[dtype])}: the error is {nearest}"
+        extent = _extent(judged, sweeps[dtype], by_dtype[dtype])
+        message = f"it loses precision on {inputs}{extent}: the error is {nearest}"
         yield _lossy(judged, Status.WARN, f"loses-precision:{end}", message, nearest)
 
 
@@ -197,8 +199,8 @@ def _unused_range(judged: Judged, readings: list[Reading]) -> Iterator[Finding]:
         largest = judged.format.element.max
         yield Finding(
             Status.WARN,
-            f"half of the range is unused: no code is above {max(shares) * largest:g} of {largest:g}, so "
-            "small values underflow sooner than they need to",
+            f"half of the range is unused: no code is above {max(shares) * largest:g} of "
+            f"{largest:g}, so small values underflow sooner than they need to",
             cause="range-unused",
             repro=repro(
                 judged.quantizer, readings[0], [f"assert abs(code).max() > {largest / 2:g}"]
@@ -220,16 +222,18 @@ def judge_bias(judged: Judged) -> Iterator[Finding]:
     for reading in readings:
         with np.errstate(all="ignore"):
             gain, (low, high) = statistics.gain(reading, reading.y), statistics.gain_range(reading)
-        if not low - statistics.MOST_BIAS <= gain <= high + statistics.MOST_BIAS:
+        least, most = low - statistics.MOST_BIAS, high + statistics.MOST_BIAS
+        if not least <= gain <= most:
+            way = "large" if gain > high else "small"
             ideal = min(max(gain, low), high)
             lines = [
                 "gain = (got * given).sum() / (given * given).sum()",
-                f'assert {low - statistics.MOST_BIAS:.5f} <= gain <= {high + statistics.MOST_BIAS:.5f}, f"the gain is {{gain}}"',
+                f'assert {least:.5f} <= gain <= {most:.5f}, f"the gain is {{gain}}"',
             ]
             yield Finding(
                 Status.FAIL,
-                f"values come back {abs(gain - ideal):.2%} too {'large' if gain > ideal else 'small'} on "
-                f"average: the gain on {reading.case} is {gain:.4f}, and unbiased rounding gives {ideal:.4f}",
+                f"values come back {abs(gain - ideal):.2%} too {way} on average: the gain on "
+                f"{reading.case} is {gain:.4f}, and unbiased rounding gives {ideal:.4f}",
                 cause="biased",
                 repro=repro(judged.quantizer, reading, lines),
             )

@@ -47,43 +47,12 @@ def _poisoned(judged: Judged, clean: Reading) -> Iterator[Finding]:
     for at, special in itertools.product(places, (np.nan, np.inf, -np.inf)):
         reading = judged.read(clean.case.edited(at, special))
         if not shares_a_scale and (changed := _changed(clean, reading, at)).any():
-            there = tuple(int(each) for each in np.argwhere(changed)[0])
-            slack = (
-                np.abs(clean.spread(clean.block_amax)[there]) / 2
-                if clean.found.is_stochastic
-                else 0
-            )
-            here = f"[{there[0]}, {there[1]}]"
-            # The bound keeps a mended quantizer's own last bits out of it.
-            bound = max(
-                slack,
-                abs(
-                    np.nan_to_num(
-                        reading.y[there] - clean.y[there],
-                        nan=clean.amax,
-                        posinf=clean.amax,
-                        neginf=clean.amax,
-                    )
-                )
-                / 2,
-            )
-            yield Finding(
-                Status.FAIL,
-                f"{special} at x[{at[0]}, {at[1]}] changes another block: x{here} comes back as "
-                f"{reading.y[there]:.6g}, not {clean.y[there]:.6g}",
-                cause="spreads",
-                repro=repro(
-                    judged.quantizer,
-                    reading,
-                    [
-                        f"assert abs(got{here} - {literal(clean.y[there])}) <= {bound:.6g}, got{here}"
-                    ],
-                ),
-            )
+            yield _spreads(judged, clean, reading, at, np.argwhere(changed)[0])
         if np.isnan(special) and np.isfinite(reading.y[at]):
             yield Finding(
                 Status.WARN,
-                f"NaN comes back as a finite value: NaN at x[{at[0]}, {at[1]}] dequantizes to {reading.y[at]:.6g}",
+                f"NaN comes back as a finite value: NaN at x[{at[0]}, {at[1]}] dequantizes "
+                f"to {reading.y[at]:.6g}",
                 cause="nan-lost",
                 repro=repro(
                     judged.quantizer,
@@ -93,6 +62,23 @@ def _poisoned(judged: Judged, clean: Reading) -> Iterator[Finding]:
                 law="NaN does not come back finite, where it would hide a run that has diverged.",
                 remedy="If callers look for NaN, keep the NaN code or give the block a NaN scale.",
             )
+
+
+def _spreads(
+    judged: Judged, clean: Reading, reading: Reading, at: Position, place: Array
+) -> Finding:
+    there, here = (int(place[0]), int(place[1])), f"[{place[0]}, {place[1]}]"
+    was, now = clean.y[there], reading.y[there]
+    # Half the change, so that a mended quantizer's last bits do not count.
+    bound = abs(now - was) / 2 if np.isfinite(now) else clean.amax
+    test = f"assert abs(got{here} - {literal(was)}) <= {bound:.6g}, got{here}"
+    return Finding(
+        Status.FAIL,
+        f"{reading.x[at]} at x[{at[0]}, {at[1]}] changes another block: x{here} comes back as "
+        f"{now:.6g}, not {was:.6g}",
+        cause="spreads",
+        repro=repro(judged.quantizer, reading, [test]),
+    )
 
 
 def _changed(clean: Reading, other: Reading, at: Position) -> Array:

@@ -108,7 +108,7 @@ class Found:
 def padded_tiling(
     output: Output, format: BlockFormat, shape: Shape, most: Shape = (4, 4)
 ) -> Tiling:
-    """The tiling, with any padding that the shapes of the results show, up to multiples of `most`."""
+    """The tiling, with any padding that the results' shapes show, up to multiples of `most`."""
     tiling = output.tiling(format, shape)
     if output.values or format.block.flat:
         return tiling
@@ -181,7 +181,7 @@ class Reading:
 
     @property
     def scale_dtype(self) -> FloatFormat:
-        """What bounds a block's scale. Of values alone, take the input's dtype, the narrowest likely."""
+        """What bounds a block's scale. For values alone, the narrowest likely: the input's."""
         if not self.quantized:
             return self.case.dtype
         if self.found.has_e4m3_scales and not self.tiling.format.two_level:

@@ -1,4 +1,4 @@
-"""Finding the format of codes and scales: of all that have their sizes, the one that decodes best."""
+"""Finding the format of codes and scales: of all with their sizes, the one that decodes best."""
 
 from __future__ import annotations
 

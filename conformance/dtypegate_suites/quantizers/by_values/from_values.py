@@ -88,7 +88,7 @@ def _covering(height: int, width: int, shape: Shape) -> Block:
 
 
 def _on_grid(blocks: Array, element: ElementFormat, slack: float) -> tuple[Array, Array]:
-    """For each block and each code that its largest value may have: whether all fit, and the scale."""
+    """For each block and each code for its largest value: whether all fit, and the scale."""
     tops = np.unique(np.abs(levels(element).values))
     steps = np.abs(blocks).max(axis=1, keepdims=True) / tops[tops > element.max / 4.2]
     scaled = _some(blocks)[:, None, :] / steps[:, :, None]

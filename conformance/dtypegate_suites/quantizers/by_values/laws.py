@@ -181,7 +181,7 @@ def value_slack(reading: Reading) -> Array:
 
 
 def _nearer_to_another(reading: Reading) -> Array:
-    """Every value in a block is on the block's grid, so none may be nearer to an input than its own."""
+    """A block's values all lie on its grid, so none may be nearer to an input than its own."""
     rising, index = by_size(reading)
     x, y, slack = rising(reading.x), rising(reading.y), rising(value_slack(reading))
     wrong = np.zeros(reading.x.size + 1, bool)

@@ -59,7 +59,8 @@ def decoding(reading: Reading) -> list[str]:
     block = f"row // {height} * {{}} + column // {width}"
     at = block.format(tiling.stored_shape[1])
     if format.layout.offset is not row_major:
-        at = f"{format.layout.offset.__name__}(row // {height}, column // {width}, {tiling.stored_shape})"
+        offset = format.layout.offset.__name__
+        at = f"{offset}(row // {height}, column // {width}, {tiling.stored_shape})"
     if format.scale.format:
         lines += [
             *_levels("scales", format.scale.format),
@@ -97,9 +98,10 @@ def _levels(name: str, element: ElementFormat) -> list[str]:
         return [f"{name} = numpy.arange({count}.0) - {element.bias}"]
     assert isinstance(element, FloatFormat)
     steps, sign = 2**element.mantissa_bits, element.sign_bit
+    bias = 1 - element.emin + element.mantissa_bits
     lines = [
         f"e, m = divmod(numpy.arange({sign}), {steps})  # {element.name}",
-        f"size = (m + {steps} * (e > 0)) * 2.0 ** (e.clip(1) - {1 - element.emin + element.mantissa_bits})",
+        f"size = (m + {steps} * (e > 0)) * 2.0 ** (e.clip(1) - {bias})",
         f"{name} = numpy.append(size, -size)",
     ]
     if special := [code for code, value in enumerate(element.values) if not math.isfinite(value)]:

@@ -32,7 +32,7 @@ def least_error(reading: Reading) -> float:
 
 
 def gain_range(reading: Reading) -> tuple[float, float]:
-    """The gains of unbiased rounding: under the result's own scales, or else under any usual ones."""
+    """The gains of unbiased rounding: under the result's own scales, or else any usual ones."""
     if not reading.quantized:
         gains = [gain(reading, y) for y in _references(reading, with_coarse=True)]
         fitted = 1 - relative_error(reading, reading.y) ** 2  # least squares shrinks by this much

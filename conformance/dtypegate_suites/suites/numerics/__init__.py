@@ -32,7 +32,7 @@ def _validate(spec: SubjectSpec) -> None:
 
 SUITE = Suite(
     "numerics",
-    "A quantizer's results mean its input, on every input; with a recipe, they are that recipe's bytes.",
+    "A quantizer gives sound values on every input, and with a recipe that recipe's bytes.",
     (
         *results.CHECKS,
         *values.CHECKS,

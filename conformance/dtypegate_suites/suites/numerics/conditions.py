@@ -109,7 +109,8 @@ def input_dtypes(judged: Judged) -> Iterator[Case]:
 
 @numerics_check(
     "modes",
-    why="Training runs with gradients and autocast, and serving under inference_mode with another default dtype.",
+    why="Training runs with gradients and autocast, and serving under inference_mode with "
+    "another default dtype.",
     remedy="Give each tensor that you make a dtype, and take the same path in every mode.",
     skip_reason=unless_torch,
 )

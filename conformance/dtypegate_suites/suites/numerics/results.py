@@ -42,7 +42,8 @@ if TYPE_CHECKING:
 _CONTRACT = "Return (codes, scales), or (codes, scales, amax) for NVFP4"
 _ANY_RESULT = (
     "Return (codes, scales), with any zero points, global scale or amax as a third item; or the "
-    "dequantized values. For a format that dtypegate does not know, name its decoder with --dequantize"
+    "dequantized values. For a format that dtypegate does not know, name its decoder with "
+    "--dequantize"
 )
 
 

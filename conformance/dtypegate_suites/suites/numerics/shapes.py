@@ -30,7 +30,8 @@ _MODEL_WIDTHS = (5120, 7168, 11008, 14336)
 
 @numerics_check(
     "shapes",
-    why="A buffer kept from the first call, or a tile size that has to divide the width, passes a test of one shape.",
+    why="A buffer kept from the first call, or a tile size that has to divide the width, "
+    "passes a test of one shape.",
     remedy="Size buffers and grids from each call's own shape, and mask what is left over.",
 )
 def shapes(judged: Judged) -> Iterator[Finding]:

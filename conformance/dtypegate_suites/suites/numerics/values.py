@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @numerics_check(
     "finite",
     why="Padding, masked rows and fresh weights are zeros, and one NaN from them ends a run.",
-    remedy="Give an amax of 0 its own case, compute the scale in float32, and clamp before the cast.",
+    remedy="Give an amax of 0 its own case, scale in float32, and clamp before the cast.",
     skip_reason=unless_values,
 )
 def finite(judged: Judged) -> Iterator[Finding]:
@@ -30,7 +30,8 @@ def finite(judged: Judged) -> Iterator[Finding]:
 
 @numerics_check(
     "nearest",
-    why="Truncation, a hand-written cast, or codes made with another scale than the stored one add error to every layer, and raise nothing.",
+    why="Truncation, a hand-written cast, or codes made with another scale than the stored one "
+    "add error to every layer, and raise nothing.",
     remedy="Make the codes with the scale as it is stored, and round them to nearest.",
     skip_reason=unless_values,
 )
@@ -43,7 +44,7 @@ def nearest(judged: Judged) -> Iterator[Finding]:
 
 @numerics_check(
     "accurate",
-    why="A scale that misses the amax, or overflows on the way, clips a block or leaves it few codes.",
+    why="A scale that misses the amax, or overflows, clips a block or leaves it few codes.",
     remedy="Take each scale from its own block's amax, in float32.",
     skip_reason=unless_values,
 )

@@ -104,9 +104,10 @@ def _changed_forms(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Finding
             if was != now:
                 yield Finding(
                     Status.FAIL,
-                    f"the shape of its output changed: for {case}, the {name} had {was}, and now have {now}",
+                    f"the shape of its output changed: for {case}, the {name} had {was}, and "
+                    f"now have {now}",
                     cause=f"shape-changed:{name}",
-                    law="A quantizer's results have in NEW the shapes and strides that they had in OLD.",
+                    law="A quantizer's results keep their shapes and strides from OLD to NEW.",
                 )
 
 
