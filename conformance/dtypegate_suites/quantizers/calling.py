@@ -12,7 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from dtypegate.authoring import Context, Finding, QuantizerSubject, Status, UsageError, describe
+from dtypegate.authoring import (
+    Context,
+    Finding,
+    QuantizerSubject,
+    Status,
+    UsageError,
+    describe,
+    listing,
+)
 from dtypegate_suites.oracle.formats import FLOAT16, INPUTS, FloatFormat
 from dtypegate_suites.oracle.layouts import Shape, round_up
 from dtypegate_suites.oracle.storage import BlockFormat
@@ -30,7 +38,11 @@ _JUNK = "[torch.full((n,), 165).byte() for n in {0}], [numpy.full(n, 165, 'u1') 
 # A first call on a shape that takes longer than this has compiled or tuned something.
 _SET_UP_SECONDS = 0.5
 # The share of the time limit that one check may spend on that.
-_SET_UP_SHARE = 1 / 8
+_SET_UP_SHARE = 1 / 12
+# One that takes longer than this has tried many configurations.
+_TUNING_SECONDS = 6.0
+# The subjects that did so in this process, where a later check finds their tuning done.
+_tuning: set[str] = set()
 
 
 class Raised(Exception):
@@ -66,6 +78,8 @@ class Quantizer:
     junk_sizes: tuple[int, ...] = ()
     #: What first calls on new shapes have taken, where that is far more than a call takes.
     set_up_seconds: float = 0.0
+    #: The shapes that were not tried for that reason.
+    left_out: list[Shape] = field(default_factory=list)
     _called_on: set[tuple[Shape, FloatFormat]] = field(default_factory=set)
     _next: tuple[Case, Output] | None = None
 
@@ -77,6 +91,8 @@ class Quantizer:
             raise UsageError("torch sees no CUDA device here. Leave out --device cuda.")
         #: Everyday data that the subject takes.
         self.plain = self._first_accepted()
+        if self.set_up_seconds > _TUNING_SECONDS:
+            _tuning.add(self.subject.name)
         self.set_up_seconds = 0.0
 
     def result(self, case: Case, then: Callable[[Any], Any] = lambda result: result) -> Any:
@@ -152,7 +168,9 @@ class Quantizer:
     def in_both_modes(self, cases: Iterable[Case]) -> Iterator[Case]:
         """Each case, and again in torch's default mode if it gives other bytes there."""
         for case in cases:
-            self._require_time(case)
+            if not self._has_time_for(case):
+                self.left_out.append(case.shape)
+                continue
             usual, outputs = replace(case, mode=DEFAULT_MODE), []
             for each in (case, usual) if self._fills_empty and not case.mode else ():
                 with contextlib.suppress(Raised, Malformed):
@@ -176,11 +194,16 @@ class Quantizer:
     @cached_property
     def all_dtypes(self) -> list[FloatFormat]:
         shape, known = self.plain.shape, self.plain.dtype
-        return [each for each in INPUTS.values() if each is known or self.accepts(shape, each)]
+        spent = self.set_up_seconds
+        taken = [each for each in INPUTS.values() if each is known or self.accepts(shape, each)]
+        self.set_up_seconds = spent  # the limit is on shapes
+        return taken
 
     @property
     def dtypes(self) -> list[FloatFormat]:
         """The input dtypes for checks of bytes. Float16 has a check of its own."""
+        if self.tunes_itself:
+            return [self.plain.dtype]
         return [dtype for dtype in self.all_dtypes if dtype is not FLOAT16] or [FLOAT16]
 
     @cached_property
@@ -211,6 +234,8 @@ class Quantizer:
         rows, columns = self.plain.repeated_to(block).shape
         heights = (n for n in self._doubling(block[0], rows) if self.accepts((n, columns)))
         height = next(heights, rows)
+        if self.tunes_itself:
+            return height, columns
         widths = (n for n in self._doubling(block[1], columns) if self.accepts((height, n)))
         return height, next(widths, columns)
 
@@ -224,16 +249,28 @@ class Quantizer:
         """Whether new shapes have cost too much, as where a kernel tunes itself for each."""
         return self.set_up_seconds > _SET_UP_SHARE * self.context.timeout
 
-    def _require_time(self, case: Case) -> None:
-        if self.is_out_of_time and all(shape != case.shape for shape, _ in self._called_on):
-            message = (
+    @property
+    def tunes_itself(self) -> bool:
+        """Such a kernel is given no width or dtype that a check can do without."""
+        return self.subject.name in _tuning
+
+    def _has_time_for(self, case: Case) -> bool:
+        """Kernels tune for a width far more often than for a number of rows."""
+        limit = _SET_UP_SHARE * self.context.timeout
+        is_known = any(
+            (shape[1], dtype) == (case.shape[1], case.dtype) for shape, dtype in self._called_on
+        )
+        return self.set_up_seconds <= (4 * limit if is_known else limit)
+
+    def shapes_left_out(self) -> Iterator[Finding]:
+        if shapes := [f"{rows}x{columns}" for rows, columns in dict.fromkeys(self.left_out)]:
+            yield Finding(
+                Status.WARN,
                 f"it spent {self.set_up_seconds:.0f} s compiling or tuning for new shapes, so "
-                f"{case} and the shapes after it were not tried"
-            )
-            remedy = "Raise --timeout: a check spends an eighth of it on new shapes."
-            law = "Every shape of a check is tried."
-            raise Stop(
-                Finding(Status.WARN, message, cause="shapes-left-out", law=law, remedy=remedy)
+                f"these were not tried: {listing(shapes)}",
+                cause="shapes-left-out",
+                law="Every shape of a check is tried.",
+                remedy="Raise --timeout: a check spends about a twelfth of it on new shapes.",
             )
 
     @contextlib.contextmanager

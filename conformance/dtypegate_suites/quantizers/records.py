@@ -56,6 +56,7 @@ def quantizer_check(
                     yield NO_OUTPUT
                 else:
                     yield from function(quantizer)
+                    yield from quantizer.shapes_left_out()
             except calling.Stop as stop:
                 yield stop.finding
 

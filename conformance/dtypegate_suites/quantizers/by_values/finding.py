@@ -46,6 +46,13 @@ def find_format(quantizer: Quantizer) -> Found | None:
 
 def _probe(quantizer: Quantizer) -> tuple[Case, Output]:
     plain = quantizer.plain
+    if quantizer.tunes_itself:
+        # More rows cost it little. Several scales in a row show the block's width as well.
+        with contextlib.suppress(Raised):
+            output = quantizer(case := varied((3 * plain.shape[0], plain.shape[1]), plain.dtype))
+            found = None if output.values else format_of_codes(case, output)
+            if found and 0 < (found.format.block.columns or 0) < plain.shape[1]:
+                return case, output
     shape = round_up(_PROBE[0], plain.shape[0]), round_up(_PROBE[1], plain.shape[1])
     with contextlib.suppress(Raised):
         return (case := varied(shape, plain.dtype)), quantizer(case)
@@ -85,7 +92,8 @@ def _refined(quantizer: Quantizer, format: BlockFormat, case: Case, output: Outp
     if format.layout is LINEAR and is_plain and format.block.rows in (None, 1):
         return format
     height, width = format.block.on((1, 128))
-    for shape in ((5 * height, 3 * width), (case.shape[0], 3 * width), (5 * height, case.shape[1])):
+    odd = [(5 * height, 3 * width), (case.shape[0], 3 * width), (5 * height, case.shape[1])]
+    for shape in odd[-1:] if quantizer.tunes_itself else odd:
         with contextlib.suppress(Raised, Malformed):
             seen.append((shape, quantizer(varied(shape, case.dtype))))
             break

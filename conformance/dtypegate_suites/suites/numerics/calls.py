@@ -60,7 +60,7 @@ def repeatable(judged: Judged) -> Iterator[Finding]:
     rows, columns = plain = quantizer.unpadded.shape
     is_random = not judged.pinned and judged.found.is_stochastic
     # Buffers are often kept only for input of some size.
-    for shape in (plain, (max(rows, 1024), max(columns, 1024))):
+    for shape in (plain, (max(rows, 2**20 // columns), columns)):
         case = cases.noise(shape, quantizer.plain.dtype)
         if shape != plain and not quantizer.takes(case):
             continue

@@ -176,6 +176,8 @@ def _exact_recipe(judged: Judged) -> str | None:
     from dtypegate_suites.quantizers.judged import Judged
 
     quantizer, format = judged.quantizer, judged.quantizer.format
+    if quantizer.tunes_itself:
+        return None  # trying a recipe on every shape would take minutes
     match = nearest_recipe(quantizer, format) if format and not judged.found.is_stochastic else None
     if not match or not match.exact:
         return None
