@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dtypegate_suites.oracle.elements import Array, ceil_log2, floor_log2, rounded_log2
-from dtypegate_suites.oracle.formats import FLOAT32, INPUTS, ElementFormat
+from dtypegate_suites.oracle.formats import FLOAT32, INPUTS, ElementFormat, FloatFormat
 from dtypegate_suites.oracle.options import DTYPE, FLOORS, Option, flag, number, one_of
 from dtypegate_suites.oracle.recipe import FLOAT32_MAX, ONE, Blocks, Options, Recipe, Scaling
 from dtypegate_suites.oracle.rounding import Rounding
@@ -31,6 +31,7 @@ def scale_options(**defaults: str) -> dict[str, Option]:
     options = {
         "pow2_scales": flag("log2", "floor-log2"),
         **FLOORS,
+        "scale_floor": number("0", "eps", "tiny", measures="scale"),
         "amax_limit": number("none", measures="limit"),
         "scale_form": one_of("inverse", "divide", "multiply"),
         "multiplier": one_of("divide", "reciprocal"),
@@ -57,7 +58,7 @@ def symmetric_recipe(
     scale = E8M0_SCALE if options["scale_type"] == "e8m0" else FLOAT_SCALE
     if scale.is_byte and options["stores"] != "scale":
         raise ValueError(f"scale_type=e8m0 does not go with stores={options['stores']}")
-    floors = float(options["amax_epsilon"]), float(options["scale_floor"]) * top
+    floors = float(options["amax_epsilon"]), _constant(options, "scale_floor", FLOAT32) * top
     return Recipe(
         format=BlockFormat(element, block, scale, scale_use=_USES[options["stores"]]),
         rule=lambda blocks: scaling(options, blocks, blocks.amax, np.float32(top)),
@@ -78,7 +79,7 @@ def scaling(options: Options, blocks: Blocks, size: Array, top: Any) -> Scaling:
 
     is_empty = (size == 0) & (step == 0) & (options["zero_scale"] != "none")
     defined = is_empty | ((step > 0) & np.isfinite(step))
-    zero_step = narrow(_zero_step(options, blocks))
+    zero_step = narrow(_constant(options, "zero_scale", blocks.dtype))
     step = np.where(is_empty, zero_step, step)
     multiplier = np.where(is_empty, ONE / zero_step, multiplier)
 
@@ -124,7 +125,7 @@ def _step_and_multiplier(
     else:
         unfloored = narrow(size / top if form == "divide" else size * (ONE / top))
 
-    step = np.maximum(unfloored, narrow(float(options["scale_floor"])))
+    step = np.maximum(unfloored, narrow(_constant(options, "scale_floor", blocks.dtype)))
     if pow2 == "log2":
         step = np.exp2(np.ceil(narrow(rounded_log2(step))))
     elif pow2 == "floor-log2":
@@ -138,10 +139,11 @@ def _step_and_multiplier(
     return step, np.where((step == unfloored) & (pow2 == "false"), multiplier, ONE / step)
 
 
-def _zero_step(options: Options, blocks: Blocks) -> float:
-    if options["zero_scale"] == "eps":
-        return float(2.0 ** -INPUTS.get(options["scale_dtype"], blocks.dtype).mantissa_bits)
-    return 0.0 if options["zero_scale"] == "none" else float(options["zero_scale"])
+def _constant(options: Options, key: str, given: FloatFormat) -> float:
+    """A number, or one that `torch.finfo` has for the scale's dtype."""
+    dtype = INPUTS.get(options["scale_dtype"], given)
+    named = {"eps": 2.0**-dtype.mantissa_bits, "tiny": 2.0**dtype.emin, "none": 0.0}
+    return float(named.get(options[key], options[key]))
 
 
 def _is_e8m0(options: Options) -> bool:

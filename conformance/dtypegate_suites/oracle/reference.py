@@ -73,19 +73,26 @@ class Expected(Quantized):
     defined: Array
 
 
-def quantize(values: Array, recipe: Recipe, dtype: FloatFormat = FLOAT32) -> Expected:
+def quantize(
+    values: Array,
+    recipe: Recipe,
+    dtype: FloatFormat = FLOAT32,
+    *,
+    measured: Array | bool = True,
+    tensor_amax: np.float32 | None = None,
+) -> Expected:
     """Quantize a float32 matrix that was widened from `dtype`.
 
     Under a float scale, an element with a NaN code keeps it, and NaN is left out of the amax. In
     any other format a block with NaN or infinity gets a NaN scale, under which codes mean nothing,
-    and the tensor's amax counts finite elements only.
+    and the tensor's amax counts finite elements only. `measured` leaves more out of every amax.
     """
     tiling, scale = Tiling(recipe.format, (values.shape[0], values.shape[1])), recipe.format.scale
     marks_scale = scale.is_byte or recipe.element.nan_code is None
     counted = np.isfinite(values) if marks_scale else ~np.isnan(values)
-    seen = np.where(counted, values, np.float32(0))
+    seen = np.where(counted & measured, values, np.float32(0))
     block_amax = tiling.per_scale(tiling.block_max(np.abs(seen)))
-    amax = np.float32(block_amax.max(initial=0))
+    amax = np.float32(block_amax.max(initial=0)) if tensor_amax is None else tensor_amax
     scaling = recipe.scaling(block_amax, amax, dtype, lambda: block_ends(seen, tiling))
     scales = scaling.stored
     if marks_scale and not counted.all():

@@ -67,6 +67,12 @@ def vllm_row_fnuz(x):
     return fp8(v * (1 / d), 224, FNUZ), d[..., 0]
 
 
+def unguarded_row(x):
+    v = groups(x.float())
+    d = amax(v) / 448
+    return fp8(v * (1 / d)), d[..., 0]
+
+
 def vllm_tensor(x):
     """The kernel's clamp turns NaN into the largest value."""
     d = F.pad(x.float().nan_to_num(0, torch.inf, torch.inf).abs().flatten(), (0, 1)).max() / 448

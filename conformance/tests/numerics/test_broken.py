@@ -2,12 +2,12 @@
 
 import pytest
 
-from dtypegate_suites.suites.numerics import SUITE
+from dtypegate_suites.suites.numerics.records import MATRICES
 
 SWIZZLED = "mxfp8:scale_layout=swizzled"
 BROKEN = [
     ("recipe", "mxfp4", "truncates", "truncated toward zero"),
-    ("recipe", "fp8-current", "forward_scale", "stores its reciprocal"),
+    ("recipe", "fp8-current", "forward_scale", "the scale is the quantizing one"),
     ("recipe", "nvfp4", "returns_tensor_scale", "amax / 2688"),
     ("recipe", "mxfp8", "stochastic", "depend on chance"),
     ("cast", "mxfp8", "one_wrong_value", "0.3046875 gets the code 0x01"),
@@ -18,14 +18,14 @@ BROKEN = [
     ("signed_zero", "nvfp4", "unsigned_zero", "zero_sign=below-zero"),
     ("subnormals", "mxfp6", "flushes_codes", "subnormal codes are flushed"),
     ("subnormals", "mxfp8", "flushes_input", "subnormal inputs are flushed"),
-    ("packing", "mxfp4", "swaps_nibbles", "nibbles are swapped"),
+    ("packing", "mxfp4", "swaps_nibbles", "even element is in the high nibble"),
     ("scale_boundaries", "mxfp8", "rounded_log2", "scale_rule=log2"),
     ("amax_position", "mxfp8", "signed_amax", "ignores negative values"),
-    ("amax_position", "nvfp4", "misses_last", "at column 15 of a block"),
-    ("amax_position", "fp8-block:block=128x128", "misses_last", "overlooks elements"),
+    ("amax_position", "nvfp4", "misses_last", "overlooks the last column"),
+    ("amax_position", "fp8-block:block=128x128", "misses_last", "overlooks the last column"),
     ("scale_arithmetic", "fp8-current", "reciprocal", "multiplier=reciprocal"),
     ("scale_arithmetic", "fp8-block", "divides_by_scale", "apply=divide"),
-    ("scale_arithmetic", "nvfp4", "reordered", "in another order"),
+    ("scale_arithmetic", "nvfp4", "reordered", "off in its last bits"),
     ("exponent_range", "mxfp8", "halves_byte_zero", "come back halved"),
     ("exponent_range", "mxfp8", "leaves_byte_zero_early", "scale byte 1"),
     ("exponent_range", "fp8-block", "wrong_cap", "scale_cap=float32"),
@@ -34,9 +34,9 @@ BROKEN = [
     ("zero_tensor", "mxfp8", "raises_on_zero", "raise ZeroDivisionError"),
     ("nan", "fp8-block", "loses_nan", "NaN comes back as a finite value"),
     ("nan", "mxfp4", "skips_nan", "NaN comes back as a finite value"),
-    ("infinity", "mxfp8", "infinity_spreads", "NaN comes from finite input"),
+    ("infinity", "mxfp8", "infinity_spreads", "finite input decodes to NaN"),
     ("scale_layout", SWIZZLED, "tiles_by_column", "in the wrong order"),
-    ("scale_layout", "fp8-block", "transposes_scales", "the scales are transposed"),
+    ("scale_layout", "fp8-block", "transposes_scales", "scale_layout=transposed"),
     ("padding", SWIZZLED, "dirty_padding", "padding of the swizzled scales"),
     ("large", "mxfp8", "stops_early", "of a 1"),
     ("large", "mxfp8", "16_bit_rows", "is right in a smaller matrix"),
@@ -61,17 +61,15 @@ BROKEN = [
 
 @pytest.mark.parametrize(("check", "recipe", "trait", "words"), BROKEN)
 def test_a_fault_is_caught_and_named(run, toy, repro_fails, check, recipe, trait, words):
-    failure, *_ = run(check, toy(recipe, trait))
-    assert failure.status == "fail"
+    failure, *_ = (each for each in run(check, toy(recipe, trait)) if each.status == "fail")
     assert words in failure.message
     assert len(failure.repro) < 4000
     assert repro_fails(failure.repro)
     assert not repro_fails(failure.repro.replace(repr(trait), "''"))
 
 
-def test_every_check_has_a_broken_subject():
-    on_the_cpu = {c.id.removeprefix("numerics.") for c in SUITE.checks if c.run and not c.device}
-    assert on_the_cpu - {case[0] for case in BROKEN} == {"output", "dequantize"}  # see below
+def test_every_check_of_the_arithmetic_has_a_broken_subject():
+    assert {case[0] for case in BROKEN} >= MATRICES.keys()
 
 
 def test_the_smallest_failing_block_is_shown(run, toy):
@@ -99,8 +97,6 @@ def test_refusing_every_input_fails(run, load, repro_fails):
         ("returns_one_tensor", "mxfp8", "one Tensor of float8_e4m3fn, with no scales"),
         ("returns_short_scales", "mxfp8", "where mxfp8 has 128x8 one-byte scales"),
         ("returns_scales_first", "mxfp8", "Return the codes first"),
-        ("returns_scale_values", "mxfp8", "Return the scales as their bytes"),
-        ("returns_unpacked_codes", "nvfp4", "Pack two codes into a byte"),
         ("returns_short_scales", "auto", "fits no known recipe"),
         ("build('mxfp4')", "mxfp8", "this is mxfp4, not mxfp8"),
     ],
@@ -112,6 +108,19 @@ def test_wrong_shapes_are_one_error_and_no_pass(run, load, statuses, name, recip
     assert len(found) > 20
     assert all(each == {"skip"} for each in found.values())
     assert words in run("output", subject)[0].message
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe", "option"),
+    [
+        ("returns_scale_values", "mxfp8", "scale_type=float"),
+        ("returns_unpacked_codes", "nvfp4", "packing=none"),
+    ],
+)
+def test_other_sizes_that_an_option_gives_are_named(run, load, repro_fails, name, recipe, option):
+    (failure,) = run("output", load(f"toy_quantizers:{name}", recipe))
+    assert failure.message.startswith(f"this is {option}")
+    assert repro_fails(failure.repro)
 
 
 def test_dequantize(run, toy, repro_fails):

@@ -40,7 +40,7 @@ def test_a_sound_quantizer_passes_every_check(statuses, toy, recipe, trait):
 def test_refusals_and_other_nan_policies_are_remarked_on(statuses, toy, recipe, trait, remarks):
     found = statuses(toy(recipe, trait))
     assert found.keys() == remarks
-    assert set().union(*found.values()) <= {"warn", "skip"}
+    assert set().union(*found.values()) == {"warn"}
 
 
 @pytest.mark.parametrize(
@@ -48,8 +48,9 @@ def test_refusals_and_other_nan_policies_are_remarked_on(statuses, toy, recipe, 
     [("fp8-block", "reciprocal"), ("fp8-block", "divides_by_scale"), ("nvfp4", "reordered")],
 )
 def test_a_tolerance_admits_inexact_arithmetic(run, toy, recipe, trait):
-    for check in ("scale_arithmetic", "scale_boundaries", "exponent_range"):
-        assert run(check, toy(recipe, trait, tolerance=1e-6)) == []
+    checks = ("scale_arithmetic", "scale_boundaries", "exponent_range")
+    found = [each for check in checks for each in run(check, toy(recipe, trait, tolerance=1e-6))]
+    assert {(each.status, each.cause) for each in found} == {("pass", "tolerated")}
 
 
 def test_a_tolerance_does_not_admit_more(run, toy, repro_fails):

@@ -2,6 +2,14 @@
 
 import pytest
 
+from dtypegate.authoring import Context
+from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
+from dtypegate_suites.quantizers.calling import Quantizer
+
+
+def failures(findings):
+    return [each for each in findings if each.status == "fail"]
+
 
 @pytest.mark.parametrize(
     "recipe",
@@ -23,16 +31,14 @@ import pytest
     ],
 )
 def test_auto_names_every_recipe(run, toy, recipe):
-    (note,) = run("recipe", toy(recipe, declared="auto"))
-    assert note.status == "pass"
-    assert note.message.startswith(f"this is {recipe} (")
+    pinned = Pinned(Quantizer(toy(recipe, declared="auto"), Context()))
+    assert (str(pinned.recipe), pinned.match.exact) == (recipe, True)
 
 
 def test_auto_names_the_nearest_recipe_and_what_differs(run, toy):
-    nearest, failure = run("recipe", toy("mxfp4:scale_rule=even", "swaps_nibbles", "auto"))
-    assert "the nearest is mxfp4:scale_rule=even" in nearest.message
-    assert failure.status == "fail"
-    assert "nibbles are swapped" in failure.message
+    nearest, failure = run("recipe", toy("mxfp4:scale_rule=even", "truncates", "auto"))
+    assert "the nearest is mxfp4:scale_rule=even (" in nearest.message
+    assert (failure.status, failure.cause) == ("fail", "truncated")
 
 
 @pytest.mark.parametrize(
@@ -51,13 +57,25 @@ def test_auto_names_the_nearest_recipe_and_what_differs(run, toy):
     ],
 )
 def test_another_variant_is_named(run, toy, repro_fails, check, declared, option):
-    (failure,) = run(check, toy(f"{declared}:{option}", declared=declared))
+    (failure,) = failures(run(check, toy(f"{declared}:{option}", declared=declared)))
     assert failure.message.startswith(f"this is {option}, not ")
     assert repro_fails(failure.repro)
     assert not repro_fails(failure.repro.replace(f":{option}", ""))
 
 
-def test_a_variant_and_a_mistake_are_both_named(run, toy):
-    (failure,) = run("recipe", toy("mxfp4:scale_rule=floor", "swaps_nibbles", "mxfp4"))
-    assert "this is scale_rule=floor" in failure.message
-    assert "nibbles are swapped" in failure.message
+def test_the_harmful_mistake_comes_before_the_harmless_variant(run, toy):
+    mistake, variant = failures(run("recipe", toy("mxfp4:scale_rule=floor", "truncates", "mxfp4")))
+    assert (mistake.cause, mistake.harmless) == ("truncated", False)
+    assert "not the nearest" in mistake.message
+    assert (variant.cause, variant.harmless) == ("other-recipe:scale_rule=floor", True)
+    assert "--recipe mxfp4:scale_rule=floor" in variant.remedy
+
+
+def test_several_options_are_one_cause(run, toy):
+    (failure,) = failures(run("recipe", toy("mxfp4:scale_rule=floor", "swaps_nibbles", "mxfp4")))
+    assert (failure.cause, failure.harmless) == ("other-recipe:scale_rule=floor,packing=high", False)
+
+
+def test_nvfusers_helper_is_not_taken_for_its_kernel(run, toy):
+    (failure,) = failures(run("recipe", toy("nvfp4:variant=nvfuser", declared="nvfp4")))
+    assert "nvFuser's test helper" in failure.message

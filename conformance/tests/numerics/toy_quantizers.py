@@ -78,6 +78,8 @@ def fp8_scales(amax, options, cap, trait):
     amax = amax.clamp(min=float(options.get("amax_epsilon", 0)))
     largest = ELEMENTS[options["element"]][3]
     scale = largest / amax if trait == "reciprocal" else over(largest, amax)
+    if trait == "one_bit_off":
+        scale = torch.where(scale < 2.0**100, scale.nextafter(scale * 0), scale)
     scale = scale.clamp(max=LARGEST) if trait == "wrong_cap" else scale.nan_to_num(posinf=cap)
     if options.get("pow2_scales") == "true":
         scale = (scale.view(torch.int32) >> 23 << 23).view(torch.float32)
@@ -114,7 +116,10 @@ def nvfp4_scales(amax, top, variant, trait):
     if variant == "te":
         scale = amax * (overall * (1 / 6)) if trait != "reordered" else amax / 6 * overall
         stored = encode(scale, "e4m3")
-        return stored, over(1, decode(stored, "e4m3") * over(1, overall)).clamp(max=LARGEST)
+        value = decode(stored, "e4m3")
+        if trait == "misreads_small_scales":
+            value = torch.where((stored > 0) & (stored < 8), value / 2 + 2.0**-7, value)
+        return stored, over(1, value * over(1, overall)).clamp(max=LARGEST)
     if variant == "nvfuser":
         unrounded = limited(amax / 6 * overall)
         return encode(unrounded, "e4m3"), unrounded / overall
@@ -189,6 +194,8 @@ def build(recipe, trait=""):
         if trait in ("skips_nan", "loses_nan") or (name[:3] == "fp8" and trait != "propagates_nan"):
             sizes = torch.where(sizes.isnan(), 0, sizes)
         amax = (sizes[..., :-1] if trait == "misses_last" else sizes).amax((1, 3), keepdim=True)
+        if trait in ("reaches_256", "reaches_200"):
+            amax = sizes[..., : int(trait[-3:])].amax((1, 3), keepdim=True)
         if trait == "infinity_spreads":
             amax = torch.where(amax.isinf().any(2, keepdim=True), torch.inf, amax)
 
@@ -210,6 +217,8 @@ def build(recipe, trait=""):
         scales = scales.flatten(0, 1)[:rows].squeeze(-1) if extra else scales.view(down, across)
 
         scaled = blocks / factor if variant == "nvfuser" or name == "int8" else blocks * factor
+        if trait == "rounds_scale_late":
+            scaled = blocks * fp8_scales(amax, options | {"pow2_scales": "false"}, cap, trait)[1]
         if trait == "divides_by_scale":
             scaled = blocks / scales.view(factor.shape)
         codes = encode(scaled, options["element"], trait)
@@ -268,12 +277,12 @@ def build(recipe, trait=""):
 
 def dequantize_mxfp8(codes, scales):
     scale = torch.where(scales == 255, torch.nan, power_of_two(scales.int() - 127))
-    return decode(codes, "e4m3") * scale.repeat_interleave(32, 1)
+    return decode(codes, "e4m3") * scale.repeat_interleave(32, 1)[:, : codes.shape[1]]
 
 
 def dequantize_by_shifting(codes, scales):
     scale = torch.where(scales == 255, torch.nan, (scales.int() << 23).view(torch.float32))
-    return decode(codes, "e4m3") * scale.repeat_interleave(32, 1)
+    return decode(codes, "e4m3") * scale.repeat_interleave(32, 1)[:, : codes.shape[1]]
 
 
 def refuses(x):

@@ -111,8 +111,8 @@ def _asymmetric(options: Options, least: float, most: float, blocks: Blocks) -> 
     fitted = scaling(options, blocks, narrow(high - low), np.float32(most - least))
     # A constant block has no range, and each form divides by it.
     is_constant = (high == low) & (low != 0)
-    has_floor = float(options["amax_epsilon"]) or float(options["scale_floor"])
-    fitted = fitted._replace(defined=fitted.defined & (~is_constant | bool(has_floor)))
+    has_floor = options["amax_epsilon"] != "0" or options["scale_floor"] != "0"
+    fitted = fitted._replace(defined=fitted.defined & (~is_constant | has_floor))
     return form.rule(_Range(low, high, fitted, least, most, narrow))
 
 

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from dtypegate.authoring import Status
 from dtypegate_suites.oracle.elements import Array, decode
 from dtypegate_suites.oracle.formats import FLOAT32, IntFormat
 from dtypegate_suites.oracle.layouts import Shape
@@ -15,6 +16,8 @@ from dtypegate_suites.oracle.recipe import Recipe
 from dtypegate_suites.oracle.reference import Expected, Quantized, block_ends, quantize
 from dtypegate_suites.oracle.storage import FLOAT_SCALE, Packing, Third
 from dtypegate_suites.oracle.tiling import Tiling
+from dtypegate_suites.quantizers.by_values.found import Found, Reading
+from dtypegate_suites.quantizers.by_values.laws import MOST_ERROR, Violation, most_block_error, violations
 from dtypegate_suites.quantizers.cases import Case, Position
 from dtypegate_suites.quantizers.outputs import Output
 
@@ -30,6 +33,8 @@ class Mismatch(enum.Enum):
     ZERO_POINT = enum.auto()
     PADDING = enum.auto()
     CODE = enum.auto()
+    #: A law on values is broken in a block for which the recipe prescribes no bytes.
+    HARM = enum.auto()
     #: A difference where libraries differ: in a block with NaN or infinity, or a NaN scale.
     POLICY = enum.auto()
     #: NaN comes back finite, as the recipe allows.
@@ -54,10 +59,18 @@ class ByteComparison:
         return self.output.tiling(self.recipe.format, self.case.shape)
 
     @cached_property
+    def as_stored(self) -> Recipe:
+        """The recipe, with a tile's scale once or on each row as the output has it."""
+        return replace(self.recipe, format=self.tiling.format)
+
+    @cached_property
     def expected(self) -> Expected:
-        return quantize(
-            self.case.seen, replace(self.recipe, format=self.tiling.format), self.case.dtype
-        )
+        return quantize(self.case.seen, self.as_stored, self.case.dtype)
+
+    @cached_property
+    def wanted(self) -> Array:
+        """What the expected codes stand for."""
+        return decode(self.expected.codes, self.recipe.element)
 
     @cached_property
     def actual(self) -> Quantized:
@@ -77,11 +90,69 @@ class ByteComparison:
     def has(self, fault: Mismatch, at: Position) -> bool:
         return fault in self.faults and ((mask := self.faults[fault]) is None or bool(mask[at]))
 
-    def focus(self, fault: Mismatch) -> Position:
+    @property
+    def everywhere(self) -> Array:
+        return np.ones(self.case.shape, bool)
+
+    def mask(self, *faults: Mismatch) -> Array:
+        """The elements that have any of the faults."""
+        found = np.zeros(self.case.shape, bool)
+        for fault in self.faults.keys() & set(faults):
+            found |= True if (mask := self.faults[fault]) is None else mask
+        return found
+
+    def blocks_of(self, mask: Array) -> Array:
+        """All the elements of the blocks that have a marked one."""
+        return self.tiling.per_element(self.per_scale(mask)) if mask.any() else mask
+
+    @cached_property
+    def reading(self) -> Reading:
+        found = Found.declared(self.tiling.format)
+        if not self.tiling.format.scale.is_byte:
+            are_powers = np.isin(np.frexp(self.actual.scales)[0], (0, 0.5)).all()
+            found = replace(found, has_pow2_scales=bool(are_powers))
+        return Reading(found, self.case, self.output, self.tiling, self.actual)
+
+    @cached_property
+    def harms(self) -> list[Violation]:
+        """The laws on values that the output breaks, if it is read as the recipe says."""
+        return [] if Mismatch.SIZE in self.faults else violations(self.reading)
+
+    @cached_property
+    def harmed(self) -> Array:
+        """The elements of the blocks that fail a law on values."""
+        failed = [harm.mask for harm in self.harms if harm.status is Status.FAIL]
+        return self.blocks_of(np.any([~self.everywhere, *failed], axis=0))
+
+    @cached_property
+    def damaged(self) -> Array:
+        """Those, and the blocks of any magnitude that are far less accurate than the recipe's."""
+        if Mismatch.SIZE in self.faults or not self.case.values.size:
+            return self.harmed
+        reading = self.reading
+        with np.errstate(all="ignore"):
+            errors = reading.error, self.expected.dequantize(np.float64) - reading.x
+            own, least = (np.sqrt(self.tiling.blocks(each**2).sum(axis=(1, 3))) for each in errors)
+            is_lossy = (own > MOST_ERROR * least) & (own > most_block_error(reading))
+        return np.asarray(self.harmed | reading.spread(is_lossy))
+
+    def is_damaged(self, at: Position) -> bool:
+        return bool(self.case.values.size and self.damaged[at])
+
+    def harms_where_undefined(self, status: Status = Status.FAIL) -> list[Violation]:
+        if not self.case.values.size or Mismatch.SIZE in self.faults or self.expected.defined.all():
+            return []
+        undefined = self.tiling.per_element(~self.expected.defined)
+        found = (each._replace(mask=each.mask & undefined) for each in self.harms)
+        return [each for each in found if each.status is status and each.mask.any()]
+
+    def focus(self, fault: Mismatch, mask: Array | None = None) -> Position:
         """The element that shows the fault best: the largest one at fault in the first block."""
-        mask = self.faults[fault]
-        if mask is None:
+        mask = self.mask(fault) if mask is None else mask
+        if not mask.size:
             return 0, 0
+        if self.faults[fault] is None and mask.all():
+            return _position(np.abs(self.case.seen)) if fault is Mismatch.AMAX else (0, 0)
         window = self.tiling.block_at(_position(mask))
         inside = np.where(mask[window], np.abs(self.case.seen[window]), -1)
         row, column = _position(inside)
@@ -97,8 +168,8 @@ class ByteComparison:
         for amax, *moved in zip(*map(self._perturbed, (expected.block_amax, *ends)), strict=True):
             given = amax, expected.tensor_amax, self.case.dtype, partial(tuple, moved)
             scales.append(self.recipe.scaling(*given).stored)
-        if self.recipe.format.scale is FLOAT_SCALE:  # the amax has no room above the largest float
-            scales.append(self._perturbed(expected.scales)[1])
+        if self.recipe.format.scale is FLOAT_SCALE:  # a floor or the largest float pins the amax
+            scales += self._perturbed(expected.scales)
         return np.fmin.reduce(scales), np.fmax.reduce(scales)
 
     @cached_property
@@ -179,6 +250,8 @@ def compare(case: Case, recipe: Recipe, output: Output, tolerance: float = 0.0) 
         return comparison
     with np.errstate(all="ignore"):
         masks = {} if _is_exact(comparison) else _masks(comparison)
+    if harms := comparison.harms_where_undefined():
+        masks[Mismatch.HARM] = np.any([harm.mask for harm in harms], axis=0)
     if comparison.wanted_strides():
         masks[Mismatch.STRIDES] = None
     if comparison.stray_padding():
@@ -213,9 +286,8 @@ def _masks(c: ByteComparison) -> dict[Mismatch, Array | None]:
     wanted_nan, got_nan = (
         np.isnan(recipe.format.scale.decode(q.scales)) for q in (expected, actual)
     )
-    wanted_nan &= expected.defined | unusual
     scale_differs = ~(_within(actual.scales, c.scale_bounds) | (wanted_nan & got_nan))
-    scale_differs = np.where(expected.defined, scale_differs, got_nan & ~wanted_nan)
+    scale_differs &= expected.defined
     third_differs &= ~scale_differs
     code_differs = ~_admitted(c) & ~(
         np.isnan(decode(expected.codes, recipe.element))

@@ -1,175 +1,283 @@
-"""Saying what is wrong with an output, rather than how much of it is."""
+"""Sorting the differences in one output by their causes.
+
+The nearest recipe comes first. What it leaves goes to the mistakes that reproduce it, and what
+those leave is described as it was measured.
+"""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from dtypegate_suites.oracle.elements import Array
 from dtypegate_suites.oracle.recipe import Recipe
-from dtypegate_suites.oracle.recipes import differences
-from dtypegate_suites.oracle.reference import Quantized
-from dtypegate_suites.quantizers.blocks import tie_matrix
-from dtypegate_suites.quantizers.by_bytes import mistakes
+from dtypegate_suites.oracle.recipes import has_format, varied
+from dtypegate_suites.quantizers.by_bytes import causes
+from dtypegate_suites.quantizers.by_bytes.causes import Cause, name_variant
 from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, Mismatch, compare
-from dtypegate_suites.quantizers.by_bytes.mistakes import Cause
+from dtypegate_suites.quantizers.by_bytes.confirming import Confirming, explained
+from dtypegate_suites.quantizers.by_bytes.mistakes import Mistake
 from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
 from dtypegate_suites.quantizers.calling import Raised
-from dtypegate_suites.quantizers.cases import Case, exact_case, noise
+from dtypegate_suites.quantizers.cases import Case
 from dtypegate_suites.quantizers.outputs import Malformed
 
-# An explanation may leave this share of the wrong places unexplained.
-_UNEXPLAINED = 0.1
-#: The causes that are given when no known mistake fits.
-UNKNOWN = {
-    Mismatch.SCALE: Cause("wrong-scale", "a scale is wrong"),
-    Mismatch.CODE: Cause("wrong-code", "a code is wrong"),
+__all__ = ["UNDIAGNOSED", "Diagnosis", "Difference", "name_variant", "other_variant"]
+
+#: The faults in the bytes of a block, with what is said of each when no more is known.
+UNDIAGNOSED = {
+    Mismatch.AMAX: causes.WRONG_AMAX,
+    Mismatch.SCALE: causes.WRONG_SCALE,
+    Mismatch.ZERO_POINT: causes.WRONG_ZERO_POINT,
+    Mismatch.CODE: causes.WRONG_CODE,
 }
-_PLAIN = {
-    Mismatch.NAN_LOST: Cause("nan-lost", "NaN comes back as a finite value"),
-    Mismatch.NAN_FROM_ZEROS: Cause("nan-from-zeros", "a block of zeros dequantizes to NaN"),
+_OF_THE_WHOLE = {
+    Mismatch.SIZE: causes.WRONG_SIZE,
+    Mismatch.STRIDES: causes.WRONG_STRIDES,
+    Mismatch.PADDING: causes.DIRTY_PADDING,
 }
+# Four units in the last place of a float32.
+_LAST_BITS = 2.0**-21
+
+Marks = Callable[[ByteComparison], Array]
 
 
-def diagnose(pinned: Pinned, comparison: ByteComparison, fault: Mismatch) -> Cause:
-    """The cause: another variant of the recipe, a known mistake, or just the kind of fault."""
-    if fault in _PLAIN:
-        return _PLAIN[fault]
-    variant = other_variant(pinned)
-    if variant is None:
-        return _mistake(pinned, comparison, fault)
-    again = compare(comparison.case, variant, comparison.output, comparison.tolerance)
-    name = name_variant(variant, pinned.recipe)
-    id = f"other-recipe:{variant}"
-    if not again.failures:
-        return Cause(id, name)
-    beyond = _mistake(pinned, again, again.failures[0])
-    if np.array_equal(again.expected.scales, comparison.expected.scales):
-        return beyond
-    return Cause(f"{id}+{beyond.id}", f"{name}, and beyond that {beyond.text}")
+@dataclass(frozen=True)
+class Difference:
+    cause: Cause
+    comparison: ByteComparison
+    fault: Mismatch
+    #: The elements that show it.
+    mask: Array
+    is_harmful: bool
+    #: In any comparison with the same recipe, the elements that this cause could account for.
+    marks: Marks | None = None
 
 
 def other_variant(pinned: Pinned) -> Recipe | None:
-    """The recipe that fits the subject's output far better than the declared one, if any."""
-    if not pinned.match or pinned.match.recipe == pinned.recipe:
+    """A recipe that is right wherever it departs from the pinned one, if there is one."""
+    if pinned.match is None:
         return None
-    return pinned.match.recipe if pinned.match.exact or not pinned.match.scales else None
+    variant = varied(pinned.match.recipe, nan=pinned.recipe.options["nan"])
+    return None if variant == pinned.recipe else variant
 
 
-def name_variant(variant: Recipe, declared: Recipe) -> str:
-    if variant.name != declared.name:
-        return f"this is {variant}, not {declared}"
-    found, asked = differences(variant, declared), differences(declared, variant)
-    return f"this is {','.join(found)}, not {','.join(asked)}"
+class Diagnosis:
+    def __init__(self, pinned: Pinned) -> None:
+        self.pinned = pinned
+
+    @cached_property
+    def variant(self) -> Recipe | None:
+        return other_variant(self.pinned)
+
+    @cached_property
+    def confirming(self) -> Confirming:
+        return Confirming(self.pinned, self.variant or self.pinned.recipe)
+
+    def differences(self, c: ByteComparison) -> Iterator[Difference]:
+        """Those of a comparison with the pinned recipe that has failures."""
+        if memory := self.pinned.memory:
+            yield from _showing(causes.MEMORY[memory], c, c.everywhere)
+            return
+        if usual := self._without_condition(c):
+            case = c.case
+            cause = causes.in_mode(case.mode) if case.mode else causes.for_view(case.view or "")
+            yield from _showing(cause, c, _unlike(c, usual), self._marks_of_condition)
+            yield from self.differences(usual) if usual.failures else ()
+            return
+        if Mismatch.NAN_LOST in c.faults:
+            yield Difference(causes.NAN_LOST, c, Mismatch.NAN_LOST, c.mask(Mismatch.NAN_LOST), True)
+        fitted = self._fitted(c)
+        if fitted is not c:
+            yield from self._of_the_variant(c, fitted)
+        yield from self._of_the_rest(fitted, c.blocks_of(c.mask(Mismatch.SIZE, *UNDIAGNOSED)))
+
+    def _fitted(self, c: ByteComparison) -> ByteComparison:
+        if set(c.failures) <= {Mismatch.NAN_LOST, Mismatch.HARM} or self.variant is None:
+            return c
+        fitted = compare(c.case, self.variant, c.output, c.tolerance)
+        return c if Mismatch.SIZE in fitted.faults else fitted
+
+    def _of_the_variant(self, c: ByteComparison, fitted: ByteComparison) -> Iterator[Difference]:
+        cause = causes.other_recipe(fitted.recipe, c.recipe)
+        for fault in _OF_THE_WHOLE:
+            if fault in c.faults and fault not in fitted.faults and Mismatch.SCALE not in c.faults:
+                yield Difference(cause, c, fault, c.everywhere, is_harmful=True)
+                return
+        is_same_format = has_format(fitted.recipe, c.recipe.format)
+        others = fitted.mask(Mismatch.NAN_FROM_ZEROS, Mismatch.HARM, *UNDIAGNOSED)
+        # Harm in a block that has another fault too is that fault's.
+        harmed = c.harmed & ~fitted.blocks_of(others) if is_same_format else c.harmed
+        for fault in UNDIAGNOSED:
+            marks = partial(_right_under, fitted.recipe, fault)
+            mask = c.mask(fault) & _is_right(fitted, fault)
+            if mask.any():
+                is_harmful = bool((mask & harmed).any())
+                yield Difference(
+                    cause, c, fault, mask & harmed if is_harmful else mask, is_harmful, marks
+                )
+
+    def _of_the_rest(self, c: ByteComparison, differs: Array) -> Iterator[Difference]:
+        """`differs` marks the blocks that have not the pinned recipe's bytes."""
+        for fault, cause in _OF_THE_WHOLE.items():
+            # Misplaced scales land in the padding.
+            if fault in c.faults and not (fault is Mismatch.PADDING and Mismatch.SCALE in c.faults):
+                is_nibble = fault is Mismatch.PADDING and (c.stray_padding() or "s")[0] == "codes"
+                named = causes.SPARE_NIBBLE if is_nibble else cause
+                yield Difference(named, c, fault, c.everywhere, is_harmful=not is_nibble)
+        if Mismatch.SIZE in c.faults:
+            return
+        if (mask := c.mask(Mismatch.NAN_FROM_ZEROS)).any():
+            yield Difference(
+                causes.of_harm("nan-from-zeros"), c, Mismatch.NAN_FROM_ZEROS, mask, True
+            )
+        for harm in c.harms_where_undefined():
+            if harm.cause != "nan-from-zeros":
+                yield Difference(causes.of_harm(harm.cause), c, Mismatch.HARM, harm.mask, True)
+        left = c.mask(*UNDIAGNOSED) & differs
+        if not left.any():
+            return
+        for mistake, mask in self._mistakes(c):
+            yield from _showing(mistake.cause, c, left & mask, partial(_marks_of, mistake))
+            left = left & ~mask
+        if (mask := left & _not_finite(c)).any():
+            yield from _showing(causes.of_harm("not-finite"), c, mask, _not_finite, is_harmful=True)
+            left = left & ~c.blocks_of(mask)
+        if left.any():
+            yield from self._as_measured(c, left)
+
+    def _mistakes(self, c: ByteComparison) -> list[tuple[Mistake, Array]]:
+        """Those that this output bears out too, the most telling first."""
+        if c.recipe != self.confirming.recipe:
+            return []
+        tried = ((each, explained(each, c)) for each in self.confirming.standing(c.case.dtype))
+        found = [(mistake, mask) for mistake, mask in tried if mask is not None and mask.any()]
+        return sorted(found, key=lambda each: -np.count_nonzero(each[1]))
+
+    def _as_measured(self, c: ByteComparison, left: Array) -> Iterator[Difference]:
+        """A narrower description is given only where it fits all that is wrong."""
+        if (left & c.mask(Mismatch.SCALE)).any() and _has_the_right_scales(c):
+            yield from _showing(causes.SCALE_ORDER, c, left, _marks_of_order)
+            return
+        loose = _loosened(c)
+        rest = left & loose.mask(*UNDIAGNOSED) & ~_under_a_zero_scale(c)
+        if not rest.any() and not self._is_wrong_at_large:
+            zeros = left & _under_a_zero_scale(c)
+            yield from _showing(causes.ZERO_BLOCK_SCALE, c, zeros, _under_a_zero_scale)
+            harmed = left & ~zeros & loose.blocks_of(loose.mask(Mismatch.CODE))
+            yield from _showing(causes.LAST_BIT, c, left & ~zeros & ~harmed, _by_the_last_bits)
+            rest = harmed
+        shown, wrong = (loose, loose.blocks_of(rest)) if rest.any() else (c, left)
+        if rest.any() or self._is_wrong_at_large:
+            for fault, cause in UNDIAGNOSED.items():
+                for found in _showing(cause, shown, wrong & shown.mask(fault)):
+                    is_mild = not found.is_harmful and not self._is_wrong_at_large
+                    yield (
+                        replace(found, cause=causes.HARMLESS.get(cause, cause))
+                        if is_mild
+                        else found
+                    )
+
+    @cached_property
+    def _is_wrong_at_large(self) -> bool:
+        """Whether a fault that no mistake explains does harm on the confirming inputs.
+
+        Its milder differences then have the same cause.
+        """
+        for c in self.confirming.comparisons:
+            left = c.mask(*UNDIAGNOSED) & c.damaged if c.failures else np.False_
+            if left.any():
+                for _, mask in self._mistakes(c):
+                    left = left & ~mask
+                if (left & ~c.blocks_of(_not_finite(c))).any():
+                    return True
+        return False
+
+    def _without_condition(self, c: ByteComparison) -> ByteComparison | None:
+        """The same values less the case's mode, or else its view, if they then get other bytes."""
+        case = c.case
+        if not case.mode and not case.view:
+            return None
+        plainer = replace(case, mode=None) if case.mode else Case(case.seen, case.dtype)
+        try:
+            usual = self.pinned.compare(plainer)
+        except (Raised, Malformed):
+            return None
+        return usual if _unlike(c, usual).any() or c.failures != usual.failures else None
+
+    def _marks_of_condition(self, c: ByteComparison) -> Array:
+        usual = self._without_condition(c)
+        return _unlike(c, usual) if usual else ~c.everywhere
 
 
-def _mistake(pinned: Pinned, comparison: ByteComparison, fault: Mismatch) -> Cause:
-    with np.errstate(all="ignore"):
-        if fault in (Mismatch.SCALE, Mismatch.CODE):
-            return _wrong_bytes(pinned, comparison, fault)
-        if fault is Mismatch.AMAX:
-            return _wrong_amax(comparison)
-    if fault in _PLAIN:
-        return _PLAIN[fault]
-    if fault is Mismatch.SIZE:
-        return Cause("wrong-size", "the output has the wrong size")
-    if fault is Mismatch.STRIDES:
-        return Cause("wrong-strides", "the scales do not lie as the recipe's layout has them")
-    if fault is Mismatch.ZERO_POINT:
-        return Cause("wrong-zero-point", "a zero point is wrong")
-    stray = comparison.stray_padding()
-    if stray and stray[0] == "codes":
-        return Cause("spare-nibble", "the spare nibble after an odd width is not zero")
-    return Cause("dirty-padding", "the padding of the swizzled scales is not zeroed")
-
-
-def _wrong_bytes(pinned: Pinned, c: ByteComparison, fault: Mismatch) -> Cause:
-    wrong, at = c.faults[fault], c.focus(fault)
-    assert wrong is not None
-
-    def explains(missed: Array) -> bool:
-        return not missed[at] and int(missed.sum()) <= _UNEXPLAINED * int(wrong.sum())
-
-    # A few near ties can look like any rounding mistake, so ask how exact ties are rounded.
-    if fault is Mismatch.CODE and explains(wrong & ~mistakes.near_ties(c)):
-        ties = _also(
-            pinned,
-            c,
-            exact_case(tie_matrix(c.recipe, c.case.dtype), c.case.dtype).repeated_to(pinned.unit),
-        )
-        if not ties.failures:
-            return mistakes.LAST_BIT
-
-    # A guess that fits by luck makes a worse job of everyday data than the recipe does.
-    everyday = _also(pinned, c, noise(pinned.plain.shape, c.case.dtype))
-    baseline = np.count_nonzero(_misses(everyday, everyday.expected))
-    for (name, guess), (_, control) in zip(
-        _guesses(c, fault), _guesses(everyday, fault), strict=False
-    ):
-        if (
-            explains(_misses(c, guess, fault))
-            and np.count_nonzero(_misses(everyday, control)) <= baseline
-        ):
-            return name
-
-    if fault is Mismatch.CODE:
-        patterns = mistakes.code_patterns(c, at)
-    else:
-        patterns = ((n, c.tiling.per_element(mask)) for n, mask in mistakes.scale_patterns(c, at))
-    known = (name for name, fits in patterns if explains(wrong & ~fits))
-    return next(known, UNKNOWN[fault])
-
-
-def _guesses(c: ByteComparison, fault: Mismatch) -> Iterator[tuple[Cause, Quantized]]:
-    if not c.expected.defined.all():
+def _showing(
+    cause: Cause,
+    c: ByteComparison,
+    mask: Array,
+    marks: Marks | None = None,
+    *,
+    is_harmful: bool = False,
+) -> Iterator[Difference]:
+    """The one difference that shows the cause best among the marked elements."""
+    if not mask.any() and c.case.values.size:
         return
-    if fault is Mismatch.CODE:
-        yield from ((n, replace(c.expected, codes=codes)) for n, codes in mistakes.code_guesses(c))
-    else:
-        yield from ((n, replace(c.expected, scales=s)) for n, s in mistakes.scale_guesses(c))
-    yield from mistakes.input_guesses(c)
+    for where, is_bad in ((mask & c.damaged, True), (mask, is_harmful)):
+        for fault in c.failures:
+            if (shown := where & c.mask(fault)).any() and fault is not Mismatch.NAN_LOST:
+                yield Difference(cause, c, fault, shown, is_bad or fault in _OF_THE_WHOLE, marks)
+                return
+    if c.failures and (not c.case.values.size or (mask & c.mask(Mismatch.NAN_LOST)).any()):
+        yield Difference(cause, c, c.failures[0], c.mask(c.failures[0]), True)
 
 
-def _misses(c: ByteComparison, guess: Quantized, only: Mismatch | None = None) -> Array:
-    """The elements that a guess gets wrong. Blocks with NaN or infinity say nothing here."""
-    spread = c.tiling.per_element
-    scales = spread(guess.scales != c.actual.scales)
-    codes = (guess.codes != c.actual.codes) & ~scales
-    missed = (
-        scales if only is Mismatch.SCALE else codes if only is Mismatch.CODE else scales | codes
-    )
-    unusual = c.tiling.per_scale(c.tiling.block_max(~np.isfinite(c.case.seen)))
-    return np.asarray(missed & ~spread(unusual))
+def _is_right(c: ByteComparison, fault: Mismatch) -> Array:
+    """Where there is neither this fault nor one in what it depends on."""
+    order = list(UNDIAGNOSED)
+    return ~c.mask(Mismatch.SIZE, Mismatch.NAN_FROM_ZEROS, *order[: order.index(fault) + 1])
 
 
-def _also(pinned: Pinned, c: ByteComparison, case: Case) -> ByteComparison:
-    """Another case under the same recipe, or `c` itself if that gives nothing to compare."""
-    try:
-        other = compare(case, c.recipe, pinned.quantizer(case), c.tolerance)
-    except (Raised, Malformed):
-        return c
-    return c if Mismatch.SIZE in other.faults else other
+def _right_under(recipe: Recipe, fault: Mismatch, c: ByteComparison) -> Array:
+    return _is_right(compare(c.case, recipe, c.output, c.tolerance), fault)
 
 
-def _wrong_amax(c: ByteComparison) -> Cause:
-    wanted, got = float(c.expected.tensor_amax), float(c.actual.third)
-    if math.isnan(got):
-        return Cause("not-finite", "NaN comes from finite input: the amax is NaN")
-    if wanted == 0:
-        return Cause("zero-tensor-scale", "the amax of an all-zero tensor is not 0")
-    if math.isclose(got * c.recipe.format.full_range, wanted, rel_tol=1e-5):
-        return Cause(
-            "third-result", "the third result is the tensor scale, amax / 2688, not the amax"
-        )
-    if math.isclose(got * wanted, c.recipe.format.full_range, rel_tol=1e-5):
-        return Cause(
-            "third-result", "the third result is the global scale, 2688 / amax, not the amax"
-        )
-    if got == c.case.seen.max():
-        return Cause("signed-amax", "the tensor's amax ignores negative values")
-    if got < wanted and (np.abs(c.case.seen) == got).any():
-        return Cause("amax-overlooks", "the tensor's amax overlooks elements")
-    return Cause("wrong-amax", "the tensor's amax is wrong")
+def _marks_of(mistake: Mistake, c: ByteComparison) -> Array:
+    mask = explained(mistake, c)
+    return ~c.everywhere if mask is None else mask
+
+
+def _unlike(c: ByteComparison, other: ByteComparison) -> Array:
+    """The elements whose bytes differ between two outputs for the same values."""
+    if Mismatch.SIZE in (*c.faults, *other.faults) or not c.case.values.size:
+        return c.everywhere & (c.failures != other.failures)
+    one, two = c.actual.dequantize(), other.actual.dequantize()
+    unlike = (c.actual.codes != other.actual.codes) | (one.view(np.int32) != two.view(np.int32))
+    return unlike if unlike.any() else c.everywhere & (c.failures != other.failures)
+
+
+def _not_finite(c: ByteComparison) -> Array:
+    return np.asarray(np.isfinite(c.case.seen) & ~np.isfinite(c.reading.y))
+
+
+def _under_a_zero_scale(c: ByteComparison) -> Array:
+    zeros = c.tiling.per_element(c.expected.block_amax == 0)
+    return zeros & (c.mask(Mismatch.SCALE) | (c.mask(Mismatch.AMAX) & bool(zeros.all())))
+
+
+def _loosened(c: ByteComparison) -> ByteComparison:
+    return compare(c.case, c.recipe, c.output, max(c.tolerance, _LAST_BITS))
+
+
+def _by_the_last_bits(c: ByteComparison) -> Array:
+    return ~_loosened(c).mask(*UNDIAGNOSED)
+
+
+def _has_the_right_scales(c: ByteComparison) -> bool:
+    wanted = np.sort(c.tiling.store_scales(c.expected.scales))
+    return np.array_equal(wanted, np.sort(c.output.scales.flat))
+
+
+def _marks_of_order(c: ByteComparison) -> Array:
+    return c.everywhere & _has_the_right_scales(c)

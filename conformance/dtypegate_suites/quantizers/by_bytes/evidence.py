@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -19,18 +20,19 @@ _MOST_SHOWN = 8
 class Evidence(NamedTuple):
     #: One clause, with the wrong value and the right one.
     summary: str
-    #: Statements that fail on the fault, given `codes`, `scales` and `amax`.
+    #: Statements that fail on the fault, given the results as flat NumPy arrays.
     assertion: list[str]
 
 
 def unpacking(c: ByteComparison) -> list[str]:
     """Statements that call the subject and name its results."""
     call, format = "result = quantize(x)", c.recipe.format
-    parts = zip(
-        format.outputs, (c.output.codes, c.output.scales, c.output.third(format)), strict=False
-    )
-    named = {name: part.source for name, part in parts if part}
-    rest = [f"{', '.join(named)} = {', '.join(named.values())}"]
+    parts = c.output.codes, c.output.scales, c.output.third(format)
+    rest = [
+        f"{name} = {'from_torch' if part.is_torch else 'to_numpy'}({part.source}).ravel()"
+        for name, part in zip(format.outputs, parts, strict=False)
+        if part
+    ]
     if c.case.view or not c.case.values.size or np.mod(c.case.shape, c.tiling.block).any():
         refusal = ["except Exception:", "    raise SystemExit  # refusing such input is allowed"]
         return ["try:", f"    {call}", *refusal, *rest]
@@ -39,19 +41,7 @@ def unpacking(c: ByteComparison) -> list[str]:
 
 def evidence(c: ByteComparison, fault: Mismatch, at: Position) -> Evidence:
     if fault is Mismatch.SIZE:
-        rows, columns = c.tiling.code_shape
-        sizes = (
-            rows * columns,
-            1,
-            c.tiling.scale_count,
-            4 if c.recipe.format.scale is FLOAT_SCALE else 1,
-        )
-        got = "codes.numel(), codes.element_size(), scales.numel(), scales.element_size()"
-        return Evidence(
-            f"{c.case} gives {c.output}, "
-            f"where {c.recipe} has {misfit(c.output, c.recipe, c.case.shape)}",
-            ["scales = torch.as_tensor(scales)", f"assert ({got}) == {sizes}"],
-        )
+        return _wrong_size(c)
     if fault is Mismatch.STRIDES:
         return _wrong_strides(c)
     if fault in (Mismatch.AMAX, Mismatch.ZERO_POINT):
@@ -92,7 +82,7 @@ def sides(c: ByteComparison, at: Position) -> dict[str, str]:
         "input": f"{c.case}: {shown}, {'and more' if more else 'the rest 0'}",
         "expected": side(c.expected)
         if c.expected.defined[c.tiling.scale_at(at)]
-        else "a scale that is not NaN",
+        else "finite values",
         "actual": side(c.actual),
     }
 
@@ -114,12 +104,10 @@ def _wrong_scale(c: ByteComparison, at: Position) -> Evidence:
     here = c.tiling.scale_at(at)
     low, high = (literal(b[here]) if b.dtype == np.float32 else b[here] for b in c.scale_bounds)
     test = f"scale == {low}" if low == high else f"{low} <= scale <= {high}"
-    summary = f"a block with amax {c.expected.block_amax[here]!s} gets the scale "
-    summary += _scale_text(c, c.actual.scales[here])
-    if c.expected.defined[here]:
-        summary += f", not {_scale_text(c, c.expected.scales[here])}"
-    else:
-        test = f"scale not in {_nan_scales(c)}"
+    got, wanted = (_scale_text(c, each.scales[here]) for each in (c.actual, c.expected))
+    summary = (
+        f"a block with amax {c.expected.block_amax[here]!s} gets the scale {got}, not {wanted}"
+    )
     return Evidence(summary, [_read_scale(c, at), f'assert {test}, f"the scale is {{scale}}"'])
 
 
@@ -129,7 +117,7 @@ def _nan(c: ByteComparison, at: Position, *, wanted: bool) -> Evidence:
     if codes := np.flatnonzero(~np.isfinite(c.recipe.element.values)).tolist():
         tests.append(f"code in {codes}")
     if c.recipe.format.two_level:
-        tests.append(f"not float({c.recipe.format.outputs[2]}) < {infinite}")
+        tests.append(f"not {c.recipe.format.outputs[2]}[0] < {infinite}")
     reads = [_read_code(c, at), _read_scale(c, at), f"is_nan = {' or '.join(tests)}"]
     return Evidence(
         f"{c.case.seen[at]!s} at x[{at[0]}, {at[1]}] dequantizes to {c.actual.dequantize()[at]!s}",
@@ -142,29 +130,44 @@ def _nan_scales(c: ByteComparison) -> list[int]:
     return [int(stored) for stored in np.flatnonzero(np.isnan(values))]
 
 
+def _wrong_size(c: ByteComparison) -> Evidence:
+    format, codes = c.recipe.format, math.prod(c.tiling.code_shape)
+    unit = "size" if format.packing is Packing.VALUES else "nbytes"
+    wanted = codes, c.tiling.scale_count * (1 if format.scale.is_byte else 4)
+    lines = [f"assert (codes.{unit}, scales.nbytes) == {wanted}"]
+    if format.third:
+        count = math.prod(c.tiling.scale_shape) if format.has_zero_points else 1
+        third = c.output.third(format) and f"{format.outputs[2]}.size == {count}"
+        lines.append(f"assert {third or 'len(named_parts(result)) > 2'}")
+    lacks = misfit(c.output, c.recipe, c.case.shape)
+    return Evidence(f"{c.case} gives {c.output}, where {c.recipe} has {lacks}", lines)
+
+
 def _wrong_strides(c: ByteComparison) -> Evidence:
     shape, strides = c.wanted_strides() or ((0, 0), (0, 0))
     scales, name = c.output.scales, c.recipe.format.layout.name
+    stride = "scales.stride({})" if scales.is_torch else "scales.strides[{}] // scales.itemsize"
     tests = [f"tuple(scales.shape) == {shape}"]
-    tests += [f"scales.stride({axis}) == {strides[axis]}" for axis in (0, 1) if shape[axis] > 1]
+    tests += [f"{stride.format(axis)} == {strides[axis]}" for axis in (0, 1) if shape[axis] > 1]
     return Evidence(
         f"for {c.case} the scales have the shape {scales.array.shape} and the strides "
         f"{scales.strides}, where {name} has {shape} and {strides}",
-        ["scales = torch.as_tensor(scales)", f"assert {' and '.join(tests)}, scales.stride()"],
+        [f"scales = {scales.source}", f"assert {' and '.join(tests)}"],
     )
 
 
 def _wrong_third(c: ByteComparison, at: Position) -> Evidence:
     format, wanted, got = c.recipe.format, c.expected.third, c.actual.third
-    name = read = format.outputs[2]
+    name, read = format.outputs[2], f"{format.outputs[2]}[0]"
     if format.has_zero_points:
-        here = c.tiling.scale_at(at)
-        read += f".flatten()[{np.ravel_multi_index(here, wanted.shape)}]"
+        here, third = c.tiling.scale_at(at), c.output.third(format)
+        signed = '.view("i1")' if third and third.dtype == "int8" else ""
+        read = f"{name}{signed}[{np.ravel_multi_index(here, wanted.shape)}]"
         name, wanted, got = "zero point", wanted[here], got[here]
     name = name.replace("_", " ")
     return Evidence(
         f"the {name} is {got!s}, not {wanted!s}",
-        [f'assert float({read}) == {literal(wanted)}, f"the {name} is {{float({read})}}"'],
+        [f"got = float({read})", f'assert got == {literal(wanted)}, f"the {name} is {{got}}"'],
     )
 
 
@@ -173,7 +176,7 @@ def _read_code(c: ByteComparison, at: Position) -> str:
     start = row * c.tiling.code_shape[1]
     if format.packing is Packing.VALUES:
         table = [literal(value) for value in format.element.values]
-        value = f"float(codes.flatten()[{start + column}])"
+        value = f"float(codes[{start + column}])"
         return f"code = [repr(float(v)) for v in ({', '.join(table)})].index(repr({value}))"
     if format.packing.is_paired:
         return f"code = {_nibble(c, start + column // 2, odd=bool(column % 2))}"
@@ -192,12 +195,12 @@ def _read_scale(c: ByteComparison, at: Position) -> str:
 
 def _read_scale_at(c: ByteComparison, offset: int) -> str:
     if c.recipe.format.scale is FLOAT_SCALE:
-        return f"torch.as_tensor(scales).float().flatten()[{offset}].item()"
+        return f"float(scales[{offset}])"
     return _byte("scales", offset)
 
 
 def _byte(name: str, offset: int) -> str:
-    return f"torch.as_tensor({name}).flatten().contiguous().view(torch.uint8)[{offset}].item()"
+    return f'int({name}.view("u1")[{offset}])'
 
 
 def _code_text(c: ByteComparison, code: Array) -> str:

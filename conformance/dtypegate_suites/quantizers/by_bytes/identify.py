@@ -81,7 +81,7 @@ def nearest_recipe(
         codes = missed.codes / sum(sample.codes.size for sample in samples)
         scales = min(missed.scales / sum(sample.scales.size for sample in samples), 1)
         matches.append(Match(recipe, missed.are_none, codes, scales))
-        if missed.are_none:
+        if not missed.scales:
             break
     best = min(matches, key=lambda match: match.distance)
     if probing.loses_nan(best.recipe):

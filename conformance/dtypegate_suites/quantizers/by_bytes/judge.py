@@ -1,178 +1,163 @@
-"""Running cases through a quantizer, and turning what goes wrong into findings."""
+"""Running cases through a quantizer, and reporting each way in which it departs from its recipe."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from dtypegate.authoring import Finding, Status, listing
-from dtypegate_suites.oracle.formats import FLOAT16
-from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, Mismatch
-from dtypegate_suites.quantizers.by_bytes.diagnosis import UNKNOWN, diagnose
-from dtypegate_suites.quantizers.by_bytes.evidence import evidence, sides, unpacking
-from dtypegate_suites.quantizers.by_bytes.mistakes import Cause
+from dtypegate_suites.quantizers.by_bytes import causes
+from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, Mismatch, compare
+from dtypegate_suites.quantizers.by_bytes.diagnosis import Diagnosis, Difference
+from dtypegate_suites.quantizers.by_bytes.findings import finding, remark
+from dtypegate_suites.quantizers.by_bytes.identify import is_ordinary
 from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
-from dtypegate_suites.quantizers.calling import Crashed, Raised
+from dtypegate_suites.quantizers.by_values.findings import harm_finding
+from dtypegate_suites.quantizers.calling import Crashed, Raised, Stop
 from dtypegate_suites.quantizers.cases import Case, Position
 from dtypegate_suites.quantizers.outputs import Malformed
-from dtypegate_suites.quantizers.shrink import needs_its_size, shrink
+from dtypegate_suites.quantizers.shrink import shrink
 
-_EARLIER_CALL = "quantize(torch.full_like(x, torch.finfo(x.dtype).max))  # must not matter"
-_MEMORY = {
-    "unsteady": Cause("unsteady", "the bytes depend on chance or on earlier calls"),
-    "stale": Cause(
-        "stale-scales", "the scales do not follow the input: they are constant, or cached"
-    ),
-}
-_POLICY = (
-    "blocks that hold NaN or infinity, or whose scale overflows, differ from the reference, "
-    "though no NaN is lost; libraries differ here"
-)
+# A check ends once this many of its cases have shown harm, and no new cause of it.
+_MOST_REPEATS = 4
+_MILDER = {grave.id: mild.id for grave, mild in causes.HARMLESS.items()}
 
 
 def judge(pinned: Pinned, cases: Iterable[Case]) -> Iterator[Finding]:
-    """Stops at the first case that fails. Refusals and other NaN policies are warnings."""
-    refusals: dict[str, str] = {}
-    policy: ByteComparison | None = None
-    compared, refused = False, ""
-    for case in cases:
+    """One finding for each cause: those that do harm, then the harmless ones, then warnings."""
+    check = _Check(pinned)
+    try:
+        for case in cases:
+            yield from check.harm_in(case)
+            if check.repeats >= _MOST_REPEATS:
+                break
+    except Crashed:
+        pass  # the harness has reported it
+    except Stop as stop:
+        # After a fault on the GPU no call works, and the rest needs calls.
+        yield from check.rest() if stop.finding.status is not Status.FAIL else ()
+        raise
+    yield from check.rest()
+
+
+class _Check:
+    """What the cases of one check have shown so far."""
+
+    def __init__(self, pinned: Pinned) -> None:
+        self.pinned, self.diagnosis = pinned, Diagnosis(pinned)
+        self.repeats = 0
+        self.reported: set[str] = set()
+        #: Held back, since a later case may show that the same cause does harm.
+        self.harmless: dict[str, Difference] = {}
+        self.remarks: dict[str, Finding] = {}
+        self.refusals: dict[str, tuple[Case, Raised]] = {}
+
+    def harm_in(self, case: Case) -> Iterator[Finding]:
         try:
-            comparison = pinned.compare(case)
+            comparison = self.pinned.compare(case)
         except Crashed:
-            return  # the harness has reported it
-        except Raised as error:
-            if _is_ordinary(pinned, case):
-                yield _raises(pinned, case, str(error))
-                return
-            finite = np.isfinite(case.values).all()
-            refused = refused or (case.label if finite else "non-finite")
-            refusals.setdefault(str(case) if finite else "NaN or infinity", str(error))
-            continue
-        except Malformed as error:
-            codes = "quantize(x).codes" if pinned.output.is_object else "quantize(x)[0]"
-            repro = pinned.quantizer.program(case, f"assert {codes}.element_size() == 1")
+            raise
+        except (Raised, Malformed) as error:
+            yield from self._no_result(case, error)
+            return
+        self._note_remarks(comparison)
+        if not comparison.failures:
+            return
+        known, is_harmful = len(self.reported), False
+        for difference in self.diagnosis.differences(comparison):
+            if not difference.is_harmful:
+                self.harmless.setdefault(difference.cause.id, difference)
+            elif difference.fault is not Mismatch.NAN_LOST:
+                is_harmful = True
+            if difference.is_harmful:
+                yield from self._once(difference)
+        self.repeats += is_harmful and len(self.reported) == known
+
+    def rest(self) -> Iterator[Finding]:
+        self.reported |= {_MILDER[id] for id in self.reported & _MILDER.keys()}
+        for difference in self.harmless.values():
+            yield from self._once(difference)
+        yield from (each for id, each in self.remarks.items() if id not in self.reported)
+        yield from self._refused()
+
+    def _once(self, difference: Difference) -> Iterator[Finding]:
+        if difference.cause.id not in self.reported:
+            found = finding(self.pinned, difference)
+            if found.cause not in self.reported:
+                yield found
+            self.reported |= {difference.cause.id, found.cause}
+
+    def _note_remarks(self, c: ByteComparison) -> None:
+        for fault, cause in (
+            (Mismatch.NAN_LET_GO, causes.NAN_LET_GO),
+            (Mismatch.POLICY, causes.NAN_POLICY),
+        ):
+            is_lost = Mismatch.NAN_LOST in c.faults or Mismatch.NAN_LET_GO in c.faults
+            if fault in c.faults and not (fault is Mismatch.POLICY and is_lost):
+                self.remarks.setdefault(cause.id, remark(c, fault))
+        for harm in c.harms_where_undefined(Status.WARN):
+            if harm.cause not in self.remarks:
+                quantizer, unit = self.pinned.quantizer, self.pinned.unit
+                self.remarks[harm.cause] = harm_finding(quantizer, c.reading, harm, unit)
+        may_be_tolerated = c.tolerance and not c.failures and "tolerated" not in self.remarks
+        if may_be_tolerated and compare(c.case, c.recipe, c.output).failures:
+            message = f"its bytes are the recipe's only within the tolerance of {c.tolerance:g}"
+            self.remarks["tolerated"] = Finding(Status.PASS, message, cause="tolerated")
+
+    def _no_result(self, case: Case, error: Raised | Malformed) -> Iterator[Finding]:
+        quantizer = self.pinned.quantizer
+        if isinstance(error, Raised) and not is_ordinary(quantizer, case):
+            is_finite = np.isfinite(case.values).all()
+            self.refusals.setdefault(str(case) if is_finite else "NaN or infinity", (case, error))
+            return
+        cause = "raises:finite-values" if isinstance(error, Raised) else "malformed"
+        if cause in self.reported:
+            self.repeats += 1
+        elif isinstance(error, Raised):
+            yield _raises(self.pinned, case, error)
+        else:
+            codes = self.pinned.output.codes.source
+            test = f"result = quantize(x)\nassert to_numpy({codes}).itemsize == 1"
             yield Finding(
-                Status.FAIL, f"for {case} it returns {error}", cause="malformed", repro=repro
+                Status.FAIL,
+                f"for {case} it returns {error}",
+                cause=cause,
+                repro=quantizer.program(case, test),
+                law="Every input that is not refused gives codes and scales.",
+                remedy="Return the same kind of result for every input, or raise.",
             )
-            return
-        compared = True
-        if comparison.failures:
-            yield from explain(pinned, comparison)
-            return
-        if comparison.faults and not policy:
-            policy = comparison
+        self.reported.add(cause)
 
-    if policy:
-        yield Finding(
-            Status.WARN,
-            _POLICY,
-            cause="nan-policy",
-            sides=sides(policy, policy.focus(next(iter(policy.faults)))),
-        )
-    if refusals:
-        reason = next(iter(refusals.values()))
-        message = f"it refuses {listing(list(refusals), most=2)}: {reason}"
-        yield Finding(Status.WARN if compared else Status.SKIP, message, cause=f"refuses:{refused}")
+    def _refused(self) -> Iterator[Finding]:
+        too_large = [text for text, (_, error) in self.refusals.items() if error.is_out_of_memory]
+        if too_large:
+            yield Finding(Status.SKIP, f"memory ran out for {listing(too_large, most=2)}")
+        if refused := [text for text in self.refusals if text not in too_large]:
+            case, error = self.refusals[refused[0]]
+            what = case.mode.id if case.mode else case.label
+            yield Finding(
+                Status.WARN,
+                f"it refuses {listing(refused, most=2)}: {error}",
+                cause=f"refuses:{what if np.isfinite(case.values).all() else 'non-finite'}",
+                repro=self.pinned.quantizer.program(case, "quantize(x)"),
+                law="A refusal is safe, but callers have to work round it.",
+                remedy="Handle such input, or say in its documentation that it is refused.",
+            )
 
 
-def explain(pinned: Pinned, comparison: ByteComparison) -> Iterator[Finding]:
-    """A failure for each cause in the comparison, shown on the smallest input that has it."""
-    found: dict[str, Finding] = {}
-    for fault in comparison.failures:
-        if fault is Mismatch.PADDING and Mismatch.SCALE in comparison.faults:
-            continue  # misplaced scales land in the padding
-        smallest, at = _smallest(pinned, comparison, fault)
-        cause = _cause(pinned, comparison, smallest, fault, at)
-        summary, assertion = evidence(smallest, fault, at)
-        has_a_place = comparison.faults[fault] is not None
-        if has_a_place and max(np.divide(smallest.case.shape, pinned.unit)) > 2:
-            summary += f", at x[{at[0]}, {at[1]}] of {smallest.case}"
-        lines = [*unpacking(smallest), *assertion]
-        if pinned.memory == "unsteady":
-            lines = ["for _ in range(200):", *(f"    {line}" for line in lines)]
-        if pinned.memory:
-            lines.insert(0, _EARLIER_CALL)
-        repro = pinned.quantizer.program(smallest.case, *lines)
-        message = f"{cause.text}; {summary}"
-        failure = Finding(
-            Status.FAIL, message, cause=cause.id, sides=sides(smallest, at), repro=repro
-        )
-        found.setdefault(cause.id, failure)
-    yield from found.values()
+def _raises(pinned: Pinned, case: Case, error: Raised) -> Finding:
+    quantizer = pinned.quantizer
 
-
-def _cause(
-    pinned: Pinned,
-    comparison: ByteComparison,
-    smallest: ByteComparison,
-    fault: Mismatch,
-    at: Position,
-) -> Cause:
-    def fails(case: Case, at: Position) -> bool:
-        again = _unless_refused(pinned.compare, case)
-        return again is None or again.has(fault, at)
-
-    case, wide = smallest.case, pinned.quantizer.dtypes[-1]
-    if pinned.memory:
-        return _MEMORY[pinned.memory]
-    if case.view:
-        return Cause(
-            "wrong-for-view", f"{case.view} gives other bytes than a contiguous copy of it"
-        )
-    cause = diagnose(pinned, comparison, fault)
-    if case.dtype is FLOAT16 and wide.bits == 32 and not fails(Case(case.values, wide), at):
-        return cause._replace(text=f"{cause.text}, for float16 input only")
-    if cause == UNKNOWN.get(fault) and needs_its_size(case, at, pinned.unit, fails):
-        return Cause(
-            "wrong-for-size", f"{cause.text}, though the same block is right in a smaller matrix"
-        )
-    return cause
-
-
-def _smallest(
-    pinned: Pinned, comparison: ByteComparison, fault: Mismatch
-) -> tuple[ByteComparison, Position]:
-    latest = {id(comparison.case): comparison}
-    zero_tensor = not comparison.case.values.any()
-
-    def fails(case: Case, at: Position) -> bool:
-        # Zeroing everything could trade this fault for one that only a zero tensor has.
-        if fault in (Mismatch.SCALE, Mismatch.AMAX) and case.values.any() == zero_tensor:
-            return False
-        again = _unless_refused(pinned.compare, case)
-        if again is None or not again.has(fault, at):
-            return False
-        latest[id(case)] = again
-        return True
-
-    case, at = shrink(
-        comparison.case, comparison.focus(fault), pinned.recipe.format, pinned.unit, fails
-    )
-    return latest[id(case)], at
-
-
-def _is_ordinary(pinned: Pinned, case: Case) -> bool:
-    """Whether the case is finite, and the subject takes other values in the same form."""
-    is_plain = not case.view and bool(np.isfinite(case.values).all())
-    return is_plain and pinned.quantizer.accepts(case.shape, case.dtype)
-
-
-def _raises(pinned: Pinned, case: Case, error: str) -> Finding:
     def fails(smaller: Case, at: Position) -> bool:
-        return _unless_refused(pinned.compare, smaller) is None and _is_ordinary(pinned, smaller)
+        return not quantizer.takes(smaller) and is_ordinary(quantizer, smaller)
 
     smallest, _ = shrink(case, (0, 0), pinned.recipe.format, pinned.unit, fails)
     return Finding(
         Status.FAIL,
         f"finite values in {smallest} raise {error}",
         cause="raises:finite-values",
-        repro=pinned.quantizer.program(smallest, "quantize(x)"),
+        repro=quantizer.program(smallest, "quantize(x)"),
+        law="No finite values raise in a shape and dtype that the quantizer takes.",
+        remedy="Give zeros and extreme magnitudes a result too.",
     )
-
-
-def _unless_refused(compare: Callable[[Case], ByteComparison], case: Case) -> ByteComparison | None:
-    try:
-        return compare(case)
-    except (Raised, Malformed):
-        return None

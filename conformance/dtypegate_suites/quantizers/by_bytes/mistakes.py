@@ -1,294 +1,218 @@
-"""Mistakes that quantizers make, and how to know each by the output.
+"""Mistakes that quantizers make, each as a change to the oracle that predicts the whole output.
 
-A guess predicts the whole output of a quantizer that makes the mistake. A pattern, the weaker
-evidence, marks the places where the output is as the mistake would leave it.
+What an option of a recipe can express is not here: the search for the recipe finds that.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from dtypegate.authoring import listing
-from dtypegate_suites.oracle.elements import (
-    Array,
-    decode,
-    encode,
-    levels,
-    neighbours,
-    round_to,
-    with_zeros_and_nan,
-)
-from dtypegate_suites.oracle.formats import BFLOAT16, FLOAT16, FLOAT32
+from dtypegate_suites.oracle.elements import Array, cast_to, encode, levels
+from dtypegate_suites.oracle.formats import BFLOAT16, FLOAT16, FloatFormat, IntFormat
+from dtypegate_suites.oracle.recipe import Recipe
+from dtypegate_suites.oracle.recipes import varied
 from dtypegate_suites.oracle.reference import Quantized, quantize
-from dtypegate_suites.oracle.storage import FLOAT_SCALE, TENSOR
+from dtypegate_suites.oracle.storage import E8M0_SCALE, Packing
+from dtypegate_suites.quantizers.by_bytes.causes import Cause
 from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison
-from dtypegate_suites.quantizers.cases import Position
 
+# How many elements of a block a reduction may reach before it stops.
+_REACHES = (8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
 
-class Cause(NamedTuple):
-    id: str
-    text: str
-
-
-Named = Iterator[tuple[Cause, Array]]
-
-_BYTE_ZERO = "blocks whose scale byte is 0 (2^-127) are wrong"
-_ZERO_SIGN = Cause("zero-sign", "the sign of zero is lost")
-LAST_BIT = Cause(
-    "near-tie",
-    "the scaled value is off in its last bit, which decides a near tie: the float32 operations "
-    "differ from the recipe's, as when a division stands for a product with the reciprocal",
+_NEAREST = "Each scaled value is rounded once, to the nearest code."
+_WIDEN = "Widen the input to float32, and stay there until the cast."
+_INPUTS_FLUSHED = Cause(
+    "inputs-flushed",
+    "subnormal inputs are flushed to zero",
+    "Subnormal inputs count as what they are.",
+    "Turn flush-to-zero off.",
+)
+_INPUT_ROUNDED = Cause("input-rounded", "", "The input is taken at its full precision.", _WIDEN)
+_WHOLE_BLOCK = "The largest magnitude sets the scale wherever it lies, and whatever its sign."
+_SIGNED_AMAX = Cause(
+    "signed-amax", "the amax ignores negative values", _WHOLE_BLOCK, "Reduce `abs(x)`, not `x`."
+)
+_OVERLOOKS = Cause("amax-overlooks", "", _WHOLE_BLOCK, "Reduce over every element of the block.")
+_TRUNCATED = Cause(
+    "truncated",
+    "values are truncated toward zero, not rounded to nearest",
+    _NEAREST,
+    "Round to nearest before the conversion.",
+)
+_ROUNDED_TWICE = Cause("rounded-twice", "", _NEAREST, _WIDEN)
+_CODES_FLUSHED = Cause(
+    "codes-flushed",
+    "subnormal codes are flushed to zero",
+    _NEAREST,
+    "Treat the exponent field 0 apart in the cast.",
+)
+_NOT_SATURATED = Cause(
+    "not-saturated",
+    "values past the largest code do not saturate",
+    "A scaled value past the format's largest gets the largest code.",
+    "Clamp before the cast.",
+)
+_ROUNDED_LATE = Cause(
+    "scale-rounded-late",
+    "the codes are made with the scale as it is before it becomes a power of two",
+    "The codes are made with the scale that is returned.",
+    "Round the scale first, and then scale the values.",
+)
+_BYTE_ZERO = Cause(
+    "scale-byte-zero",
+    "blocks whose scale byte is 0 (2^-127) are wrong",
+    "The scale byte 0 stands for 2^-127, which is a subnormal of float32.",
+    "Multiply by 2^(127 - byte), which is always exact.",
+)
+_FP6_BITS = Cause(
+    "fp6-bits",
+    "FP6 codes sit in the high six bits, not the low six",
+    "An FP6 code is the low six bits of its byte.",
+    "Shift the codes down by two bits.",
+)
+_TRANSPOSED = Cause(
+    "codes-transposed",
+    "the codes are column-major (transposed)",
+    "Codes are row-major.",
+    "Store the codes row by row.",
 )
 
 
-def input_guesses(c: ByteComparison) -> Iterator[tuple[Cause, Quantized]]:
-    """Mistakes made before scaling, which can move both the scales and the codes."""
-    values, dtype = c.case.seen, c.case.dtype
-    flushed = np.where(np.abs(values) < 2.0**dtype.emin, values * 0, values)
-    yield (
-        Cause("inputs-flushed", "subnormal inputs are flushed to zero"),
-        quantize(flushed, c.recipe, dtype),
-    )
-    for narrow in (BFLOAT16, FLOAT16):
-        if narrow is not dtype:
-            rounded = quantize(round_to(values, narrow), c.recipe, dtype)
-            yield Cause("input-rounded", f"the input is rounded to {narrow.name} first"), rounded
+class Mistake(NamedTuple):
+    cause: Cause
+    predict: Callable[[ByteComparison], Quantized]
 
 
-def code_guesses(c: ByteComparison) -> Named:
-    element, scaled, right = c.recipe.element, c.expected.scaled, c.expected.codes
-    if element.bits == 4:
-        packed = c.tiling.store_codes(right)
-        swapped = c.tiling.load_codes(packed // 16 + packed % 16 * 16)
-        yield (
-            Cause(
-                "nibbles-swapped",
-                "nibbles are swapped (the even element belongs in the low nibble)",
-            ),
-            swapped,
-        )
-    if c.recipe.format.scale.is_power_of_two:
-        lowest = c.tiling.per_element(c.expected.scales == 0)
+def mistakes(recipe: Recipe) -> Iterator[Mistake]:
+    """Those that a quantizer of this recipe can make."""
+    yield Mistake(_INPUTS_FLUSHED, _flushing_inputs)
+    for dtype in (BFLOAT16, FLOAT16):
+        first = _INPUT_ROUNDED.saying(f"the input is rounded to {dtype.name} first")
+        yield Mistake(first, partial(_rounding_inputs, dtype))
+    yield from _of_the_amax(recipe)
+    if not recipe.format.has_zero_points:
+        for cause, codes in _of_the_codes(recipe):
+            yield Mistake(cause, partial(_with_codes, codes))
+
+
+def _of_the_amax(recipe: Recipe) -> Iterator[Mistake]:
+    """Each has a mask of the elements that count, from their values and places in a block."""
+    counted: dict[Cause, Callable[[Array, Array, int], Array]] = {
+        _SIGNED_AMAX: lambda values, column, width: values > 0,
+    }
+    overlooked: dict[str, Callable[[Array, Array, int], Array]] = {
+        "the last column": lambda values, column, width: column < width - 1,
+        "the first column": lambda values, column, width: column > 0,
+        "the odd columns": lambda values, column, width: column % 2 == 0,
+    }
+    for reach in _REACHES:
+        if reach < (recipe.format.block.columns or np.inf):
+            overlooked[f"all but the first {reach} columns"] = partial(_within_reach, reach)
+    for part, mask in overlooked.items():
+        counted[_OVERLOOKS.saying(f"the amax overlooks {part} of a block")] = mask
+    for cause, mask in counted.items():
+        for also_the_tensors in (True, False) if recipe.format.two_level else (True,):
+            yield Mistake(cause, partial(_counting, mask, also_the_tensors))
+
+
+def _within_reach(reach: int, values: Array, column: Array, width: int) -> Array:
+    return column < reach
+
+
+def _counting(
+    counted: Callable[[Array, Array, int], Array], also_the_tensors: bool, c: ByteComparison
+) -> Quantized:
+    values, width = c.case.seen, c.tiling.block[1]
+    column = np.arange(c.tiling.tiled_shape[1]) % width
+    mask = counted(values, column.reshape(-1, values.shape[1]), width)
+    if mask.all():
+        return c.expected
+    top = None if also_the_tensors else c.expected.tensor_amax
+    return quantize(values, c.as_stored, c.case.dtype, measured=mask, tensor_amax=top)
+
+
+def _flushing_inputs(c: ByteComparison) -> Quantized:
+    values = c.case.seen
+    flushed = np.where(np.abs(values) < 2.0**c.case.dtype.emin, values * 0, values)
+    return quantize(flushed, c.as_stored, c.case.dtype)
+
+
+def _rounding_inputs(dtype: FloatFormat, c: ByteComparison) -> Quantized:
+    if dtype is c.case.dtype:
+        return c.expected
+    return quantize(cast_to(c.case.seen, dtype), c.as_stored, c.case.dtype)
+
+
+def _with_codes(codes: Callable[[ByteComparison], Array], c: ByteComparison) -> Quantized:
+    return replace(c.expected, codes=codes(c))
+
+
+def _of_the_codes(recipe: Recipe) -> Iterator[tuple[Cause, Callable[[ByteComparison], Array]]]:
+    element = recipe.element
+    yield _TRUNCATED, _truncating
+    for dtype in (BFLOAT16, FLOAT16):
+        text = f"values are rounded twice: to {dtype.name} after scaling, then to the code"
+        yield _ROUNDED_TWICE.saying(text), partial(_rounding_twice, dtype)
+    if isinstance(element, FloatFormat):
+        yield _CODES_FLUSHED, partial(_flushing_codes, element)
+    if element.nan_code is not None or isinstance(element, IntFormat):
+        yield _NOT_SATURATED, _overflowing
+    if (unrounded := varied(recipe, pow2_scales="false")) and unrounded != recipe:
+        yield _ROUNDED_LATE, lambda c: quantize(c.case.seen, unrounded, c.case.dtype).codes
+    if recipe.format.scale is E8M0_SCALE:
         for fate, factor in (
             ("halved, as if the scale were 2^-126", 2.0**126),
             ("as zero, as if the scale were 1", 1.0),
         ):
-            codes = encode(c.case.seen * np.float32(factor), element)
-            yield (
-                Cause("scale-byte-zero", f"{_BYTE_ZERO}: they come back {fate}"),
-                np.where(lowest, codes, right),
-            )
+            cause = _BYTE_ZERO.saying(f"{_BYTE_ZERO.text}: they come back {fate}")
+            yield cause, partial(_under_byte_zero, factor)
     if element.bits == 6:
-        yield (
-            Cause("fp6-bits", "FP6 codes sit in the high six bits, not the low six"),
-            right * np.uint8(4),
-        )
-    by_column = c.tiling.store_codes(right).reshape(c.tiling.code_shape).T.ravel()
-    yield (
-        Cause("codes-transposed", "the codes are column-major (transposed)"),
-        c.tiling.load_codes(by_column),
-    )
+        yield _FP6_BITS, lambda c: c.expected.codes * np.uint8(4)
+    if recipe.format.packing is not Packing.VALUES:
+        yield _TRANSPOSED, _transposing
 
-    yield _ZERO_SIGN, np.where(scaled == 0, np.uint8(0), right)
-    yield _ZERO_SIGN, np.where(decode(right, element) == 0, np.uint8(0), right)
-    down, up = (with_zeros_and_nan(each, scaled, element) for each in neighbours(scaled, element))
-    for id, way, goes_up in (
-        ("away", "away from zero", scaled > 0),
-        ("zero", "toward zero", scaled < 0),
-        ("up", "up, toward +infinity", True),
-        ("down", "down, toward -infinity", False),
-        ("odd", "to odd", down % 2 == 0),
-    ):
-        yield Cause(f"ties:{id}", f"ties round {way}, not to even"), np.where(goes_up, up, down)
-    grid = levels(element).values
+
+def _truncating(c: ByteComparison) -> Array:
+    scaled, grid = c.expected.scaled, levels(c.recipe.element).values
     inward = np.where(
         scaled < 0, np.searchsorted(grid, scaled), np.searchsorted(grid, scaled, "right") - 1
     )
-    truncated = encode(np.copysign(grid.take(inward, mode="clip"), scaled), element)
-    yield Cause("truncated", "values are truncated toward zero, not rounded to nearest"), truncated
-    for narrow in (BFLOAT16, FLOAT16):
-        twice = encode(round_to(scaled, narrow), element)
-        yield (
-            Cause(
-                "rounded-twice",
-                f"values are rounded twice: to {narrow.name} after scaling, then to the code",
-            ),
-            twice,
-        )
+    truncated = np.copysign(grid.take(inward, mode="clip"), scaled)
+    return np.where(np.abs(truncated) == np.abs(c.wanted), c.expected.codes, c.codes_for(truncated))
 
 
-def code_patterns(c: ByteComparison, at: Position) -> Named:
-    element, scaled = c.recipe.element, np.abs(c.expected.scaled)
-    wanted, got = (np.abs(decode(q.codes, element)) for q in (c.expected, c.actual))
-    if c.recipe.format.scale.is_power_of_two:
-        yield Cause("scale-byte-zero", _BYTE_ZERO), c.tiling.per_element(c.expected.scales == 0)
-    overflow = "overflow gives NaN" if np.isnan(got[at]) else "overflow gives another code"
-    yield (
-        Cause("not-saturated", f"values past {element.max:g} do not saturate: {overflow}"),
-        scaled > element.max,
-    )
-    if c.recipe.format.block != TENSOR:
-        yield (
-            Cause("zero-block-codes", "the codes of a zero block are wrong"),
-            c.tiling.per_element(c.expected.block_amax == 0),
-        )
-    yield Cause("not-finite", "NaN comes from finite input"), np.isnan(got)
-    yield Cause("zero-sign", "the sign of zero is wrong"), (wanted == 0) & (got == 0)
-    if element.bits == 6:
-        yield (
-            Cause("fp6-bits", "the two high bits of an FP6 byte are not zero"),
-            c.actual.codes >= 2**element.bits,
-        )
-    yield Cause("wrong-sign", "the sign is wrong"), wanted == got
-    tiny = scaled < element.smallest * 2**element.precision
-    yield Cause("codes-flushed", "subnormal codes are flushed to zero"), tiny & (got == 0)
-    yield (
-        Cause("clipped", "values are clipped below the largest code"),
-        (got < wanted) & (wanted == element.max),
-    )
-    yield LAST_BIT, near_ties(c)
-    yield (
-        Cause("subnormal-codes", "values in the subnormal range of the codes are rounded wrongly"),
-        tiny,
-    )
-    yield Cause("partial-block", "the partial block at the edge is wrong"), _partial_blocks(c)
+def _rounding_twice(dtype: FloatFormat, c: ByteComparison) -> Array:
+    return c.codes_for(cast_to(c.expected.scaled, dtype))
 
 
-def near_ties(c: ByteComparison) -> Array:
-    """Where the code is what a scaled value a few bits from the right one would get."""
-    element, scaled = c.recipe.element, np.abs(c.expected.scaled)
-    low, high = (encode(scaled * np.float32(1 + side * 2.0**-21), element) for side in (-1, 1))
-    got = encode(np.abs(decode(c.actual.codes, element)), element)
-    return np.asarray((low <= got) & (got <= high) & (low < high))
+def _flushing_codes(element: FloatFormat, c: ByteComparison) -> Array:
+    is_subnormal = (c.wanted != 0) & (np.abs(c.wanted) < 2.0**element.emin)
+    return np.where(is_subnormal, encode(c.wanted * 0, element), c.expected.codes)
 
 
-def scale_guesses(c: ByteComparison) -> Named:
-    right, values, dtype = c.expected.scales, c.case.seen, c.case.dtype
-    yield Cause("scales-transposed", "the scales are transposed"), right.T.reshape(right.shape)
-    if c.recipe.format.scale is FLOAT_SCALE:
-        factor = c.recipe.scaling(c.expected.block_amax, c.expected.tensor_amax, dtype).factor
-        yield (
-            Cause(
-                "scale-inverted",
-                "the scale is the quantizing one; the recipe stores its reciprocal",
-            ),
-            factor,
-        )
-        uncapped = quantize(values, c.recipe, FLOAT32).scales
-        yield (
-            Cause(
-                "scale-cap",
-                f"an overflowing scale is capped at float32's largest, not {dtype.name}'s",
-            ),
-            uncapped,
-        )
-    positive = quantize(np.maximum(values, 0), c.recipe, dtype).scales
-    yield (
-        Cause("signed-amax", "the amax ignores negative values (max where abs().max() belongs)"),
-        positive,
-    )
+def _overflowing(c: ByteComparison) -> Array:
+    """A float becomes the code after the largest, and an integer wraps round."""
+    element, scaled = c.recipe.element, np.nan_to_num(c.expected.scaled, posinf=1e9, neginf=-1e9)
+    if isinstance(element, IntFormat):
+        least = min(element.values)
+        return encode((np.rint(scaled) - least) % 2**element.bits + least, element)
+    halfway = element.max + (element.max - element.magnitudes[-2]) / 2
+    is_odd = len(element.magnitudes) % 2 == 0
+    overflows = (np.abs(scaled) > halfway) | (is_odd & (np.abs(scaled) == halfway))
+    beyond = element.nan_code if np.nanmax(element.values) == element.max else c.expected.codes + 1
+    return np.where(overflows, np.asarray(beyond, np.uint8), c.expected.codes)
 
 
-def scale_patterns(c: ByteComparison, at: Position) -> Named:
-    """The masks have one entry a stored scale."""
-    amax, wanted, got = c.expected.block_amax, c.expected.scales, c.actual.scales
-    is_nan = np.isnan(c.recipe.format.scale.decode(got))
-    here = c.tiling.scale_at(at)
-    yield (
-        Cause("zero-tensor-scale", "an all-zero tensor gives the wrong scale"),
-        np.full(amax.shape, c.expected.tensor_amax == 0),
-    )
-    yield Cause("zero-block-scale", "a zero block gives the wrong scale"), amax == 0
-    yield Cause("not-finite", "NaN comes from finite input: the scale is NaN"), is_nan
-
-    if c.recipe.format.scale is FLOAT_SCALE:
-        steps = np.abs(got.view(np.int32).astype(np.int64) - wanted.view(np.int32))
-        yield (
-            Cause(
-                "scale-last-bit",
-                "the scale is one unit in the last place off, as when a product with a reciprocal "
-                "stands for a division (in torch, `448.0 / tensor` is one)",
-            ),
-            steps <= 3,
-        )
-        yield (
-            Cause("scale-precision", "the scale was computed in less than float32 precision"),
-            steps <= 2**17,
-        )
-        overflows = np.isinf(np.float32(c.recipe.element.max) / amax)
-        yield (
-            Cause(
-                "scale-cap", "a scale that overflows float32 is not capped as the recipe caps it"
-            ),
-            overflows,
-        )
-    low, high = replace(c, tolerance=2.0**-16).scale_bounds
-    yield (
-        Cause(
-            "scale-boundary",
-            "an amax next to a scale boundary gets the neighbouring scale: the arithmetic is "
-            "inexact or in another order (a rounded log2, or a division for a product)",
-        ),
-        (low <= got) & (got <= high),
-    )
-    yield from _overlooked_elements(c)
-    if c.recipe.format.scale.is_power_of_two:
-        yield (
-            Cause(
-                "lowest-scales",
-                f"the lowest scale bytes are wrong: byte {wanted[here]} comes as {got[here]}",
-            ),
-            wanted < 2,
-        )
-    if c.recipe.format.scale.format:
-        yield Cause("lowest-scales", "subnormal and zero E4M3 scales are wrong"), wanted < 8
-    yield (
-        Cause("partial-block", "the scale of the partial block at the edge is wrong"),
-        _per_scale(c, _partial_blocks(c)),
-    )
-    if np.array_equal(np.sort(c.tiling.store_scales(wanted)), np.sort(c.output.scales.flat)):
-        yield (
-            Cause("scale-order", "the scales are right but in the wrong order"),
-            np.ones(amax.shape, bool),
-        )
-    if c.recipe.format.scale.is_byte and np.count_nonzero(got != wanted) > 3:  # fewer agree by luck
-        offset = got.astype(int) - wanted
-        yield (
-            Cause("scale-offset", f"the scale byte is off by {offset[here]:+d}"),
-            offset == offset[here],
-        )
+def _under_byte_zero(factor: float, c: ByteComparison) -> Array:
+    lowest = c.tiling.per_element(c.expected.scales == 0)
+    return np.where(lowest, c.codes_for(c.case.seen * np.float32(factor)), c.expected.codes)
 
 
-def _overlooked_elements(c: ByteComparison) -> Named:
-    magnitudes = np.abs(c.case.seen)
-    is_amax = magnitudes == c.tiling.per_element(c.expected.block_amax)
-    rest = c.tiling.per_scale(c.tiling.block_max(np.where(is_amax, 0, magnitudes)))
-    tensor_amax = c.expected.tensor_amax
-    fits = c.actual.scales == c.recipe.scaling(rest, tensor_amax, c.case.dtype).stored
-    missed = is_amax & c.tiling.per_element(fits & (c.actual.scales != c.expected.scales))
-    columns = np.unique(np.nonzero(missed)[1] % c.tiling.block[1])
-    if len(columns) <= c.tiling.block[1] // 2 or c.tiling.block[0] > 1:
-        where = f" at column {listing([str(each) for each in columns])} of a block"
-        where = where if c.recipe.format.block.rows == 1 else ""
-        yield (
-            Cause(
-                "amax-overlooks",
-                f"the amax overlooks elements{where}",
-            ),
-            fits,
-        )
-
-
-def _partial_blocks(c: ByteComparison) -> Array:
-    (rows, columns), (height, width) = c.case.shape, c.tiling.block
-    partial = np.ones(c.case.shape, bool)
-    partial[: rows - rows % height, : columns - columns % width] = False
-    return partial
-
-
-def _per_scale(c: ByteComparison, mask: Array) -> Array:
-    return c.tiling.per_scale(c.tiling.block_max(mask))
+def _transposing(c: ByteComparison) -> Array:
+    stored = c.tiling.store_codes(c.expected.codes).reshape(c.tiling.code_shape)
+    return c.tiling.load_codes(stored.T.ravel())

@@ -82,9 +82,11 @@ class Pinned:
             for matrix in matrices(self.recipe, dtype):
                 yield exact_case(matrix, dtype).repeated_to(self.unit)
 
-    def compare(self, case: Case) -> ByteComparison:
-        tolerance = self.quantizer.subject.spec.tolerance
-        return compare(case, self.recipe, self.quantizer(case), tolerance)
+    def compare(
+        self, case: Case, recipe: Recipe | None = None, tolerance: float = 0.0
+    ) -> ByteComparison:
+        tolerance = tolerance or self.quantizer.subject.spec.tolerance
+        return compare(case, recipe or self.recipe, self.quantizer(case), tolerance)
 
     @cached_property
     def memory(self) -> str | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,8 @@ class Sample:
     block: Array
     values: Array
     codes: Array
+    #: Most options leave the codes as they were, and those take longest to work out.
+    _known: dict[Hashable, Array] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, dtype: FloatFormat, results: Iterable[tuple[Array, Quantized]]) -> Sample:
@@ -53,7 +56,7 @@ class Sample:
         for values, actual in results:
             parts.append(cls._of_one(dtype, values, actual, count))
             count += actual.scales.size
-        names = [field.name for field in fields(cls)][1:]
+        names = [each.name for each in fields(cls) if each.init][1:]
         joined = [np.concatenate([getattr(part, name) for part in parts]) for name in names]
         # Zeros and values that become zero are few, and each may tell a convention.
         values, block = joined[-2], joined[-3]
@@ -95,8 +98,21 @@ class Sample:
         return misses + _graded(scaling.third, self.third) / 2 if recipe.format.third else misses
 
     def codes_by(self, recipe: Recipe, scaling: Scaling) -> Array:
-        spread = scaling.spread(lambda each: np.broadcast_to(each, self.amax.shape)[self.block])
-        return recipe.codes(recipe.scaled(self.values, spread, self.dtype), spread, self.dtype)
+        arrays = (scaling.factor, scaling.origin, scaling.shift)
+        key = (
+            *(None if each is None else each.tobytes() for each in arrays),
+            *(scaling.divides, scaling.shifts_first, recipe.rounding, recipe.quotient_dtype),
+        )
+        if key not in self._known:
+            spread = scaling.spread(lambda each: np.broadcast_to(each, self.amax.shape)[self.block])
+            scaled = recipe.scaled(self.values, spread, self.dtype)
+            self._known[key] = recipe.codes(scaled, spread, self.dtype)
+        return self._known[key]
+
+    @cached_property
+    def everyday(self) -> Array:
+        """The blocks on which no sound rule overflows or divides by zero."""
+        return np.asarray((self.amax > 0.1) & (self.tensor_amax < 1000) & (self.low < self.high))
 
     def per_block(self, marked: Array) -> Array:
         """Whether each block has a marked element."""

@@ -24,7 +24,7 @@ def descend(start: Recipe, samples: Sequence[Sample], home: Recipe) -> Recipe:
     best = start
     if not misses(best, samples).are_none:
         best = _descend(best, samples, strict=True)
-    if not misses(best, samples).are_none:
+    if misses(best, samples).scales:
         lenient = _descend(best, samples, strict=False, rounds=1)
         best = lenient if misses(lenient, samples).are_none else best
     return _pruned(best, samples, home)
@@ -33,17 +33,18 @@ def descend(start: Recipe, samples: Sequence[Sample], home: Recipe) -> Recipe:
 def misses(
     recipe: Recipe, samples: Sequence[Sample], *, strict: bool = False, rival: Misses | None = None
 ) -> Misses:
-    """The codes, which take longest, are left uncounted once it is plain that `rival` is better."""
-    scalings = [sample.scaling(recipe) for sample in samples]
-    scales, undefined, counted = 0.0, 0, []
-    for sample, scaling in zip(samples, scalings, strict=True):
+    """Infinite once `rival` is plainly better, or if everyday blocks are left without bytes."""
+    scales, undefined, scalings, counted = 0.0, 0, [], []
+    for sample in samples:
+        scalings.append(scaling := sample.scaling(recipe))
         wrong = sample.scale_misses(recipe, scaling)
         defined = np.broadcast_to(scaling.defined, wrong.shape)
         scales += float(wrong.sum() if strict else wrong[defined].sum())
+        if (sample.everyday & ~defined).any() or (rival and scales > rival.scales):
+            return Misses(math.inf, math.inf, 0)
         undefined += int(np.count_nonzero(~defined))
-        counted.append(
-            defined & (wrong == 0) & ~np.isnan(recipe.format.scale.decode(sample.scales))
-        )
+        is_nan = np.isnan(recipe.format.scale.decode(sample.scales))
+        counted.append(defined & (wrong == 0) & ~is_nan)
     codes = 0
     for sample, scaling, blocks in zip(samples, scalings, counted, strict=True):
         if rival and (scales, codes) > rival[:2]:
@@ -94,7 +95,7 @@ def _is_borne_out(recipe: Recipe, plainer: Recipe, samples: Sequence[Sample]) ->
 
     If it departs in scales, those decide: another fault may spoil the codes under them.
     """
-    scales, codes = [], []
+    scales, codes, astray = [], [], 0
     for sample in samples:
         own, other = sample.scaling(recipe), sample.scaling(plainer)
         right = sample.scale_misses(recipe, own) == 0
@@ -102,8 +103,11 @@ def _is_borne_out(recipe: Recipe, plainer: Recipe, samples: Sequence[Sample]) ->
         predicted = sample.codes_by(recipe, own)
         departs = sample.per_block(predicted != sample.codes_by(plainer, other)) & own.defined
         codes.append(~sample.per_block(predicted != sample.codes)[departs & right])
-    told = np.concatenate(scales if any(each.size for each in scales) else codes)
-    return bool(told.size and told.all())
+        astray += int(np.count_nonzero(departs & ~right))
+    if (told := np.concatenate(scales)).size:
+        return bool(told.all())
+    told = np.concatenate(codes)
+    return bool(told.size > astray and told.all())
 
 
 def _variations(recipe: Recipe, key: str, samples: Sequence[Sample]) -> Iterator[Recipe]:

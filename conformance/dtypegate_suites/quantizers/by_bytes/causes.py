@@ -1,0 +1,186 @@
+"""What a report calls each way of departing from a recipe.
+
+Waivers hold the ids, and a report has one entry for each id and remedy.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from dtypegate_suites.oracle.recipe import Recipe
+from dtypegate_suites.oracle.recipes import differences
+from dtypegate_suites.quantizers.arrays import Mode
+from dtypegate_suites.quantizers.by_values.findings import HARMS
+
+
+class Cause(NamedTuple):
+    id: str
+    text: str
+    law: str
+    remedy: str
+
+    def saying(self, text: str) -> Cause:
+        return self._replace(text=text)
+
+
+def of_harm(id: str) -> Cause:
+    return Cause(id, *HARMS[id])
+
+
+# What was measured, with no word on why.
+_SCALES, _CODES = "Each block has the recipe's scale.", "Each element has the recipe's code."
+_TRACE = "Run the repro, and follow that block through the kernel."
+WRONG_SCALE = Cause("wrong-scale", "a scale is wrong", _SCALES, _TRACE)
+WRONG_CODE = Cause("wrong-code", "a code is wrong", _CODES, _TRACE)
+WRONG_ZERO_POINT = Cause(
+    "wrong-zero-point", "a zero point is wrong", "Each block has the recipe's zero point.", _TRACE
+)
+WRONG_AMAX = Cause(
+    "wrong-amax",
+    "the third result is wrong",
+    "The tensor's amax or global scale is the recipe's.",
+    "Take it from the largest magnitude of the whole tensor.",
+)
+_BY_VALUES = "If the bytes need not be these, judge its values: --match values."
+#: For the same where no law on values is broken, so that waiving one does not waive the other.
+HARMLESS = {
+    WRONG_SCALE: Cause("other-scale", "a scale is not the recipe's", _SCALES, _BY_VALUES),
+    WRONG_CODE: Cause("other-code", "a code is not the recipe's", _CODES, _BY_VALUES),
+}
+LAST_BIT = Cause(
+    "last-bit",
+    "a scale or a scaled value is off in its last bits",
+    "Scales and codes come from the recipe's float32 operations, in its order.",
+    "Use correctly rounded operations in that order, or admit this with --tolerance 1e-6.",
+)
+ZERO_BLOCK_SCALE = Cause(
+    "zero-block-scale",
+    "a block of zeros gets another scale",
+    "A block of zeros has the recipe's scale.",
+    "Give an amax of 0 its own case, or declare its scale with the option zero_scale.",
+)
+SCALE_ORDER = Cause(
+    "scale-order",
+    "the scales are right but in the wrong order",
+    "Each scale lies where the layout puts it.",
+    "Store scales row-major; when swizzling, order the tiles row-major too.",
+)
+NAN_LOST = Cause(
+    "nan-lost",
+    "NaN comes back as a finite value",
+    "NaN does not come back finite, where it would hide a run that has diverged.",
+    "Keep the NaN code or give the block a NaN scale. The option nan=lost makes this a warning.",
+)
+NAN_LET_GO = NAN_LOST._replace(
+    remedy="If callers look for NaN, keep the NaN code or give the block a NaN scale."
+)
+NAN_POLICY = Cause(
+    "nan-policy",
+    "blocks that hold NaN or infinity, or whose scale overflows, differ from the reference, "
+    "though no NaN is lost; libraries differ here",
+    "A block with NaN or infinity has the reference's bytes.",
+    "Nothing, unless a consumer depends on the bytes of such a block.",
+)
+WRONG_SIZE = Cause(
+    "wrong-size",
+    "the output has the wrong size",
+    "Every element has a code, and every block a scale.",
+    "Round the number of blocks up, or raise on such shapes.",
+)
+WRONG_STRIDES = Cause(
+    "wrong-strides",
+    "the scales have not the layout's shape and strides",
+    "Scales have the shape and the strides of the layout that the recipe names.",
+    "Allocate the scales as the layout has them, or name the layout that they have.",
+)
+DIRTY_PADDING = Cause(
+    "dirty-padding",
+    "the padding of the swizzled scales is not zeroed",
+    "Swizzled scales are padded with zeros, since a matrix unit reads whole tiles.",
+    "Write the padding in the kernel, or allocate with `torch.zeros`.",
+)
+SPARE_NIBBLE = Cause(
+    "spare-nibble",
+    "the spare nibble after an odd width is not zero",
+    "An odd width leaves its last nibble zero.",
+    "Mask the load past the row's end with 0.",
+)
+PARTIAL_BLOCK = Cause(
+    "partial-block",
+    "a partial block at the edge is wrong, though it is right when filled up with zeros",
+    "A partial block at an edge is right, or the shape is refused.",
+    "Mask loads with 0 and mask stores, and round the number of blocks up; or raise.",
+)
+WRONG_FOR_SIZE = Cause(
+    "wrong-for-size",
+    "an element is wrong, though it is right in a smaller matrix",
+    "A matrix of any size is right to its last element.",
+    "Round the grid up, combine every partial amax, and index scales by the real shape.",
+)
+MEMORY = {
+    "unsteady": Cause(
+        "unsteady",
+        "the bytes depend on chance or on earlier calls",
+        "The same input gives the same bytes.",
+        "Keep no state that depends on values. Judge stochastic rounding with --match values.",
+    ),
+    "stale": Cause(
+        "stale-scales",
+        "the scales do not follow the input: they are constant, or cached",
+        "Each call's scales come from its own input.",
+        "Compute the scales on every call.",
+    ),
+}
+
+
+def for_view(view: str) -> Cause:
+    return Cause(
+        "wrong-for-view",
+        f"{view} gives other bytes than a contiguous copy of it",
+        "A view gives what its contiguous copy gives, or is refused.",
+        "Use the strides and the offset, call `.contiguous()`, or raise.",
+    )
+
+
+def in_mode(mode: Mode) -> Cause:
+    return Cause(
+        f"wrong-in-mode:{mode.id}",
+        f"the bytes are others {mode.text}",
+        "No mode of torch changes what the result means.",
+        "Give each tensor that you make a dtype, and take the same path in every mode.",
+    )
+
+
+# Options whose name does not say enough.
+_IN_WORDS = {
+    "ties=away": "ties round away from zero",
+    "ties=zero": "ties round toward zero",
+    "zero_sign=below-zero": "the sign of zero is lost",
+    "zero_sign=dropped": "the sign of zero is lost",
+    "packing=high": "the even element is in the high nibble",
+    "stores=multiplier": "the scale is the quantizing one",
+    "multiplier=reciprocal": "in torch, `number / tensor` is a reciprocal times the number",
+    "global_scale=multiplies": "the third result is amax / 2688",
+    "global_scale=divides": "the third result is 2688 / amax",
+    "scale_rule=log2": "a rounded log2",
+}
+
+
+def name_variant(variant: Recipe, declared: Recipe) -> str:
+    found, asked, words = str(variant), str(declared), []
+    if variant.name == declared.name:
+        options = differences(variant, declared)
+        found, asked = ",".join(options), ",".join(differences(declared, variant))
+        words = [_IN_WORDS[each] for each in options if each in _IN_WORDS]
+    words += dict.fromkeys(each.remark for each in (variant, declared) if each.remark)
+    return f"this is {found}, not {asked}" + (f" ({'; '.join(words)})" if words else "")
+
+
+def other_recipe(variant: Recipe, declared: Recipe) -> Cause:
+    is_kin = variant.name == declared.name
+    return Cause(
+        f"other-recipe:{','.join(differences(variant, declared)) if is_kin else variant}",
+        name_variant(variant, declared),
+        "A quantizer has the format and the conventions of the recipe that it is pinned to.",
+        f"If this is meant, pin --recipe {variant}",
+    )
