@@ -53,7 +53,9 @@ def test_a_scale_one_bit_off_is_one_harmless_cause(failures, toy, trait, cause):
 def test_a_harmless_difference_hides_no_fault(failures, toy, check, trait, cause):
     first, *rest = failures(toy("mxfp8:scale_rule=ceil", trait, "mxfp8"), [check])
     assert (first.cause, first.harmless) == (cause, False)
-    assert [(each.cause, each.harmless) for each in rest] == [("other-recipe:scale_rule=ceil", True)]
+    assert [(each.cause, each.harmless) for each in rest] == [
+        ("other-recipe:scale_rule=ceil", True)
+    ]
 
 
 def test_nan_from_zeros_is_not_an_unusual_scale_for_them(failures, toy, load):

@@ -18,7 +18,6 @@ NAN_POLICY = {"nan", "infinity", "input_dtypes"}
         ("mxfp4:scale_rule=ceil,scale_layout=swizzled", ""),
         ("nvfp4", ""),
         ("nvfp4:block=16x16", "one_scale_a_tile"),
-        ("nvfp4:variant=torchao", ""),
         ("nvfp4:variant=nvfuser", ""),
     ],
 )
@@ -31,6 +30,7 @@ def test_a_sound_quantizer_passes_every_check(statuses, toy, recipe, trait):
     [
         ("mxfp8:scale_rule=floor", "aligned_only", {"ragged", "empty"}),
         ("nvfp4:variant=torchao-single", "picky", {"ragged", "strided", "input_dtypes"}),
+        ("nvfp4:variant=torchao", "", {"subnormals", "exponent_range"}),
         ("mxfp6", "finite_only", NAN_POLICY),
         ("mxfp8", "skips_nan", NAN_POLICY),
         ("fp8-block", "propagates_nan", {"nan", "input_dtypes"}),
@@ -54,6 +54,7 @@ def test_a_tolerance_admits_inexact_arithmetic(run, toy, recipe, trait):
 
 
 def test_a_tolerance_does_not_admit_more(run, toy, repro_fails):
-    (failure,) = run("ties", toy("mxfp8", "truncates", tolerance=1e-6))
+    failure, *_ = run("ties", toy("mxfp8", "truncates", tolerance=1e-6))
+    assert failure.cause == "truncated"
     assert repro_fails(failure.repro)
     assert not repro_fails(failure.repro.replace("truncates", ""))

@@ -73,7 +73,10 @@ def test_the_harmful_mistake_comes_before_the_harmless_variant(run, toy):
 
 def test_several_options_are_one_cause(run, toy):
     (failure,) = failures(run("recipe", toy("mxfp4:scale_rule=floor", "swaps_nibbles", "mxfp4")))
-    assert (failure.cause, failure.harmless) == ("other-recipe:scale_rule=floor,packing=high", False)
+    assert (failure.cause, failure.harmless) == (
+        "other-recipe:scale_rule=floor,packing=high",
+        False,
+    )
 
 
 def test_nvfusers_helper_is_not_taken_for_its_kernel(run, toy):

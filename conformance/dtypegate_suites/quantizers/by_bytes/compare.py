@@ -17,7 +17,12 @@ from dtypegate_suites.oracle.reference import Expected, Quantized, block_ends, q
 from dtypegate_suites.oracle.storage import FLOAT_SCALE, Packing, Third
 from dtypegate_suites.oracle.tiling import Tiling
 from dtypegate_suites.quantizers.by_values.found import Found, Reading
-from dtypegate_suites.quantizers.by_values.laws import MOST_ERROR, Violation, most_block_error, violations
+from dtypegate_suites.quantizers.by_values.laws import (
+    MOST_ERROR,
+    Violation,
+    most_block_error,
+    violations,
+)
 from dtypegate_suites.quantizers.cases import Case, Position
 from dtypegate_suites.quantizers.outputs import Output
 
