@@ -54,7 +54,7 @@ def test_a_tolerance_admits_inexact_arithmetic(run, toy, recipe, trait):
 
 
 def test_a_tolerance_does_not_admit_more(run, toy, repro_fails):
-    failure, *_ = run("ties", toy("mxfp8", "truncates", tolerance=1e-6))
+    (failure,) = run("ties", toy("mxfp8", "truncates", tolerance=1e-6))
     assert failure.cause == "truncated"
     assert repro_fails(failure.repro)
     assert not repro_fails(failure.repro.replace("truncates", ""))

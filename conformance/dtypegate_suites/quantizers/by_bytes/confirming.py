@@ -74,7 +74,7 @@ class Confirming:
 
 
 def _matrices(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
-    """Everyday data; the same large, tiny and in falling rows; outliers at the ends of runs; and ties."""
+    """Everyday data, also large, tiny and in falling rows; outliers at the ends; and ties."""
     width = blocks.run_width(recipe)
     everyday = noise(
         (max(16, blocks.block_height(recipe)), blocks.columns(recipe)), dtype, 1
@@ -83,7 +83,8 @@ def _matrices(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     yield everyday
     yield everyday * np.float32(2.0**10 if dtype is FLOAT16 else 2.0**40)
     yield everyday * np.float32(2.0 ** (dtype.emin - 2))
-    yield everyday * np.exp2(-np.resize(np.arange(0, 20, 1.25), (len(everyday), 1)).round())
+    drops = np.resize(np.arange(0, 20, 1.25).round(), (len(everyday), 1))
+    yield everyday * np.exp2(-drops)
     runs = noise((12, width), dtype, 2).values.clip(-30, 30)
     runs[:6, -1], runs[6:, 0] = 90, -90
     yield from blocks.scaled_apart(runs, recipe)

@@ -78,6 +78,8 @@ class _Check:
         self.reported |= {_MILDER[id] for id in self.reported & _MILDER.keys()}
         for difference in self.harmless.values():
             yield from self._once(difference)
+        if self.reported:
+            self.remarks.pop("tolerated", None)  # it did not pass
         yield from (each for id, each in self.remarks.items() if id not in self.reported)
         yield from self._refused()
 

@@ -65,10 +65,6 @@ class Pinned:
             yield found
 
     @property
-    def matches(self) -> list[Match]:
-        return [self.match] if self.match else []
-
-    @property
     def misfit(self) -> str | None:
         return misfit(self.output, self.recipe, self.plain.shape)
 

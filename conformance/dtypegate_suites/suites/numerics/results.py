@@ -159,7 +159,8 @@ def _as_pinned(judged: Judged, pinned: Pinned) -> Iterator[Finding]:
     text = f"{pinned.recipe} ({judged.found})" + (
         f", with a tolerance of {tolerance:g}" if tolerance else ""
     )
-    if pinned.declared is None and not pinned.matches[0].exact:
+    text += f"; {pinned.recipe.remark}" if pinned.recipe.remark else ""
+    if pinned.declared is None and pinned.match and not pinned.match.exact:
         yield Finding(Status.WARN, f"no recipe fits; the nearest is {text}", cause="no-recipe-fits")
     elif any(finding.status is Status.FAIL for finding in found):
         yield Finding(Status.PASS, f"it is held to {text}", cause=IDENTITY)
