@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name, canonicalize_version
 from dtypegate.dashboard.project import Project
 from dtypegate.environments import Source, git, parse_source, sources_between
 from dtypegate.environments.between import version_of
-from dtypegate.environments.folders import digest_of
+from dtypegate.environments.digests import digest_of
 
 
 @dataclass(frozen=True, kw_only=True)

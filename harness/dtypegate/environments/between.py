@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from dtypegate.environments import git
 from dtypegate.environments.sources import Source
-from dtypegate.environments.uv import InstallError, index_options, uv
+from dtypegate.environments.uv import InstallError, uv
 from dtypegate.model.errors import UsageError
 
 
@@ -98,7 +98,7 @@ def _pin(requirement: Requirement, version: Version) -> str:
 def _resolve(requirement: str, python: str, *options: str) -> Version:
     with tempfile.TemporaryDirectory() as folder:
         (wanted := Path(folder, "requirements.in")).write_text(requirement)
-        plain = ("--no-deps", "--no-header", "--no-annotate", *index_options())
+        plain = ("--no-deps", "--no-header", "--no-annotate")
         answer = uv("pip", "compile", "--python", python, *plain, *options, wanted)
     if not (found := re.search(r"^[\w.-]+==([^\s;]+)", answer, re.MULTILINE)):
         raise InstallError(f"{requirement} selects nothing for this interpreter.")

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 import sys
-import tempfile
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import tomlkit
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import parse_wheel_filename
 
 from dtypegate.environments import cache, lending
-from dtypegate.environments.folders import digest_of, module_name
+from dtypegate.environments.digests import digest_of
+from dtypegate.environments.folders import module_name
+from dtypegate.environments.indexes import indexes
 from dtypegate.environments.installed import Installation, allows, distributions_in, name_of
-from dtypegate.environments.uv import index_options, index_settings, uv
+from dtypegate.environments.uv import InstallError, uv
+from dtypegate.environments.wheels import Locate, Wheels, beside, local_inputs
 from dtypegate.model.errors import UsageError
+from dtypegate.worker.subjects.packages import outer_entries
 
 #: Every environment that we build has these, for the checks that use them.
 _ALWAYS = ("hypothesis", "numpy")
 _CONTENTS = "contents.json"
+_BUILD_VARIABLES = re.compile(r"CC|CXX|(C|CPP|CXX|LD|NVCC_\w+_|RUST)FLAGS|(CMAKE|SKBUILD)_\w+")
 
 #: A requirement, or the path of a project, a wheel or an sdist.
 Installable = Requirement | Path
@@ -46,62 +52,80 @@ def parse_extra(text: str) -> Installable:
 
 
 def isolated(
-    host: Installation, label: str, source: Installable, extras: Sequence[Installable]
+    host: Installation,
+    label: str,
+    source: Installable,
+    extras: Sequence[Installable],
+    locate: Locate = beside,
 ) -> Built:
     """The source and the extras, with the host's large packages where those suit them."""
-    lendable = [name for name in lending.LENDABLE if name in host.distributions]
 
-    def fill(draft: Path, site: Path) -> list[Requirement]:
-        wanted = [_as_requirement(host, each, draft) for each in (source, *extras)]
-        lent = set(lendable) - {name_of(wanted[0])}
-        needs = [*wanted, *map(Requirement, _ALWAYS)]
+    def fill(wheels: Wheels, site: Path) -> tuple[list[str], list[str]]:
+        wanted = [_as_requirement(source, wheels)]
+        held = list(dict.fromkeys([name_of(wanted[0]), *wheels.local]))
+        wanted += [_as_requirement(each, wheels) for each in extras]
+        lent = lending.lendable(host) - {*held, *wheels.local}
+        needs = [*wanted, *wheels.local.values(), *map(Requirement, _ALWAYS)]
         lent -= lending.unfit(host, lent, needs, {})
         while True:
-            _install(draft, needs, without=lent)
+            _install(wheels, needs, without=lent)
             own = distributions_in([str(site)])
             if not (unfit := lending.unfit(host, lent, needs, own)):
                 break
             lent -= unfit
-        lending.lend(host, lent, own, site)
-        return wanted
+        linked, unlocated = lending.with_dependencies(host, lent, own)
+        if unlocated:
+            _install(wheels, [*needs, *unlocated], without=linked)
+        lending.lend(host, linked, site)
+        for each in wanted:  # whatever the installer was told, this is what was asked for
+            found = own.get(name_of(each))
+            if found and not each.url and not allows(each, found):
+                raise InstallError(f"the installer gave {found.name} {found.version} for {each}.")
+        return [*held, *map(name_of, wanted)], held
 
-    return _cached(host, label, [source, *extras], fill, has_source=True)
+    return _cached(host, label, [source, *extras], fill, locate, has_source=True)
 
 
 def layered(host: Installation, extras: Sequence[Installable]) -> Built:
     """All the packages of an existing interpreter, with the extras on top."""
 
-    def fill(draft: Path, site: Path) -> list[Requirement]:
-        wanted = [_as_requirement(host, each, draft) for each in extras]
+    def fill(wheels: Wheels, site: Path) -> tuple[list[str], list[str]]:
+        wanted = [_as_requirement(each, wheels) for each in extras]
+        needs = [*wanted, *wheels.local.values()]
         kept = set(host.distributions)
         kept -= {
             name_of(each)
-            for each in wanted
+            for each in needs
             if name_of(each) in kept and not allows(each, host.distributions[name_of(each)])
         }
-        _install(draft, wanted, without=kept)
+        _install(wheels, needs, without=kept)
         lines = [f"import site; site.addsitedir({each!a})\n" for each in host.sites]
         (site / "dtypegate-host.pth").write_text("".join(lines))
-        return wanted
+        return list(map(name_of, wanted)), []
 
-    return _cached(host, ", ".join(map(str, extras)), extras, fill, has_source=False)
+    return _cached(host, ", ".join(map(str, extras)), extras, fill, beside, has_source=False)
 
 
 def _cached(
     host: Installation,
     label: str,
     requested: Sequence[Installable],
-    fill: Callable[[Path, Path], list[Requirement]],
+    fill: Callable[[Wheels, Path], tuple[list[str], list[str]]],
+    locate: Locate,
     *,
     has_source: bool,
 ) -> Built:
+    """`fill` gives the names of the packages to report, and of those that are the source's."""
+
     def build(draft: Path) -> None:
         print(f"Installing {label}", file=sys.stderr, flush=True)
         uv("venv", "--relocatable", "--no-project", "--python", host.executable, draft)
         (site,) = draft.glob("lib/*/site-packages")
-        wanted = list(map(name_of, fill(draft, site)))
+        wanted, held = fill(Wheels(host, draft, locate), site)
         present = distributions_in([str(site), *(() if has_source else host.sites)])
-        entries = lending.outer_entries(present[wanted[0]]) if has_source else ()
+        if lost := [name for name in held if name not in present]:
+            raise InstallError(f"it selects no {lost[0]} for this interpreter.")
+        entries = [entry for name in held for entry in outer_entries(present[name])]
         contents = {
             "packages": {name: present[name].version for name in wanted if name in present},
             "modules": sorted({name for top, *_ in entries if (name := module_name(top))}),
@@ -110,46 +134,35 @@ def _cached(
 
     # A link to a lent package names its version, so a change in the host needs a new entry.
     present = sorted(each.name for site in host.sites for each in Path(site).glob("*-info"))
-    key = [has_source, *map(_key_of, requested)]
-    whole_key = [key, host.executable, host.version, present, index_settings(), index_options()]
+    key = [has_source, *(_key_of(each, locate) for each in requested)]
+    whole_key = [key, host.executable, host.version, present, vars(indexes())]
     place = cache.entry("environments", whole_key, build)
     return Built(str(place / "bin" / "python"), **json.loads((place / _CONTENTS).read_text()))
 
 
-def _key_of(wanted: Installable) -> str:
+def _key_of(wanted: Installable, locate: Locate) -> object:
     if isinstance(wanted, Requirement):
         return str(wanted)
-    return f"{wanted} {digest_of(wanted, ignoring=cache.folder())}"
+    inputs = local_inputs(wanted, locate)
+    digests = [(str(each), digest_of(each, ignoring=cache.folder())) for each in inputs]
+    variables = {k: v for k, v in os.environ.items() if _BUILD_VARIABLES.fullmatch(k)}
+    return [digests, sorted(variables.items())]
 
 
-def _as_requirement(host: Installation, wanted: Installable, draft: Path) -> Requirement:
-    if isinstance(wanted, Requirement):
-        return wanted
-    wheel = wanted if wanted.suffix == ".whl" else _build_wheel(host, wanted, draft)
-    try:
-        return Requirement(f"{parse_wheel_filename(wheel.name)[0]} @ {wheel.as_uri()}")
-    except ValueError as error:
-        raise UsageError(f"{wheel} is not named as a wheel must be: {error}.") from None
+def _as_requirement(wanted: Installable, wheels: Wheels) -> Requirement:
+    return wanted if isinstance(wanted, Requirement) else wheels.add(wanted)
 
 
-def _build_wheel(host: Installation, project: Path, draft: Path) -> Path:
-    """Built by us, because uv's own cache of a folder's wheel overlooks changed modules."""
-    out = Path(tempfile.mkdtemp(prefix="wheel-", dir=draft))
-    with tempfile.TemporaryDirectory() as scratch:
-        # Left to itself, setuptools writes into the project, and later ships what it finds there.
-        config = Path(scratch, "setup.cfg")
-        config.write_text(f"[build]\nbuild_base={scratch}/b\n[egg_info]\negg_base={scratch}\n")
-        options = ("--wheel", "--python", host.executable, "--out-dir", str(out), *index_options())
-        uv("build", *options, project, DIST_EXTRA_CONFIG=str(config))
-    return next(out.glob("*.whl"))
-
-
-def _install(draft: Path, wanted: Sequence[Requirement], without: Collection[str]) -> None:
+def _install(wheels: Wheels, wanted: Sequence[Requirement], without: Collection[str]) -> None:
     if not (missing := [str(each) for each in wanted if name_of(each) not in without]):
         return
+    draft = wheels.folder
     # Once here, rather than in several workers at the same time.
-    options = ["--python", str(draft / "bin" / "python"), "--compile-bytecode", *index_options()]
+    options = ["--python", str(draft / "bin" / "python"), "--compile-bytecode"]
     if without:
         (excludes := draft / "lent.txt").write_text("\n".join(sorted(without)))
         options += ["--excludes", excludes.as_uri()]  # uv splits a plain path at its spaces
+    if wheels.remote:
+        (file := draft / "pyproject.toml").write_text(tomlkit.dumps(wheels.as_project()), "utf-8")
+        options += ["--requirements", str(file)]
     uv("pip", "install", *options, "--", *missing)

@@ -15,7 +15,7 @@ from typing import IO
 from dtypegate.model.errors import UsageError
 
 #: Part of every key: raise it when entries are laid out differently.
-_LAYOUT = 1
+_LAYOUT = 2
 _SECTIONS = ("environments", "checkouts")
 
 # Held, shared, until this process ends, so that nobody clears what it is using.

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 
 from dtypegate.config.settings import Settings
 from dtypegate.engine.runner import interpreter_for
-from dtypegate.environments import building
+from dtypegate.environments import building, wheels
 from dtypegate.environments.between import pinned
 from dtypegate.environments.folders import modules_in
 from dtypegate.environments.installed import allows, installation_of, name_of
@@ -178,7 +178,11 @@ def _on_its_own(
             wanted = Requirement(pinned(source, host.executable))
         elif tree and tree.project:
             wanted = tree.project
-        built = building.isolated(installation_of(host.executable), source.label, wanted, extras)
+        installation, locate = (
+            installation_of(host.executable),
+            tree.locate if tree else wheels.beside,
+        )
+        built = building.isolated(installation, source.label, wanted, extras, locate)
     folders = [*(_followed(tree, host.paths) if tree else ()), *map(Path, host.paths)]
     interpreter = dataclasses.replace(
         host,

@@ -1,16 +1,12 @@
-"""What a folder holds: a project or loose modules, and whether it has changed."""
+"""What a folder holds: a project or loose modules."""
 
 from __future__ import annotations
 
-import hashlib
 import os
-import stat
 import tomllib
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from dtypegate.environments import git
 from dtypegate.files import read_text
 from dtypegate.model import limits
 
@@ -33,34 +29,28 @@ def is_project(folder: Path) -> bool:
     return "project" in document or "build-system" in document
 
 
-def digest_of(path: Path, *, ignoring: Path | None = None) -> str:
-    """Changes whenever a file, or anything in a folder that a build may read, changes."""
-    digest = hashlib.sha256()
-    if not path.is_dir():
-        return _mark(path)
-    # A project in a larger repository may build from files beside it.
-    digest.update(git.state_of(path).encode(errors="replace"))
+def is_clutter(path: Path) -> bool:
+    """What tools leave behind, as opposed to what a build reads."""
+    return path.name in _BUILD_OUTPUTS or _is_tools_own(path)
+
+
+def _is_tools_own(path: Path) -> bool:
+    is_named = path.name in _NEVER_BUILT_FROM or path.name.endswith(".egg-info")
+    return is_named or os.path.isfile(path / "pyvenv.cfg")  # noqa: PTH113
+
+
+def files_in(folder: Path, ignoring: Path | None = None) -> Iterator[Path]:
+    """In a fixed order, through links, and without clutter."""
     visited: set[Path] = {ignoring.resolve()} if ignoring else set()
-    for parent, folders, files in os.walk(path, followlinks=True):
+    for parent, folders, files in os.walk(folder, followlinks=True):
         here = Path(parent)
-        if here.resolve() in visited or (here != path and "pyvenv.cfg" in files):
+        if here.resolve() in visited:
             folders.clear()
             continue
         visited.add(here.resolve())
-        skipped = _NEVER_BUILT_FROM | (_BUILD_OUTPUTS if here == path else set())
-        folders[:] = sorted(f for f in folders if f not in skipped and not f.endswith(".egg-info"))
-        for name in sorted(files):
-            digest.update(os.fsencode(f"{(here / name).relative_to(path)}\0{_mark(here / name)}"))
-    return digest.hexdigest()
-
-
-def _mark(file: Path) -> str:
-    with suppress(OSError):
-        facts = file.stat()
-        if stat.S_ISREG(facts.st_mode) and facts.st_size <= limits.MIB:
-            return hashlib.sha256(file.read_bytes()).hexdigest()
-        return f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}"
-    return "unreadable"
+        is_skipped = is_clutter if here == folder else _is_tools_own
+        folders[:] = sorted(each for each in folders if not is_skipped(here / each))
+        yield from (here / name for name in sorted(files))
 
 
 def module_name(entry: str) -> str | None:

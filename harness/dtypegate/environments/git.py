@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from dtypegate.environments import cache
 from dtypegate.environments.processes import run_tool
@@ -13,12 +15,14 @@ from dtypegate.model.errors import UsageError
 # A git hook sets these, and they would point a clone's commands back at the user's repository.
 _LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 _SUBMODULE_MODE = "160000"
+_LFS_POINTER = b"version https://git-lfs."
 
 
-def git(folder: Path, *arguments: str | Path) -> str:
+def git(folder: Path, *arguments: str | Path, **streams: IO[bytes]) -> str:
     variables = {name: value for name, value in os.environ.items() if name not in _LOCATORS}
     variables.update(GIT_OPTIONAL_LOCKS="0", GIT_TERMINAL_PROMPT="0")
-    done = run_tool(["git", "-C", folder, "-c", "core.hooksPath=/dev/null", *arguments], variables)
+    command = ["git", "-C", str(folder), "-c", "core.hooksPath=/dev/null", *map(str, arguments)]
+    done = run_tool(command, variables, **streams)
     if done.returncode:
         raise UsageError(f"git {arguments[0]} fails: {done.stderr.strip()}")
     return done.stdout.removesuffix("\n")
@@ -47,7 +51,7 @@ def checkout(commit: str) -> Path:
     """The commit's files, in a cached clone that borrows the repository's objects and tags."""
     top = repository()
     # Tags are in the key because builds derive the version from them.
-    key = [str(top), commit, git(top, "tag", "--merged", commit)]
+    key = [str(top), commit, git(top, "tag", "--merged", commit), _uses_lfs(top)]
     return cache.entry("checkouts", key, lambda draft: _clone(top, commit, draft))
 
 
@@ -60,6 +64,8 @@ def _clone(origin: Path, commit: str, folder: Path) -> None:
         git(origin, "archive", "--output", os.devnull, commit)
         git(folder, "fetch", "--quiet", "--update-shallow", "origin", commit)
         _check_out(folder, commit)
+    if _uses_lfs(origin):
+        _replace_pointers(origin, folder)
     for line in git(folder, "ls-files", "--stage", "-z").split("\0"):
         if line.startswith(_SUBMODULE_MODE):
             facts, _, path = line.partition("\t")
@@ -72,9 +78,41 @@ def _clone(origin: Path, commit: str, folder: Path) -> None:
 
 
 def _check_out(folder: Path, commit: str) -> None:
+    # The clone has neither the repository's LFS settings nor its remote.
+    for key, value in (("process", ""), ("smudge", ""), ("clean", ""), ("required", "false")):
+        git(folder, "config", f"filter.lfs.{key}", value)
     git(folder, "checkout", "--quiet", "--force", "--detach", commit)
     if lost := git(folder, "ls-files", "--deleted"):  # git can exit with 0 all the same
         raise UsageError(f"the repository lacks {lost.splitlines()[0]} of {commit}. Fetch it.")
+
+
+def _uses_lfs(repository: Path) -> bool:
+    is_skipped = os.environ.get("GIT_LFS_SKIP_SMUDGE", "").lower() in ("1", "true", "yes", "on")
+    keys = ("filter.lfs.process", "filter.lfs.smudge")
+    commands = (git(repository, "config", "--default", "", "--get", key) for key in keys)
+    return not is_skipped and any(each and "--skip" not in each for each in commands)
+
+
+def _replace_pointers(origin: Path, folder: Path) -> None:
+    """By the repository's own Git LFS, which has the files or knows where to fetch them."""
+    for name in git(folder, "ls-files", "-z", "--", ":(attr:filter=lfs)").split("\0"):
+        if (file := folder / name).is_symlink() or not file.is_file():
+            continue
+        with file.open("r+b", buffering=0) as content, tempfile.TemporaryFile() as pointer:
+            if content.read(len(_LFS_POINTER)) != _LFS_POINTER:
+                continue
+            pointer.write(_LFS_POINTER + content.read())
+            pointer.seek(0)
+            content.seek(0)
+            content.truncate()
+            try:
+                git(origin, "lfs", "smudge", "--", name, stdin=pointer, stdout=content)
+            except UsageError as error:
+                raise UsageError(
+                    f"Git LFS cannot supply {name}. Run `git lfs fetch` for that commit, or set "
+                    f"GIT_LFS_SKIP_SMUDGE=1 if no such file is needed ({error})"
+                ) from None
+        git(folder, "update-index", "--assume-unchanged", "--", name)  # or a version says "dirty"
 
 
 def tracked_names(folder: Path) -> set[str]:
@@ -84,11 +122,17 @@ def tracked_names(folder: Path) -> set[str]:
     return set()
 
 
-def state_of(folder: Path) -> str:
-    """The commit and uncommitted changes of the repository around a folder, if it tracks it."""
+def state_of(folder: Path) -> tuple[str, list[Path], list[Path]]:
+    """Of the repository that tracks a folder: its commit, what differs, and what it ignores."""
     with suppress(UsageError):
         if git(folder, "ls-files"):
-            return git(folder, "describe", "--tags", "--always") + git(
-                folder, "diff-index", "--patch", "--full-index", "HEAD"
+            top = Path(git(folder, "rev-parse", "--show-toplevel"))
+            options = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal")
+            every = ("--ignored=matching", "--ignore-submodules=none")
+            lines = [line for line in git(top, "status", *options, *every).split("\0") if line]
+            return (
+                git(top, "describe", "--tags", "--always"),
+                [top / line[3:] for line in lines if not line.startswith("!!")],
+                [top / line[3:] for line in lines if line.startswith("!!")],
             )
-    return ""
+    return "", [], []

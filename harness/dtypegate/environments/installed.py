@@ -15,13 +15,14 @@ from packaging.utils import canonicalize_name
 
 from dtypegate.environments.processes import run_tool
 from dtypegate.model.errors import UsageError
+from dtypegate.worker.subjects.packages import whole_distributions
 
 _QUESTION = """
 import sys
 sys.path[:] = filter(None, sys.path)  # without the current folder
 import json, platform, site
 sites = site.getsitepackages() + [site.getusersitepackages()]
-print(json.dumps([platform.python_version(), [path for path in sys.path if path in sites]]))
+print(json.dumps([platform.python_version(), [p for p in sys.path if p in sites], sys.path]))
 """
 
 
@@ -31,18 +32,24 @@ class Installation:
     version: str
     #: Its `site-packages` folders.
     sites: tuple[str, ...]
+    #: Its `sys.path`, with what `.pth` files add and without `PYTHONPATH`.
+    path: tuple[str, ...]
 
     @functools.cached_property
     def distributions(self) -> dict[str, metadata.Distribution]:
         return distributions_in(self.sites)
 
+    @property
+    def facts(self) -> dict[str, str]:
+        """For markers, where it may differ from this process."""
+        short = self.version.rpartition(".")[0]
+        return {"python_full_version": self.version, "python_version": short}
+
     def requirements(
         self, distribution: metadata.Distribution, extras: Iterable[str] = ()
     ) -> Iterator[Requirement]:
         """What a distribution needs when it runs on this Python."""
-        short = self.version.rpartition(".")[0]
-        facts = {"python_full_version": self.version, "python_version": short}
-        cases = [{**facts, "extra": extra} for extra in ("", *extras)]
+        cases = [{**self.facts, "extra": extra} for extra in ("", *extras)]
         for text in distribution.requires or ():
             with suppress(InvalidRequirement):
                 requirement = Requirement(text)
@@ -67,17 +74,16 @@ class Installation:
 def installation_of(executable: str) -> Installation:
     done = run_tool([executable, "-E", "-B", "-c", _QUESTION], os.environ)
     try:
-        version, sites = json.loads(done.stdout.splitlines()[-1])
+        version, sites, path = json.loads(done.stdout.splitlines()[-1])
     except (ValueError, IndexError):
         raise UsageError(f"{executable} is not a working Python. Name another.") from None
-    return Installation(executable, version, tuple(sites))
+    return Installation(executable, version, tuple(sites), tuple(path))
 
 
 def distributions_in(sites: Iterable[str]) -> dict[str, metadata.Distribution]:
     found: dict[str, metadata.Distribution] = {}
-    for distribution in metadata.distributions(path=list(sites)):
-        if "Name" in (facts := distribution.metadata):  # a half-removed one has none
-            found.setdefault(canonicalize_name(facts["Name"]), distribution)
+    for distribution in whole_distributions(path=list(sites)):
+        found.setdefault(canonicalize_name(distribution.name), distribution)
     return found
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 from collections.abc import Collection, Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from dtypegate.environments.installed import Installation, allows, name_of
+from dtypegate.worker.subjects.packages import outer_entries
 
 LENDABLE = ("torch", "triton", "numba", "llvmlite", "numpy", "hypothesis")
 # Numba refuses to import beside the wrong versions of these, whereas torch makes do.
@@ -36,12 +36,32 @@ def unfit(
     return names
 
 
-def lend(host: Installation, lent: Collection[str], own: Collection[str], site: Path) -> None:
-    """Link the packages and their dependencies into `site`, but for those it has of its own."""
+def lendable(host: Installation) -> set[str]:
+    return {name for name in LENDABLE if _is_located(host.distributions.get(name))}
+
+
+def _is_located(distribution: metadata.Distribution | None) -> bool:
+    """Whether its files are known and there. If not, it has to be installed."""
+    if distribution is None:
+        return False
+    tops = {top for top, *_ in outer_entries(distribution) if not top.endswith("-info")}
+    is_empty = not tops and bool(distribution.read_text("RECORD"))  # it only has dependencies
+    return is_empty or any(Path(str(distribution.locate_file(top))).exists() for top in tops)
+
+
+def with_dependencies(
+    host: Installation, lent: Collection[str], own: Collection[str]
+) -> tuple[set[str], list[Requirement]]:
+    """Of the packages and all that they need, less `own`: what to link, and what to install."""
     spare = {name: each for name, each in host.distributions.items() if name not in own}
-    for name in {name_of(each) for each in host.closure(map(Requirement, lent), spare)}:
-        if name in spare:
-            _link(spare[name], site)
+    needs = [each for each in host.closure(map(Requirement, lent), spare) if name_of(each) in spare]
+    names = {name for name in set(map(name_of, needs)) if _is_located(spare[name])}
+    return names, [each for each in needs if name_of(each) not in names]
+
+
+def lend(host: Installation, names: Iterable[str], site: Path) -> None:
+    for name in sorted(names):
+        _link(host.distributions[name], site)
 
 
 def _link(distribution: metadata.Distribution, site: Path) -> None:
@@ -53,10 +73,3 @@ def _link(distribution: metadata.Distribution, site: Path) -> None:
         if (home / link).exists() and not (site / link).exists() and not (site / top).is_symlink():
             (site / link).parent.mkdir(exist_ok=True)
             (site / link).symlink_to(home / link)
-
-
-def outer_entries(distribution: metadata.Distribution) -> set[tuple[str, ...]]:
-    """The first two parts of each path that a distribution installed in `site-packages`."""
-    rows = csv.reader((distribution.read_text("RECORD") or "").splitlines())
-    entries = {tuple(row[0].split("/")[:2]) for row in rows if row}
-    return {entry for entry in entries if entry[0] not in ("", "..", "__pycache__")}

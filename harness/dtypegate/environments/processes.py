@@ -1,4 +1,4 @@
-"""Running git, uv and other tools, so that an interrupt leaves none of them behind."""
+"""Running git, uv and other tools, so that none outlives the run, however that ends."""
 
 from __future__ import annotations
 
@@ -6,20 +6,28 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import IO
 
 from dtypegate.model.errors import UsageError
 
+# Its input ends only when this process is gone.
+_WATCHDOG = ("/bin/sh", "-c", 'read line; kill -s KILL -- "-$1"', "watchdog")
+
 
 def run_tool(
-    command: Sequence[str | os.PathLike[str]], variables: Mapping[str, str]
+    command: Sequence[str | os.PathLike[str]],
+    variables: Mapping[str, str],
+    *,
+    stdin: IO[bytes] | int = subprocess.DEVNULL,
+    stdout: IO[bytes] | int = subprocess.PIPE,
 ) -> subprocess.CompletedProcess[str]:
     """Run to the end, with exactly these environment variables, and keep what it prints."""
     try:
         process = subprocess.Popen(
             command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            stdin=stdin,
+            stdout=stdout,
             stderr=subprocess.PIPE,
             env=variables,
             encoding="utf-8",
@@ -30,9 +38,26 @@ def run_tool(
         raise UsageError(f"cannot run {command[0]}: {error.strerror}. Install it.") from None
     with process:
         try:
-            out, err = process.communicate()
+            with _watched(process.pid):
+                out, err = process.communicate()
         except BaseException:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)  # with the compilers that a build started
             raise
-    return subprocess.CompletedProcess(command, process.returncode, out, err)
+    return subprocess.CompletedProcess(command, process.returncode, out or "", err)
+
+
+@contextlib.contextmanager
+def _watched(group: int) -> Iterator[None]:
+    """No handler of ours runs after SIGKILL, so another process has to end the group."""
+    with subprocess.Popen(
+        [*_WATCHDOG, str(group)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as watchdog:
+        try:
+            yield
+        finally:
+            watchdog.kill()

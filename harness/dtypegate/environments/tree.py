@@ -23,6 +23,7 @@ class Tree:
     project: Path | None
     #: Otherwise, the folders to put on the path.
     import_roots: tuple[Path, ...]
+    is_checkout: bool = False
 
     def counterpart(self, path: str) -> Path | None:
         """This side's version of one of the user's files or folders."""
@@ -31,6 +32,15 @@ class Tree:
         around = (twin for twin in self.twins if Path(path).is_relative_to(twin))
         moved = (self.root / Path(path).relative_to(twin) for twin in around)
         return next(filter(Path.exists, moved), None)
+
+    def locate(self, folder: Path, path: str) -> Path:
+        """What a path in one of this side's files means. A checkout has no neighbours."""
+        place = (folder / path).resolve()
+        leaves = folder.is_relative_to(self.root) and not place.is_relative_to(self.root)
+        if not (leaves and self.is_checkout):
+            return place
+        place = (self.twins[0] / folder.relative_to(self.root) / path).resolve()
+        return self.counterpart(str(place)) or place
 
     def follow(self, settings: Settings) -> Settings:
         """The settings with this side's headers and include folders."""
@@ -47,11 +57,12 @@ class Tree:
 
 def tree_of(source: Source, others: Sequence[Source]) -> Tree:
     if source.kind == "git":
-        top, root = git.repository(), git.checkout(source.value)
+        top, root = git.repository(), git.checkout(source.value).resolve()
         here = root / Path.cwd().relative_to(top)
         upwards = [each for each in (here, *here.parents) if each.is_relative_to(root)]
         project = next(filter(is_project, upwards), None)
-        return Tree(root, (top,), project, () if project else _with_src(here, root))
+        roots = () if project else _with_src(here, root)
+        return Tree(root, (top,), project, roots, is_checkout=True)
     root = Path(source.value)
     config = nearest_pyproject()
     twins = [Path(other.value) for other in others if other.kind == "folder"]

@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-import os
 import re
+import tempfile
 from pathlib import Path
 
+import tomlkit
+
+from dtypegate.environments.indexes import indexes
 from dtypegate.environments.processes import run_tool
 from dtypegate.model.errors import UsageError
 from dtypegate.worker.interpreter import without_python_path
 
 _REASON_LINES = 30
 _DOES_NOT_BUILD = re.compile(r"Failed to [a-z ]+ `[\w.-]+==([^`]+)`")
-# uv ignores pip's variables, but whoever set them means them.
-_FROM_PIP = {
-    "PIP_INDEX_URL": "UV_DEFAULT_INDEX",
-    "PIP_EXTRA_INDEX_URL": "UV_INDEX",
-    "PIP_FIND_LINKS": "UV_FIND_LINKS",
-}
-_INDEX_VARIABLES = (
-    *_FROM_PIP.values(),
-    "UV_INDEX_URL",
-    "UV_EXTRA_INDEX_URL",
-    "UV_CONSTRAINT",
-    "UV_OVERRIDE",
-    "UV_EXCLUDE_NEWER",
-    "UV_TORCH_BACKEND",
+# These say how to reach an index and where to keep files, and not what is installed.
+_HARMLESS = re.compile(
+    r"UV_(INDEX_\w+_(USERNAME|PASSWORD)|KEYRING_PROVIDER|CREDENTIALS_DIR|INSECURE_HOST|NATIVE_TLS"
+    r"|SYSTEM_CERTS|OFFLINE|HTTP_\w+|\w+_TIMEOUT|CONCURRENT_\w+|CACHE_DIR|NO_CACHE|LINK_MODE"
+    r"|GIT_LFS|LIBC|STACK_SIZE)"
 )
 
 
@@ -46,10 +40,16 @@ def uv(*arguments: str | Path, **variables: str) -> str:
         raise UsageError("installing a source needs uv. Run `pip install uv`.") from None
 
     options = ("--color", "never", "--no-progress", "--no-python-downloads")
-    done = run_tool(
-        [find_uv_bin(), *options, *arguments],
-        {**without_python_path(), **index_settings(), **variables},
-    )
+    inherited = without_python_path().items()
+    kept = {k: v for k, v in inherited if not k.startswith("UV_") or _HARMLESS.fullmatch(k)}
+    settings = indexes()
+    with tempfile.NamedTemporaryFile(suffix=".toml") as config:
+        config.write(tomlkit.dumps(settings.config).encode(errors="surrogateescape"))
+        config.flush()
+        done = run_tool(
+            [find_uv_bin(), *options, "--config-file", config.name, *arguments],
+            {**kept, **settings.variables, **variables},
+        )
     if done.returncode:
         lines = [line for line in done.stderr.splitlines() if line.strip()]
         reason = "\n".join(line for line in lines[-_REASON_LINES:] if not line.startswith("Using "))
@@ -60,22 +60,3 @@ def uv(*arguments: str | Path, **variables: str) -> str:
         error.has_no_solution = "No solution found" in reason and not is_offline
         raise error
     return done.stdout
-
-
-def index_settings() -> dict[str, str]:
-    """The environment variables that decide what a requirement resolves to."""
-    settings = {name: os.environ[name] for name in _INDEX_VARIABLES if name in os.environ}
-    for pips, ours in _FROM_PIP.items():
-        is_set = ours in settings or (ours == "UV_DEFAULT_INDEX" and "UV_INDEX_URL" in settings)
-        values = os.environ.get(pips, "").split()
-        if ours == "UV_FIND_LINKS":  # pip passes over a folder that is not there
-            values = [",".join(each for each in values if "://" in each or Path(each).exists())]
-        if any(values) and not is_set:
-            settings[ours] = " ".join(values)
-    return settings
-
-
-def index_options() -> list[str]:
-    """Options for commands that resolve: uv has no variable for this one."""
-    forbidden = os.environ.get("PIP_NO_INDEX") or os.environ.get("UV_NO_INDEX") or ""
-    return ["--no-index"] if forbidden.lower() in ("1", "true", "yes", "on") else []

@@ -9,12 +9,10 @@ from dtypegate.environments import (
     InstallError,
     cache,
     parse_source,
-    prepare,
     prepare_pair,
     sources_between,
 )
 from dtypegate.model.errors import UsageError
-from dtypegate.worker.client import TaskFailed, Worker
 
 # A build backend with no dependencies, which packs the folder's `mylib.py`.
 BACKEND = """
@@ -32,19 +30,6 @@ def build_wheel(folder, *arguments, **options):
 """
 BUILD_SYSTEM = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
 PROJECT = {"backend.py": BACKEND, "pyproject.toml": BUILD_SYSTEM}
-
-
-def value(environment, name):
-    """`module:attribute` as a worker of the environment sees it, or None if it cannot."""
-    with Worker(environment.interpreter) as worker:
-        try:
-            return worker.ask("pkgutil:resolve_name", {"name": name}, timeout=60)
-        except TaskFailed:
-            return None
-
-
-def ready(source, **options):
-    return prepare(source, gather_settings(**options))
 
 
 @pytest.mark.parametrize(
@@ -71,10 +56,10 @@ def test_a_release_gets_the_hosts_large_packages_and_no_others(shop):
     shop.release("mylib", "1.0", {"mylib.py": "WHO = 'release'"}, requires=["torch>=2", "numpy"])
     shop.write("mylib.py", "WHO = 'working folder'")
     shop.write("consumer.py", "from mylib import WHO")
-    environment = ready("mylib==1.0")
-    assert value(environment, "consumer:WHO") == "release"
-    assert value(environment, "typer:__name__") is None
-    assert value(environment, "refquant:__name__") is None
+    environment = shop.ready("mylib==1.0")
+    assert shop.value(environment, "consumer:WHO") == "release"
+    assert shop.value(environment, "typer:__name__") is None
+    assert shop.value(environment, "refquant:__name__") is None
     packages = environment.describe()["packages"]
     assert packages["mylib"] == "1.0"
     for name in ("torch", "numpy", "hypothesis"):
@@ -86,8 +71,8 @@ def test_a_sources_own_pins_win(shop):
     shop.release("numpy", "0.1", {"numpy.py": ""})
     shop.release("middle", "1", {}, requires=["torch<1; extra == 'gpu'"])
     shop.release("mylib", "1.0", {"mylib.py": ""}, requires=["middle[gpu]", "numpy==0.1"])
-    environment = ready("mylib==1.0")
-    assert value(environment, "torch:__version__") == "own"
+    environment = shop.ready("mylib==1.0")
+    assert shop.value(environment, "torch:__version__") == "own"
     packages = environment.describe()["packages"]
     assert (packages["torch"], packages["numpy"]) == ("0.1", "0.1")
     assert "numba" not in packages  # it would not import beside that NumPy
@@ -98,35 +83,35 @@ def test_extras_reach_every_kind_of_source(shop, bare_python):
     wheel = shop.release("mylib", "1.0", {"mylib.py": ""})
     shop.write("loose/mylib.py", "")
     for source in (str(wheel), "loose", f"python:{bare_python}"):
-        environment = ready(source, with_=["helper"])
-        assert value(environment, "helper:WHO") == "helper"
+        environment = shop.ready(source, with_=["helper"])
+        assert shop.value(environment, "helper:WHO") == "helper"
         assert environment.packages["helper"] == "2"
 
 
 def test_a_range_is_resolved_anew(shop):
     shop.release("mylib", "1.0", {"mylib.py": ""})
-    assert ready("mylib<2").packages == {"mylib": "1.0"}
+    assert shop.ready("mylib<2").packages == {"mylib": "1.0"}
     shop.release("mylib", "1.1", {"mylib.py": ""})
-    assert ready("mylib<2").packages == {"mylib": "1.1"}
+    assert shop.ready("mylib<2").packages == {"mylib": "1.1"}
 
 
 def test_a_failed_install_gives_the_reason_and_leaves_nothing(shop):
     shop.release("mylib", "1.0", {"mylib.py": ""}, requires=["unheard-of==3"])
     with pytest.raises(InstallError, match=r"(?s)mylib==1\.0 does not install.*unheard-of"):
-        ready("mylib==1.0")
+        shop.ready("mylib==1.0")
     assert not [each for each in cache.folder().glob("*/*") if each.is_dir()]
 
 
 def test_a_project_is_installed_and_rebuilt_when_it_changes(shop):
     for name, text in {**PROJECT, "mylib.py": "WHO = 1"}.items():
         module = shop.write(f"project/{name}", text)
-    first = ready("project")
-    assert value(first, "mylib:BUILT")
-    assert ready("project").interpreter == first.interpreter
+    first = shop.ready("project")
+    assert shop.value(first, "mylib:BUILT")
+    assert shop.ready("project").interpreter == first.interpreter
     facts = module.stat()
     module.write_text("WHO = 2")
     os.utime(module, ns=(facts.st_atime_ns, facts.st_mtime_ns))
-    assert value(ready("project"), "mylib:WHO") == 2
+    assert shop.value(shop.ready("project"), "mylib:WHO") == 2
 
 
 def test_a_ref_is_installed_from_a_subfolder_and_leaves_the_repository_alone(shop, monkeypatch):
@@ -138,8 +123,11 @@ def test_a_ref_is_installed_from_a_subfolder_and_leaves_the_repository_alone(sho
 
     before = files()
     monkeypatch.chdir("docs")
-    environment = ready("git:HEAD")
-    assert (value(environment, "mylib:WHO"), value(environment, "mylib:BUILT")) == ("commit", True)
+    environment = shop.ready("git:HEAD")
+    assert (shop.value(environment, "mylib:WHO"), shop.value(environment, "mylib:BUILT")) == (
+        "commit",
+        True,
+    )
     assert files() == before
 
 
@@ -152,7 +140,7 @@ def test_a_ref_of_a_clone_as_ci_makes_it(shop, tmp_path_factory, monkeypatch, op
     clone = tmp_path_factory.mktemp("clone")
     shop.git("clone", option, "--no-single-branch", shop.project.folder.as_uri(), clone)
     monkeypatch.chdir(clone)
-    assert value(ready("git:origin/base"), "mylib:WHO") == "base"
+    assert shop.value(shop.ready("git:origin/base"), "mylib:WHO") == "base"
 
 
 def test_paths_and_headers_follow_each_side(shop):
@@ -160,12 +148,12 @@ def test_paths_and_headers_follow_each_side(shop):
     shop.commit({"pyproject.toml": config, "py/mylib.py": "WHO = 'commit'", "kind.h": "// commit"})
     shop.commit({"py/mylib.py": "WHO = 'now'", "py/later.py": "", "kind.h": "// now"})
     shop.write("untracked.py", "from mylib import WHO")
-    old, new = (ready(source) for source in ("git:HEAD~1", "."))
+    old, new = (shop.ready(source) for source in ("git:HEAD~1", "."))
     for environment, who in ((old, "commit"), (new, "now")):
-        assert value(environment, "untracked:WHO") == who
+        assert shop.value(environment, "untracked:WHO") == who
         with open(environment.settings.subjects[0].header[0]) as header:  # noqa: PTH123
             assert header.read() == f"// {who}"
-    assert value(old, "later:__name__") is None
+    assert shop.value(old, "later:__name__") is None
 
 
 def test_no_other_copy_stands_in_for_what_one_source_lacks(shop):
@@ -176,8 +164,8 @@ def test_no_other_copy_stands_in_for_what_one_source_lacks(shop):
     shop.release("other", "1", {"other.py": ""})
     for source in ("old", "other==1"):
         old, _ = prepare_pair(source, "new", gather_settings())
-        assert value(old, "other:__name__") == "other"
-        assert value(old, "mylib:__name__") is value(old, "typer:__name__") is None
+        assert shop.value(old, "other:__name__") == "other"
+        assert shop.value(old, "mylib:__name__") is shop.value(old, "typer:__name__") is None
 
 
 def test_releases_between(shop):

@@ -2,30 +2,107 @@
 
 from __future__ import annotations
 
+import csv
 import functools
+import json
+import os
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+
+def whole_distributions(**where: Any) -> Iterator[metadata.Distribution]:
+    """Without what an interrupted install or removal leaves behind."""
+    return filter(_is_whole, metadata.distributions(**where))
+
+
+def _is_whole(distribution: metadata.Distribution) -> bool:
+    with suppress(OSError, ValueError, TypeError):
+        facts = distribution.metadata
+        return bool(facts) and "Name" in facts and "Version" in facts
+    return False
 
 
 def installed_version(distribution: str) -> str | None:
-    try:
-        return metadata.version(distribution)
-    except metadata.PackageNotFoundError:
-        return None
+    return next((each.version for each in whole_distributions(name=distribution)), None)
+
+
+def outer_entries(distribution: metadata.Distribution) -> set[tuple[str, ...]]:
+    """The first two parts of each path that a distribution installed in `site-packages`."""
+    if not (record := _text(distribution, "RECORD")):
+        return _guessed_entries(distribution)
+    entries = {tuple(row[0].split("/")[:2]) for row in csv.reader(record.splitlines()) if row}
+    return {entry for entry in entries if entry[0] not in ("", "..", "__pycache__")}
+
+
+def _guessed_entries(distribution: metadata.Distribution) -> set[tuple[str, ...]]:
+    """Debian, Homebrew and others remove `RECORD`, so that pip leaves their packages alone."""
+    name = _plain(distribution.name)
+    tops = {_plain(each) for each in _text(distribution, "top_level.txt").split()} or {name}
+    found: set[tuple[str, ...]] = set()
+    with suppress(OSError):
+        for entry in Path(str(distribution.locate_file(""))).iterdir():
+            if entry.name.endswith("-info"):
+                is_own = _plain(entry.stem.partition("-")[0]) == name
+            else:
+                is_own = _plain(entry.name.partition(".")[0]) in tops
+            found |= {(entry.name,)} if is_own else set()
+    return found
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[-_.]+", "_", name).lower()
+
+
+def _text(distribution: metadata.Distribution, file: str) -> str:
+    with suppress(OSError, ValueError):
+        return distribution.read_text(file) or ""
+    return ""
+
+
+def built_from(distribution: metadata.Distribution) -> str | None:
+    """The local folder that it was installed from, as an editable or not."""
+    with suppress(ValueError, KeyError, TypeError):
+        origin = json.loads(_text(distribution, "direct_url.json"))
+        if "dir_info" in origin:
+            return os.path.realpath(unquote(urlsplit(origin["url"]).path))
+    return None
+
+
+def distribution_of(file: Path) -> metadata.Distribution | None:
+    """By file, because a namespace such as `cuda` is shared by several distributions."""
+    for folder in file.parents:
+        if str(folder) in sys.path:
+            parts = file.relative_to(folder).parts
+            line = f"\n{'/'.join(parts)},"
+            unlisted = []
+            for distribution, record in _records_in(str(folder)):
+                if line in record and _is_whole(distribution):
+                    return distribution
+                unlisted += [] if record.strip() else [distribution]
+            if folder.name.endswith("-packages"):  # elsewhere it is a working tree's egg-info
+                for distribution in filter(_is_whole, unlisted):
+                    if parts[:1] in _guessed_entries(distribution):
+                        return distribution
+    return None
+
+
+@functools.cache
+def _records_in(folder: str) -> list[tuple[metadata.Distribution, str]]:
+    return [(each, f"\n{_text(each, 'RECORD')}") for each in metadata.distributions(path=[folder])]
 
 
 @functools.cache
 def package_of(module_name: str) -> tuple[str, str | None]:
     """The name and version of the distribution that installed an imported module."""
     top = module_name.partition(".")[0]
-    file = Path(getattr(sys.modules.get(module_name), "__file__", None) or "")
-    # By file, because a namespace such as `cuda` is shared by several distributions.
-    for folder in file.parents:
-        if str(folder) in sys.path and folder.name.endswith("-packages"):
-            entry = f"\n{file.relative_to(folder).as_posix()},"
-            for distribution in metadata.distributions(path=[str(folder)]):
-                if entry in "\n" + (distribution.read_text("RECORD") or ""):
-                    return distribution.metadata["Name"], distribution.version
+    file = getattr(sys.modules.get(module_name), "__file__", None)
+    if file and (distribution := distribution_of(Path(file))):
+        return distribution.name, distribution.version
     declared = getattr(sys.modules.get(top), "__version__", None)
     return top, str(declared) if isinstance(declared, str) else installed_version(top)

@@ -1,0 +1,70 @@
+"""Whether anything that a build may read has changed."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from dtypegate.environments import git
+from dtypegate.environments.folders import files_in, is_clutter
+from dtypegate.model import limits
+
+_NATIVE = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".def"}
+_NATIVE |= {".in", ".inl", ".cmake", ".pxd", ".pxi", ".pyx", ".rs", ".proto"}
+_BUILD_FILES = {"setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "meson.build"}
+_BUILD_FILES |= {"Cargo.toml", "Makefile"}
+_UPWARD_PATH = re.compile(r"(?:\.\./)+\w[\w.-]*")
+_CLIMBS = re.compile(r"""["']\.\.["']|\.parents\b|\.parent\.parent|pardir|dirname\([\w.]*dirname""")
+_QUOTED_NAME = re.compile(r"""["'](\w[\w.-]*)["'/]""")
+
+
+def digest_of(path: Path, *, ignoring: Path | None = None) -> str:
+    """Of a file; or of a folder, the repository around it, and what it names outside itself."""
+    if not path.is_dir():
+        return mark(path)
+    commit, changed, ignored = git.state_of(path)
+    files = list(files_in(path, ignoring))
+    outside = {*changed, *(each for each in ignored if each.suffix in _NATIVE)}
+    outside |= {named for file in files for named in _named_in(file)}
+    for each in sorted(outside):
+        is_apart = not each.is_relative_to(path) and not path.is_relative_to(each)
+        if is_apart and not is_clutter(each) and not (ignoring and each.is_relative_to(ignoring)):
+            files += files_in(each, ignoring) if each.is_dir() else [each]
+    digest = hashlib.sha256(os.fsencode(commit))
+    for file in sorted(set(files)):
+        digest.update(os.fsencode(f"{os.path.relpath(file, path)}\0{mark(file)}"))
+    return digest.hexdigest()
+
+
+def mark(file: Path) -> str:
+    """A large file goes by its times, to save reading it."""
+    with suppress(OSError):
+        if (content := _content(file)) is not None:
+            return hashlib.sha256(content).hexdigest()
+        facts = file.stat()
+        return f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}"
+    return "unreadable"
+
+
+def _content(file: Path) -> bytes | None:
+    facts = file.stat()
+    is_small = stat.S_ISREG(facts.st_mode) and facts.st_size <= limits.MIB
+    return file.read_bytes() if is_small else None
+
+
+def _named_in(file: Path) -> Iterator[Path]:
+    """Such as `../include`, which git may ignore, or which may be in no repository."""
+    if file.name not in _BUILD_FILES and file.suffix not in _NATIVE:
+        return
+    with suppress(OSError):
+        text = (_content(file) or b"").decode(errors="replace")
+        paths = _UPWARD_PATH.findall(text)
+        if file.name == "setup.py" and _CLIMBS.search(text):  # it puts its paths together
+            paths += [f"../{name}" for name in _QUOTED_NAME.findall(text)]
+        places = (Path(os.path.normpath(file.parent / each)) for each in paths)
+        yield from filter(os.path.exists, places)
