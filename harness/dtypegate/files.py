@@ -11,6 +11,7 @@ from pathlib import Path
 
 from dtypegate.model.errors import UsageError
 from dtypegate.model.limits import MIB
+from dtypegate.worker import reads
 
 # UTF-32's little-endian mark starts with UTF-16's, so it goes first.
 _BYTE_ORDER_MARKS = (
@@ -29,6 +30,7 @@ def read_text(path: Path, what: str, limit: int) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
+        reads.note(path)
     except OSError as error:
         raise UsageError(f"cannot read the {what} {path}: {error.strerror}.") from None
     if len(data) > limit:

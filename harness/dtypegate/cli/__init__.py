@@ -14,9 +14,11 @@ import typer
 
 import dtypegate
 from dtypegate.cli import catalogue, history, init, mirror, reporting, versions
+from dtypegate.cli.process import leave_ascii_locale, open_streams
 from dtypegate.cli.signals import unwind_on_signals
 from dtypegate.model.errors import UsageError
 from dtypegate.model.wording import printable
+from dtypegate.worker import reads
 
 app = typer.Typer(
     add_completion=False,
@@ -60,12 +62,18 @@ def _root(
     Checking a package runs its code. Exit status: 1 if a check fails; 2 if one could not run, none
     ran, or the input is bad; otherwise 0.
     """
+    reads.forget()
 
 
 def main() -> None:
+    leave_ascii_locale()
     unwind_on_signals()
+    open_streams()
     try:
-        app(prog_name="dtypegate")
+        try:
+            app(prog_name="dtypegate")
+        finally:
+            sys.stdout.flush()
     except UsageError as error:
         _exit_with(f"error: {error}")
     except Exception as error:

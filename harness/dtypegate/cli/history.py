@@ -95,6 +95,10 @@ def dashboard(
             "or name their folder with --results."
         )
     folder = Path(output).absolute() if output else project.site()
+    if project.results.resolve().is_relative_to(folder.resolve()):
+        raise UsageError(
+            f"publishing would replace {project.results}. Name another folder with -o."
+        )
     publish(all_series, folder)
     for series in all_series:
         sizes = count(len(series.benchmarks), "benchmark"), count(len(series.labels), series.axis)

@@ -24,9 +24,10 @@ def mirror(
     import sys
     from pathlib import Path
 
-    from dtypegate.commands.mirror.command import write_fix
+    from dtypegate.cli import destination
+    from dtypegate.commands.mirror.command import is_earlier_fix, write_fix
     from dtypegate.config.gather import gather_settings
-    from dtypegate.files import require_writable, write_atomically
+    from dtypegate.files import write_atomically
     from dtypegate.model.spec import SubjectSpec
 
     header = {key: value for key in options.HEADER if (value := given[key])}
@@ -34,9 +35,11 @@ def mirror(
     settings = gather_settings(**{key: given[key] for key in options.LOADING})
     output = given["output"]
     if output:
-        require_writable(Path(output))
+        destination.reserve(output, [source], is_code=output.endswith(".py"))
     program = write_fix(source, settings, numba=numba, output=output)
-    if output:
+    if output and is_earlier_fix(output, program, source):
         write_atomically(Path(output), program)
+    elif output:
+        destination.write(output, program)
     else:
         sys.stdout.buffer.write(program.encode())

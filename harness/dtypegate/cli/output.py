@@ -7,18 +7,17 @@ import dataclasses
 import sys
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
 from rich.console import Console
 
+from dtypegate.cli import destination
 from dtypegate.cli.signals import INTERRUPTED, hold_signals
 from dtypegate.config.gather import gather_settings
 from dtypegate.config.settings import Settings
 from dtypegate.engine.interrupts import Interrupted
 from dtypegate.engine.runner import OnProgress
-from dtypegate.files import require_writable, write_atomically
 from dtypegate.model.results import Report
 from dtypegate.reports import render, text
 
@@ -29,7 +28,7 @@ def settings_for(targets: list[str] | None, given: dict[str, Any]) -> Settings:
     """A bad `-o` is refused at once, before any time is spent."""
     settings = gather_settings(targets or (), **given)
     if settings.output:
-        require_writable(Path(settings.output))
+        destination.reserve(settings.output, settings.subjects)
     return settings
 
 
@@ -100,8 +99,10 @@ def finish(report: Report, settings: Settings) -> NoReturn:
 def _deliver(report: Report, settings: Settings) -> None:
     hold_signals()
     if settings.output:
-        write_atomically(Path(settings.output), render(report, settings.format))
-        _print_text(report, Console(stderr=True))  # a red CI job should still say why
+        try:
+            destination.write(settings.output, render(report, settings.format))
+        finally:
+            _print_text(report, Console(stderr=True))  # a red CI job should still say why
     elif settings.format == "text":
         _print_text(report, Console())
     else:
@@ -110,6 +111,4 @@ def _deliver(report: Report, settings: Settings) -> None:
 
 
 def _print_text(report: Report, console: Console) -> None:
-    if reconfigure := getattr(console.file, "reconfigure", None):
-        reconfigure(errors="backslashreplace")
     console.print(text.styled(report), soft_wrap=True)  # a wrapped repro could not be pasted

@@ -77,6 +77,7 @@ def bisect(old: Old, new: New, check: Wanted, targets: Targets = None, **given: 
 @options.takes(options.FORMAT, options.OUTPUT)
 def report(file: SavedReport, **given: Any) -> None:
     """Show a saved run in another format, and exit with that run's status."""
+    from dtypegate.cli.destination import reserve
     from dtypegate.cli.output import finish
     from dtypegate.config.settings import Settings
     from dtypegate.config.tables import read_table
@@ -84,4 +85,7 @@ def report(file: SavedReport, **given: Any) -> None:
 
     # Not the config's `format` and `output`: they name the very file that is being read.
     chosen = {key: value for key, value in given.items() if value}
-    finish(read(Path(file)), Settings(**read_table(chosen, Settings, "options")))
+    saved, settings = read(Path(file)), Settings(**read_table(chosen, Settings, "options"))
+    if settings.output:
+        reserve(settings.output)
+    finish(saved, settings)

@@ -19,26 +19,24 @@ def snapshot(
     **given: Any,
 ) -> None:
     """Record members, behaviour and pickles, for `diff` to compare with later."""
-    from pathlib import Path
-
+    from dtypegate.cli import destination
     from dtypegate.cli.output import progress
     from dtypegate.commands.versions.snapshot import take_snapshot
     from dtypegate.commands.versions.snapshot_file import dumps
     from dtypegate.config.gather import gather_settings
-    from dtypegate.files import require_writable, write_atomically
     from dtypegate.model.wording import count
 
     if format not in ("json", "text"):
         raise UsageError(f"a snapshot is always JSON. Leave out --format {format}.")
     settings = gather_settings(targets or (), **given)
     if output := given["output"]:  # not the config's, which is where reports go
-        require_writable(Path(output))
+        destination.reserve(output, settings.subjects)
     with progress() as on_progress:
         taken = take_snapshot(settings, given["suites"] or (), on_progress)
     if output is None:
         typer.echo(dumps(taken), nl=False)
     else:
-        write_atomically(Path(output), dumps(taken))
+        destination.write(output, dumps(taken))
         typer.echo(f"Recorded {count(len(taken.subjects), 'subject')} in {output}", err=True)
 
 

@@ -56,7 +56,7 @@ def with_absolute_paths(values: dict[str, Any], base: Path) -> dict[str, Any]:
     def absolute(path: str) -> str:
         if path.startswith(PACKAGE_PATH):
             return path
-        return os.path.normpath(base / Path(path).expanduser())
+        return os.path.normpath(base / Path(_as_file_name(path)).expanduser())
 
     def placed(spec: SubjectSpec) -> SubjectSpec:
         header, include = (tuple(map(absolute, paths)) for paths in (spec.header, spec.include))
@@ -69,12 +69,23 @@ def with_absolute_paths(values: dict[str, Any], base: Path) -> dict[str, Any]:
         values["path"] = tuple(map(absolute, values["path"]))
     if "extras" in values:  # requirements, or paths of projects and wheels
         values["extras"] = tuple(
-            absolute(each) if {"/", "."} & set(each) and os.path.exists(base / each) else each  # noqa: PTH110
+            absolute(each) if {"/", "."} & set(each) and os.path.exists(absolute(each)) else each  # noqa: PTH110
             for each in values["extras"]
         )
     if "output" in values:
         values["output"] = absolute(values["output"])
     # A bare name that is no folder here is a command, to be looked up on PATH.
-    if "python" in values and ("/" in values["python"] or (base / values["python"]).is_dir()):
+    if "python" in values and (
+        "/" in values["python"] or Path(absolute(values["python"])).is_dir()
+    ):
         values["python"] = absolute(values["python"])
     return values
+
+
+def _as_file_name(path: str) -> str:
+    """A config is UTF-8, and names the same folder under a locale that cannot spell it."""
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        return os.fsdecode(path.encode(errors="surrogateescape"))
+    return path

@@ -72,7 +72,7 @@ class Pool:
             if self._closed:
                 raise PoolClosed
             is_new = fresh or not self._idle
-            worker = Worker(self.interpreter) if is_new else self._idle.pop()
+            worker = Worker(self.interpreter.for_checks()) if is_new else self._idle.pop()
             self._lent.add(worker)
         reusable = not fresh and not is_new
         try:

@@ -15,6 +15,7 @@ from dtypegate.headers.compiler import Diagnostic, Language, find_compiler, run_
 from dtypegate.headers.model import HeaderError
 from dtypegate.headers.tokens import Tokens, tokenize
 from dtypegate.model import limits
+from dtypegate.worker import reads
 
 MAX_MISSING_INCLUDES = 200
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
@@ -120,6 +121,8 @@ def preprocess(
         if errors := run_compiler(syntax).errors:
             raise HeaderError(errors[0].text)
     tokens = tokenize(run.output.decode(errors="surrogateescape"))
+    for _, file in tokens.entered:
+        reads.note(file)
     return Unit(request.header, language, compiler, tuple(options), tokens, missing)
 
 

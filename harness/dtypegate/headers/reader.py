@@ -17,6 +17,7 @@ from dtypegate.headers.missing_includes import MissingIncludes
 from dtypegate.headers.model import HeaderEnum, HeaderError
 from dtypegate.headers.preprocess import HeaderRequest, Unit, make_request, preprocess
 from dtypegate.headers.scanner import scan
+from dtypegate.model import limits
 
 _CXX_SUFFIXES = {".hpp", ".hh", ".hxx", ".h++", ".cuh", ".cu", ".cpp", ".cc", ".cxx"}
 
@@ -63,6 +64,9 @@ class _Reading:
         self.unit = unit
         self.declarations = scan(self.unit.tokens, cxx=unit.language is CXX)
         self.enums = [found for found in self.declarations if isinstance(found, EnumDeclaration)]
+        for enum in self.enums:
+            if (size := len(enum.enumerators)) > limits.MEMBERS:
+                enum.problem = f"it has {size:,} members; the limit is {limits.MEMBERS:,}."
         places, system = self.unit.tokens.places, self.unit.tokens.system_files
         self.own_enums = [enum for enum in self.enums if places[enum.start].file not in system]
 

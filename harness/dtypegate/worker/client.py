@@ -16,6 +16,7 @@ from typing import Any
 
 from dtypegate.model import limits
 from dtypegate.model.errors import UsageError
+from dtypegate.worker import reads
 from dtypegate.worker.interpreter import Interpreter
 
 #: A module-level function, or its name as `module:function`.
@@ -205,7 +206,9 @@ class Worker:
                 del self._pending[: end + 1]
                 with contextlib.suppress(ValueError):  # empty, or cut short by a crash
                     if isinstance(message := json.loads(line), dict):
-                        return message
+                        if "read" not in message:
+                            return message
+                        reads.note(message["read"])
             searched = len(self._pending)
             self._enforce_limits(deadline, timeout)
             if not self._selector.get_map():

@@ -6,10 +6,11 @@ import os
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dtypegate.model.errors import UsageError
+from dtypegate.worker import reads
 
 _OWN_PACKAGE = {"dtypegate": str(Path(__file__).parents[2])}
 
@@ -20,6 +21,13 @@ _FORK_FRIENDLY = {
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
 }
+# Coverage jobs set these, and a probe of a compiler would then run as plain Python.
+_COMPILER_SWITCHES = (
+    "NUMBA_DISABLE_JIT",
+    "TORCH_COMPILE_DISABLE",
+    "TORCHDYNAMO_DISABLE",
+    "TORCHDYNAMO_SUPPRESS_ERRORS",
+)
 
 
 @dataclass(frozen=True)
@@ -45,12 +53,21 @@ class Interpreter:
     #: A folder for the bytecode of modules that have none. Without one, only installed
     #: packages get theirs written, in the usual place.
     bytecode: str | None = None
+    #: A file of which the host wants to hear if the worker reads it.
+    watched: str | None = None
     #: Extra environment variables.
     variables: Mapping[str, str] = field(default_factory=dict)
+    #: Environment variables not to pass on.
+    unset: tuple[str, ...] = ()
 
     def environment(self, hash_seed: int) -> dict[str, str]:
         inherited = os.environ if self.inherit_path else without_python_path()
-        return {**_FORK_FRIENDLY, **inherited, **self.variables, "PYTHONHASHSEED": str(hash_seed)}
+        kept = {name: value for name, value in inherited.items() if name not in self.unset}
+        return {**_FORK_FRIENDLY, **kept, **self.variables, "PYTHONHASHSEED": str(hash_seed)}
+
+    def for_checks(self) -> Interpreter:
+        """What `bench` times runs without this, just as the user's own program would."""
+        return replace(self, watched=reads.at_risk, unset=_COMPILER_SWITCHES)
 
     def lent_packages(self) -> dict[str, str]:
         return {**self.packages, **_OWN_PACKAGE}

@@ -18,9 +18,11 @@ from typing import Any, NoReturn
 
 from dtypegate.model.errors import UsageError
 from dtypegate.model.wording import describe
-from dtypegate.worker import peers
+from dtypegate.worker import peers, reads
 from dtypegate.worker.interpreter import Interpreter
 from dtypegate.worker.subjects import references
+
+_THREADS = Path("/proc/self/task")
 
 _replies = -1
 _speaker = -1
@@ -39,6 +41,9 @@ def serve(requests: int, replies: int, lifeline: int, interpreter: dict[str, Any
         [*interpreter["paths"], *interpreter["fallback"].values()]
     )
 
+    if watched := interpreter["watched"]:
+        reads.watch(watched, lambda: _report_read(watched))
+
     send({"ready": True})
     for line in os.fdopen(requests, "rb"):
         request = json.loads(line)
@@ -53,6 +58,15 @@ def serve(requests: int, replies: int, lifeline: int, interpreter: dict[str, Any
 def send(message: dict[str, Any]) -> None:
     if os.getpid() != _speaker:  # a subject's own fork has fallen through into our code
         os._exit(0)
+    _write(message)
+
+
+def _report_read(path: str) -> None:
+    with contextlib.suppress(OSError):  # a subject's own fork may have closed the pipe
+        _write({"read": path})
+
+
+def _write(message: dict[str, Any]) -> None:
     # The first line break ends whatever a fork that died had half written.
     data = memoryview(f"\n{json.dumps(message)}\n".encode())
     while data:
@@ -96,9 +110,10 @@ def _call_in_fork(request: dict[str, Any]) -> None:
 
 def _can_fork() -> bool:
     """A fork keeps other threads' locks held for ever. CUDA, once started, has threads too."""
-    tasks = Path("/proc/self/task")
-    native_threads = len(list(tasks.iterdir())) if tasks.exists() else 1
-    return max(native_threads, threading.active_count()) == 1
+    try:
+        return len(list(_THREADS.iterdir())) == 1 and threading.active_count() == 1
+    except OSError:  # as on macOS, where a library's own threads cannot be seen
+        return False
 
 
 def _die_with_host(lifeline: int, unused: tuple[int, ...]) -> None:

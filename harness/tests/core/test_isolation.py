@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import dtypegate
+from dtypegate.worker import server
 
 CRASHES_WHEN_PICKLED = """
 import enum, os, threading, time
@@ -142,3 +143,11 @@ def test_bytecode_is_cached_for_installed_packages_but_not_in_the_working_tree(
     project.write("site-packages/installed.py", "from mylib import Kind")
     project.run("check", "installed", "--path", "site-packages")
     assert [file.name.split(".")[0] for file in project.folder.rglob("*.pyc")] == ["installed"]
+
+
+def test_a_worker_that_cannot_count_its_threads_does_not_fork(monkeypatch, tmp_path):
+    monkeypatch.setattr(server, "_THREADS", tmp_path / "task")
+    monkeypatch.setattr(server.threading, "active_count", lambda: 1)
+    assert not server._can_fork()
+    (tmp_path / "task" / "1").mkdir(parents=True)
+    assert server._can_fork()

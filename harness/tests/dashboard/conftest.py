@@ -23,7 +23,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def dtypegate(folder, monkeypatch, capsys):
     """The command, run in this process."""
-    monkeypatch.setattr(cli.signal, "signal", lambda *arguments: None)
+    monkeypatch.setattr(cli, "unwind_on_signals", lambda: None)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["dtypegate", *map(str, arguments)])

@@ -151,3 +151,11 @@ def test_a_port_in_use_is_an_error(dtypegate, record):
         run = dtypegate("dashboard", "--port", taken.getsockname()[1])
     assert run.status == 2
     assert "Name another with --port" in run.err
+
+
+def test_a_site_does_not_replace_the_results_that_it_holds(dtypegate, record, folder):
+    record("1.0")
+    assert dtypegate("dashboard", "-o", "site").status == 0
+    (folder / "results").rename(folder / "site" / "results")
+    assert dtypegate("dashboard", "-o", "site", "--results", "site/results").status == 2
+    assert (folder / "site/results/history/lib").is_dir()

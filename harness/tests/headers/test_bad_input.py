@@ -80,3 +80,11 @@ def test_size_limits(write, monkeypatch):
     doubling = "".join(f"#define M{n + 1} M{n} M{n}\n" for n in range(40))
     with pytest.raises(HeaderError, match="expands to more than"):
         read_enum(write(f"#define M0 {'x' * 100}\n{doubling}M40"), "Kind")
+
+
+def test_an_enum_beyond_the_member_limit_is_refused(write, monkeypatch):
+    monkeypatch.setattr(limits, "MEMBERS", 2)
+    header = write("enum Kind { A, B, C }; enum Small { D, E };")
+    assert read_enum(header, "Small").members == {"D": 0, "E": 1}
+    with pytest.raises(HeaderError, match="it has 3 members; the limit is 2"):
+        read_enum(header, "Kind")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from dtypegate.commands.mirror.registration import registration_module
@@ -35,6 +35,16 @@ def write_fix(source: SubjectSpec, settings: Settings, *, numba: bool, output: s
     if numba:
         return registration_module(originals, source.target)
     return twin_module(originals, source, _module_name(output))
+
+
+def is_earlier_fix(output: str, program: str, source: SubjectSpec) -> bool:
+    """A package imports its own twin, which must not keep the twin from being written again."""
+    path = Path(output)
+    if not path.is_file() or _module_name(str(path.resolve())) == source.target.partition(":")[0]:
+        return False
+    with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.readline().rstrip() == program.partition("\n")[0]
+    return False
 
 
 def _from_header(source: SubjectSpec) -> Original:
