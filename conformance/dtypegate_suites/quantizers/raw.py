@@ -18,18 +18,18 @@ def to_numpy(part: Any) -> Any:
     """A copy. One-byte types come as their bytes, and wider floats as float32."""
     import numpy
 
+    if hasattr(part, "detach"):
+        return from_torch(part)
     if type(part).__module__.startswith("mlx") and "bfloat16" in str(part.dtype):
         import mlx.core
 
         part = part.astype(mlx.core.float32)
-    elif hasattr(part, "__cuda_array_interface__") or (
-        hasattr(part, "__dlpack__") and not hasattr(part, "dtype")
-    ):
+    elif hasattr(part, "__dlpack__") and not hasattr(part, "dtype"):
         import torch
 
-        part = part if isinstance(part, torch.Tensor) else torch.utils.dlpack.from_dlpack(part)
-    if hasattr(part, "detach"):
-        return from_torch(part)
+        return from_torch(torch.utils.dlpack.from_dlpack(part))
+    elif type(part).__module__.startswith("cupy"):
+        part = part.get()
     array = numpy.array(part, order="C")
     if array.itemsize == 1:
         return array.view(numpy.uint8)

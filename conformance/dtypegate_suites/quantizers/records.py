@@ -33,7 +33,12 @@ def _warm_up() -> None:
 
 
 #: The fields that every check of a quantizer has.
-QUANTIZER: dict[str, Any] = {"kind": "quantizer", "needs": ("torch", "numpy"), "warm_up": _warm_up}
+QUANTIZER: dict[str, Any] = {
+    "kind": "quantizer",
+    "needs": ("torch", "numpy"),
+    "warm_up": _warm_up,
+    "uses_device": True,
+}
 
 
 def pins_bytes(spec: SubjectSpec) -> bool:

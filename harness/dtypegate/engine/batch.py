@@ -78,7 +78,9 @@ def run_batch(
         """A fault may have left the subject, or a CUDA context, damaged."""
         return any(item["status"] in (Status.FAIL, Status.ERROR) for item in job.items)
 
-    options = {"process": check.process, "retry": retry, "does_damage": has_fault}
+    stays = check.uses_device and settings.device == "cuda" and check.process == "fork"
+    process = "worker" if stays else check.process
+    options = {"process": process, "retry": retry, "does_damage": has_fault}
     calls: list[tuple[SubjectInfo, dict[str, Any]]] = [(each, {"crashed": []}) for each in subjects]
     for job in call_for_each(pool, settings, check, tasks.run, calls, **options):
         own = crashes[job.key]

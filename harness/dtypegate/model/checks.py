@@ -53,6 +53,9 @@ class Check:
     #: other check. `worker`: in the worker itself, so that what it caches serves later checks.
     #: `fresh`: in an interpreter of its own.
     process: Literal["fork", "worker", "fresh"] = "fork"
+    #: It runs on the run's device. On a GPU it then runs in the worker itself, since each fork
+    #: would start CUDA, and compile and tune the subject's kernels, all over again.
+    uses_device: bool = False
 
     @property
     def suite(self) -> str:

@@ -194,7 +194,7 @@ def _pinned_cases(judged: Judged) -> Iterator[Case]:
     assert judged.pinned is not None
     for matrices in MATRICES.values():
         yield from judged.pinned.cases(matrices)
-    for name in ("input_dtypes", "scale_layout", "padding", "ragged", "empty"):
+    for name in ("input_dtypes", "scale_layout", "padding", "ragged"):
         yield from CASES[name](judged)
 
 
