@@ -165,6 +165,12 @@ def narrow_int8(x):
     return int8((v / d).round(), -127), d[..., 0]
 
 
+def torchao_int4(x):
+    v = groups(x, 32)
+    d = (amax(v) / 7.5).clamp(min=torch.finfo(x.dtype).tiny)
+    return int8((v * (1 / d)).round(), -8, 7), d[..., 0]
+
+
 def ends(v, with_zero=False):
     low, high = v.amin(-1, keepdim=True), v.amax(-1, keepdim=True)
     return (low.clamp(max=0), high.clamp(min=0)) if with_zero else (low, high)

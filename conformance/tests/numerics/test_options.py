@@ -54,6 +54,10 @@ RECIPES = {
     "compressed_int4": (
         "int4:zero_points=compressed-tensors,scale_dtype=input,packing=none,quotient_dtype=input"
     ),
+    "torchao_int4": (
+        "int4:block=1x32,max=7.5,scale_floor=tiny,apply=reciprocal,scale_dtype=input,packing=none,"
+        "quotient_dtype=input"
+    ),
     "vllm_int4": "int4:element=uint4b8,max=ends,zero_scale=none",
     "vllm_uint4": "int4:element=uint4,zero_points=vllm-reference,amax_epsilon=1e-05",
     "tinygemm": "int4:element=uint4b8,zero_points=tinygemm,scale_floor=1e-06",
