@@ -66,7 +66,7 @@ def test_a_sound_quantizer_fails_nothing(load, statuses, description):
 BROKEN = [
     ("e4m3 row", "no_zero_case", "finite", "nan-from-zeros"),
     ("e4m3 1x32 e8m0", "overflows", "finite", "not-finite"),
-    ("e4m3 1x128", "misplaced", "finite", "far-off"),
+    ("e4m3 1x128", "misplaced", "finite", "not-nearest"),
     ("int8 row", "truncates", "nearest", "not-nearest"),
     ("e2m1 1x16 two_level", "truncates", "nearest", "not-nearest"),
     ("e4m3 1x32 fake", "truncates", "nearest", "not-nearest"),
@@ -117,6 +117,12 @@ def test_a_harmless_difference_hides_no_fault(load, run, broken, habits):
     habits -= {"floor"} if fault == "no_zero_case" else set()  # which would mend it
     subject = load(target(" ".join([sound, fault, *sorted(habits)])))
     assert "fail" in {each.status for each in run(check, subject)}
+
+
+def test_a_fault_of_small_blocks_is_not_blamed_on_the_size(load, run):
+    subject = load(target("e2m1 1x16 two_level misreads_subnormal_scales"))
+    assert [each.cause for each in run("nearest", subject)] == ["not-nearest"]
+    assert [each.message for each in run("ragged", subject) if each.status == "fail"] == []
 
 
 def test_one_fault_breaks_one_law(load, run):

@@ -156,6 +156,8 @@ def build(element, block, *named):
                 stored.float() * level,
                 (1 / level if "global_divides" in traits else level,),
             )
+        if "misreads_subnormal_scales" in traits:
+            scale = stored.float().clamp(min=2.0**-6) * level
         codes = rounded(tiles / scale + zero, grid, traits)
         if "search" in traits:
             other = rounded(tiles / (0.85 * scale), grid, traits)

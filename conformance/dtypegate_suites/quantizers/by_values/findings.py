@@ -52,7 +52,7 @@ HARMS = {
     "not-nearest": Harm(
         "a code is not the nearest under the scale that is returned",
         "Each code is the nearest to `x / scale`, or with stochastic rounding a neighbour.",
-        "Make the codes with the scale as it is stored, and round them to nearest.",
+        "Make each code with its own block's scale as that is stored, and round it to nearest.",
     ),
     "clipped": Harm(
         "a block's scale is too small for its largest value, which is clipped",

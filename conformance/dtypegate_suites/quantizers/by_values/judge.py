@@ -11,7 +11,7 @@ import numpy as np
 from dtypegate.authoring import Finding, Status, listing
 from dtypegate_suites.quantizers.arrays import DEFAULT_MODE, RANKS
 from dtypegate_suites.quantizers.by_values import laws
-from dtypegate_suites.quantizers.by_values.findings import focus, harm_finding
+from dtypegate_suites.quantizers.by_values.findings import HARMS, focus, harm_finding
 from dtypegate_suites.quantizers.by_values.found import Misfit, Reading
 from dtypegate_suites.quantizers.by_values.laws import Violation
 from dtypegate_suites.quantizers.calling import Crashed, Raised
@@ -48,6 +48,9 @@ def judge_law(judged: Judged, cases: Iterable[Case], law: str) -> Iterator[Findi
             continue
         compared = True
         for violation in laws.violations(reading):
+            # Wrong at any magnitude, it is no news that it is wrong at an extreme one.
+            if violation.status is Status.WARN and seen & {"far-off", "not-finite"}:
+                continue
             if violation.law == law and violation.cause not in seen:
                 seen.add(violation.cause)
                 yield _finding(judged, reading, violation)
@@ -203,11 +206,20 @@ def _wrong_size(judged: Judged, case: Case, error: Exception) -> Finding:
 def _finding(judged: Judged, reading: Reading, violation: Violation) -> Finding:
     condition = _condition(judged, reading, violation)
     finding = harm_finding(judged.quantizer, reading, violation, judged.unit)
+    if condition is None and violation.cause == "far-off" and _has_wrong_code(reading, violation):
+        # The worst of what `nearest` reports, so the two are one entry.
+        return replace(finding, cause="not-nearest", remedy=HARMS["not-nearest"].remedy)
     if condition is None:
         return finding
     message = f"{condition.text}, {finding.message}"
     return replace(
         finding, message=message, cause=condition.cause, law=condition.law, remedy=condition.remedy
+    )
+
+
+def _has_wrong_code(reading: Reading, violation: Violation) -> bool:
+    return reading.quantized is not None and bool(
+        laws.not_nearest(reading)[focus(reading, violation)]
     )
 
 
@@ -236,7 +248,9 @@ def _condition(judged: Judged, reading: Reading, violation: Violation) -> _Condi
             "A view gives what its contiguous copy gives, or is refused.",
             "Use the strides and the offset, call `.contiguous()`, or raise.",
         )
-    if case.shape == judged.shape or _breaks(judged, _cut_out(judged, reading, violation), cause):
+    if case.shape == judged.shape or cause in judged.causes_on_plain_input:
+        return None
+    if _breaks(judged, _cut_out(judged, reading, violation), cause):
         return None
     if np.mod(case.shape, judged.unit).any():
         return _Condition(
@@ -259,7 +273,13 @@ def _cut_out(judged: Judged, reading: Reading, violation: Violation) -> Case:
     top, left = (place - place % size for place, size in zip(at, judged.shape, strict=True))
     window = case.seen[top : top + judged.shape[0], left : left + judged.shape[1]]
     whole = Case(window, case.dtype).repeated_to(judged.format.block.on((1, 1)))
-    return whole.repeated_to(judged.shape)
+    whole = whole.repeated_to(judged.shape)
+    if judged.format.two_level or judged.format.block.columns is None:
+        # The scale depends on the amax, which may lie outside the window.
+        amax = reading.amax if judged.format.two_level else reading.spread(reading.block_amax)[at]
+        column = (at[1] - left + whole.shape[1] // 2) % whole.shape[1]
+        return whole.edited((at[0] - top, column), float(amax))
+    return whole
 
 
 def _dirty_padding(judged: Judged, reading: Reading) -> Finding | None:

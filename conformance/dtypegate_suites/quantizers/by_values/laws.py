@@ -112,15 +112,18 @@ def _nearest(reading: Reading, open_blocks: Array) -> Iterator[Violation]:
         return
     judged = reading.spread(open_blocks & (reading.block_amax > reading.amax * 2.0**-20))
     if reading.quantized:
-        scaled, slack = scaled_input(reading)
-        low, high = code_ranges(reading.tiling.format.element, reading.found.is_stochastic)
-        codes = reading.quantized.codes
-        wrong = (scaled + slack < low.take(codes, mode="wrap")) | (
-            scaled - slack > high.take(codes, mode="wrap")
-        )
-        yield Violation(NEAREST, "not-nearest", Status.FAIL, wrong & judged & np.isfinite(scaled))
+        yield Violation(NEAREST, "not-nearest", Status.FAIL, not_nearest(reading) & judged)
     elif not reading.found.is_stochastic:
         yield Violation(NEAREST, "not-nearest", Status.FAIL, _nearer_to_another(reading) & judged)
+
+
+def not_nearest(reading: Reading) -> Array:
+    assert reading.quantized is not None
+    codes, (scaled, slack) = reading.quantized.codes, scaled_input(reading)
+    ranges = code_ranges(reading.tiling.format.element, reading.found.is_stochastic)
+    low, high = (ends.take(codes, mode="wrap") for ends in ranges)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(((scaled + slack < low) | (scaled - slack > high)) & np.isfinite(scaled))
 
 
 def scaled_input(reading: Reading) -> tuple[Array, Array]:
