@@ -81,6 +81,7 @@ class Quantizer:
     #: The shapes that were not tried for that reason.
     left_out: list[Shape] = field(default_factory=list)
     _called_on: set[tuple[Shape, FloatFormat]] = field(default_factory=set)
+    _crashed: set[str] = field(default_factory=set)
     _next: tuple[Case, Output] | None = None
 
     def __post_init__(self) -> None:
@@ -98,7 +99,8 @@ class Quantizer:
     def result(self, case: Case, then: Callable[[Any], Any] = lambda result: result) -> Any:
         """What the subject returns, with unwritten memory made to show."""
         repro, doing = self.program(case, "quantize(x)"), f"quantizing {case}"
-        if not self.context.attempt(doing, repro, cause="quantizing"):
+        if doing in self._crashed or not self.context.attempt(doing, repro, cause="quantizing"):
+            self._crashed.add(doing)
             raise Crashed
         if self.junk_sizes and self.kind == "torch":
             eval(_JUNK.format(self.junk_sizes * 4), {"torch": torch, "numpy": np})
@@ -173,8 +175,13 @@ class Quantizer:
                 continue
             usual, outputs = replace(case, mode=DEFAULT_MODE), []
             for each in (case, usual) if self._fills_empty and not case.mode else ():
-                with contextlib.suppress(Raised, Malformed):
+                try:
                     outputs.append(self(each))
+                except Crashed:
+                    yield each  # so that the caller learns of it, and stops
+                    return
+                except (Raised, Malformed):
+                    continue
             if len(outputs) == 2:
                 self._next = case, outputs[0]
             yield case

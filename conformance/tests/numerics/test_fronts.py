@@ -63,6 +63,26 @@ def test_bad_settings_are_refused_before_anything_runs(options, words):
         dtypegate.check("toy_quantizers:refuses", **{"recipe": "mxfp8", **options})
 
 
+def test_a_released_waiver_for_what_auto_now_knows_only_warns(tmp_path):
+    (config := tmp_path / "gate.toml").write_text(
+        """
+        [[tool.dtypegate.subject]]
+        name = "toy"
+        target = "toy_quantizers:build('mxfp8', 'ties_away')"
+        recipe = "auto"
+        [[tool.dtypegate.waiver]]
+        check = "numerics.ties"
+        subject = "toy"
+        cause = "ties round away from zero, not to even"
+        reason = "Baseline"
+        """
+    )
+    results = dtypegate.check(config=config, suites=["numerics"], path=[HERE], jobs=1)
+    remarks = [(r.check, r.status) for r in results if r.status not in ("pass", "skip")]
+    assert remarks == [("run.stale_waiver", "warn")]
+    assert [r.recipe for r in results if r.recipe] == ["mxfp8:ties=away"]
+
+
 def test_hard_tensors_reach_zero_blocks_in_whole_blocks():
     def is_wanted(x):
         assert x.shape[1] % 32 == 0

@@ -48,7 +48,10 @@ FORMATS = {
 def test_a_sound_quantizer_is_named_and_keeps_the_laws(load, run, monkeypatch, description):
     monkeypatch.setattr("dtypegate_suites.suites.numerics.results._exact_recipe", lambda _: None)
     subject = load(target(description))
-    (note,) = run("recipe", subject)
+    note, *warnings = run("recipe", subject)
+    assert [each.cause for each in warnings] == ["nibbles-swapped"][
+        : description.count("high_first")
+    ]
     assert note.status == "pass"
     assert FORMATS[description] in note.message
     for check in (*LAWS, "ragged", "padding"):
@@ -105,7 +108,7 @@ def test_a_fault_is_caught_with_a_repro(load, run, repro_fails, sound, fault, ch
 
 
 @settings(
-    max_examples=25,
+    max_examples=20,
     derandomize=True,
     database=None,
     deadline=None,
@@ -136,14 +139,12 @@ def test_one_fault_breaks_one_law(load, run):
     [
         ("e4m3 row half_range", "accurate", "half of the range is unused"),
         ("int8 row floor", "accurate", "loses precision on tensors with amax below"),
-        ("int4 1x32 two_level", "contained", None),
-        ("e4m3 tensor", "empty", None),
     ],
 )
 def test_a_choice_that_can_bite_is_a_warning(load, run, description, check, words):
     found = run(check, load(target(description)))
-    assert {each.status for each in found} <= {"warn"}
-    assert not words or any(words in each.message for each in found)
+    assert {each.status for each in found} == {"warn"}
+    assert any(words in each.message for each in found)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from dtypegate.authoring import Finding, SubjectInfo
+from dtypegate.causes import ids_for
 from dtypegate.config.settings import Settings
 from dtypegate.config.waivers import Waiver
 from dtypegate.engine.plan import could_run_elsewhere
@@ -51,7 +52,13 @@ def staleness_of(
         members = f" for {', '.join(waiver.members)}" if waiver.members else ""
         cause = f" with the cause {waiver.cause!r}" if waiver.cause else ""
         problem = f"{what}{members}{cause}. Delete the waiver from the config."
-        yield result(Status.FAIL, "covers-nothing", seen[0].subject, problem)
+        # `auto` now knows recipes that release 0.1.0 took for faults, which must not fail a run.
+        is_auto = (subject := subjects.get(seen[0].subject)) and subject.spec.recipe == "auto"
+        is_ours = (
+            is_auto and waiver.cause and ids_for(seen[0].suite, waiver.cause) != {waiver.cause}
+        )
+        status = Status.WARN if is_ours else Status.FAIL
+        yield result(status, "covers-nothing", seen[0].subject, problem)
     elif idle := waiver.members_beyond(failing):
         problem = f"{what} for {listing(idle)}. Shorten the waiver's `members`."
         yield result(Status.WARN, "unused-members", covered[0].subject, problem)

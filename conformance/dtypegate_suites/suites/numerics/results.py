@@ -18,6 +18,7 @@ from dtypegate.authoring import (
 )
 from dtypegate_suites.oracle.formats import (
     BFLOAT16,
+    E2M1,
     FLOAT16,
     FLOAT32,
     FloatFormat,
@@ -44,6 +45,14 @@ _ANY_RESULT = (
     "Return (codes, scales), with any zero points, global scale or amax as a third item; or the "
     "dequantized values. For a format that dtypegate does not know, name its decoder with "
     "--dequantize"
+)
+_HIGH_NIBBLE_FIRST = Finding(
+    Status.WARN,
+    "nibbles are swapped: the even element is in the high one. That is sound for a reader that "
+    "expects it",
+    cause="nibbles-swapped",
+    law="FP4 has the even element in the low nibble, where matrix units and torch read it.",
+    remedy="Pack FP4 as `even | odd << 4`, or pin a recipe with `packing=high`.",
 )
 
 
@@ -141,6 +150,8 @@ def _advice(pinned: Pinned) -> str:
 )
 def recipe(judged: Judged) -> Iterator[Finding]:
     """The quantizer is what it is declared to be. The result says what it is."""
+    from dtypegate_suites.oracle.storage import Packing
+
     if pinned := judged.pinned:
         yield from _as_pinned(judged, pinned)
     elif judged.declared and (differences := _differences(judged, judged.declared)):
@@ -149,6 +160,12 @@ def recipe(judged: Judged) -> Iterator[Finding]:
         exact = _exact_recipe(judged)
         pin = f". --recipe {exact} pins its exact bytes" if exact else ""
         yield Finding(Status.PASS, f"this is {judged.found}{pin}", cause=IDENTITY, recipe=exact)
+    if (
+        not judged.declared
+        and judged.format.packing is Packing.HIGH
+        and judged.format.element is E2M1
+    ):
+        yield _HIGH_NIBBLE_FIRST
 
 
 def _as_pinned(judged: Judged, pinned: Pinned) -> Iterator[Finding]:
