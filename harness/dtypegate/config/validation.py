@@ -51,7 +51,7 @@ def _validate_subject(spec: SubjectSpec) -> None:
         raise UsageError(f"{spec.label}: --match bytes needs a --recipe, or --recipe auto.")
     if spec.tolerance and (not spec.recipe or spec.match == "values"):
         raise UsageError(
-            f"{spec.label}: `tolerance` loosens a match of bytes, so it needs a recipe and no --match values."
+            f"{spec.label}: `tolerance` is for bytes, so it needs a recipe and no --match values."
         )
     if not 0 <= spec.tolerance < 1:
         raise UsageError(f"{spec.label}: `tolerance` is a relative error, from 0 to below 1.")

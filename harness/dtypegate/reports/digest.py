@@ -87,7 +87,7 @@ class Entry:
 
 
 def entries(results: Iterable[Result]) -> list[Entry]:
-    """Gravest first, harm before harmless differences, and otherwise in the order of the results."""
+    """Gravest first, harm before harmless differences, and otherwise in the results' order."""
     groups: dict[tuple[object, ...], list[Result]] = defaultdict(list)
     for each in results:
         cause = each.cause or each.message
