@@ -13,6 +13,7 @@ from dtypegate.authoring import (
     Member,
     Status,
     Suite,
+    UsageError,
     clip,
     describe,
     show,
@@ -67,6 +68,11 @@ def _probe(subject: EnumSubject, snippet: Snippet, context: Context) -> ProbeFai
         raise NotApplicable(f"`{label}` raises even in Python: {describe(error)}") from None
 
     compiled = numba.njit(names["f"])
+    if compiled is names["f"]:
+        raise UsageError(
+            "numba.njit compiles nothing here, so nothing is checked. Look for what sets "
+            "`numba.config.DISABLE_JIT`, such as a .numba_config.yaml."
+        )
     for member, wanted in zip(members, expected, strict=True):
         try:
             got = names["call"](compiled, member.obj)

@@ -149,3 +149,30 @@ def test_every_numba_fault_has_an_id(jitted, malformed_causes):
 
 def test_a_released_numba_waiver_covers_its_fault_alone(jitted, mismatched_waivers):
     assert not mismatched_waivers("numba", jitted.results)
+
+
+SWITCHED_OFF = {
+    "compile": "import torch._dynamo\ntorch._dynamo.config.disable = True",
+    "numba": "import numba\nnumba.config.DISABLE_JIT = 1",
+}
+
+
+@pytest.mark.parametrize("suite", SWITCHED_OFF)
+def test_a_compiler_that_a_subject_switches_off_is_an_error(run, tmp_path, suite):
+    pytest.importorskip({"compile": "torch"}.get(suite, suite))
+    (tmp_path / "off.py").write_text(
+        f"import enum\n{SWITCHED_OFF[suite]}\nKind = enum.IntEnum('Kind', 'A B')"
+    )
+    results = run("off:Kind", path=tmp_path, suites=[suite], jobs=1).results
+    assert {(each.status, "compiles nothing" in each.message) for each in results} == {
+        ("error", True)
+    }
+
+
+def test_a_coverage_jobs_switches_change_no_verdict(run, compiled, jitted, monkeypatch):
+    for name in ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE", "NUMBA_DISABLE_JIT"):
+        monkeypatch.setenv(name, "1")
+    broken, saturating = "uncompilable:TwoFaced", "unjittable:Saturating"
+    assert run(broken, suites=["compile"], jobs=1).failing(broken) == compiled.failing(broken)
+    assert run(saturating, suites=["numba"], jobs=1).failing(saturating) == {"numba.arithmetic"}
+    assert jitted.failing(saturating) == {"numba.arithmetic"}

@@ -1,4 +1,5 @@
 import enum
+import itertools
 import sys
 import textwrap
 import types
@@ -9,7 +10,7 @@ from dtypegate.authoring import subject_named
 from dtypegate.model import limits
 from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
-from dtypegate.worker.subjects.fingerprint import implementation_of
+from dtypegate.worker.subjects.fingerprint import implementation_of, is_bespoke
 from dtypegate.worker.subjects.loaded import load
 
 ZOO = """
@@ -160,3 +161,44 @@ def test_types_that_hold_their_members_in_different_ways_share_no_probe(monkeypa
     subjects = (subject_named({"target": f"holders:{name}"}, f"holders:{name}") for name in names)
     plain, alike, redirected = map(implementation_of, subjects)
     assert plain == alike != redirected
+
+
+NUMBERS = itertools.count()
+
+
+class Converts(enum.Enum):
+    def __int__(self):
+        return {"A": 0}[self.name]
+
+
+def enum_subject(monkeypatch, members, base=enum.Enum):
+    module = types.ModuleType("made")
+    name = f"Kind{next(NUMBERS)}"
+    setattr(module, name, base(name, members, module="made"))
+    monkeypatch.setitem(sys.modules, "made", module)
+    return one(f"made:{name}")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "shares"),
+    [
+        ({"A": (1, 128), "B": (1, 32)}, {"C": (2, 16), "D": (4, 4)}, True),
+        ({"A": "x", "B": "y"}, {"C": "long", "D": "longer"}, True),
+        ({"A": (1, 128), "B": (1, 32)}, {"A": (1, 16), "B": ()}, False),
+        ({"A": (1, 2), "B": (3, 4)}, {"A": (1, 2), "B": (3, 0.5)}, False),
+        ({"A": (1,), "B": (2,)}, {"A": (1,), "B": (2**70,)}, False),
+        ({"A": 2**63, "B": 2**63 + 1}, {"A": 2**63, "B": 2**64}, False),
+        ({"A": 0.5, "B": 1.5}, {"A": 0.5, "B": float("nan")}, False),
+        ({"A": [1], "B": [2]}, {"A": [1], "B": ["x"]}, False),
+    ],
+)
+def test_types_share_a_probe_only_if_their_values_have_one_shape(
+    monkeypatch, first, second, shares
+):
+    ours, theirs = (implementation_of(enum_subject(monkeypatch, each)) for each in (first, second))
+    assert (ours is not None and ours == theirs) == shares
+
+
+def test_a_base_that_converts_in_python_shares_no_probe(monkeypatch):
+    assert is_bespoke(enum_subject(monkeypatch, "A B", Converts))
+    assert not is_bespoke(enum_subject(monkeypatch, "A B", enum.IntEnum))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from dtypegate.authoring import headline, reason_behind
+from dtypegate.authoring import Check, Context, Finding, UsageError, headline, reason_behind
 
 #: For `Check.needs`: importing Dynamo takes seconds, so the worker does it before it forks.
 MODULES = ("torch", "torch._dynamo")
@@ -18,6 +20,39 @@ SCALAR = 1
 RAISE_RECOMPILE_LIMIT = (
     "torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 2048"
 )
+
+NOT_COMPILED = (
+    "torch.compile compiles nothing here, so nothing is checked. Look for what switches it off, "
+    "such as `torch._dynamo.config.disable` or `torch.compiler.set_stance`."
+)
+
+
+def proving(check: Check) -> Check:
+    """The check, as an error where Dynamo is off: plain Python would always agree with itself."""
+    probe = check.run
+    assert probe is not None
+
+    def run(subject: Any, context: Context) -> Iterable[Finding]:
+        _require_compiling()
+        return probe(subject, context)
+
+    return dataclasses.replace(check, run=run)
+
+
+@functools.cache
+def _require_compiling() -> None:
+    import torch
+
+    graphs = []
+
+    def count(graph: Any, inputs: object) -> Any:
+        graphs.append(graph)
+        return graph.forward
+
+    with clean_slate():
+        torch.compile(lambda x: x + 1, backend=count)(torch.zeros(1))
+    if not graphs:
+        raise UsageError(NOT_COMPILED)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from types import DynamicClassAttribute
 from typing import Any
 
-from dtypegate.authoring import Context, EnumSubject, Member, Status, describe, show
+from dtypegate.authoring import Context, EnumSubject, Member, Status, UsageError, describe, show
 from dtypegate_suites.enums.probing import NotApplicable, ProbeFailure, Snippet, execute
 from dtypegate_suites.enums.repros import listed
 from dtypegate_suites.enums.sampling import by_value, sample
@@ -159,6 +159,8 @@ class _SnippetRun:
                     if got != self.expected[member.name]:
                         return self._wrong_result(got, history)
                 counts.append(len(graphs))
+        if not graphs:
+            raise UsageError(dynamo.NOT_COMPILED)
         return self._endless_recompiles(counts, sent) if counts[2] > counts[1] else None
 
     def run_on_new_objects(self) -> ProbeFailure | None:
