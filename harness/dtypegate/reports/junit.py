@@ -27,6 +27,7 @@ def render(report: Report) -> str:
 
     name, time = log_line(f"dtypegate {report.command}"), f"{report.seconds:.3f}"
     root = Element("testsuites", {"name": name, **_counts(results), "time": time})
+    del root.attrib["skipped"]  # junit-10.xsd allows it only on a test suite
     environment = log_line("; ".join(environment_lines(report.environment)))
     for suite_name, own in by_suite(results).items():
         suite = SubElement(root, "testsuite", {"name": log_line(suite_name), **_counts(own)})

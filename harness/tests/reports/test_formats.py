@@ -38,14 +38,38 @@ def test_junit_has_a_uniquely_named_case_for_each_result_and_true_counts():
     root = ElementTree.fromstring(render(MIXED, "junit"))
     cases = {(case.get("classname"), case.get("name")): case for case in root.iter("testcase")}
     assert len(cases) == len(MIXED.results)
-    for element in (root, *root):
+    for element in root:
         for count, tag in {"failures": "failure", "errors": "error", "skipped": "skipped"}.items():
             assert int(element.get(count)) == len(list(element.iter(tag)))
-    assert [root.get(key) for key in ("tests", "failures", "errors", "skipped")] == list("9312")
+    assert [root.get(key) for key in ("tests", "failures", "errors")] == list("931")
     assert "assert 100 % 7" in cases["lib:Kind", "pickle.roundtrip"].find("failure").text
     assert "We never copy." in cases["lib:Kind", "pickle.copy"].find("skipped").get("message")
     assert "equal to a string" in cases["lib:Kind", "equality.foreign"].find("system-out").text
     assert "0.500x [0.450, 0.550]" in cases["lib:Kind", "overhead.eq[eq]"].find("system-out").text
+
+
+OUTCOME = (set(), {"type", "message"}, set())
+COUNTS = {"tests", "failures", "errors"}
+#: What junit-10.xsd says of each element: its required attributes, its others, and its children.
+JUNIT_10 = {
+    "testsuites": (set(), {"name", "time", *COUNTS}, {"testsuite"}),
+    "testsuite": ({"name", *COUNTS}, {"skipped", "time"}, {"properties", "testcase"}),
+    "properties": (set(), set(), {"property"}),
+    "property": ({"name", "value"}, set(), set()),
+    "testcase": ({"name"}, {"classname", "time"}, {"failure", "error", "skipped", "system-out"}),
+    "system-out": (set(), set(), set()),
+    **dict.fromkeys(("failure", "error", "skipped"), OUTCOME),
+}
+
+
+def test_junit_keeps_to_the_schema_that_jenkins_enforces(hostile_report):
+    for report in (MIXED, hostile_report, report_of()):
+        root = ElementTree.fromstring(render(report, "junit"))
+        assert re.fullmatch(r"\d+\.\d{3}", root.get("time"))
+        for element in root.iter():
+            required, optional, children = JUNIT_10[element.tag]
+            assert required <= set(element.attrib) <= required | optional
+            assert {child.tag for child in element} <= children
 
 
 def test_github_has_one_annotation_for_each_cause():
