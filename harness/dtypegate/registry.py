@@ -56,6 +56,8 @@ class Registry:
 
     def matching(self, pattern: str) -> list[Check]:
         """The checks that an id, a suite's name or a pattern such as `pickle.*` stands for."""
+        if pattern in self.checks:
+            return [self.checks[pattern]]
         found = [check for check in self.checks.values() if matches(check.id, pattern)]
         if not found:
             raise unknown("check", pattern, self.checks)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from dtypegate.authoring import Change, Context, EnumSubject, Member, Recording, show
@@ -12,8 +12,6 @@ from dtypegate_suites.enums.sentinels import likely_sentinels
 
 # Beside these, a last member called MAX or COUNT is a reduction like the others.
 _REDUCTIONS = ("SUM", "MEAN", "AVG")
-# Waivers hold the names, so this never changes.
-_MOST_IN_A_CAUSE = 6
 
 #: A number, the text of any other value, or None for a member that has no value.
 Value = int | str | None
@@ -83,9 +81,3 @@ def new_name(name: str, old: MemberTable, new: MemberTable) -> str | None:
 def is_only_sentinel(name: str, old: MemberTable, new: MemberTable) -> bool:
     """Whether the name only marks the enum's end, in each version that has it."""
     return all(name in each.sentinels for each in (old, new) if name in each.values)
-
-
-def names_detail(names: Sequence[str]) -> str:
-    """For a cause: the first few names and a count of the rest, as in `A, B, C, D, E, F+3`."""
-    rest = f"+{len(names) - _MOST_IN_A_CAUSE}" if len(names) > _MOST_IN_A_CAUSE else ""
-    return ", ".join(names[:_MOST_IN_A_CAUSE]) + rest

@@ -1,9 +1,11 @@
 """Whether a cause that a waiver or a snapshot stored is the cause of a result.
 
-A cause is an id such as `not-hashable`, or an id and a detail such as `raises:TypeError`. Release
-0.1.0 stored a sentence instead. Each suite's table in this folder holds those sentences as regular
-expressions, with the ids that each stands for; `\\1` is the expression's first group.
-The table of `run` holds for every suite, since the harness reports crashes under any check.
+A cause is an id such as `not-hashable`, or an id and a detail such as `raises:TypeError`. A detail
+may end in a list with an item for each member, and then each item stands by itself.
+
+Release 0.1.0 stored a sentence instead. Each suite's table in this folder holds those sentences as
+regular expressions, with the ids that each stands for; `\\1` is the expression's first group. The
+table of `run` holds for every suite, since the harness reports crashes under any check.
 """
 
 from __future__ import annotations
@@ -30,11 +32,45 @@ def portable(text: str) -> str:
 
 
 def is_cause_of(stored: str, result: Result) -> bool:
-    """An id with no detail stands for that id with any detail."""
-    own = {
-        portable(text) for text in (result.cause, result.cause.partition(":")[0], result.message)
-    }
-    return not own.isdisjoint(ids_for(result.suite, stored))
+    """For the whole result, or for some of its members."""
+    return members_under(stored, result) is not None
+
+
+def members_under(stored: str, result: Result) -> tuple[str, ...] | None:
+    """The members whose fault has the stored cause, or None if the result has nothing of it.
+
+    An id with no detail stands for that id with any detail.
+    """
+    ids, cause = ids_for(result.suite, stored), portable(result.cause)
+    own = {cause, cause.partition(":")[0], portable(result.message)}
+    if not own.isdisjoint(ids) or any(_abridges(each, cause) for each in ids):
+        return result.members
+    if not lists_members(result):
+        return None
+    head, items = _as_list(cause)
+    lists = (each.removeprefix(head) for each in ids if each.startswith(head))
+    known = {item for each in lists for item in each.split(", ")}
+    return tuple(name for name in result.members if items[printable(name)] in known) or None
+
+
+def lists_members(result: Result) -> bool:
+    """Whether the cause ends in an item for each member, as `missing:A, B` and `wrong:A=1` do."""
+    head, items = _as_list(portable(result.cause))
+    return bool(head and result.members) and all(printable(n) in items for n in result.members)
+
+
+def _as_list(cause: str) -> tuple[str, dict[str, str]]:
+    """All before the first item, and the items by their members' names."""
+    head = cause[: cause.partition(", ")[0].partition("=")[0].rfind(":") + 1]
+    return head, {item.partition("=")[0]: item for item in cause.removeprefix(head).split(", ")}
+
+
+def _abridges(stored: str, cause: str) -> bool:
+    """Release 0.1.0 kept only a list's start. `+3` stands for three more items, `+` for any."""
+    start, plus, more = stored.rpartition("+")
+    if not (plus and f"{cause}, ".startswith(f"{start}, ")):
+        return False
+    return more in ("", str(cause.removeprefix(start).count(", ")))
 
 
 @functools.cache

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dtypegate.config.waivers import Waiver
+from dtypegate.config.waivers import Waiver, WaiverIndex
 from dtypegate.model.spec import Device, SubjectSpec
 
 Format = Literal["text", "json", "junit", "github", "markdown", "html"]
@@ -52,3 +53,7 @@ class Settings:
     threshold: float = 5.0
     thresholds: Mapping[str, float] = field(default_factory=dict)
     method: Literal["time", "instructions"] = "time"
+
+    @functools.cached_property
+    def waiver_index(self) -> WaiverIndex:
+        return WaiverIndex(self.waivers)

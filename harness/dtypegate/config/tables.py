@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import types
 import typing
 from collections.abc import Mapping
@@ -13,13 +14,15 @@ from dtypegate.model.errors import UsageError, unknown
 # Spellings that follow the command line's flags.
 _ALIASES = {"suite": "suites", "I": "include", "D": "define", "o": "output", "version": "versions"}
 _DESCRIPTIONS = {str: "a string", bool: "true or false", int: "a whole number", float: "a number"}
+# Working them out costs more than all else that reading a waiver does.
+_hints = functools.cache(typing.get_type_hints)
 
 
 def read_table(table: object, cls: type, where: str) -> dict[str, Any]:
     """The table's values by field name, converted to the types that the fields declare."""
     if not isinstance(table, Mapping):
         raise UsageError(f"{where} must be a table, not {table!r}.")
-    hints = typing.get_type_hints(cls)
+    hints = _hints(cls)
     fields = {
         key.replace("_", "-"): each
         for each in dataclasses.fields(cls)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import fnmatch
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from dtypegate.authoring import SubjectInfo
-from dtypegate.causes import is_cause_of
-from dtypegate.model.results import FAULTS, Result, Status
+from dtypegate.causes import members_under
+from dtypegate.model.results import FAULTS, Result, Status, members_but
 from dtypegate.model.wording import printable
-from dtypegate.registry import matches
+from dtypegate.registry import matches, registry
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,30 +33,24 @@ class Waiver:
     #: The config file that holds it.
     file: str | None = field(default=None, compare=False, metadata={"key": None})
 
-    def applies_to(self, result: Result, version: str | None) -> bool:
-        return self.names(result.check, result.subject, version)
-
-    def names(self, check: str, subject: str, version: str | None) -> bool:
-        return (
-            matches(check, self.check) and self.names_subject(subject) and self._includes(version)
-        )
-
-    def names_subject(self, subject: str) -> bool:
-        is_exact = self.subject in (subject, subject.partition(":")[0])
-        return is_exact or fnmatch.fnmatchcase(subject, self.subject)
+    def applies(self, check: str, version: str | None) -> bool:
+        """To a subject that it names."""
+        return matches(check, self.check) and self._includes(version)
 
     def covers(self, result: Result) -> bool:
         """Given that it applies: whether this waives the result, or some of its members."""
-        if result.status not in FAULTS:
-            return False
-        if self.cause and not is_cause_of(self.cause, result):
-            return False
-        return not self.members or bool(self.among(result.members))
+        return self.members_of(result) is not None
 
-    def among(self, names: Sequence[str]) -> set[str]:
-        """The names that this waives. One that TOML cannot hold is written as reports show it."""
+    def members_of(self, result: Result) -> tuple[str, ...] | None:
+        """The result's members that this waives, or None if it waives nothing of the result."""
+        if result.status not in FAULTS:
+            return None
+        names = members_under(self.cause, result) if self.cause else result.members
+        if names is None or not self.members:
+            return names
+        # A name that TOML cannot hold is written as reports show it.
         own = set(map(printable, self.members))
-        return {name for name in names if not own or printable(name) in own}
+        return tuple(name for name in names if printable(name) in own) or None
 
     def members_beyond(self, names: Iterable[str]) -> list[str]:
         """The listed members that are not among these."""
@@ -74,25 +69,71 @@ class Waiver:
             return False
 
 
+class WaiverIndex:
+    """Finds a subject's waivers without trying them all, since a baseline may hold thousands."""
+
+    def __init__(self, waivers: Iterable[Waiver]) -> None:
+        #: Each waiver's number in the config.
+        self.numbers: dict[Waiver, int] = {}
+        for number, waiver in enumerate(waivers, 1):
+            self.numbers.setdefault(waiver, number)
+        self._by_name: dict[str, list[Waiver]] = defaultdict(list)
+        for waiver in self.numbers:
+            self._by_name[waiver.subject].append(waiver)
+        self._patterns = [name for name in self._by_name if not set(name).isdisjoint("*?[")]
+        self._found: dict[str, list[Waiver]] = {}
+
+    def naming(self, subject: str) -> list[Waiver]:
+        """Those that name it, its module or a pattern that fits it, in the config's order."""
+        if subject not in self._found:
+            names = {subject, subject.partition(":")[0]}
+            names.update(each for each in self._patterns if fnmatch.fnmatchcase(subject, each))
+            found = (waiver for name in names for waiver in self._by_name.get(name, ()))
+            self._found[subject] = sorted(found, key=self.numbers.__getitem__)
+        return self._found[subject]
+
+    def applying(self, check: str, subject: str, version: str | None) -> list[Waiver]:
+        return [each for each in self.naming(subject) if each.applies(check, version)]
+
+
 def apply_waivers(
-    results: Iterable[Result], waivers: Sequence[Waiver], subjects: Iterable[SubjectInfo]
+    results: Iterable[Result], waivers: WaiverIndex, subjects: Iterable[SubjectInfo]
 ) -> Iterator[Result]:
     """Mark what is waived. A result with members inside and outside a waiver is split in two."""
     versions = {subject.name: subject.version for subject in subjects}
+    results = list(results)
     for result in results:
-        for waiver in waivers:
-            if not (
-                waiver.covers(result) and waiver.applies_to(result, versions.get(result.subject))
-            ):
-                continue
-            named = waiver.among(result.members)
-            waived = tuple(name for name in result.members if name in named)
-            others = tuple(name for name in result.members if name not in named)
-            yield dataclasses.replace(
-                result, status=Status.WAIVED, members=waived, waiver=waiver.reason
-            )
-            if not others:
-                break
-            result = dataclasses.replace(result, members=others)
-        else:
-            yield result
+        version = versions.get(result.subject)
+        own = waivers.applying(result.check, result.subject, version)
+        if result.status in FAULTS and is_random(result.check):
+            own += _borrowed(result, results, waivers, version)
+        yield from _waived(result, own)
+
+
+def is_random(check: str) -> bool:
+    return check in registry().checks and registry().checks[check].random
+
+
+def _borrowed(
+    fault: Result, results: Sequence[Result], waivers: WaiverIndex, version: str | None
+) -> Iterator[Waiver]:
+    """What the suite's other checks waive: the cause that a waiver names, or else those it met."""
+    for check in registry().suites[fault.suite].checks:
+        key = check.id, fault.subject, fault.cause
+        for waiver in waivers.applying(check.id, fault.subject, version):
+            met = (each for each in results if (each.check, each.subject, each.cause) == key)
+            if waiver.cause or (fault.cause and any(map(waiver.covers, met))):
+                yield waiver
+
+
+def _waived(result: Result, waivers: Iterable[Waiver]) -> Iterator[Result]:
+    for waiver in waivers:
+        if (waived := waiver.members_of(result)) is None:
+            continue
+        yield dataclasses.replace(
+            result, status=Status.WAIVED, members=waived, waiver=waiver.reason
+        )
+        if not (others := members_but(result, waived)):
+            return
+        result = dataclasses.replace(result, members=others)
+    yield result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from dtypegate.config.waivers import Waiver, apply_waivers
 from dtypegate.engine.interrupts import unfinished
 from dtypegate.engine.plan import Pair, choose_checks, has_own_runs, make_plan
 from dtypegate.engine.runner import OnProgress, Runner, choose_representatives
-from dtypegate.engine.staleness import staleness_of
+from dtypegate.engine.staleness import Staleness
 from dtypegate.model.errors import UsageError
 from dtypegate.model.results import Result, Status, merge_by_cause
 from dtypegate.model.spec import SubjectInfo
@@ -47,18 +48,26 @@ class CheckRun:
         )
         # Chosen from the whole plan, so that no result depends on which parts run together.
         self._representatives = choose_representatives(self.plan.pairs)
-        self._settled = [*runner.load_errors, *self.plan.unrun]
-        self.parts = [
-            *(Part(pair, [pair]) for pair in self.plan.pairs),
-            *map(Part, self._settled),
-            *(Part(each, self._pairs_under(each)) for each in dict.fromkeys(self.settings.waivers)),
-        ]
+        settled = [*runner.load_errors, *self.plan.unrun]
+        self._staleness = Staleness(self.settings, runner.subjects, settled)
+        under: dict[Waiver, list[Pair]] = {each: [] for each in self.settings.waivers}
+        waived_whole: dict[tuple[str, str], list[Pair]] = defaultdict(list)
+        for pair in self.plan.pairs:
+            name, check, version = pair.subject.name, pair.check, pair.subject.version
+            for waiver in self.settings.waiver_index.applying(check.id, name, version):
+                under[waiver].append(pair)
+                if not waiver.cause:
+                    waived_whole[name, check.suite].append(pair)
 
-    def _pairs_under(self, waiver: Waiver) -> list[Pair]:
-        return [
-            pair
-            for pair in self.plan.pairs
-            if waiver.names(pair.check.id, pair.subject.name, pair.subject.version)
+        def part_for(pair: Pair) -> Part:
+            """Which causes are waived for a random check may depend on what the others find."""
+            others = waived_whole[pair.subject.name, pair.check.suite] if pair.check.random else []
+            return Part(pair, list({each.key: each for each in (pair, *others)}.values()))
+
+        self.parts = [
+            *map(part_for, self.plan.pairs),
+            *map(Part, settled),
+            *(Part(waiver, pairs) for waiver, pairs in under.items()),
         ]
 
     def execute(self, pairs: Sequence[Pair], on_progress: OnProgress | None = None) -> None:
@@ -75,10 +84,9 @@ class CheckRun:
         if isinstance(part.about, Result):
             return [part.about]
         if isinstance(part.about, Pair):
-            return judge(self.found(part.pairs), [part.about.subject], self.settings)
-        known = [*self.found(part.pairs), *self._settled]
-        stale = staleness_of(part.about, known, self.runner.subjects, self.settings)
-        return _under_strict(stale, self.settings)
+            judged = judge(self.found(part.pairs), [part.about.subject], self.settings)
+            return [result for result in judged if result.check == part.about.check.id]
+        return _under_strict(self._staleness.of(part.about, self.found(part.pairs)), self.settings)
 
     def results(self) -> list[Result]:
         """Of the parts that are finished, which after an interrupt are not all. By subject."""
@@ -106,7 +114,8 @@ def judge(
 ) -> list[Result]:
     """Apply the waivers and `strict`, and merge what shares a cause."""
     # Waivers go first, so that what is left speaks of a member that is not waived.
-    return _under_strict(merge_by_cause(apply_waivers(found, settings.waivers, subjects)), settings)
+    waived = apply_waivers(found, settings.waiver_index, subjects)
+    return _under_strict(merge_by_cause(waived), settings)
 
 
 def _under_strict(results: Iterable[Result], settings: Settings) -> list[Result]:

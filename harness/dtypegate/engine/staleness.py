@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from dtypegate.authoring import Finding, SubjectInfo
 from dtypegate.config.settings import Settings
-from dtypegate.config.waivers import Waiver
+from dtypegate.config.waivers import Waiver, is_random
 from dtypegate.engine.plan import could_run_elsewhere
 from dtypegate.model.results import Result, Status, all_skipped
 from dtypegate.model.wording import listing
@@ -22,62 +23,75 @@ for waiver in waivers if isinstance(waivers, list) else [waivers]:
 """
 
 
-def staleness_of(
-    waiver: Waiver, found: Sequence[Result], subjects: Mapping[str, SubjectInfo], settings: Settings
-) -> Iterator[Result]:
-    """A failure if it covers nothing, and a warning for a member or subject named in vain."""
+class Staleness:
+    """Judges the waivers of one run. `settled` holds the results that need no running."""
 
-    def result(status: Status, cause: str, subject: str, problem: str) -> Result:
-        return Finding(
-            status,
-            f"stale waiver: {problem}",
-            sides={"its reason": waiver.reason},
-            repro=_repro(waiver),
-            # With the waiver's number, so that a report has an entry for each.
-            cause=f"{cause}:{settings.waivers.index(waiver) + 1}",
-        ).to_result(STALE_WAIVER, subject)
+    def __init__(
+        self, settings: Settings, subjects: Mapping[str, SubjectInfo], settled: Sequence[Result]
+    ) -> None:
+        self._settings, index = settings, settings.waiver_index
+        self._targets = {spec.target for spec in settings.subjects}
+        self._with_a_subject = {waiver for name in subjects for waiver in index.naming(name)}
+        self._all_loaded = all(each.check != LOAD.id for each in settled)
+        self._settled: dict[Waiver, list[Result]] = defaultdict(list)
+        for each in settled:
+            version = subjects[each.subject].version if each.subject in subjects else None
+            for waiver in index.applying(each.check, each.subject, version):
+                self._settled[waiver].append(each)
 
-    if _names_no_subject(waiver, found, subjects, settings):
-        problem = f"{waiver.subject} is no subject. Mend the name, or delete the waiver."
-        yield result(Status.WARN, "unknown-subject", waiver.subject, problem)
-    versions = {name: subject.version for name, subject in subjects.items()}
-    seen = [each for each in found if waiver.applies_to(each, versions.get(each.subject))]
-    if not _has_run_in_full(waiver, seen, settings):
-        return
-    covered = list(filter(waiver.covers, seen))
-    failing = waiver.among([name for each in covered for name in each.members])
-    what = f"{waiver.check} no longer fails on {waiver.subject}"
-    if not covered:
-        members = f" for {', '.join(waiver.members)}" if waiver.members else ""
-        cause = f" with the cause {waiver.cause!r}" if waiver.cause else ""
-        problem = f"{what}{members}{cause}. Delete the waiver from the config."
-        yield result(Status.FAIL, "covers-nothing", seen[0].subject, problem)
-    elif idle := waiver.members_beyond(failing):
-        problem = f"{what} for {listing(idle)}. Shorten the waiver's `members`."
-        yield result(Status.WARN, "unused-members", covered[0].subject, problem)
+    def of(self, waiver: Waiver, found: Sequence[Result]) -> Iterator[Result]:
+        """A failure if it covers nothing, and a warning for a member or subject named in vain.
 
+        `found` holds the results of the pairs that the waiver applies to.
+        """
 
-def _has_run_in_full(waiver: Waiver, seen: Sequence[Result], settings: Settings) -> bool:
-    """Whether nothing that the waiver may cover was left out of this run."""
-    if all_skipped(seen):
-        return False
-    if any(each.status is Status.ERROR or could_run_elsewhere(each) for each in seen):
-        return False
-    suites = {check.suite for check in registry().matching(waiver.check) if check.run}
-    if settings.narrows_suites and not suites <= set(settings.suites):
-        return False
-    named = {each.subject for each in seen} | {spec.target for spec in settings.subjects}
-    return not settings.narrows_subjects or waiver.subject in named
+        def result(status: Status, cause: str, subject: str, problem: str) -> Result:
+            return Finding(
+                status,
+                f"stale waiver: {problem}",
+                sides={"its reason": waiver.reason},
+                repro=_repro(waiver),
+                # With the waiver's number, so that a report has an entry for each.
+                cause=f"{cause}:{self._settings.waiver_index.numbers[waiver]}",
+            ).to_result(STALE_WAIVER, subject)
 
+        if self._names_no_subject(waiver):
+            problem = f"{waiver.subject} is no subject. Mend the name, or delete the waiver."
+            yield result(Status.WARN, "unknown-subject", waiver.subject, problem)
+        seen = [*found, *self._settled[waiver]]
+        if not self._has_run_in_full(waiver, seen):
+            return
+        covered = list(filter(waiver.covers, seen))
+        failing = [name for each in covered for name in waiver.members_of(each) or ()]
+        what = f"{waiver.check} no longer fails on {waiver.subject}"
+        if not covered:
+            members = f" for {', '.join(waiver.members)}" if waiver.members else ""
+            cause = f" with the cause {waiver.cause!r}" if waiver.cause else ""
+            problem = f"{what}{members}{cause}. Delete the waiver from the config."
+            yield result(Status.FAIL, "covers-nothing", seen[0].subject, problem)
+        elif idle := waiver.members_beyond(failing):
+            problem = f"{what} for {listing(idle)}. Shorten the waiver's `members`."
+            yield result(Status.WARN, "unused-members", covered[0].subject, problem)
 
-def _names_no_subject(
-    waiver: Waiver, found: Sequence[Result], subjects: Iterable[str], settings: Settings
-) -> bool:
-    # `diff` and `bench` have subjects of their own, such as a removed type or a statement.
-    is_for_check = any(check.run for check in registry().matching(waiver.check))
-    all_are_known = not settings.narrows_subjects and all(each.check != LOAD.id for each in found)
-    is_named = any(map(waiver.names_subject, subjects))
-    return is_for_check and all_are_known and not is_named
+    def _has_run_in_full(self, waiver: Waiver, seen: Sequence[Result]) -> bool:
+        """Whether nothing that the waiver may cover was left out of this run."""
+        # A search at random shows that a fault is there, but never that it is gone.
+        if all_skipped(each for each in seen if not is_random(each.check)):
+            return False
+        if any(each.status is Status.ERROR or could_run_elsewhere(each) for each in seen):
+            return False
+        settings = self._settings
+        suites = {check.suite for check in registry().matching(waiver.check) if check.run}
+        if settings.narrows_suites and not suites <= set(settings.suites):
+            return False
+        is_named = waiver.subject in self._targets or any(r.subject == waiver.subject for r in seen)
+        return not settings.narrows_subjects or is_named
+
+    def _names_no_subject(self, waiver: Waiver) -> bool:
+        # `diff` and `bench` have subjects of their own, such as a removed type or a statement.
+        is_for_check = any(check.run for check in registry().matching(waiver.check))
+        all_are_known = self._all_loaded and not self._settings.narrows_subjects
+        return is_for_check and all_are_known and waiver not in self._with_a_subject
 
 
 def _repro(waiver: Waiver) -> str | None:

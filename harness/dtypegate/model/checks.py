@@ -49,6 +49,9 @@ class Check:
     warm_up: Callable[[], object] | None = None
     #: The check may run on one of the types that share an implementation, and speak for all.
     shared: bool = False
+    #: It searches at random. Finding nothing makes no waiver stale, and what it finds is waived if
+    #: that cause is waived for the subject under another check of the suite.
+    random: bool = False
     #: Where it runs. `fork`: in a fork of the worker where that is safe, so that it can harm no
     #: other check. `worker`: in the worker itself, so that what it caches serves later checks.
     #: `fresh`: in an interpreter of its own.

@@ -113,6 +113,11 @@ def all_skipped(results: Iterable[Result]) -> bool:
     return all(result.status is Status.SKIP for result in results)
 
 
+def members_but(result: Result, names: Iterable[str]) -> tuple[str, ...]:
+    left_out = set(names)
+    return tuple(name for name in result.members if name not in left_out)
+
+
 def by_suite(results: Iterable[Result]) -> dict[str, list[Result]]:
     groups: dict[str, list[Result]] = {}
     for result in results:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -77,6 +77,7 @@ class SubjectInfo:
     #: It may behave unlike the other types of its implementation, so checks never share a probe.
     is_bespoke: bool = False
     member_count: int = 0
+    member_names: Sequence[str] = ()
     has_mirror: bool = False
     #: The distribution that holds the subject, and its version.
     package: str | None = None

@@ -35,8 +35,9 @@ class ResultsItem(pytest.Item):
     def __init__(self, *, results: Callable[[], Sequence[Result]], **arguments: Any) -> None:
         super().__init__(**arguments)
         self._results = results
-        # Only `strict` makes a warning fail, as on the command line, whatever `-W` says.
-        self.add_marker(pytest.mark.filterwarnings(f"always::{__name__}.DtypegateWarning"))
+        # Hooks in a conftest often take every test for a function, which has these.
+        self.fixturenames: list[str] = []
+        self.funcargs: dict[str, object] = {}
 
     def runtest(self) -> None:
         results = self._results()
@@ -48,7 +49,9 @@ class ResultsItem(pytest.Item):
         if status in (Status.FAIL, Status.ERROR):
             pytest.fail(f"{clip(reason, 100)}\n\n{details}", pytrace=False)
         if status is Status.WARN:
-            warnings.warn_explicit(details, DtypegateWarning, self.location[0], 0)
+            # Only `strict` makes a warning fail, as on the command line, whatever `-W` says.
+            with warnings.catch_warnings(action="always", category=DtypegateWarning):
+                warnings.warn_explicit(details, DtypegateWarning, self.location[0], 0)
         if status is Status.WAIVED:
             pytest.xfail(reason)
         if status is Status.SKIP:
@@ -70,7 +73,9 @@ class PartItem(ResultsItem):
         results = _results_of(run, part, self._companions())
         waiver = part.about if isinstance(part.about, Waiver) else None
         if waiver and not results and not any(map(waiver.covers, run.found(part.pairs))):
-            raise pytest.skip.Exception("its check could not run", _use_item_location=True)
+            raise pytest.skip.Exception(
+                "its check could not run, or only searches at random", _use_item_location=True
+            )
         return results
 
     def _companions(self) -> Iterator[Pair]:
@@ -132,7 +137,9 @@ def check_items(parent: pytest.Collector, run: CheckRun) -> Iterator[pytest.Item
             name = name_for(about.check, about.subject)
             suites = [about.suite, *chosen] if about.check == LOAD.id else [about.suite]
         elif part.pairs or run.results_of(part):
-            name = name_for(STALE_WAIVER.id, _label(about, run.settings.waivers))
+            name = name_for(
+                STALE_WAIVER.id, _label(about, run.settings.waiver_index.naming(about.subject))
+            )
         else:
             continue  # a waiver for `diff`, or for a check that does not run here
         yield marked(PartItem.from_parent(parent, name=name, run=run, part=part), *set(suites))

@@ -1,6 +1,7 @@
 import pytest
 
 import dtypegate
+from dtypegate.config.waivers import Waiver
 
 LIBRARY = """
 import enum
@@ -101,3 +102,17 @@ def test_names_listed_in_vain_warn_and_a_stale_waiver_has_a_repro(complaints, pr
         exec(found["mended"].repro, {})
     project.write("pyproject.toml", "[tool.dtypegate]")
     exec(found["mended"].repro, {})
+
+
+def test_a_result_is_held_against_its_own_waivers_only(project, monkeypatch):
+    names = [f"E{number}" for number in range(30)]
+    project.write("many.py", f"import enum\nfor n in {names}: globals()[n] = enum.Enum(n, 'A B')")
+    subjects = ["many:E*", *(f"many:{name}" for name in names), "many"]
+    tables = (f'{{check = "pickle.roundtrip", subject = "{s}", reason = "x"}}' for s in subjects)
+    project.write("pyproject.toml", f"[tool.dtypegate]\nwaiver = [{', '.join(tables)}]")
+    asked = []
+    monkeypatch.setattr(Waiver, "applies", lambda waiver, *arguments: asked.append(waiver))
+    results = dtypegate.check("many", suites="pickle", python=project.python)
+    assert {waiver.subject for waiver in asked} == set(subjects)
+    assert [waiver.subject for waiver in asked[:3]] == ["many:E*", "many:E0", "many"]
+    assert len(asked) <= 2 * 3 * len(results)

@@ -71,3 +71,11 @@ def test_a_baseline_names_what_will_still_fail(project, configure):
     configure('"shared"', f"strict = true\n{MISSPELT}")
     done = project.run("init", "--baseline")
     assert (done.returncode, "mylib:Flwaed is no subject" in done.stderr) == (2, True)
+
+
+def test_a_conftest_may_take_our_tests_for_functions(project, configure, run_pytest):
+    configure('"warns"', "")
+    hook = "def pytest_runtest_setup(item):\n    assert 'gpu' not in item.fixturenames\n"
+    project.write("conftest.py", hook)
+    done = run_pytest("--dtypegate", "-p", "no:warnings", "--strict-markers")
+    assert (done.returncode, set(done.outcomes.values())) == (0, {"passed"}), done.text

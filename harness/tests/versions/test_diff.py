@@ -128,3 +128,34 @@ class FixedSide:
 def test_severity(old, new, expected):
     (result,) = regressions(old, new, [("mylib:Kind", "compile.table_key")], None)
     assert result.status == expected
+
+
+def mispickles(shop, names, wrong):
+    sent = f"Kind['Z'].value if self.name in {wrong!r} else self.value"
+    return shop.enum(names, f"Kind.__reduce_ex__ = lambda self, protocol: (Kind, ({sent},))")
+
+
+@pytest.mark.parametrize("source", ["old", "old.json"])
+def test_a_fault_fails_for_the_members_that_it_reaches_anew(shop, source):
+    shop.write("old/mylib.py", mispickles(shop, "Z A B C", "A"))
+    shop.run("snapshot", "mylib", "--path", "old", "--suite", "pickle", "-o", "old.json")
+
+    def verdicts(names, wrong):
+        shop.write("new/mylib.py", mispickles(shop, names, wrong))
+        results = shop.report("diff", source, "new", "mylib", "--suite", "pickle")[1]["results"]
+        return {r["status"]: r["members"] for r in results if r["check"] == "pickle.roundtrip"}
+
+    assert verdicts("Z A B C", "ABC") == {"fail": ["B", "C"], "warn": ["A"]}
+    assert verdicts("Z A B C", "B") == {"fail": ["B"]}
+    assert verdicts("Z A B C D", "AD") == {"warn": ["A", "D"]}
+
+
+def test_what_is_left_of_a_list_is_not_new_but_another_name_is(shop):
+    def verdicts(names):
+        native = "Native = enum.IntEnum('Native', 'A B C D', start=0)"
+        sides(shop, shop.enum("A B", native), shop.enum(names, native.replace("D", "D E")))
+        report = shop.report(*COMPARE, "mylib:Kind", "--mirror", "mylib:Native", "--suite", "sync")
+        return {r["status"]: r["members"] for r in report[1]["results"] if r["members"]}
+
+    assert verdicts({"A": 0, "B": 1, "C": 2, "E": 4}) == {"warn": ["D"]}
+    assert verdicts("A B C") == {"fail": ["E"], "warn": ["D"]}

@@ -89,6 +89,7 @@ def containers(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     remedy=_REMEDY,
     needs=("hypothesis.strategies",),
     shared=True,
+    random=True,
 )
 def container_sequences(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Any sequence of adds, lookups and removals leaves a dict and a set as `==` predicts."""

@@ -189,7 +189,12 @@ def _source_of(value: object) -> str:
 
 
 @check(
-    "equality.generated", why=_WHY, remedy=_REMEDY, needs=("hypothesis.strategies",), shared=True
+    "equality.generated",
+    why=_WHY,
+    remedy=_REMEDY,
+    needs=("hypothesis.strategies",),
+    shared=True,
+    random=True,
 )
 def generated(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """The laws of `equality.foreign` hold for operands that Hypothesis generates."""

@@ -37,6 +37,7 @@ class _Enough(BaseException):
     why="Some faults need a combination that no fixed input has.",
     remedy="Mend what the message names; the repro holds the smallest failing input.",
     needs=("torch", "numpy", "hypothesis.strategies"),
+    random=True,
 )
 def explore(pinned: Pinned) -> Iterator[Finding]:
     """Shapes and values that Hypothesis makes up get the recipe's bytes."""

@@ -18,7 +18,6 @@ from dtypegate.authoring import (
     show,
     unknown,
 )
-from dtypegate_suites.enums.member_table import names_detail
 from dtypegate_suites.enums.sentinels import likely_sentinels
 
 
@@ -54,7 +53,7 @@ def complete(subject: EnumSubject, context: Context) -> Iterator[Finding]:
                 Status.FAIL,
                 f"{table.name} has no entry for {listing(names)}",
                 members=names,
-                cause=f"no-entry:{table.name}:{names_detail(names)}",
+                cause=f"no-entry:{table.name}:{', '.join(names)}",
                 repro=subject.program("\n".join(lines), uses=[table]),
             )
 

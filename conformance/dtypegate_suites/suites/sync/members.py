@@ -20,7 +20,6 @@ from dtypegate.authoring import (
     show,
     unknown,
 )
-from dtypegate_suites.enums.member_table import names_detail
 from dtypegate_suites.enums.sentinels import likely_sentinels
 from dtypegate_suites.suites.sync.counterparts import against_each_counterpart
 from dtypegate_suites.suites.sync.definitions import Definition, PythonDefinition
@@ -93,7 +92,7 @@ def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]
                 Status.FAIL,
                 f"{'it' if lacking is own else lacking.label} lacks {listing(missing)}",
                 members=missing,
-                cause=f"{kind}:{names_detail(missing)}",
+                cause=f"{kind}:{', '.join(missing)}",
                 sides={"only in": holder.label, "as": _table(missing, holder.values), **hint},
                 repro=other.program(subject, "\n".join(lines)),
             )
@@ -145,12 +144,17 @@ def _compare_values(subject: EnumSubject, other: Definition) -> Iterator[Finding
         message = f"{noun}{first} is {here}, but {there} in {other.label}"
         if read_as := [name for name, value in other.values.items() if value == own.values[first]]:
             message += f", where {here} means {read_as[0]}"
+        # Both values of every member, so that a baseline waives no later renumbering.
+        items = (
+            f"{ours}={show(own.values[ours])} vs {show(other.values[pairs[ours]])}"
+            for ours in group
+        )
         lines = (other.equals(pairs[ours], own.value(ours)) for ours in group[:_MOST_IN_A_REPRO])
         yield Finding(
             status,
             message,
             members=group,
-            cause=f"{cause}:{first}={here}, {other.name}={there}",
+            cause=f"{cause}:{other.name}:{', '.join(items)}",
             sides={
                 "this side": _table(group, own.values),
                 "other side": _table([pairs[ours] for ours in group], other.values),

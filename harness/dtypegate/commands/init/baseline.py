@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dtypegate.authoring import SubjectInfo
-from dtypegate.causes import portable
+from dtypegate.causes import lists_members, portable
 from dtypegate.commands.check import finished_run
 from dtypegate.config.settings import Settings
 from dtypegate.config.waivers import Waiver
@@ -59,6 +59,8 @@ def _waivers(
 
 
 def _members_say_more(result: Result, subject: SubjectInfo) -> bool:
+    if lists_members(result):
+        return True  # so that a member that is mended is reported, and can be struck off
     if registry().checks[result.check].shared and subject.implementation:
         return False  # tomorrow the probe may run on a look-alike, and name none of these
     # A fault of every member is the type's, and a member that is added later brings no new one.

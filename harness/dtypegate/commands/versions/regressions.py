@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from dtypegate.causes import is_cause_of
+from dtypegate.causes import is_cause_of, members_under
 from dtypegate.commands.versions.stored import Side, StoredSide
 from dtypegate.engine.plan import Key
 from dtypegate.engine.runner import OnProgress
-from dtypegate.model.results import FAULTS, Result, Status, all_skipped, merge_by_cause
-from dtypegate.model.wording import count
+from dtypegate.model.results import FAULTS, Result, Status, all_skipped, members_but, merge_by_cause
+from dtypegate.model.wording import count, listing
 from dtypegate.registry import registry
 
 
@@ -20,77 +20,148 @@ def regressions(
     """OLD is asked only about what goes wrong in NEW, since nothing else can be a loss."""
     try:
         after = new.verdicts(keys, on_progress)
-        before = old.verdicts(_suspects(after), on_progress)
+        questions = _questions(after, keys)
+        before = old.verdicts([key for asked in questions.values() for key in asked], on_progress)
     except KeyboardInterrupt:
-        after = new.verdicts([key for key in keys if _has_run(new, key)])
-        unsettled = {key for key in _suspects(after) if not _has_run(old, key)}
-        yield from regressions(old, new, [key for key in after if key not in unsettled], None)
+        after, before = _finished(new, keys), _finished(old, keys)
+        for key, asked in _questions(after, keys).items():
+            if all(each in before for each in asked):
+                yield from _compared(after[key], [before[each] for each in asked], old, new)
         raise
-    moved = _moved_packages(old, new)
-    for key, results in after.items():
-        earlier = merge_by_cause(before.get(key, ()))
-        extents = {each.cause: each.members for each in merge_by_cause(results)}
-        for result in results:
-            if result.status in FAULTS:
-                yield _judged(result, extents[result.cause], earlier, moved)
-            elif result.status is Status.PASS:  # its notes are `check`'s business
-                yield dataclasses.replace(result, message="", cause="", members=(), sides={})
-            else:
-                yield result
+    for key, asked in questions.items():
+        yield from _compared(after[key], [before[each] for each in asked], old, new)
 
 
-def _suspects(after: Mapping[Key, list[Result]]) -> list[Key]:
-    return [key for key, found in after.items() if any(each.status in FAULTS for each in found)]
+def _questions(after: Mapping[Key, list[Result]], keys: Sequence[Key]) -> dict[Key, list[Key]]:
+    """For each of NEW's verdicts, those of OLD that it is held against."""
+    planned, questions = set(keys), {}
+    for (name, id), found in after.items():
+        check = registry().checks[id]
+        # What a search at random finds today, OLD may have shown under another check.
+        checks = registry().suites[check.suite].checks if check.random else [check]
+        asked = [(name, each.id) for each in checks if (name, each.id) in planned]
+        questions[name, id] = asked if any(each.status in FAULTS for each in found) else []
+    return questions
 
 
-def _has_run(side: Side, key: Key) -> bool:
-    return isinstance(side, StoredSide) or key in side.found
+def _finished(side: Side, keys: Sequence[Key]) -> dict[Key, list[Result]]:
+    if isinstance(side, StoredSide):
+        return side.verdicts(keys)
+    return {key: side.found[key] for key in keys if key in side.found}
 
 
-def _moved_packages(old: Side, new: Side) -> dict[str, str]:
-    before, after = (side.description["packages"] for side in (old, new))
-    return {
-        name: f"{name} {before[name]} -> {version}"
-        for name, version in after.items()
-        if before.get(name, version) != version
-    }
+def _compared(
+    after: list[Result], answers: list[list[Result]], old: Side, new: Side
+) -> list[Result]:
+    """`after` holds NEW's results of one check on one subject, and `answers` those of OLD."""
+    check, subject = after[0].check, after[0].subject
+    before = merge_by_cause(
+        each
+        for results in answers
+        for each in results
+        if each.check == check or (each.status in FAULTS and each.cause)
+    )
+    has_members = any(each.members for each in before)
+    spread = _spread(after, before, old.subjects[subject].member_names) if has_members else {}
+    extents = {each.cause: len(each.members) for each in merge_by_cause(after)}
+    results: list[Result] = []
+    for result in after:
+        if result.status in FAULTS:
+            reach = spread.get(result.cause, ()), extents[result.cause]
+            results += _judged(result, before, *reach, old, new)
+        elif result.status is Status.PASS:  # its notes are `check`'s business
+            results.append(dataclasses.replace(result, message="", cause="", members=(), sides={}))
+        else:
+            results.append(result)
+    # Results that share a cause are shown as the first of them, which has to be a new one.
+    return sorted(results, key=lambda result: bool(result.preexisting))
+
+
+def _spread(
+    after: Sequence[Result], before: Sequence[Result], names: Sequence[str]
+) -> dict[str, set[str]]:
+    """By cause, the members that were there in OLD, and free of a fault that they now have."""
+    spread = {}
+    for fault in merge_by_cause(each for each in after if each.status in FAULTS and each.cause):
+        check = registry().checks[fault.check]
+        earlier = [each for each in before if each.cause and _inherited(fault, each) is not None]
+        had = {name for each in earlier for name in each.members}
+        # A costly probe or a random search names a sample, and may name another next time.
+        if check.shared or check.random or not all(each.members for each in earlier):
+            continue
+        has = set(fault.members).intersection(names)
+        # So does a crash, or one example of a broken law, but then their number stays.
+        is_by_member = all(len(each.members) == 1 for each in after if each.cause == fault.cause)
+        if len(has) > len(had) or (
+            is_by_member and not fault.cause.startswith(("crash:", "hang:"))
+        ):
+            spread[fault.cause] = has - had
+    return spread
 
 
 def _judged(
-    fault: Result, extent: Sequence[str], before: Sequence[Result], moved: dict[str, str]
-) -> Result:
-    """`extent` holds all the members that have this fault in NEW."""
-    if unsettled := [each for each in before if each.status is Status.ERROR]:
-        return _as_warning(fault, f"OLD could not be checked: {unsettled[0].message}", None)
-    if all_skipped(before):
-        return _as_warning(fault, f"OLD was not checked: {before[0].message}", None)
-    if same := next((each for each in before if _is_same(fault, each)), None):
-        has_spread = same.cause and 0 < len(same.members) < len(extent)
-        where = f", but in only {count(len(same.members), 'member')}" if has_spread else ""
-        return _as_warning(fault, f"OLD has this fault too{where}", True)
+    fault: Result,
+    before: Sequence[Result],
+    spread: Collection[str],
+    extent: int,
+    old: Side,
+    new: Side,
+) -> Iterator[Result]:
+    """A fault that is new for only some of its members is split in two.
 
-    is_clean = not any(each.status in FAULTS for each in before)
-    history = "this check passes on OLD" if is_clean else "OLD does not have this fault"
+    `extent` is the number of members that have it in NEW.
+    """
+    own = [each for each in before if each.check == fault.check]
+    if unsettled := [each for each in own if each.status is Status.ERROR]:
+        yield _as_warning(fault, f"OLD could not be checked: {unsettled[0].message}", None)
+        return
+    if all_skipped(own):
+        yield _as_warning(fault, f"OLD was not checked: {own[0].message}", None)
+        return
+    shared = [(each, names) for each in before if (names := _inherited(fault, each)) is not None]
+    if not shared:
+        is_clean = not any(each.status in FAULTS for each in own)
+        history = "this check passes on OLD" if is_clean else "OLD does not have this fault"
+        yield _as_regression(fault, history, old, new)
+        return
+    fresh = members_but(
+        fault, (name for _, names in shared for name in names if name not in spread)
+    )
+    if fresh:
+        history = f"OLD has this fault, but not for {listing(fresh)}"
+        yield _as_regression(dataclasses.replace(fault, members=fresh), history, old, new)
+    if (rest := members_but(fault, fresh)) or not fresh:
+        had = len(shared[0][0].members) if fault.cause else 0
+        where = f", but in only {count(had, 'member')}" if 0 < had < extent else ""
+        inherited = dataclasses.replace(fault, members=rest)
+        yield _as_warning(inherited, f"OLD has this fault too{where}", True)
+
+
+def _inherited(fault: Result, earlier: Result) -> tuple[str, ...] | None:
+    """The fault's members that the earlier cause covers, or None if it is another fault."""
+    if earlier.status not in FAULTS:
+        return None
+    was_milder = earlier.status is Status.WARN and fault.status is Status.FAIL
+    if was_milder and not earlier.upstream:
+        return None
+    # Without a cause only the message is left, and that may hold counts and names.
+    if not (fault.cause and earlier.cause):
+        return fault.members
+    if (names := members_under(earlier.cause, fault)) is not None:
+        return names
+    # Either side may be a snapshot that holds a sentence in place of an id.
+    return fault.members if is_cause_of(fault.cause, earlier) else None
+
+
+def _as_regression(fault: Result, history: str, old: Side, new: Side) -> Result:
     status = fault.status
+    before, after = (side.description["packages"].get(fault.upstream) for side in (old, new))
     # A control that fails too clears the subject, but not the upgrade that broke them both.
-    if fault.upstream in moved:
-        history += f"; it comes with {moved[fault.upstream]}"
+    if before and after and before != after:
+        history += f"; it comes with {fault.upstream} {before} -> {after}"
         status = Status(registry().checks[fault.check].severity)
     sides = {**fault.sides, "regression": history}
     return dataclasses.replace(fault, status=status, sides=sides, preexisting=False)
-
-
-def _is_same(fault: Result, earlier: Result) -> bool:
-    if earlier.status not in FAULTS:
-        return False
-    was_milder = earlier.status is Status.WARN and fault.status is Status.FAIL
-    if was_milder and not earlier.upstream:
-        return False
-    # Without a cause only the message is left, and that may hold counts and names.
-    if not (fault.cause and earlier.cause):
-        return True
-    # Either side may be a snapshot that holds a sentence in place of an id.
-    return is_cause_of(earlier.cause, fault) or is_cause_of(fault.cause, earlier)
 
 
 def _as_warning(fault: Result, why: str, preexisting: bool | None) -> Result:

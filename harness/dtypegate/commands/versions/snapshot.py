@@ -16,7 +16,7 @@ from dtypegate.engine.run import require_subjects
 from dtypegate.engine.runner import OnProgress
 from dtypegate.environments import current
 from dtypegate.model.errors import UsageError
-from dtypegate.model.results import FAULTS, Result, Status
+from dtypegate.model.results import FAULTS, Result, Status, merge_by_cause
 
 
 def take_snapshot(
@@ -56,7 +56,7 @@ def _records(side: LiveSide, checks: Sequence[Check], plan: Plan) -> dict[str, d
 def _stored(
     side: LiveSide, name: str, checks: Sequence[Check], records: dict[str, Any]
 ) -> StoredSubject:
-    passed, faults = [], {}
+    passed, faults, faulty = [], {}, {}
     for check in checks:
         results = side.found.get((name, check.id), [])
         if error := next((each for each in results if each.status is Status.ERROR), None):
@@ -65,6 +65,8 @@ def _stored(
             faults[check.id] = tuple(sorted(found, key=repr))
         elif any(each.status is Status.PASS for each in results):
             passed.append(check.id)
+        if named := _members_by_cause(results):
+            faulty[check.id] = named
     subject = side.subjects[name]
     return StoredSubject(
         kind=subject.kind,
@@ -73,7 +75,15 @@ def _stored(
         records=records,
         passed=tuple(passed),
         faults=faults,
+        faulty=faulty,
+        members=tuple(subject.member_names) if faulty else (),
     )
+
+
+def _members_by_cause(results: Sequence[Result]) -> dict[str, tuple[str, ...]]:
+    faults = (each for each in merge_by_cause(results) if each.status in FAULTS)
+    named = {portable(each.cause): each.members for each in faults if each.cause and each.members}
+    return dict(sorted(named.items()))
 
 
 def _finding(fault: Result) -> StoredFinding:

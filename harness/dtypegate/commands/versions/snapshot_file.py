@@ -43,6 +43,9 @@ class StoredSubject:
     #: The checks that ran and found nothing.
     passed: tuple[str, ...] = ()
     faults: Mapping[str, tuple[StoredFinding, ...]] = field(default_factory=dict)
+    #: By check and cause, the members that have a fault; and, if there are any, all the members.
+    faulty: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
+    members: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

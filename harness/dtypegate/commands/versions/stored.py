@@ -71,6 +71,7 @@ class StoredSide:
             name=name,
             kind=stored.kind,
             spec=spec,
+            member_names=stored.members,
             package=stored.package,
             version=self._snapshot.packages.get(stored.package or ""),
         )
@@ -96,15 +97,17 @@ class StoredSide:
         return {(name, id): self._verdict(name, registry().checks[id]) for name, id in keys}
 
     def _verdict(self, name: str, check: Check) -> list[Result]:
+        stored = self._snapshot.subjects[name]
         findings = [
             Finding(
                 Status(fault.status),
                 "the snapshot records a fault",
                 sides={"cause": fault.cause} if fault.cause else {},
+                members=stored.faulty.get(check.id, {}).get(fault.cause, ()),
                 cause=fault.cause,
                 upstream=fault.upstream,
             )
-            for fault in self._snapshot.subjects[name].faults.get(check.id, ())
+            for fault in stored.faults.get(check.id, ())
         ]
         return [each.to_result(check, name) for each in findings or [Finding(Status.PASS, "")]]
 

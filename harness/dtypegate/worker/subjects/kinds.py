@@ -57,6 +57,7 @@ ENUM = SubjectKind(
         "implementation": implementation_of(subject),
         "is_bespoke": is_bespoke(subject),
         "member_count": len(subject.members),
+        "member_names": [member.name for member in subject.members],
         "has_mirror": subject.mirror is not None,
     },
     why_not="it applies to enums, not to {}",
