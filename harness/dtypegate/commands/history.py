@@ -10,6 +10,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from dtypegate.commands.bench.timing import time_operations
+from dtypegate.commands.versions.provenance import require_own_code
+from dtypegate.commands.versions.tracing import trace
 from dtypegate.config.settings import Settings
 from dtypegate.dashboard import points
 from dtypegate.dashboard.machine import describe_machine
@@ -91,7 +93,10 @@ class History:
         if _is_empty(settings := _missing(slot, environment.settings)):
             return Recorded(source)
 
-        timings = time_operations(settings, environment.interpreter, self._samples)
+        def on_loaded(runners: Sequence[Runner]) -> None:
+            require_own_code([trace(environment, each, settings.stmt) for each in runners])
+
+        timings = time_operations(settings, environment.interpreter, self._samples, on_loaded)
         problems = [f"{each.subject}: {each.message}" for each in timings.errors]
         if not timings.seconds:
             return Recorded(source, problems=problems or ["no operation could be timed."])

@@ -26,7 +26,7 @@ _QUOTED_NAME = re.compile(r"""["'](\w[\w.-]*)["'/]""")
 def digest_of(path: Path, *, ignoring: Path | None = None) -> str:
     """Of a file; or of a folder, the repository around it, and what it names outside itself."""
     if not path.is_dir():
-        return mark(path)
+        return _mark(path)
     commit, changed, ignored = git.state_of(path)
     files = list(files_in(path, ignoring))
     outside = {*changed, *(each for each in ignored if each.suffix in _NATIVE)}
@@ -37,11 +37,16 @@ def digest_of(path: Path, *, ignoring: Path | None = None) -> str:
             files += files_in(each, ignoring) if each.is_dir() else [each]
     digest = hashlib.sha256(os.fsencode(commit))
     for file in sorted(set(files)):
-        digest.update(os.fsencode(f"{os.path.relpath(file, path)}\0{mark(file)}"))
+        digest.update(os.fsencode(f"{os.path.relpath(file, path)}\0{_mark(file)}"))
     return digest.hexdigest()
 
 
-def mark(file: Path) -> str:
+def is_compiled_from(file: Path) -> bool:
+    """Whether a change in it may change an extension module."""
+    return file.name in _BUILD_FILES or file.suffix in _NATIVE
+
+
+def _mark(file: Path) -> str:
     """A large file goes by its times, to save reading it."""
     with suppress(OSError):
         if (content := _content(file)) is not None:
@@ -59,7 +64,7 @@ def _content(file: Path) -> bytes | None:
 
 def _named_in(file: Path) -> Iterator[Path]:
     """Such as `../include`, which git may ignore, or which may be in no repository."""
-    if file.name not in _BUILD_FILES and file.suffix not in _NATIVE:
+    if not is_compiled_from(file):
         return
     with suppress(OSError):
         text = (_content(file) or b"").decode(errors="replace")

@@ -16,11 +16,12 @@ from dtypegate.engine.runner import interpreter_for
 from dtypegate.environments import building, wheels
 from dtypegate.environments.between import pinned
 from dtypegate.environments.folders import modules_in
-from dtypegate.environments.installed import allows, installation_of, name_of
+from dtypegate.environments.installed import added_paths, allows, installation_of, name_of
 from dtypegate.environments.sources import Source, parse_source
 from dtypegate.environments.tree import Tree, tracked_modules, tree_of
 from dtypegate.environments.uv import InstallError
 from dtypegate.model.errors import UsageError
+from dtypegate.model.origins import Unit
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.model.target import Target
 from dtypegate.registry import registry
@@ -41,6 +42,8 @@ class Environment:
     packages: Mapping[str, str]
     #: The top-level modules that the source itself holds.
     modules: frozenset[str]
+    #: The files of a folder or a ref.
+    tree: Tree | None = None
 
     @property
     def label(self) -> str:
@@ -50,6 +53,21 @@ class Environment:
     def is_plain_folder(self) -> bool:
         """Such a source is first on the path, and sees the host's packages too."""
         return bool(self.interpreter.paths)
+
+    @property
+    def is_installed(self) -> bool:
+        return self.source.kind != "python" and not self.is_plain_folder
+
+    def holds(self, unit: Unit) -> bool:
+        """Whether code that ran is the source's own."""
+        place = Path(unit.place)
+        if self.tree and place.is_relative_to(self.tree.root):
+            inner = place.relative_to(self.tree.root).parts
+            if not any(part.endswith("-packages") for part in inner):  # as in a `.venv`
+                return True
+        # What the host lends to every worker comes before an installed copy.
+        is_lent = unit.top in self.interpreter.packages
+        return unit.top in self.modules and not self.is_plain_folder and not is_lent
 
     def describe(self, surveyed: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """A report's `old` or `new`. Pass a runner's `environment`, to save starting a worker."""
@@ -145,6 +163,7 @@ def _on_the_path(
     """Loose modules declare no dependencies, so they get the host's, as a script would."""
     host = interpreter_for(settings)
     folders = [*_followed(tree, settings.path), *tree.import_roots]
+    folders += tree.standing_in_for(added_paths(host))
     modules = modules_in(folders, top_modules(settings.subjects))
     built = _with_extras(host.executable, extras)
     own = {name: at for name, at in modules.items() if name not in sys.stdlib_module_names}
@@ -153,6 +172,7 @@ def _on_the_path(
         executable=built.executable,
         paths=tuple(dict.fromkeys([*map(str, folders), *host.paths])),
         packages={**own, **host.packages},  # or an editable install would come first
+        fallback=modules_in(tree.member_roots(), top_modules(settings.subjects)),
     )
     return Environment(
         source=source,
@@ -160,6 +180,7 @@ def _on_the_path(
         settings=tree.follow(settings),
         packages=built.packages,
         modules=frozenset(modules),
+        tree=tree,
     )
 
 
@@ -197,6 +218,7 @@ def _on_its_own(
         settings=tree.follow(settings) if tree else settings,
         packages=built.packages,
         modules=frozenset(built.modules),
+        tree=tree,
     )
 
 

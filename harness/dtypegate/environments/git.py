@@ -118,8 +118,17 @@ def _replace_pointers(origin: Path, folder: Path) -> None:
 def tracked_names(folder: Path) -> set[str]:
     """The files and folders directly in `folder` that are, or hold, tracked files."""
     with suppress(UsageError):
-        return {path.partition("/")[0] for path in git(folder, "ls-files", "-z").split("\0")}
+        paths = git(folder, "ls-files", "-z").split("\0")
+        return {path.partition("/")[0] for path in paths if path}
     return set()
+
+
+def unignored(folder: Path) -> list[Path]:
+    """Tracked or not. Empty outside a repository."""
+    with suppress(UsageError):
+        names = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        return [folder / name for name in dict.fromkeys(names.split("\0")) if name]
+    return []
 
 
 def state_of(folder: Path) -> tuple[str, list[Path], list[Path]]:

@@ -9,13 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
+from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from dtypegate.environments.processes import run_tool
 from dtypegate.model.errors import UsageError
-from dtypegate.worker.subjects.packages import whole_distributions
+from dtypegate.worker.interpreter import Interpreter
+from dtypegate.worker.subjects.packages import built_from, whole_distributions
 
 _QUESTION = """
 import sys
@@ -78,6 +80,19 @@ def installation_of(executable: str) -> Installation:
     except (ValueError, IndexError):
         raise UsageError(f"{executable} is not a working Python. Name another.") from None
     return Installation(executable, version, tuple(sites), tuple(path))
+
+
+def added_paths(interpreter: Interpreter) -> list[Path]:
+    """The folders that `PYTHONPATH` and editable installs make importable."""
+    installation = installation_of(interpreter.executable)
+    variable = os.environ.get("PYTHONPATH", "") if interpreter.inherit_path else ""
+    paths = [*filter(None, variable.split(os.pathsep))]
+    paths += [each for each in installation.path if each not in installation.sites]
+    for distribution in metadata.distributions(path=list(installation.sites)):
+        if project := built_from(distribution, editable=True):  # a hook, and not a path, finds it
+            source = Path(project, "src")
+            paths.append(str(source) if source.is_dir() else project)
+    return list(dict.fromkeys(Path(each).resolve() for each in paths))
 
 
 def distributions_in(sites: Iterable[str]) -> dict[str, metadata.Distribution]:

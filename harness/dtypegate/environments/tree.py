@@ -12,6 +12,7 @@ from dtypegate.config.settings import Settings
 from dtypegate.environments import git
 from dtypegate.environments.folders import is_project, module_name
 from dtypegate.environments.sources import Source
+from dtypegate.environments.workspaces import members
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,20 @@ class Tree:
         moved = (self.root / Path(path).relative_to(twin) for twin in around)
         return next(filter(Path.exists, moved), None)
 
+    def member_roots(self) -> tuple[Path, ...]:
+        """The import folders of a uv workspace whose root is no project itself."""
+        return _with_src(*(each for root in self.import_roots for each in members(root).values()))
+
+    def standing_in_for(self, paths: Sequence[Path]) -> list[Path]:
+        """This side's versions of those of the host's import paths that are the user's code."""
+        found = []
+        for path in paths:
+            own = self.counterpart(str(path))
+            # Where something was built in place, a copy without it could not be imported.
+            if own and own.is_dir() and not _holds_a_build(path, own):
+                found += [own] if own != path or git.tracked_names(path) else []
+        return found
+
     def locate(self, folder: Path, path: str) -> Path:
         """What a path in one of this side's files means. A checkout has no neighbours."""
         place = (folder / path).resolve()
@@ -53,6 +68,12 @@ class Tree:
             for spec in settings.subjects
         )
         return dataclasses.replace(settings, subjects=subjects)
+
+
+def _holds_a_build(folder: Path, other: Path) -> bool:
+    packages = [each.parent for each in folder.glob("*/__init__.py")]
+    built = [*folder.glob("*.so"), *(file for each in packages for file in each.rglob("*.so"))]
+    return not all((other / file.relative_to(folder)).exists() for file in built)
 
 
 def tree_of(source: Source, others: Sequence[Source]) -> Tree:

@@ -124,7 +124,7 @@ def tally(report: Report) -> str:
 
 
 def environment_lines(environment: Mapping[str, Any]) -> list[str]:
-    """One line of versions, or one for each side."""
+    """One line of versions; or for each side, that and a line of the files that it ran."""
     sides = [side for side in ("old", "new") if side in environment]
     if sides:
         return [
@@ -132,4 +132,10 @@ def environment_lines(environment: Mapping[str, Any]) -> list[str]:
         ]
     parts = [f"{name} {version}" for name, version in environment.get("packages", {}).items()]
     versions = ", ".join([*parts, f"Python {environment.get('python', 'unknown')}"])
-    return [f"{environment['source']} ({versions})" if "source" in environment else versions]
+    line = f"{environment['source']} ({versions})" if "source" in environment else versions
+    files = {
+        each["file"] + ("" if each["in_source"] else " (not in this source)"): None
+        for origins in environment.get("origins", {}).values()
+        for each in origins
+    }
+    return [line, f"ran {listing(list(files), most=3)}"] if files else [line]

@@ -46,10 +46,6 @@ def _is_installed(package: str) -> bool:
     return spec is not None and spec.origin is not None  # a bare folder of that name does not count
 
 
-def imports_any(modules: list[str]) -> bool:
-    return any(name in sys.modules for name in modules)
-
-
 def load(spec: dict[str, Any]) -> None:
     subjects_of(spec)
 

@@ -13,16 +13,17 @@ from dtypegate.commands.bench.comparing import compare, settled
 from dtypegate.commands.bench.counting import Counting
 from dtypegate.commands.bench.dry_run import dry_run
 from dtypegate.commands.bench.listing import Listed, statements
-from dtypegate.commands.bench.matching import match_operations
+from dtypegate.commands.bench.matching import OnLoaded, match_operations
 from dtypegate.commands.bench.method import Method
 from dtypegate.commands.bench.processes import Bench
 from dtypegate.commands.bench.timing import Timing
 from dtypegate.commands.bench.verdicts import measured, unmeasured
-from dtypegate.commands.versions.provenance import load_and_require_own_code
+from dtypegate.commands.versions.provenance import require_own_code
+from dtypegate.commands.versions.tracing import Provenance, trace
 from dtypegate.config.settings import Settings
 from dtypegate.engine.interrupts import Interrupted, unfinished
 from dtypegate.engine.run import judge
-from dtypegate.engine.runner import OnProgress, as_shared
+from dtypegate.engine.runner import OnProgress, Runner, as_shared
 from dtypegate.environments import Source, describe_pair, prepare_pair
 from dtypegate.model.errors import UsageError, unknown
 from dtypegate.model.results import Report, Result
@@ -50,13 +51,19 @@ def run_bench(
 ) -> Report:
     method_for(settings)
     before, after = prepare_pair(old, new, settings)
-    load_and_require_own_code([before, after])
+    traced: list[Provenance] = []
+
+    def on_loaded(runners: Sequence[Runner]) -> None:
+        for environment, runner in zip((before, after), runners, strict=True):
+            traced.append(trace(environment, runner, settings.stmt))
+        require_own_code(traced)
+
+    sides = before.interpreter, after.interpreter
     report = compare_overhead(
-        settings, before.interpreter, after.interpreter, only=only, on_progress=on_progress
+        settings, *sides, only=only, on_progress=on_progress, on_loaded=on_loaded
     )
-    ran = report.environment
-    described = describe_pair(before.describe(ran["old"]), after.describe(ran["new"]))
-    return dataclasses.replace(report, environment={**ran, **described})
+    described = describe_pair(*(side.describe() for side in traced))
+    return dataclasses.replace(report, environment={**report.environment, **described})
 
 
 def compare_overhead(
@@ -66,11 +73,12 @@ def compare_overhead(
     *,
     only: str | None = None,
     on_progress: OnProgress | None = None,
+    on_loaded: OnLoaded | None = None,
 ) -> Report:
     """`only` is an operation's name, or a check's id or pattern."""
     method = method_for(settings)
     started = time.monotonic()
-    matched = match_operations(settings, old, new)
+    matched = match_operations(settings, old, new, on_loaded)
     cases = [*matched.cases, *(Case((each, each)) for each in statements(settings))]
     unmatched = matched.unmatched
     if only is not None:

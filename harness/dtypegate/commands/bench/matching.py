@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +26,9 @@ from dtypegate.model.results import Result, Status
 from dtypegate.registry import registry
 from dtypegate.worker.interpreter import Interpreter
 
+#: Given each side's runner before anything is measured.
+OnLoaded = Callable[[Sequence[Runner]], None]
+
 
 @dataclass
 class Matched:
@@ -40,9 +43,13 @@ class Matched:
     speaks_for: dict[Case, list[SubjectInfo]] = field(default_factory=dict)
 
 
-def match_operations(settings: Settings, old: Interpreter, new: Interpreter) -> Matched:
+def match_operations(
+    settings: Settings, old: Interpreter, new: Interpreter, on_loaded: OnLoaded | None = None
+) -> Matched:
     with Runner(settings, old) as before, Runner(settings, new) as after:
         runners, olds, news = (before, after), before.subjects, after.subjects
+        if on_loaded:
+            on_loaded(runners)
         errors = list(_load_errors(before.load_errors, after.load_errors))
         subjects = [*news.values(), *(each for each in olds.values() if each.name not in news)]
         both, unloaded = olds.keys() & news.keys(), {error.subject for error in errors}

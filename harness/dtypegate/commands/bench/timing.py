@@ -14,6 +14,7 @@ from dtypegate.commands.bench import statistics
 from dtypegate.commands.bench.cases import Case
 from dtypegate.commands.bench.dry_run import dry_run
 from dtypegate.commands.bench.listing import Listed, list_operations, plan_operations, statements
+from dtypegate.commands.bench.matching import OnLoaded
 from dtypegate.commands.bench.method import Block, Method, prepare, read, record
 from dtypegate.commands.bench.processes import Bench, Group
 from dtypegate.commands.bench.verdicts import unmeasured
@@ -92,12 +93,19 @@ class Timings:
     seconds: dict[Listed, list[float]]
 
 
-def time_operations(settings: Settings, interpreter: Interpreter, samples: int = 5) -> Timings:
+def time_operations(
+    settings: Settings,
+    interpreter: Interpreter,
+    samples: int = 5,
+    on_loaded: OnLoaded | None = None,
+) -> Timings:
     """Time the subjects' operations and the statements in one interpreter, for the record.
 
     Figures from separate runs drift with the machine, so nothing should be gated on these.
     """
     with Runner(settings, interpreter) as runner:
+        if on_loaded:
+            on_loaded([runner])
         listed = list_operations(runner, plan_operations(runner, runner.subjects.values()).pairs)
     cases = [Case((each,)) for each in (*listed, *statements(settings))]
     with tempfile.TemporaryDirectory(prefix="dtypegate-") as scratch:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 from dtypegate.commands.versions.bisect_step import Step, TakeStep, stepper_for
+from dtypegate.commands.versions.provenance import WrongCode
 from dtypegate.config.settings import Settings
 from dtypegate.engine.runner import interpreter_for
 from dtypegate.environments import InstallError, Source, parse_source, sources_between
@@ -57,7 +58,7 @@ def _search(
         place = untried[len(untried) // 2]
         try:
             step = take_step(line[0], line[place])
-        except InstallError as error:
+        except (InstallError, WrongCode) as error:
             step = Step(caveats=[" ".join(str(error).split())])
         if step.is_as_bad_as(last):
             high, bad, verdict = place, step, "bad"

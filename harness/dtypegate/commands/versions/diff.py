@@ -15,6 +15,7 @@ from dtypegate.commands.versions.live import LiveSide
 from dtypegate.commands.versions.provenance import require_own_code
 from dtypegate.commands.versions.snapshot_file import Snapshot
 from dtypegate.commands.versions.stored import Side, StoredSide, own_subjects
+from dtypegate.commands.versions.tracing import trace
 from dtypegate.config.settings import Settings
 from dtypegate.config.validation import validate
 from dtypegate.engine.interrupts import Interrupted
@@ -107,7 +108,10 @@ def open_sides(
     live = [side for side in (before, after) if isinstance(side, LiveSide)]
     try:
         in_threads(LiveSide.load, live, settings.jobs, *(side.pool for side in live))
-        require_own_code(live)
+        traced = [trace(side.source, side) for side in live]
+        require_own_code(traced)
+        for side, provenance in zip(live, traced, strict=True):
+            side.description = provenance.describe()
         yield before, after
     finally:
         for side in live:

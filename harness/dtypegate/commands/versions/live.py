@@ -26,7 +26,7 @@ class LiveSide(Runner):
     def __init__(self, source: Environment) -> None:
         super().__init__(source.settings, source.interpreter)
         self.source, self.label = source, source.label
-        #: `source`, `python` and `packages`.
+        #: `source`, `python` and `packages`, and for a comparison `origins`.
         self.description: Mapping[str, Any] = {}
         #: By label: why a subject loaded only without its mirror, header or maps.
         self.partial_loads: dict[str, LoadError] = {}
@@ -55,11 +55,6 @@ class LiveSide(Runner):
         """Add a subject that a scan did not find, if it is there under that name after all."""
         if subject.name != subject.spec.label:  # a scan found it, so its name is a target
             self.add(dataclasses.replace(_bare(subject.spec), target=subject.name, name=None))
-
-    def uses_its_source(self) -> bool:
-        """Whether loading the subjects imported anything that the source holds."""
-        modules = sorted(self.source.modules)
-        return bool(self.pool.ask("listing the imports", tasks.imports_any, modules=modules))
 
     def obstacle(self, subject: SubjectInfo, check: Check) -> Finding | None:
         if not has_own_runs(check.suite):  # a subject lists its suites for `check`

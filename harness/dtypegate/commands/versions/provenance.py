@@ -1,45 +1,175 @@
-"""Refusing a comparison in which the sources play no part, since it would always pass."""
+"""Refusing a run in which a side is not the version asked for, since it would always pass."""
 
 from __future__ import annotations
 
-import contextlib
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dtypegate.commands.versions.live import LiveSide
+from dtypegate.commands.versions.holdings import Holdings
+from dtypegate.commands.versions.tracing import TOOLS, Provenance, Ran
 from dtypegate.environments import Environment
-from dtypegate.environments.environment import top_modules
+from dtypegate.environments.copies import Listing, differ
+from dtypegate.environments.tree import Tree
 from dtypegate.model.errors import UsageError
+from dtypegate.model.origins import Unit
+from dtypegate.registry import registry
+
+# Every worker gets the host's copy of these, whatever the source holds.
+_OURS = ("dtypegate", "dtypegate_suites")
+_SAME = "so that copy would be compared with itself"
 
 
-def require_own_code(sides: Sequence[LiveSide]) -> None:
-    """For sides that are loaded."""
-    if not _may_be_bypassed([side.source for side in sides]):
+class WrongCode(UsageError):
+    """What a side would run is not what its source holds."""
+
+
+def require_own_code(sides: Sequence[Provenance]) -> None:
+    """For both sides, or for the only one whose code runs. Each subject is judged by itself."""
+    sources = {_identity(side.environment) for side in sides}
+    # One source named twice, or the current folder by itself, means whatever it imports.
+    if not sides or len(sources) < len(sides) or sources == {("folder", str(Path.cwd()))}:
         return
-    loaded = [subject.spec for side in sides for subject in side.subjects.values()]
-    packages = top_modules(loaded) - sys.stdlib_module_names
-    if packages and not any(side.uses_its_source() for side in sides):
-        raise UsageError(
-            f"{min(packages)} takes nothing from {' or '.join(side.label for side in sides)}, so "
-            "another copy would be compared with itself. Name the folder that holds it, or give "
-            "its place within the folder with --path."
+    run = _Run(sides)
+    for problems in (run.blind_subjects, run.hidden_changes, run.stand_ins):
+        if problem := next(problems(), None):
+            raise WrongCode(problem)
+
+
+def _identity(environment: Environment) -> tuple[str, str]:
+    kind, value = environment.source.kind, environment.source.value
+    if kind == "python":  # `python` and `python3` in one folder
+        return kind, f"{Path(value).parent.resolve()} {Path(value).resolve()}"
+    return kind, value
+
+
+def _remedy(unit: Unit) -> str:
+    if unit.top in registry().packages:
+        return "Workers get that copy because it publishes a suite. Give the suite its own package."
+    if unit.is_native:
+        return "Run this in the folder of a project that builds it, so that each side is built."
+    return "Name the folder that holds it, or give its place within the source with --path."
+
+
+class _Run:
+    def __init__(self, sides: Sequence[Provenance]) -> None:
+        self._sides = sides
+        self._environments = [side.environment for side in sides]
+        self._holdings = Holdings([each.tree for each in self._environments if each.tree])
+        self._has_two_trees = len(self._holdings.listings) == 2
+        old, new = sides[0].ran, sides[-1].ran
+        self._pairs = {name: (old[name], new[name]) for name in old if name in new}
+
+    def blind_subjects(self) -> Iterator[str]:
+        """Subjects in which no difference between the sources could show."""
+        if self._compares_tools():
+            return
+        labels = " or ".join(each.label for each in self._environments)
+        blind = {name: pair for name, pair in self._pairs.items() if not self._sees(*pair)}
+        # A dependency may be among the subjects, but by itself it says nothing of the sources.
+        is_idle = len(blind) == len(self._pairs)
+        is_idle &= not any(each.is_installed for each in self._environments)
+        for name, (old, new) in blind.items():
+            for unit in (new.units[root] for root in new.use.roots):
+                is_alone = is_idle and unit.top not in TOOLS and _is_shared(unit, old)
+                if unit.top not in _OURS and (is_alone or self._is_users(unit, new)):
+                    yield (
+                        f"{name} takes nothing from {labels}. It comes from {unit.place}, "
+                        f"{_SAME}. {_remedy(unit)}"
+                    )
+
+    def hidden_changes(self) -> Iterator[str]:
+        """Code of which both sides ran one copy, though the sources differ in it."""
+        seen = set()
+        for name, (old, new) in self._pairs.items() if self._has_two_trees else ():
+            apart = [unit for unit in new.units.values() if not _is_shared(unit, old)]
+            imported = {each for unit in apart for each in unit.imports}
+            for unit in new.units.values():
+                defines = unit.name in new.defining
+                if unit in apart or unit.top in _OURS or (unit.name, defines) in seen:
+                    continue
+                seen.add((unit.name, defines))
+                what: Path | str | None = self._holdings.changed_copy(unit, defines)
+                # What a build made is in no commit, so only what it was made from can tell.
+                is_made = unit.is_native or (defines and unit.name in imported)
+                is_made &= unit.is_native or not self._copies(unit, new)
+                if not what and is_made and self._holdings.has_changed_inputs(unit):
+                    what = "what it may be made from"
+                if what:
+                    yield (
+                        f"{name} runs {unit.place} on both sides, {_SAME}, though the sources "
+                        f"differ in {what}. {_remedy(unit)}"
+                    )
+
+    def stand_ins(self) -> Iterator[str]:
+        """Code that ran on a side in place of the source's own version of it."""
+        for side in self._sides:
+            seen = set()
+            for name, ran in side.ran.items():
+                for unit in ran.units.values():
+                    key = (unit.name, unit.name in ran.defining)
+                    if key in seen or unit.top in _OURS or side.environment.holds(unit):
+                        continue
+                    seen.add(key)
+                    if self._has_its_own(side.environment, unit, name, ran):
+                        yield (
+                            f"in {side.environment.label}, {name} runs {unit.place}, and not the "
+                            f"source's own {unit.name}. {_remedy(unit)}"
+                        )
+
+    def _has_its_own(self, environment: Environment, unit: Unit, name: str, ran: Ran) -> bool:
+        if environment.is_installed and unit.name in environment.modules:
+            return True
+        if not (tree := environment.tree):
+            return False
+        if (twin := tree.counterpart(unit.place)) and twin != Path(unit.place):
+            return differ(Listing(twin), Listing(Path(unit.place)))
+        pair = self._pairs.get(name) if self._has_two_trees else None
+        if pair and all(_is_shared(unit, each) for each in pair):
+            return False  # `hidden_changes` knows whether it matters
+        is_named = unit.name in ran.defining and not tree.project
+        return is_named and any(
+            p != Path(unit.place) for p in self._copies(unit, ran).get(tree, ())
         )
 
+    def _compares_tools(self) -> bool:
+        """As in `diff torch==2.11 torch==2.13 mylib`, where the subject is meant to be one copy."""
+        packages = [each for each in self._environments if each.source.kind != "python"]
+        if any(each.modules.intersection(TOOLS) for each in packages):
+            return True
+        if len(self._sides) == 1:
+            return not self._holdings.listings
+        old, new = ({**s.surveyed["packages"], "": s.surveyed["python"]} for s in self._sides)
+        return len(packages) < 2 and any(old.get(name) != new.get(name) for name in ("", *TOOLS))
 
-def load_and_require_own_code(environments: Sequence[Environment]) -> None:
-    """Loads the subjects only where the folders' contents do not settle it."""
-    wanted = top_modules(environments[0].settings.subjects)
-    is_held = any(wanted & each.modules for each in environments)
-    if is_held or not wanted or not _may_be_bypassed(environments):
-        return
-    with contextlib.ExitStack() as stack:
-        require_own_code([stack.enter_context(LiveSide(each)) for each in environments])
+    def _sees(self, old: Ran, new: Ran) -> bool:
+        if len(self._sides) == 1:
+            return any(map(self._is_own, new.units.values()))
+        if old.use.headers != new.use.headers or old.units.keys() != new.units.keys():
+            return True
+        return any(self._tells_apart(old.units[name], unit) for name, unit in new.units.items())
+
+    def _tells_apart(self, old: Unit, new: Unit) -> bool:
+        if old.place == new.place:
+            return False
+        if self._is_own(old) or self._is_own(new) or not old.package or old.version != new.version:
+            return True
+        # Two environments, each with a copy of one release.
+        return old.top not in TOOLS and differ(Listing(Path(old.place)), Listing(Path(new.place)))
+
+    def _is_own(self, unit: Unit) -> bool:
+        return any(each.holds(unit) for each in self._environments)
+
+    def _is_users(self, unit: Unit, ran: Ran) -> bool:
+        """As opposed to a dependency, which both sides may well share."""
+        folders = [Path.cwd(), *map(Path, self._environments[0].settings.path)]
+        folders += [each.root for each in self._holdings.listings.values()]
+        place = unit.built_from if unit.package else unit.place
+        is_near = place and any(Path(place).is_relative_to(each.resolve()) for each in folders)
+        return bool(is_near or self._copies(unit, ran))
+
+    def _copies(self, unit: Unit, ran: Ran) -> dict[Tree, list[Path]]:
+        return self._holdings.copies(unit.name, unit.place, unit.name in ran.defining)
 
 
-def _may_be_bypassed(environments: Sequence[Environment]) -> bool:
-    """Plain folders see the host's packages and the current folder, which may hold the subject."""
-    sources = {each.source.value for each in environments}
-    # One folder named twice, or the current one against a snapshot, means just that other copy.
-    is_meant = len(sources) < len(environments) or sources == {str(Path.cwd())}
-    return not is_meant and all(each.is_plain_folder for each in environments)
+def _is_shared(unit: Unit, other: Ran) -> bool:
+    return unit.name in other.units and other.units[unit.name].place == unit.place

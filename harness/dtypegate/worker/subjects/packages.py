@@ -65,11 +65,11 @@ def _text(distribution: metadata.Distribution, file: str) -> str:
     return ""
 
 
-def built_from(distribution: metadata.Distribution) -> str | None:
-    """The local folder that it was installed from, as an editable or not."""
-    with suppress(ValueError, KeyError, TypeError):
+def built_from(distribution: metadata.Distribution, *, editable: bool = False) -> str | None:
+    """The local folder that it was installed from. With `editable`, only if it still runs there."""
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
         origin = json.loads(_text(distribution, "direct_url.json"))
-        if "dir_info" in origin:
+        if origin["dir_info"].get("editable") or not editable:
             return os.path.realpath(unquote(urlsplit(origin["url"]).path))
     return None
 

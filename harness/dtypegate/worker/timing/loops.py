@@ -25,8 +25,8 @@ class Loop:
         # Registered, so that what the setup defines can be pickled.
         module = types.ModuleType(f"_setup_{next(_serial_numbers)}")
         sys.modules[module.__name__] = module
-        self._globals = vars(module)
-        exec(compile(setup, "<setup>", "exec", dont_inherit=True), self._globals)
+        self.namespace = vars(module)
+        exec(compile(setup, "<setup>", "exec", dont_inherit=True), self.namespace)
         self._single = self._compile(statement, 1)
         self._unrolled = self._compile(statement, _UNROLL)
 
@@ -34,11 +34,11 @@ class Loop:
         body = ast.parse(statement).body or [ast.Pass()]
         tree: Any = ast.parse(_TEMPLATE)
         tree.body[0].body[0].body = body * repeats
-        if assigned := _stored_names(body) & self._globals.keys():  # as in `total += 1`
+        if assigned := _stored_names(body) & self.namespace.keys():  # as in `total += 1`
             tree.body[0].body.insert(0, ast.Global(sorted(assigned)))
         made: dict[str, Any] = {}
         code = compile(ast.fix_missing_locations(tree), _FILE, "exec", dont_inherit=True)
-        exec(code, self._globals, made)
+        exec(code, self.namespace, made)
         loop: Callable[[Iterable[None]], None] = made["loop"]
         return loop
 
