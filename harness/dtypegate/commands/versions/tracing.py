@@ -49,7 +49,7 @@ class Provenance:
         return {**self.environment.describe(self.surveyed), "origins": found}
 
     def _origins(self, ran: Ran) -> Iterator[dict[str, Any]]:
-        tree = self.environment.tree
+        tree, is_interpreter = self.environment.tree, self.environment.source.kind == "python"
         for module, (file, name) in ran.use.modules.items():
             unit, shown = ran.units[name], Path(file)
             # Within `site-packages` or the source, so that a report reads the same anywhere.
@@ -59,7 +59,7 @@ class Provenance:
             yield {
                 "module": module,
                 "file": str(shown),
-                "in_source": self.environment.holds(unit),
+                "in_source": is_interpreter or self.environment.holds(unit),
                 "package": unit.package,
                 "version": unit.version,
             }
