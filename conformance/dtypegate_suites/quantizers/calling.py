@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from dtypegate.authoring import (
+    CUDA_FAULT,
     Context,
     Finding,
     QuantizerSubject,
@@ -40,9 +41,9 @@ _SET_UP_SECONDS = 0.5
 # The share of the time limit that one check may spend on that.
 _SET_UP_SHARE = 1 / 12
 # One that takes longer than this has tried many configurations.
-_TUNING_SECONDS = 6.0
-# The subjects that did so in this process, where a later check finds their tuning done.
-_tuning: set[str] = set()
+_TUNING_SECONDS = 5.0
+# How long it took, by subject. A later check in this process finds the tuning done.
+_tuning: dict[str, float] = {}
 
 
 class Raised(Exception):
@@ -79,7 +80,7 @@ class Quantizer:
     #: What first calls on new shapes have taken, where that is far more than a call takes.
     set_up_seconds: float = 0.0
     #: The shapes that were not tried for that reason.
-    left_out: list[Shape] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
     _called_on: set[tuple[Shape, FloatFormat]] = field(default_factory=set)
     _crashed: set[str] = field(default_factory=set)
     _next: tuple[Case, Output] | None = None
@@ -93,7 +94,7 @@ class Quantizer:
         #: Everyday data that the subject takes.
         self.plain = self._first_accepted()
         if self.set_up_seconds > _TUNING_SECONDS:
-            _tuning.add(self.subject.name)
+            _tuning[self.subject.name] = self.set_up_seconds
         self.set_up_seconds = 0.0
 
     def result(self, case: Case, then: Callable[[Any], Any] = lambda result: result) -> Any:
@@ -105,7 +106,7 @@ class Quantizer:
         if self.junk_sizes and self.kind == "torch":
             eval(_JUNK.format(self.junk_sizes * 4), {"torch": torch, "numpy": np})
         try:
-            with self._timed(case), self._in_mode(case) as x:
+            with self._in_mode(case) as x, self._timed(case):
                 result = self.subject.obj(x)
                 if self._on_cuda:
                     torch.cuda.synchronize()
@@ -160,7 +161,7 @@ class Quantizer:
             finding = Finding(
                 Status.FAIL,
                 f"{doing} faults on the GPU, which ends the CUDA context: {describe(error)}",
-                cause="cuda-fault",
+                cause=CUDA_FAULT,
                 repro=repro,
                 law="No input makes a kernel fault.",
                 remedy="Check sizes and alignment before the launch, and raise or fall back.",
@@ -171,7 +172,7 @@ class Quantizer:
         """Each case, and again in torch's default mode if it gives other bytes there."""
         for case in cases:
             if not self._has_time_for(case):
-                self.left_out.append(case.shape)
+                self.left_out.append("{}x{} {}".format(*case.shape, case.dtype.name))
                 continue
             usual, outputs = replace(case, mode=DEFAULT_MODE), []
             for each in (case, usual) if self._fills_empty and not case.mode else ():
@@ -193,14 +194,18 @@ class Quantizer:
 
     def takes(self, case: Case) -> bool:
         try:
-            self.result(case)
+            self.result(case, self._read)  # a lazy result may refuse only when it is read
         except Raised:
             return False
+        except Malformed:
+            pass
         return True
 
     @cached_property
     def all_dtypes(self) -> list[FloatFormat]:
         shape, known = self.plain.shape, self.plain.dtype
+        if self.tunes_itself and self.is_out_of_time:
+            return [known]
         spent = self.set_up_seconds
         taken = [each for each in INPUTS.values() if each is known or self.accepts(shape, each)]
         self.set_up_seconds = spent  # the limit is on shapes
@@ -253,8 +258,9 @@ class Quantizer:
 
     @property
     def is_out_of_time(self) -> bool:
-        """Whether new shapes have cost too much, as where a kernel tunes itself for each."""
-        return self.set_up_seconds > _SET_UP_SHARE * self.context.timeout
+        """Whether one more new shape would cost too much, as where a kernel tunes for each."""
+        expected = self.set_up_seconds + _tuning.get(self.subject.name, 0)
+        return expected > _SET_UP_SHARE * self.context.timeout
 
     @property
     def tunes_itself(self) -> bool:
@@ -267,13 +273,14 @@ class Quantizer:
         is_known = any(
             (shape[1], dtype) == (case.shape[1], case.dtype) for shape, dtype in self._called_on
         )
-        return self.set_up_seconds <= (4 * limit if is_known else limit)
+        return self.set_up_seconds <= 4 * limit if is_known else not self.is_out_of_time
 
     def shapes_left_out(self) -> Iterator[Finding]:
-        if shapes := [f"{rows}x{columns}" for rows, columns in dict.fromkeys(self.left_out)]:
+        if shapes := list(dict.fromkeys(self.left_out)):
+            seconds = self.set_up_seconds + _tuning.get(self.subject.name, 0)
             yield Finding(
                 Status.WARN,
-                f"it spent {self.set_up_seconds:.0f} s compiling or tuning for new shapes, so "
+                f"it spent {seconds:.0f} s compiling or tuning for new shapes, so "
                 f"these were not tried: {listing(shapes)}",
                 cause="shapes-left-out",
                 law="Every shape of a check is tried.",

@@ -21,7 +21,7 @@ from dtypegate_suites.quantizers.by_values import judge as by_values
 from dtypegate_suites.quantizers.by_values.found import Found, Misfit, Reading
 from dtypegate_suites.quantizers.calling import Quantizer, Raised
 from dtypegate_suites.quantizers.cases import Case, Draw, Position, drawn, noise
-from dtypegate_suites.quantizers.outputs import Malformed
+from dtypegate_suites.quantizers.outputs import Malformed, OffGrid
 from dtypegate_suites.quantizers.records import AUTO, pins_bytes
 
 
@@ -52,7 +52,8 @@ class Judged:
             return replace(
                 Found.declared(recipe.format), is_stochastic=bool(found and found.is_stochastic)
             )
-        raise Malformed(f"{output} for {quantizer.plain}, which fits no known format")
+        kind = OffGrid if output.values else Malformed
+        raise kind(f"{output} for {quantizer.plain}, which fits no known format")
 
     @cached_property
     def shape(self) -> Shape:

@@ -22,6 +22,10 @@ class Malformed(Exception):
     """The result is neither codes and scales nor values."""
 
 
+class OffGrid(Malformed):
+    """The result is values, but on the grid of no known format."""
+
+
 @dataclass(frozen=True, eq=False)
 class Part:
     """One array of a result."""

@@ -15,7 +15,7 @@ from dtypegate.model.errors import UsageError, unknown
 from dtypegate.model.findings import Finding
 from dtypegate.model.kinds import SubjectKind
 from dtypegate.model.operations import Operation
-from dtypegate.model.results import IDENTITY, Status
+from dtypegate.model.results import CUDA_FAULT, IDENTITY, Status
 from dtypegate.model.spec import SubjectInfo, SubjectSpec
 from dtypegate.model.subjects import EnumSubject, Member, QuantizerSubject, Reference, Subject
 from dtypegate.model.wording import (
@@ -36,6 +36,7 @@ from dtypegate.worker.subjects.pairing import Outline, bare_name, counterparts, 
 from dtypegate.worker.subjects.references import resolve
 
 __all__ = [
+    "CUDA_FAULT",
     "IDENTITY",
     "Change",
     "Check",

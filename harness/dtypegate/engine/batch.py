@@ -11,7 +11,7 @@ from dtypegate.config.settings import Settings
 from dtypegate.engine.jobs import Job, run_jobs
 from dtypegate.engine.pool import Pool
 from dtypegate.model.errors import UsageError
-from dtypegate.model.results import IDENTITY, Result, Status
+from dtypegate.model.results import CUDA_FAULT, IDENTITY, Result, Status
 from dtypegate.model.wording import clip
 from dtypegate.registry import registry
 from dtypegate.worker import tasks
@@ -76,7 +76,10 @@ def run_batch(
 
     def has_fault(job: Job[str]) -> bool:
         """A fault may have left the subject, or a CUDA context, damaged."""
-        return any(item["status"] in (Status.FAIL, Status.ERROR) for item in job.items)
+        return any(
+            item["status"] in (Status.FAIL, Status.ERROR) or item.get("cause") == CUDA_FAULT
+            for item in job.items
+        )
 
     stays = check.uses_device and settings.device == "cuda" and check.process == "fork"
     process = "worker" if stays else check.process

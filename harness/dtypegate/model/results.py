@@ -12,6 +12,8 @@ from typing import Any
 REMEDY, LAW = "remedy", "law"
 #: The cause of a note that says what its subject is. Reports put it before the findings.
 IDENTITY = "identity"
+#: The cause of a result after which the process can no longer use the GPU.
+CUDA_FAULT = "cuda-fault"
 
 
 class Status(str, enum.Enum):

@@ -15,7 +15,7 @@ from dtypegate_suites.quantizers.by_values.findings import HARMS, repro
 from dtypegate_suites.quantizers.by_values.found import Misfit, Reading
 from dtypegate_suites.quantizers.by_values.inputs import ORDINARY_AMAXES, unusual_amaxes
 from dtypegate_suites.quantizers.calling import Raised
-from dtypegate_suites.quantizers.cases import gaussian
+from dtypegate_suites.quantizers.cases import Case, gaussian
 from dtypegate_suites.quantizers.outputs import Malformed
 
 if TYPE_CHECKING:
@@ -48,10 +48,10 @@ class _Measured(NamedTuple):
         return f"{self.error:.1%} at amax {self.reading.amax:.2g}, {allowed}"
 
 
-def _sound_reading(judged: Judged, dtype: FloatFormat, amax: float) -> Reading | None:
+def _sound_reading(judged: Judged, case: Case) -> Reading | None:
     """None where there is no result, or one that a graver law has already spoken of."""
     try:
-        reading = judged.read(gaussian(judged.shape, dtype, amax))
+        reading = judged.read(case)
     except (Raised, Malformed, Misfit):
         return None
     return None if any(each.law != laws.ACCURATE for each in laws.violations(reading)) else reading
@@ -61,7 +61,7 @@ def _measure(judged: Judged, dtype: FloatFormat, amax: float) -> _Measured | Non
     # Near its subnormals the input is so coarse that it may lie on the grid of the codes.
     if amax < 2**6 * dtype.smallest or amax > dtype.max / 2:
         return None
-    reading = _sound_reading(judged, dtype, amax)
+    reading = _sound_reading(judged, gaussian(judged.shape, dtype, amax))
     if reading is None or _is_past_float32(reading):
         return None
     with np.errstate(all="ignore"):
@@ -211,12 +211,14 @@ def _unused_range(judged: Judged, readings: list[Reading]) -> Iterator[Finding]:
 
 
 def judge_bias(judged: Judged) -> Iterator[Finding]:
-    readings = [
-        reading
+    cases = [
+        gaussian(judged.shape, dtype, amax)
         for dtype in judged.quantizer.all_dtypes
         for amax in (0.37, 61.0)
-        if (reading := _sound_reading(judged, dtype, amax))
     ]
+    if judged.found.is_stochastic:  # no code is held to be nearest, and a drift needs one sign
+        cases.append(cases[0].with_values(np.abs(cases[0].values)))
+    readings = [reading for case in cases if (reading := _sound_reading(judged, case))]
     if not readings:
         yield UNJUDGED
     for reading in readings:

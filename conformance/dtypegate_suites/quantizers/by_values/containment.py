@@ -33,7 +33,11 @@ def judge_containment(judged: Judged) -> Iterator[Finding]:
             break
         except (Raised, Malformed, Misfit) as error:
             refusal = Finding(
-                Status.WARN, f"it refuses NaN or infinity: {error}", cause="refuses:non-finite"
+                Status.WARN,
+                f"it refuses NaN or infinity: {error}",
+                cause="refuses:non-finite",
+                law="A refusal is safe, but one overflow then stops the whole batch.",
+                remedy="If such input can occur, give its block a NaN scale and go on.",
             )
             found.setdefault(refusal.cause, refusal)
     return iter(found.values())

@@ -141,9 +141,15 @@ def _is_stochastic(first: Reading, second: Reading) -> bool:
     low, high = grid[above - 1], grid[above]
     near_zero, far = np.where(scaled < 0, high, low), np.where(scaled < 0, low, high)
     share = (scaled - near_zero) / (far - near_zero)
-    bands = [(start < share) & (share < start + 0.3) for start in (0.1, 0.6)]
+    # Each sign by itself, or a drift downwards would cancel out.
+    bands = [
+        (start < share) & (share < start + 0.3) & (sign * scaled > 0)
+        for start in (0.1, 0.6)
+        for sign in (-1, 1)
+        if (sign * scaled > 0).mean() > 0.1
+    ]
     is_neighbour = (got == low) | (got == high)
-    return bool(inside.any() and is_neighbour.mean() > 0.9) and all(
+    return bool(bands and is_neighbour.mean() > 0.9) and all(
         band.sum() > 100 and abs((got == far)[band].mean() - share[band].mean()) < 0.08
         for band in bands
     )

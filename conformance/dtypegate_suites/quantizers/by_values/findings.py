@@ -45,9 +45,9 @@ HARMS = {
         "See that each code is written, and is read with the scale that it was made with.",
     ),
     "beyond-scale-type": Harm(
-        "values are wrong at a magnitude that the scale's type cannot hold",
+        "values are wrong at an extreme magnitude, where the scale runs out of range",
         _FINITE,
-        "If such input can occur, clamp the scale to the normal range of its type.",
+        "If such input can occur, compute the scale in float32 and keep it a normal number.",
     ),
     "not-nearest": Harm(
         "a code is not the nearest under the scale that is returned",

@@ -113,7 +113,7 @@ def padded_tiling(
     if output.values or format.block.flat:
         return tiling
     codes, scales = output.codes, output.scales
-    if codes.array.ndim == 2 and codes.array.size:
+    if codes.array.ndim >= 2 and codes.array.size:
         per_byte = 2 if format.packing.is_paired else 1
         size = codes.array.size if format.packing is Packing.VALUES else codes.flat.size
         stored = len(codes.array), size // len(codes.array)

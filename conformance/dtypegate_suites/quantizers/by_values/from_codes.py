@@ -169,7 +169,8 @@ def _byte_elements(codes: Array) -> list[ElementFormat]:
         for each in ELEMENTS.values()
         if isinstance(each, IntFormat) and each.bias is None and reach < 2 ** (each.bits - 1)
     ]
-    return [*_narrowest(extended), *_narrowest(plain)]
+    # The input has both signs, so codes with no negative among them are unsigned.
+    return [*_narrowest(extended if signed.min() < 0 else []), *_narrowest(plain)]
 
 
 def _scalings(
@@ -195,7 +196,7 @@ def _scalings(
         picked = scales.flat[
             layout.offset(np.asarray(row + 0 * column), np.asarray(column), tiling.stored_shape)
         ]
-        for role in (None, *Third):
+        for role in Third if _third_counts(output, tiling) else (None, *Third):
             part, third = output.third(replace(format, third=role)), None
             if role:
                 wanted = tiling.scale_shape if role.is_per_block else ()
@@ -205,6 +206,18 @@ def _scalings(
                 third = third[row, column][None] if role.is_per_block else third[()]
             for scale, use in itertools.product(types, uses):
                 yield replace(format, scale=scale, scale_use=use, third=role), picked[None], third
+
+
+def _third_counts(output: Output, tiling: Tiling) -> bool:
+    """Whether readers will use the third result, so that decoding well without it is no merit."""
+    if scale := output.parts.get("global_scale"):
+        return bool((scale.numbers != 1).any())
+    third = output.parts.get("third")
+    zeros = output.parts.get("zero_points") or (third if third and not third.is_float else None)
+    if zeros is None or not zeros.numbers.any():
+        return False
+    # One number for all blocks is the bias that the element format has already.
+    return zeros.array.size == math.prod(tiling.scale_shape) or bool(np.ptp(zeros.numbers))
 
 
 def _may_hold(count: int, tiling: Tiling) -> bool:

@@ -231,8 +231,15 @@ def _breaks(judged: Judged, case: Case, cause: str) -> bool:
 
 
 def _condition(judged: Judged, reading: Reading, violation: Violation) -> _Condition | None:
-    """Take away the mode, the view and the size in turn, until the same values come out right."""
+    """Take away earlier calls, the mode, the view and the size in turn, until it comes right."""
     case, cause = reading.case, violation.cause
+    if not (case.mode or judged.found.is_stochastic or _breaks(judged, case, cause)):
+        return _Condition(
+            "keeps-state",
+            "after other input, but not when called again",
+            "A result does not depend on earlier calls.",
+            "Take each scale from the call's own input, or reset the state in a wrapper.",
+        )
     if case.mode and not _breaks(judged, replace(case, mode=None), cause):
         return _Condition(
             f"wrong-in-mode:{case.mode.id}",

@@ -74,6 +74,9 @@ def _finite(reading: Reading, open_blocks: Array) -> Iterator[Violation]:
     lost, zeros = wrong & ~np.isfinite(reading.y), amax == 0
     # NaN from one zero block may reach the others through a scale that they share.
     beyond = wrong & ~zeros & reading.spread(_is_beyond_the_type(reading))
+    if reading.found.is_stochastic and not reading.quantized:
+        # Under a floored scale, which values do not show, a tiny one may round up a whole step.
+        beyond |= wrong & ~lost & ~zeros & (amax < ORDINARY[0])
     yield Violation(FINITE, "nan-from-zeros", Status.FAIL, lost & zeros)
     yield Violation(FINITE, "not-finite", Status.FAIL, lost & ~zeros & ~beyond)
     has_nan = reading.spread(reading.tiling.block_max(lost))

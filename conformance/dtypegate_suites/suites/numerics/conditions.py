@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.oracle.formats import FLOAT16, INPUTS
 from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS
-from dtypegate_suites.quantizers.lazy import properties, torch
+from dtypegate_suites.quantizers.lazy import calling, properties, torch
 from dtypegate_suites.quantizers.raw import output_bytes
 from dtypegate_suites.quantizers.records import unless_torch
 from dtypegate_suites.suites.numerics.records import (
@@ -58,27 +58,51 @@ def _viewed(judged: Judged, views: Iterable[str]) -> Iterator[Finding]:
     remedy="Flatten the leading dimensions with `reshape`, or raise on more than two.",
 )
 def ranks(judged: Judged) -> Iterator[Finding]:
-    """In more dimensions a view gives what its contiguous copy gives, and is sound or refused."""
-    from dtypegate_suites.quantizers.by_values.judge import judge_conditions
-
+    """In more dimensions it is sound or refuses, and a view gives what its contiguous copy does."""
     quantizer = judged.quantizer
     rows, columns = quantizer.unpadded.repeated_to(judged.shape).shape
     stacked = judged.varied((3 * rows, columns), quantizer.plain.dtype)
-    contiguous = [replace(stacked, view=view) for view in RANKS if view != PERMUTED]
-    # Each matrix of a stack may have its scales transposed apart.
-    if not judged.found.format.layout.is_transposed:
-        yield from judge_conditions(judged, contiguous)
+    found = _when_contiguous(judged, stacked)
+    # Nothing says that a function of matrices takes more dimensions, unless its recipe does.
+    yield from found if judged.pinned else map(_as_warning, found)
+    if any(finding.status is Status.FAIL for finding in found):
+        return
     if quantizer.kind == "torch" and quantizer.takes(permuted := replace(stacked, view=PERMUTED)):
         yield from properties.check_property(
             quantizer,
             matches_its_copy,
             repr(judged.found.is_stochastic),
-            doing="quantizing a view",
+            doing="quantizing a view and its copy",
             step="quantizing",
             case=permuted,
+            on_error=lambda refusal: Status.SKIP,
         )
     elif judged.found.format.layout.is_transposed:
         yield Finding(Status.SKIP, "it takes no view of three dimensions")
+
+
+def _when_contiguous(judged: Judged, stacked: Case) -> list[Finding]:
+    from dtypegate_suites.quantizers.by_values.judge import judge_conditions
+
+    contiguous = [replace(stacked, view=view) for view in RANKS if view != PERMUTED]
+    try:
+        if not judged.found.format.layout.is_transposed:
+            return list(judge_conditions(judged, contiguous))
+        # Each matrix of a stack may have its scales transposed apart, so only a fault would show.
+        judged.quantizer.takes(contiguous[0])
+    except calling.Stop as stop:
+        return [stop.finding]
+    return []
+
+
+def _as_warning(finding: Finding) -> Finding:
+    if finding.status is not Status.FAIL:
+        return finding
+    return replace(
+        finding,
+        status=Status.WARN,
+        remedy="If callers pass more than two dimensions, flatten them with `reshape`, or raise.",
+    )
 
 
 def matches_its_copy(quantize: Any, x: Any, is_stochastic: bool) -> tuple[str, str] | None:

@@ -128,6 +128,7 @@ def huge(judged: Judged) -> list[Finding]:
             judged.quantizer,
             reaches_past_int32,
             repr(not judged.format.layout.is_transposed),
+            repr(1 if judged.quantizer.tunes_itself else 8),
             doing=doing,
             step="huge-input",
             on_error=_after_huge_input,
@@ -144,14 +145,16 @@ def _after_huge_input(error: Exception) -> Status:
     return Status.SKIP if isinstance(error, (torch.OutOfMemoryError, MemoryError)) else Status.WARN
 
 
-def reaches_past_int32(quantize: Any, x: torch.Tensor, with_scales: bool) -> tuple[str, str] | None:
+def reaches_past_int32(
+    quantize: Any, x: torch.Tensor, with_scales: bool, across: int
+) -> tuple[str, str] | None:
     """Quantize many small copies of a band and then the band itself; compare both ends."""
 
     def flat(result: Any) -> list[torch.Tensor]:
         parts = list(named_parts(result).values())[: 2 if with_scales else 1]
         return [torch.as_tensor(part).reshape(-1).view(torch.uint8) for part in parts]
 
-    band = x.repeat(1, 8)
+    band = x.repeat(1, across)
     expected = flat(quantize(torch.cat([band / 4, band])))
     huge = (band / 4).repeat(2**31 // band.numel() + 2, 1)
     huge[-len(band) :] = band

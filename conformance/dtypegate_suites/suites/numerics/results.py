@@ -46,6 +46,10 @@ _ANY_RESULT = (
     "dequantized values. For a format that dtypegate does not know, name its decoder with "
     "--dequantize"
 )
+_ANY_GRID = (
+    "Values must lie on a grid of scaled integers or floats; a rotation or a learned codebook "
+    "cannot be judged"
+)
 _HIGH_NIBBLE_FIRST = Finding(
     Status.WARN,
     "nibbles are swapped: the even element is in the high one. That is sound for a reader that "
@@ -77,10 +81,9 @@ def output(subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
     except calling.Raised as refusal:
         yield _refuses_everything(subject, context, refusal.error)
     except outputs.Malformed as error:
-        yield Finding(
-            Status.ERROR,
-            f"it returns {error}. {_CONTRACT if pins_bytes(subject.spec) else _ANY_RESULT}.",
-        )
+        advice = _ANY_GRID if isinstance(error, outputs.OffGrid) else _ANY_RESULT
+        advice = _CONTRACT if pins_bytes(subject.spec) else advice
+        yield Finding(Status.ERROR, f"it returns {error}. {advice}.")
 
 
 def _refuses_everything(

@@ -24,8 +24,8 @@ _PAST_16_BITS = 2**16 + 1
 # On a CPU, a subject may be an interpreter or a Python loop. It is spared the largest inputs.
 _MOST_CPU_ELEMENTS = 2_200_000
 _SLOW_SECONDS = 5.0
-# Hidden and MLP widths of well-known models, few of them powers of two.
-_MODEL_WIDTHS = (5120, 7168, 11008, 14336)
+# Hidden and MLP widths of well-known models.
+_MODEL_WIDTHS = (4096, 5120, 7168, 8192, 11008, 14336)
 
 
 @numerics_check(
