@@ -18,6 +18,12 @@ def gaussian(seed: int, shape: tuple[int, int]) -> Any:
     return x / abs(x).max()
 
 
+def one_sided(seed: int, shape: tuple[int, int]) -> Any:
+    import numpy
+
+    return abs(numpy.random.RandomState(seed).standard_normal(shape)).astype("float32")
+
+
 def varied(seed: int, shape: tuple[int, int]) -> Any:
     """Rows, runs and tiles each have a magnitude of their own, so a misplaced scale shows."""
     import numpy
@@ -31,4 +37,4 @@ def varied(seed: int, shape: tuple[int, int]) -> Any:
     return x
 
 
-DRAWS = (heavy_tailed, gaussian, varied)
+DRAWS = (heavy_tailed, gaussian, one_sided, varied)

@@ -33,6 +33,7 @@ FORMATS = {
     "e2m1 1x16 two_level global_divides mapping": "a global scale that divides",
     "e2m1 1x16 two_level numbers": "a global scale that multiplies",
     "int8 row zero_points": "INT8 codes, multiplied by one float scale for each row; it has zero",
+    "int4 1x64 unsigned zero_points": "UINT4 codes",
     "int4 1x64 packed search": "INT4 plus 8 codes",
     "e2m1 1x32 e8m0 stochastic": "rounding is stochastic",
     "e4m3 row fake": "values on an E4M3 grid, with one float scale for each row",
@@ -74,6 +75,9 @@ BROKEN = [
     ("e2m1 1x16 two_level", "truncates", "nearest", "not-nearest"),
     ("e4m3 1x32 fake", "truncates", "nearest", "not-nearest"),
     ("int4 1x32", "timid_noise", "nearest", "not-nearest"),
+    ("int8 row", "drifts_down", "nearest", "not-nearest"),
+    ("int4 1x32 fake", "drifts_down", "unbiased", "biased"),
+    ("int4 1x64 unsigned", "zeros_off_by_one", "nearest", "not-nearest"),
     ("e4m3 1x128", "misses_last", "accurate", "clipped"),
     ("e2m1 1x32 e8m0 fake", "misses_last", "accurate", "clipped"),
     ("int8 tensor", "signed_amax", "accurate", "clipped"),
@@ -89,7 +93,7 @@ BROKEN = [
     ("e4m3 row", "wrong_in_autocast", "modes", "wrong-in-mode:autocast"),
     ("e4m3 row", "wrong_default_dtype", "modes", "wrong-in-mode:default_dtype"),
     ("e4m3 row", "wrong_by_default", "modes", "wrong-in-mode:default"),
-    ("e4m3 row", "wrong_in_3d", "ranks", "wrong-for-view"),
+    ("e4m3 row", "wrong_when_permuted", "ranks", "wrong-for-view"),
     ("e4m3 row", "reuses_large", "repeatable", "buffer-reused"),
 ]
 LARGE = [
@@ -138,6 +142,7 @@ def test_one_fault_breaks_one_law(load, run):
     ("description", "check", "words"),
     [
         ("e4m3 row half_range", "accurate", "half of the range is unused"),
+        ("e4m3 row wrong_in_3d", "ranks", "for three dimensions"),
         ("int8 row floor", "accurate", "loses precision on tensors with amax below"),
     ],
 )
@@ -172,6 +177,18 @@ def test_an_unknown_format_is_an_error_until_it_has_a_decoder(load, run, statuse
     assert [each.status for each in run("finite", subject)] == ["skip"]
     decoded = load("toy_values:in_an_unknown_code", dequantize="toy_values:from_the_unknown_code")
     assert "values on an INT8 grid" in run("recipe", decoded)[0].message
+
+
+def test_zero_points_that_cannot_be_read_are_not_left_out(load, run):
+    (error,) = run("output", load(target("int4 1x64 unsigned zero_points packed_zeros")))
+    assert error.status == "error"
+    assert "--dequantize" in error.message
+
+
+def test_state_is_named_as_the_cause(load, run):
+    subject = load(target("int8 row delayed"))
+    found = [each for check in ("finite", "ragged") for each in run(check, subject)]
+    assert {each.cause for each in found if each.status == "fail"} == {"keeps-state"}
 
 
 def test_dequantize_meets_partial_blocks(load, run, repro_fails):

@@ -35,6 +35,8 @@ def rounded(values, grid, traits):
         goes_up = torch.rand_like(share) < share
     if "timid_noise" in traits:
         goes_up = 0.25 + torch.rand_like(share) / 2 < share
+    if "drifts_down" in traits:
+        goes_up = share + torch.rand_like(share) / 2 >= 1
     result = torch.where(values.isnan(), values, torch.where(goes_up, high, low))
     if "overflows" in traits:
         result = torch.where(values.abs() > grid[-1] * 1.04, torch.nan, result)
@@ -50,6 +52,8 @@ def stored_codes(values, element, traits):
     if element == "e2m1":
         index = torch.bucketize(values.abs().nan_to_num().contiguous(), torch.tensor(E2M1))
         codes = (index + 8 * values.signbit()).to(torch.uint8)
+    elif "unsigned" in traits:
+        return (values.nan_to_num() + 8).to(torch.uint8)
     elif "packed" in traits:
         codes = (values.nan_to_num() + 8).to(torch.uint8)
     else:
@@ -94,6 +98,7 @@ def faulty_input(x, traits):
         "wrong_default_dtype": torch.get_default_dtype() != torch.float32,
         "wrong_by_default": not torch.are_deterministic_algorithms_enabled(),
         "wrong_in_3d": x.ndim > 2,
+        "wrong_when_permuted": x.ndim > 2 and not x.is_contiguous(),
         "wrong_when_large": x.numel() >= 2**22,
         "wrong_large_float32": x.numel() >= 2**19 and x.dtype == torch.float32,
     }
@@ -125,6 +130,8 @@ def build(element, block, *named):
         amax = (sizes[..., :-1] if "misses_last" in traits else sizes).amax((1, 3), keepdim=True)
         if "nan_spreads" in traits:
             amax = amax + 0 * amax.sum(2, keepdim=True)
+        if "delayed" in traits:
+            amax, kept[amax.shape] = kept.get(amax.shape, amax), amax
         if "floor" in traits:
             amax = amax.clamp(min=1e-12)
         if "high_floor" in traits:
@@ -145,6 +152,12 @@ def build(element, block, *named):
         if "zero_points" in traits:
             zero = (grid[0] - low / scale).round()
             extra = (zero.view(down, across).nan_to_num().int(),)
+        if "unsigned" in traits and "zero_points" in traits:
+            extra = (extra[0] + 8,)
+        elif "unsigned" in traits:
+            extra = (torch.full((down, across), 8 - ("zeros_off_by_one" in traits)),)
+        if "packed_zeros" in traits:
+            extra = (extra[0].flatten()[::2] | extra[0].flatten()[1::2] << 4,)
         stored = scale
         if "two_level" in traits:
             level = (

@@ -10,12 +10,13 @@ import numpy as np
 
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.oracle.formats import E4M3, FLOAT16, FLOAT32, FloatFormat
+from dtypegate_suites.quantizers import draws
 from dtypegate_suites.quantizers.by_values import laws, statistics
 from dtypegate_suites.quantizers.by_values.findings import HARMS, repro
 from dtypegate_suites.quantizers.by_values.found import Misfit, Reading
 from dtypegate_suites.quantizers.by_values.inputs import ORDINARY_AMAXES, unusual_amaxes
 from dtypegate_suites.quantizers.calling import Raised
-from dtypegate_suites.quantizers.cases import Case, gaussian
+from dtypegate_suites.quantizers.cases import Case, Draw, drawn, gaussian
 from dtypegate_suites.quantizers.outputs import Malformed
 
 if TYPE_CHECKING:
@@ -217,7 +218,7 @@ def judge_bias(judged: Judged) -> Iterator[Finding]:
         for amax in (0.37, 61.0)
     ]
     if judged.found.is_stochastic:  # no code is held to be nearest, and a drift needs one sign
-        cases.append(cases[0].with_values(np.abs(cases[0].values)))
+        cases.append(drawn(Draw(draws.one_sided, 0), judged.shape, cases[0].dtype))
     readings = [reading for case in cases if (reading := _sound_reading(judged, case))]
     if not readings:
         yield UNJUDGED

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import importlib
 import importlib.util
+import itertools
 import sys
 from collections.abc import Iterable
 from importlib.machinery import PathFinder
@@ -31,7 +32,10 @@ class NoSuchModule(UsageError):
 
 def import_module(name: str) -> ModuleType:
     try:
-        return importlib.import_module(name)
+        # A package that failed to import leaves its submodules behind, and those alone would load.
+        for package in itertools.accumulate(name.split("."), "{}.{}".format):
+            module = importlib.import_module(package)
+        return module
     except SystemExit as stop:
         raise UsageError(
             f"importing {name} exits the interpreter (status {stop.code or 0!r}). "
