@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from dtypegate.authoring import SubjectInfo
 from dtypegate.causes import members_under
 from dtypegate.model.results import FAULTS, Result, Status, members_but
-from dtypegate.model.wording import printable
+from dtypegate.model.wording import listing, printable
 from dtypegate.registry import matches, registry
 
 
@@ -127,6 +127,7 @@ def _borrowed(
 
 
 def _waived(result: Result, waivers: Iterable[Waiver]) -> Iterator[Result]:
+    whole = result
     for waiver in waivers:
         if (waived := waiver.members_of(result)) is None:
             continue
@@ -136,4 +137,8 @@ def _waived(result: Result, waivers: Iterable[Waiver]) -> Iterator[Result]:
         if not (others := members_but(result, waived)):
             return
         result = dataclasses.replace(result, members=others)
+    # The message may well tell of a waived member. Without a cause, it is what waivers hold.
+    if result is not whole and result.cause:
+        message = f"no waiver covers {listing(result.members)} in this fault: {result.message}"
+        result = dataclasses.replace(result, message=message)
     yield result

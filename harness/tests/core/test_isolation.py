@@ -151,3 +151,12 @@ def test_a_worker_that_cannot_count_its_threads_does_not_fork(monkeypatch, tmp_p
     assert not server._can_fork()
     (tmp_path / "task" / "1").mkdir(parents=True)
     assert server._can_fork()
+
+
+@pytest.mark.parametrize("target", ["pkg.kinds:Kind", "pkg.kinds"])
+def test_a_module_of_a_package_that_fails_to_import_does_not_load(project, target):
+    project.write("pkg/kinds.py", "import enum\nKind = enum.IntEnum('Kind', 'A B')")
+    project.write("pkg/__init__.py", "from .kinds import Kind\nimport an_absent_dependency")
+    (result,) = dtypegate.check(target, suites=["equality"], python=project.python)
+    assert result.status == "error"
+    assert "an_absent_dependency" in result.message

@@ -1,7 +1,9 @@
 import pytest
 
 import dtypegate
-from dtypegate.config.waivers import Waiver
+from dtypegate.authoring import Finding, Status
+from dtypegate.config.waivers import Waiver, WaiverIndex, apply_waivers
+from dtypegate_suites.suites.sync.members import values
 
 LIBRARY = """
 import enum
@@ -48,6 +50,13 @@ def test_a_waiver_for_something_else_neither_covers_nor_is_stale(statuses, keys)
 
 def test_a_member_that_is_not_listed_still_fails(statuses):
     assert statuses(members=["B"]) == {"waived": ("B",), "fail": ("C",)}
+
+
+def test_a_partly_waived_fault_names_what_is_left():
+    fault = Finding(Status.FAIL, "B is 1, but 5", members=("B", "C"), cause="wrong:B=1, C=2")
+    waivers = WaiverIndex([Waiver("sync", "mylib", "Known.", members=("B",))])
+    _, left = apply_waivers([fault.to_result(values, "mylib:Kind")], waivers, [])
+    assert left.message.startswith("no waiver covers C ")
 
 
 def test_a_waiver_with_nothing_left_to_cover_fails_the_run(statuses):
