@@ -54,7 +54,7 @@ def test_a_member_that_is_not_listed_still_fails(statuses):
 
 def test_a_partly_waived_fault_names_what_is_left():
     fault = Finding(Status.FAIL, "B is 1, but 5", members=("B", "C"), cause="wrong:B=1, C=2")
-    waivers = WaiverIndex([Waiver("sync", "mylib", "Known.", members=("B",))])
+    waivers = WaiverIndex([Waiver(check="sync", subject="mylib", reason="Known.", members=("B",))])
     _, left = apply_waivers([fault.to_result(values, "mylib:Kind")], waivers, [])
     assert left.message.startswith("no waiver covers C ")
 
