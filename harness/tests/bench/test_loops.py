@@ -18,7 +18,7 @@ def test_a_reading_is_divided_by_the_calls_that_were_made(calls):
 
     def total(work):
         work()
-        return loop._globals["total"]
+        return loop.namespace["total"]
 
     assert loop.measure(calls, total) == 3
     assert gc.isenabled()

@@ -38,7 +38,8 @@ def test_each_command_has_the_flags_that_it_had():
 
     commands = typer.main.get_command(app).commands
     released = json.loads((STORED / "flags.json").read_text())
-    assert {name: flags(command) for name, command in commands.items()} == released
+    for name, had in released.items():
+        assert [each for each in flags(commands[name]) if each in had] == had
 
 
 def test_its_baseline_waives_the_same_faults_and_is_not_stale(stored):

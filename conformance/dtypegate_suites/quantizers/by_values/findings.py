@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -92,6 +93,7 @@ def harm_finding(
 ) -> Finding:
     """`unit` is the smallest shape that the quantizer takes."""
     latest = {reading.case: reading}
+    violation = _recurring(quantizer, reading, violation)
 
     def fails(case: Case, at: Position) -> bool:
         if quantizer.is_out_of_time and case.shape != reading.case.shape:
@@ -126,6 +128,19 @@ def harm_finding(
         law=harm.law,
         remedy=harm.remedy,
     )
+
+
+def _recurring(quantizer: Quantizer, reading: Reading, violation: Violation) -> Violation:
+    """Of a fault that strikes at random, the elements that it strikes most: a repro needs one."""
+    with contextlib.suppress(Raised, Malformed, Misfit):
+        for _ in range(4):
+            again = read(quantizer, reading.found, reading.case)
+            if again.output.same_as(reading.output):
+                break
+            for each in laws.violations(again):
+                if each.cause == violation.cause and (both := each.mask & violation.mask).any():
+                    violation = violation._replace(mask=both)
+    return violation
 
 
 def _is_unsteady(quantizer: Quantizer, reading: Reading) -> bool:

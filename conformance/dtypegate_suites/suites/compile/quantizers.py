@@ -133,12 +133,13 @@ def same_bytes(quantizer: Quantizer) -> Iterator[Finding]:
         # A fault that tracing alone has is the simpler one to show, and needs no C++ compiler.
         found = _compiled(quantizer, plain, backend="aot_eager") or found
     yield from found
+    said = {(finding.status, finding.cause) for finding in found}
     ragged = cases.noise((plain.shape[0] + 3, plain.shape[1] + 14), plain.dtype)
     odd = [replace(case, view="a transposed view") for case in (ragged, plain)]
     if not any(finding.status is Status.FAIL for finding in found):
         for case in filter(quantizer.takes, [odd[0], ragged, odd[1]]):
-            if more := _compiled(quantizer, case, backend="aot_eager"):
-                yield from more
+            more = _compiled(quantizer, case, backend="aot_eager")
+            yield from (each for each in more if (each.status, each.cause) not in said)
             if more or case is not ragged:
                 break
 
