@@ -179,8 +179,9 @@ def test_an_unknown_format_is_an_error_until_it_has_a_decoder(load, run, statuse
     assert "values on an INT8 grid" in run("recipe", decoded)[0].message
 
 
-def test_zero_points_that_cannot_be_read_are_not_left_out(load, run):
-    (error,) = run("output", load(target("int4 1x64 unsigned zero_points packed_zeros")))
+@pytest.mark.parametrize("zeros", ["zero_points", "zeros_off_by_one"])
+def test_zero_points_that_cannot_be_read_are_not_left_out(load, run, zeros):
+    (error,) = run("output", load(target(f"int4 1x64 unsigned {zeros} packed_zeros")))
     assert error.status == "error"
     assert "--dequantize" in error.message
 

@@ -216,8 +216,9 @@ def _third_counts(output: Output, tiling: Tiling) -> bool:
     zeros = output.parts.get("zero_points") or (third if third and not third.is_float else None)
     if zeros is None or not zeros.numbers.any():
         return False
-    # One number for all blocks is the bias that the element format has already.
-    return zeros.array.size == math.prod(tiling.scale_shape) or bool(np.ptp(zeros.numbers))
+    # The middle code throughout, packed or not, is the bias that the element format has already.
+    is_bias = any((zeros.numbers == middle).all() for middle in (8, 0x80, 0x88))
+    return zeros.array.size == math.prod(tiling.scale_shape) or not is_bias
 
 
 def _may_hold(count: int, tiling: Tiling) -> bool:

@@ -77,6 +77,9 @@ def _finite(reading: Reading, open_blocks: Array) -> Iterator[Violation]:
     if reading.found.is_stochastic and not reading.quantized:
         # Under a floored scale, which values do not show, a tiny one may round up a whole step.
         beyond |= wrong & ~lost & ~zeros & (amax < ORDINARY[0])
+    if reading.tiling.format.has_zero_points:
+        # A tiny block under a floored scale has one code, whose value may have the other sign.
+        beyond |= wrong & (amax < ORDINARY[0]) & (np.abs(reading.y) <= amax) & ~zeros
     yield Violation(FINITE, "nan-from-zeros", Status.FAIL, lost & zeros)
     yield Violation(FINITE, "not-finite", Status.FAIL, lost & ~zeros & ~beyond)
     has_nan = reading.spread(reading.tiling.block_max(lost))
