@@ -71,6 +71,8 @@ SUBJECT = {
     "recipe": _one(
         "--recipe", "RECIPE", "Pin a quantizer's bytes, as in mxfp8:scale_rule=floor, or auto."
     ),
+    "op": _one("--op", "OP", "What a kernel computes, as in rmsnorm or masked+silu-mul."),
+    "recipe_b": _one("--recipe-b", "RECIPE", "How a GEMM's second operand is stored."),
 }
 HEADER = {
     "header": _many("--header", "FILE", "A C or C++ header."),
@@ -88,9 +90,14 @@ CHECKED_SUBJECT = {
     "array": _one("--array", "torch|numpy|jax|mlx", "What a quantizer takes. Default: torch."),
     "tolerance": _one("--tolerance", "ERROR", "Relative error allowed before rounding.", float),
     "dequantize": _one("--dequantize", "TARGET", "Its dequantize function."),
+    "base": _one("--base", "CHECKPOINT", "The weights from which a checkpoint was made."),
+    "values": _many("--value", "EXPR", 'Make a value of the type, as in "int8()".'),
     "mirror": _one("--mirror", "TARGET", "The type that it must agree with."),
     **HEADER,
     "subset": _one("--subset", None, "Let the Python side omit members.", bool),
+    "omit": _many("--omit", "NAME", "A member that the Python side omits on purpose."),
+    "ignore_case": _one("--ignore-case", None, "Pair names whatever their case.", bool),
+    "facts": _many("--fact", "TABLE=C_EXPRESSION", "Hold a table to what the compiler computes."),
 }
 
 #: For every command that starts a worker.

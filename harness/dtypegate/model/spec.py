@@ -25,13 +25,21 @@ class SubjectSpec:
     #: The subject is skipped unless the run is on this device.
     device: Device | None = None
 
+    #: Expressions over the target's module, each of which makes a value of the type.
+    values: tuple[str, ...] = ()
+
     mirror: str | None = None
     header: tuple[str, ...] = ()
     enum: str | None = None
     include: tuple[str, ...] = ()
     define: tuple[str, ...] = ()
     strip_prefix: tuple[str, ...] = ()
+    ignore_case: bool = False
     subset: bool = False
+    #: The members that the subject leaves out on purpose.
+    omit: tuple[str, ...] = ()
+    #: `TABLE=C_EXPRESSION`: a Python table or function, and what the compiler must compute for it.
+    facts: tuple[str, ...] = ()
     #: The subject's name for a member -> the mirror's or the header's.
     rename: Mapping[str, str] = field(default_factory=dict)
     sentinels: tuple[str, ...] = ()
@@ -42,13 +50,20 @@ class SubjectSpec:
     #: Members that the maps may leave out.
     unmapped: tuple[str, ...] = ()
 
+    #: What a kernel computes and how it is called, where that is more than `f(x)`.
+    op: str | None = None
     recipe: str | None = None
+    #: How a GEMM's second operand is stored, where that differs from the first.
+    recipe_b: str | None = None
     #: What a quantizer is held to. The default is `bytes` with a recipe, and `values` without.
     match: Literal["bytes", "values"] | None = None
     #: The kind of array that it takes. The default is `torch`.
     array: Literal["torch", "numpy", "jax", "mlx"] | None = None
     dequantize: str | None = None
     tolerance: float = 0.0
+
+    #: The weights from which a checkpoint was made.
+    base: str | None = None
 
     #: Free-form settings for third-party checks.
     options: Mapping[str, Any] = field(default_factory=dict)
