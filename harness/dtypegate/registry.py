@@ -30,7 +30,16 @@ STALE_WAIVER = Check(
     why="A waiver that outlives its fault would hide the fault's return.",
     remedy="Delete the waiver from the config.",
 )
-_OWN = Suite("run", "What the harness itself reports.", (LOAD, STALE_WAIVER), default=False)
+DISCOVERY = Check(
+    id="run.discovery",
+    law="A report on a package says what in it was left out, and why.",
+    why="Green on a few side enums says nothing of a dtype that was never found.",
+    remedy="Name what matters as a target of its own; the message says how.",
+    severity="warn",
+)
+_OWN = Suite(
+    "run", "What the harness itself reports.", (LOAD, DISCOVERY, STALE_WAIVER), default=False
+)
 
 
 @dataclass(frozen=True)

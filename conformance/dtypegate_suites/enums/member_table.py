@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import fnmatch
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -38,8 +39,23 @@ def _take(subject: EnumSubject, context: Context) -> dict[str, Any]:
             {name for name, certain in likely_sentinels(values).items() if certain or not reduces}
             | {name for name in subject.spec.sentinels if name in values}
         ),
+        "unstable": _unstable(subject),
     }
     return {key: part for key, part in record.items() if part}
+
+
+def _unstable(subject: EnumSubject) -> list[str]:
+    """The members whose values the config calls no promise."""
+    title = (subject.name if subject.discovered else subject.spec.target).partition(":")[2]
+    return [
+        member.name
+        for member in subject.members
+        if any(
+            fnmatch.fnmatchcase(name, pattern)
+            for pattern in subject.spec.unstable_values
+            for name in (member.name, title, f"{title}.{member.name}")
+        )
+    ]
 
 
 MEMBERS = Recording("members", _take)
@@ -52,6 +68,7 @@ class MemberTable:
         record = records[MEMBERS.name]
         self.values: Mapping[str, Value] = record["values"]
         self.sentinels = set(record.get("sentinels", ()))
+        self.unstable = set(record.get("unstable", ()))
         self._aliases = record.get("aliases", {})
         self._by_main_name: dict[str, list[str]] = defaultdict(list)
         self._by_value: dict[Value, list[str]] = defaultdict(list)
@@ -73,6 +90,8 @@ def tables_of(change: Change) -> tuple[MemberTable, MemberTable]:
 
 def new_name(name: str, old: MemberTable, new: MemberTable) -> str | None:
     """For a name that NEW lacks: a name that only NEW has, for the same value."""
+    if name in old.unstable:  # its value says nothing of what it has become
+        return None
     is_sentinel = name in old.sentinels
     added = (each for each in new.names_with(old.values[name]) if each not in old.values)
     return next((each for each in added if (each in new.sentinels) == is_sentinel), None)
@@ -81,3 +100,8 @@ def new_name(name: str, old: MemberTable, new: MemberTable) -> str | None:
 def is_only_sentinel(name: str, old: MemberTable, new: MemberTable) -> bool:
     """Whether the name only marks the enum's end, in each version that has it."""
     return all(name in each.sentinels for each in (old, new) if name in each.values)
+
+
+def is_unstable(name: str, old: MemberTable, new: MemberTable) -> bool:
+    """A snapshot may be older than the setting, so one version's word is enough."""
+    return name in old.unstable or name in new.unstable

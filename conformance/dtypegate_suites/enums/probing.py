@@ -41,9 +41,15 @@ class Snippet:
         """The label and the source, filled in."""
         # A compiler may refuse the `getattr` that spells a member such as `None`.
         named = [each for each in members if not each.expr.startswith("getattr(")] or members
-        a, b = named[0].expr, named[min(1, len(named) - 1)].expr
-        words = {"a": a, "b": b, "type": subject.expr, "members": listed(members)}
-        return self.label.format(**words), self.source.format(**words)
+        pair = {"a": named[0], "b": named[min(1, len(named) - 1)]}
+        words = {key: member.expr for key, member in pair.items()}
+        words.update(type=subject.expr, members=listed(members))
+        label, setup = self.label.format(**words), ""
+        for key, member in pair.items():
+            if member.make:  # it is the value that is to be compiled, not its factory
+                words[key] = f"VALUE_{key.upper()}"
+                setup += f"{words[key]} = {member.expr}\n"
+        return label, setup + self.source.format(**words)
 
 
 @dataclass(frozen=True)

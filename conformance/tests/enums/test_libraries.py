@@ -69,8 +69,11 @@ def test_pybind11_enums(run, exit_status, tmp_path):
     build(tmp_path, "bound", "-I", pytest.importorskip("pybind11").get_include())
     checked = run("bound", path=tmp_path, suites=["equality", "pickle"])
     assert not checked.failing("bound:Native")
-    assert checked.failing("bound:Stock") == {"pickle.roundtrip"}
-    assert exit_status(checked.of("bound:Stock", "pickle.roundtrip")[0].repro) < 0
+    assert not checked.failing("bound:Stock")
+    (abort,) = checked.of("bound:Stock", "pickle.roundtrip")
+    assert (abort.status, abort.upstream, abort.cause) == ("warn", "pybind11", "crash:old-pickling")
+    assert "(int(self),)" in abort.sides["remedy"]
+    assert exit_status(abort.repro) < 0
     assert "== None raises" in checked.of("bound:Forcing", "equality.foreign", "fail")[0].message
 
 

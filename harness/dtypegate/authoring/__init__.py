@@ -11,6 +11,7 @@ installed, so those modules import anything beyond the standard library lazily.
 from dtypegate.headers import HeaderEnum, HeaderError, read_enum, read_enums
 from dtypegate.model.checks import Check, Suite, check
 from dtypegate.model.comparisons import Change, Comparison, Recording, Saved
+from dtypegate.model.dtype_names import are_different_dtypes, are_dtypes
 from dtypegate.model.errors import UsageError, unknown
 from dtypegate.model.findings import Finding
 from dtypegate.model.kinds import SubjectKind
@@ -61,6 +62,8 @@ __all__ = [
     "Suite",
     "UsageError",
     "WorkerDied",
+    "are_different_dtypes",
+    "are_dtypes",
     "bare_name",
     "check",
     "clip",

@@ -8,14 +8,12 @@ import typer
 
 from dtypegate.cli import options
 from dtypegate.model.errors import UsageError
-from dtypegate.model.wording import count, listing, log_line
+from dtypegate.model.wording import count, log_line
 
 if TYPE_CHECKING:
     from dtypegate.commands.init.baseline import Baseline
-    from dtypegate.commands.init.scan import Scan
+    from dtypegate.commands.init.command import ConfigWriter
     from dtypegate.model.spec import SubjectSpec
-
-_MOST_FAILURES_EXPLAINED = 8
 
 Packages = Annotated[
     list[str] | None,
@@ -30,7 +28,7 @@ WithBaseline = Annotated[
 
 @options.takes(options.SUITES, options.RUNNING, options.STRICT)
 def init(packages: Packages = None, baseline: WithBaseline = False, **given: Any) -> None:
-    """Find a package's enums and add them to the config."""
+    """Find a package's dtypes, headers and quantizers, and add them to the config."""
     import os
     import shlex
 
@@ -45,7 +43,7 @@ def init(packages: Packages = None, baseline: WithBaseline = False, **given: Any
     if packages:
         with progress() as on_progress:
             subjects = writer.add_subjects(packages, on_progress)
-        _tell_of_subjects(subjects, writer.scan, file)
+        _tell_of_subjects(subjects, writer, file)
     if baseline:
         with progress() as on_progress:
             taken = writer.add_baseline(on_progress)
@@ -56,21 +54,18 @@ def init(packages: Packages = None, baseline: WithBaseline = False, **given: Any
     _say(f"Next: {shlex.join(command)}")
 
 
-def _tell_of_subjects(subjects: list[SubjectSpec], scan: Scan, file: str) -> None:
-    _say(f"Read {count(len(scan.modules), 'module')}.")
-    names = list(scan.failures)
-    for name in names[:_MOST_FAILURES_EXPLAINED]:
-        _say(f"  left out {name}: {scan.failures[name]}")
-    if others := names[_MOST_FAILURES_EXPLAINED:]:
-        _say(f"  left out {listing(others)} too")
+def _tell_of_subjects(subjects: list[SubjectSpec], writer: ConfigWriter, file: str) -> None:
+    _say(f"Read {count(len(writer.scan.modules), 'module')}.")
+    for note in writer.notes:
+        _say(f"  {note}")
     if not subjects:
         _say(f"{file} already has every subject that was found.")
         return
     _say(f"Added {count(len(subjects), 'subject')} to {file}:")
     for spec in subjects:
-        note = "" if ":" in spec.target else " (every enum in it)"
-        _say(f"  {spec.target}" + (f", mirrored by {spec.mirror}" if spec.mirror else note))
-    _say("Headers and quantize functions are not searched for: add those by hand.")
+        parts = [spec.target if ":" in spec.target else f"{spec.target} (every enum in it)"]
+        parts += [f"mirrored by {spec.mirror}"] if spec.mirror else []
+        _say("  " + ", ".join([*parts, *(f"declared in {header}" for header in spec.header)]))
 
 
 def _tell_of_baseline(baseline: Baseline, file: str) -> None:

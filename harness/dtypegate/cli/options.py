@@ -50,7 +50,7 @@ Targets = Annotated[
     list[str] | None,
     Argument(
         metavar="[TARGET]...",
-        help="pkg.mod:Name for one type or function, pkg.mod for every enum in a module. "
+        help="pkg.mod:Name for one type or function, pkg for the dtypes and enums in it. "
         "Default: the config's subjects.",
         show_default=False,
     ),

@@ -10,7 +10,7 @@ from dtypegate.config.settings import Settings
 from dtypegate.config.waivers import Waiver
 from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
-from dtypegate.model.target import Target
+from dtypegate.model.target import Target, parse_value
 from dtypegate.registry import registry
 
 
@@ -41,6 +41,13 @@ def _validate_subject(spec: SubjectSpec) -> None:
     for text in (target, spec.mirror, spec.dequantize, *spec.roundtrip, *spec.maps):
         if text is not None:
             Target.parse(text)
+    for text in spec.values:
+        parse_value(text)
+    if spec.values and (spec.mirror or spec.header):
+        raise UsageError(
+            f"{spec.label}: values have no names to pair with a mirror or a header. Declare the "
+            "target twice: once with them, and once with those."
+        )
     if spec.enum and not spec.header:
         raise UsageError(f"{spec.label}: --enum names an enum in a header, so add --header FILE.")
     if spec.recipe and (spec.mirror or spec.header):

@@ -53,7 +53,7 @@ class Pool:
 
     def add(self, spec: SubjectSpec) -> list[SubjectInfo]:
         """Load a declared subject, or raise `LoadError`. Call it while there is one worker."""
-        with self.worker() as worker, _load_errors(spec):
+        with self.worker() as worker, load_errors(spec):
             found = worker.ask(tasks.discover, {"spec": spec.to_json()}, timeout=self.timeout)
         if "error" in found:
             raise LoadError(found["error"], found["missing"])
@@ -77,7 +77,7 @@ class Pool:
         reusable = not fresh and not is_new
         try:
             for spec in self._specs if is_new else ():
-                with _load_errors(spec):
+                with load_errors(spec):
                     worker.ask(tasks.load, {"spec": spec.to_json()}, timeout=self.timeout)
             reusable = not fresh
             yield worker
@@ -118,7 +118,7 @@ def in_threads(work: Callable[[T], object], items: Iterable[T], jobs: int, *pool
 
 
 @contextlib.contextmanager
-def _load_errors(spec: SubjectSpec) -> Iterator[None]:
+def load_errors(spec: SubjectSpec) -> Iterator[None]:
     try:
         yield
     except WorkerDied as death:

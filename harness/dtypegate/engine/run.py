@@ -48,7 +48,7 @@ class CheckRun:
         )
         # Chosen from the whole plan, so that no result depends on which parts run together.
         self._representatives = choose_representatives(self.plan.pairs)
-        settled = [*runner.load_errors, *self.plan.unrun]
+        settled = [*runner.load_errors, *runner.left_out, *self.plan.unrun]
         self._staleness = Staleness(self.settings, runner.subjects, settled)
         under: dict[Waiver, list[Pair]] = {each: [] for each in self.settings.waivers}
         waived_whole: dict[tuple[str, str], list[Pair]] = defaultdict(list)

@@ -12,10 +12,11 @@ from typing import Any, Self
 from dtypegate.authoring import Check, Finding, SubjectInfo, SubjectSpec
 from dtypegate.config.settings import Settings
 from dtypegate.engine.batch import run_batch
+from dtypegate.engine.discovery import discover, is_module
 from dtypegate.engine.plan import Key, Pair, find_obstacle
 from dtypegate.engine.pool import LoadError, Pool, in_threads
 from dtypegate.model.results import Result, Status
-from dtypegate.registry import LOAD, registry
+from dtypegate.registry import DISCOVERY, LOAD, registry
 from dtypegate.worker import tasks
 from dtypegate.worker.interpreter import Interpreter, find_python
 
@@ -43,6 +44,8 @@ class Runner:
         self.subjects: dict[str, SubjectInfo] = {}
         #: By the label of each declared subject that did not load.
         self.load_failures: dict[str, LoadError] = {}
+        #: What discovery left out of the modules among the subjects.
+        self.left_out: list[Result] = []
         self.environment: dict[str, Any] = {}
         #: Each pair's results, before waivers, from the moment that it finishes.
         self.found: dict[Key, list[Result]] = {}
@@ -71,14 +74,23 @@ class Runner:
 
     def add(self, spec: SubjectSpec) -> LoadError | None:
         """Load the spec's subjects, or say why not."""
+        other_names: Mapping[str, Sequence[str]] = {}
         try:
+            if is_module(spec) and not spec.found:
+                choice = discover(self.pool, spec)
+                spec = dataclasses.replace(spec, found=tuple(choice.targets))
+                other_names = choice.targets
+                self.left_out += [each.to_result(DISCOVERY, spec.label) for each in choice.notes]
             loaded = self.pool.add(spec)
         except LoadError as error:
             return error
         for subject in loaded:
-            # A type's own entry, with its own settings, wins over its module's.
-            if subject.name not in self.subjects or subject.name == spec.label:
-                self.subjects[subject.name] = subject
+            # A type's own entry, with its own settings, wins over its module's, and that over its
+            # package's.
+            earlier = self.subjects.get(subject.name)
+            if not earlier or _nearness(subject) > _nearness(earlier):
+                names = other_names.get(subject.name, ())
+                self.subjects[subject.name] = dataclasses.replace(subject, other_names=names)
         return None
 
     @property
@@ -124,6 +136,10 @@ class Runner:
                     on_progress(len(self.found), total, check.id)
 
         in_threads(run_one, _batches(waiting.values(), jobs), jobs, self.pool)
+
+
+def _nearness(subject: SubjectInfo) -> tuple[bool, int]:
+    return subject.name == subject.spec.label, len(subject.spec.target)
 
 
 def choose_representatives(pairs: Sequence[Pair]) -> dict[Key, Pair]:

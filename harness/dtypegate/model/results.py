@@ -44,7 +44,7 @@ class Result:
     status: Status
     message: str = ""
     members: tuple[str, ...] = ()
-    #: The project at fault, where a plain `IntEnum` fails in the same way.
+    #: The project at fault, where a plain type of its own or an `IntEnum` fails in the same way.
     upstream: str | None = None
     #: A program that needs no dtypegate and exits non-zero while the fault lasts.
     repro: str | None = None

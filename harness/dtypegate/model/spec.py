@@ -27,6 +27,10 @@ class SubjectSpec:
 
     #: Expressions over the target's module, each of which makes a value of the type.
     values: tuple[str, ...] = ()
+    #: Patterns for the members whose values may change between versions, as `NAME` or `Type.NAME`.
+    unstable_values: tuple[str, ...] = ()
+    #: For a module: the targets that discovery chose in it and below it. No config sets it.
+    found: tuple[str, ...] = field(default=(), metadata={"key": None})
 
     mirror: str | None = None
     header: tuple[str, ...] = ()
@@ -98,6 +102,8 @@ class SubjectInfo:
     member_count: int = 0
     member_names: Sequence[str] = ()
     has_mirror: bool = False
+    #: For a type that discovery found: the other targets under which its package offers it.
+    other_names: Sequence[str] = ()
     #: The distribution that holds the subject, and its version.
     package: str | None = None
     version: str | None = None

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 import textwrap
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -45,6 +45,8 @@ class Member:
     value: int | None
     #: Equal for a member and its aliases, and found without calling the member's `__eq__`.
     identity: Hashable
+    #: For what a factory or an expression gives: makes it again.
+    make: Callable[[], Any] | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,6 +59,8 @@ class EnumSubject(Reference):
     members: tuple[Member, ...]
     #: True where a module was scanned for it, false where the target names it.
     discovered: bool = False
+    #: It was found in an installed distribution that declares no use of torch.
+    is_outside_torch: bool = False
     mirror: EnumSubject | None = None
     roundtrip: tuple[Reference, ...] = ()
     maps: tuple[Reference, ...] = ()
@@ -72,7 +76,7 @@ class EnumSubject(Reference):
     @property
     def members_expr(self) -> str:
         """Source for an iterable of all the members."""
-        if self.family in ("instances", "constants", "protobuf"):
+        if self.family in ("instances", "constants", "protobuf") or self.spec.values:
             return f"[{', '.join(member.expr for member in self.members)}]"
         return f"{self.expr}.__members__.values()"
 

@@ -1,4 +1,7 @@
-"""The syntax of a target: `pkg.mod`, `pkg.mod:Name`, `pkg.mod:PREFIX_*` or `pkg.mod:Name(args)`."""
+"""The syntax of a target: `pkg.mod`, `pkg.mod:Name`, `pkg.mod:PREFIX_*` or `pkg.mod:Name(args)`.
+
+`pkg.mod:*` stands for a module's dtypes, where their type has no name of its own.
+"""
 
 from __future__ import annotations
 
@@ -50,11 +53,18 @@ class Target:
                 f"the target {text!r} names a file. Name the module as you would import it, "
                 "and give its folder with --path."
             )
-        if not all(map(is_identifier, (*module.split("."), *path))):
+        if not all(map(is_identifier, (*module.split("."), *(() if rest == "*" else path)))):
             raise UsageError(f"{text!r} is not a target. Write pkg.mod or pkg.mod:Name.")
         if not parenthesis:
             return cls(module, path, is_prefix=name.endswith("*"))
         return cls(module, path, False, *_parse_arguments(text, rest))
+
+
+def parse_value(text: str) -> ast.expr:
+    try:
+        return ast.parse(text.strip(), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError):
+        raise UsageError(f"the value {text!r} is not a Python expression, as int8() is.") from None
 
 
 def _parse_arguments(text: str, source: str) -> tuple[str, tuple[str, ...]]:

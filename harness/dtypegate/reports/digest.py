@@ -59,12 +59,17 @@ class Entry:
 
     @property
     def remedy(self) -> str:
-        """Empty unless the subject has a fault of its own to mend."""
+        """Empty unless the subject has a fault of its own to mend, or a way round another's."""
         result = self.example
         is_own_fault = result.status in (Status.FAIL, Status.WARN, Status.WAIVED)
-        if not is_own_fault or result.upstream:
+        if not is_own_fault:
             return ""
-        return result.sides.get(REMEDY) or (self.record.remedy if self.record else "")
+        if own := result.sides.get(REMEDY):
+            return own
+        if self.record is None or result.upstream:
+            return ""
+        is_untried = self.record.kind == "enum" and self.record.suite != "run"
+        return f"In general: {self.record.remedy}" if is_untried else self.record.remedy
 
     @property
     def facts(self) -> dict[str, str]:
@@ -80,7 +85,10 @@ class Entry:
         if len(self.checks) > 1:
             rows["also breaks"] = listing(self.checks[1:])
         if result.upstream:
-            rows["upstream"] = f"{result.upstream}: a plain IntEnum fails in the same way"
+            control = (
+                "any class that it binds" if result.upstream == "pybind11" else "a plain IntEnum"
+            )
+            rows["upstream"] = f"{result.upstream}: {control} fails in the same way"
         if result.waiver:
             rows["waived"] = result.waiver
         return rows

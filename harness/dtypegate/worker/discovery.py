@@ -1,29 +1,38 @@
-"""One step of a package scan: the enums that a module offers, and the modules below it."""
+"""One step of a package's walk: the types that a module offers, and the modules below it."""
 
 from __future__ import annotations
 
 import dataclasses
 import pkgutil
+import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from dtypegate.model.dtype_names import are_dtypes, is_dtype_class_name
 from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.model.subjects import EnumSubject
 from dtypegate.model.target import is_identifier
+from dtypegate.worker.subjects.dtypes import parametric_on, shared_classes
 from dtypegate.worker.subjects.enums import load_enums
-from dtypegate.worker.subjects.packages import package_of
+from dtypegate.worker.subjects.ownership import is_native, is_own
+from dtypegate.worker.subjects.quantize_functions import quantize_functions
 from dtypegate.worker.subjects.references import import_module
-from dtypegate.worker.subjects.scan import enum_names
+from dtypegate.worker.subjects.scan import scan
 
 _BINDING_MARKS = ("__entries", "__nb_enum__", "__pybind11_native_enum__")
+# Importing these would run a program, or find types that are not the library's.
+_NOT_LIBRARY = re.compile(
+    r"__\w+__|_*(tests?|testing|conftest|setup|examples?|demos?|fuzz|benchmarks?|scripts|bin|docs"
+    r"|vendor(ed)?|third_party)|_*tests?_\w*|\w*_tests?"
+)
+_DEEPEST_PACKAGE = 12  # a link can make a loop of folders
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +49,11 @@ class FoundEnum:
     is_own: bool
     #: False where the module seems to import the type only for its own use.
     is_offered: bool
+    is_dtype: bool = False
+    #: The origins of its base classes.
+    bases: list[str] = dataclasses.field(default_factory=list)
+    #: The factories beside it that need arguments.
+    parametric: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def module(self) -> str:
@@ -53,77 +67,106 @@ class FoundEnum:
         return self.origin, self.family, self.is_native, members
 
 
-def read_module(name: str, package: str) -> Iterator[Any]:
-    """Yield the module's submodules, then each of its enums."""
-    warnings.simplefilter("ignore")
-    module = import_module(name)
-    yield sorted(_submodules(name, module, package))
-    for each in enum_names(module):
-        with suppress(UsageError):
-            (subject,) = load_enums(SubjectSpec(target=f"{name}:{each}"))
-            if not _is_base_class(subject):
-                yield dataclasses.asdict(_described(subject, module, package))
+def read_module(name: str, package: str) -> dict[str, Any]:
+    """What the module offers. For the package itself, `modules` has every file below it."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a scan touches deprecated names too
+        module = import_module(name)
+        found, enums = scan(module), []
+        for each in found.names:
+            with suppress(UsageError):
+                (subject,) = load_enums(SubjectSpec(target=f"{name}:{each}"))
+                described = _described(subject, module, package)
+                if name != package and not described.is_dtype and _are_presets(subject):
+                    found.left_out[each] = "presets"
+                else:
+                    enums.append(dataclasses.asdict(described))
+        # `vars`, because a lazy module answers to any attribute.
+        folders = vars(module).get("__path__", ()) if module.__name__ == name == package else ()
+        return {
+            "enums": enums,
+            "left_out": {
+                f"{name}:{each}": reason
+                for each, reason in found.left_out.items()
+                if name == package or _offers(module, each)
+            },
+            "quantizers": quantize_functions(module, package),
+            "modules": [*_files_below(name, folders), *_native_submodules(name, module, package)],
+        }
 
 
-def _is_base_class(subject: EnumSubject) -> bool:
-    """Of a few singletons, such as groups of settings, that each have a class of their own."""
-    classes = {type(member.obj) for member in subject.members}
-    return subject.family == "instances" and subject.obj not in classes
+def _are_presets(subject: EnumSubject) -> bool:
+    """Objects with no number that only a module keeps, or that each have a class of their own."""
+    return subject.family == "instances" and (
+        all(type(each.obj) is not subject.obj for each in subject.members)
+        or all(
+            each.value is None and not hasattr(subject.obj, each.name) for each in subject.members
+        )
+    )
 
 
-def _submodules(name: str, module: ModuleType, package: str) -> set[str]:
-    # `vars`, because a lazy module answers to any attribute.
-    folders = list(vars(module).get("__path__", ())) if module.__name__ == name else []
+def _files_below(name: str, folders: Iterable[str], depth: int = 0) -> Iterator[str]:
+    """The modules in these folders at any depth, found without importing them."""
+    folders = list(folders)
     children = {each.name for each in pkgutil.iter_modules(folders)}
     children |= {  # packages without an __init__.py
         file.parent.name for folder in folders for file in Path(folder).glob("*/*.py")
     }
-    found = {f"{name}.{child}" for child in children if is_identifier(child)}
-    # Native modules have submodules that are no files, and may lie beside their package.
+    for child in sorted(children) if depth < _DEEPEST_PACKAGE else ():
+        is_shared_library = child.startswith("lib") and any(
+            Path(folder, f"{child}.so").exists() for folder in folders
+        )
+        if is_identifier(child) and not _NOT_LIBRARY.fullmatch(child) and not is_shared_library:
+            yield f"{name}.{child}"
+            inner = [str(path) for folder in folders if (path := Path(folder, child)).is_dir()]
+            yield from _files_below(f"{name}.{child}", inner, depth + 1)
+
+
+def _native_submodules(name: str, module: ModuleType, package: str) -> Iterator[str]:
+    """Native modules have submodules that are no files, and may lie beside their package."""
     for each in list(vars(module).values()):
         if type(each) is ModuleType and sys.modules.get(other := each.__name__) is each:
-            is_beside = "." not in other and _is_native(other) and _is_own(other, package)
-            if is_beside or other.rpartition(".")[0] == name:
-                found.add(other)
-    return found
+            parent, _, child = other.rpartition(".")
+            is_beside = not parent and other != name and is_native(other) and is_own(other, package)
+            if is_beside or (parent == name and not _NOT_LIBRARY.fullmatch(child)):
+                yield other
+
+
+def _offers(module: ModuleType, name: str) -> bool:
+    """Whether the name is there for the module's users, and not only for its own code."""
+    outer = name.partition(".")[0]
+    home = getattr(getattr(module, outer, None), "__module__", module.__name__)
+    is_exported = outer in (vars(module).get("__all__") or ())
+    return is_exported or f"{home}.".startswith(f"{module.__name__}.")
 
 
 def _described(subject: EnumSubject, module: ModuleType, package: str) -> FoundEnum:
     obj, name = subject.obj, subject.name.partition(":")[2]
+    members = {member.name: member.value for member in subject.members}
+    if obj is module:  # dtypes whose type has no name here
+        shared = shared_classes(member.obj for member in subject.members)
+        obj = next((cls for cls in shared if is_own(str(cls.__module__), package)), module)
     if isinstance(obj, type):
-        home, origin = str(obj.__module__), f"{obj.__module__}:{obj.__qualname__}"
+        home, origin = str(obj.__module__), _origin(obj)
+    elif obj is module:
+        home, origin = module.__name__, ", ".join(members)
     else:  # a protobuf wrapper
         home, origin = module.__name__, obj.DESCRIPTOR.full_name
-    is_exported = name.partition(".")[0] in (vars(module).get("__all__") or ())
+    holds_members = subject.family == "instances" and sum(n in vars(module) for n in members) > 2
+    has_factories = any(member.make for member in subject.members)
     return FoundEnum(
         target=subject.name,
         origin=origin,
-        members={member.name: member.value for member in subject.members},
+        members=members,
         family=subject.family,
-        is_native=_is_native(home) or any(mark in vars(obj) for mark in _BINDING_MARKS),
-        is_own=_is_own(home, package),
-        is_offered=is_exported or f"{home}.".startswith(f"{module.__name__}."),
+        is_native=is_native(home) or any(mark in vars(obj) for mark in _BINDING_MARKS),
+        is_own=is_own(home, package),
+        is_offered=holds_members or (name != "*" and _offers(module, name)),
+        is_dtype=are_dtypes(members) or is_dtype_class_name(name),
+        bases=list(map(_origin, obj.__mro__[1:])) if isinstance(obj, type) else [],
+        parametric=parametric_on(module) if has_factories else [],
     )
 
 
-def _file_of(name: str) -> str:
-    """A module's file; for a submodule that has none, its parent's."""
-    file = getattr(sys.modules.get(name), "__file__", None)
-    return str(file or "") if file or "." not in name else _file_of(name.rpartition(".")[0])
-
-
-def _is_native(name: str) -> bool:
-    return _file_of(name).endswith(tuple(EXTENSION_SUFFIXES))
-
-
-def _is_own(name: str, package: str) -> bool:
-    """Whether the module is part of the package, or of the same project."""
-    top, own_top = name.partition(".")[0], package.partition(".")[0]
-    if top in (own_top, "enum", "builtins") or top not in sys.modules:
-        return True  # the last three: the type does not say where it is from
-    if top in sys.stdlib_module_names:
-        return top == f"_{own_top}"
-    if top.lstrip("_").startswith(f"{own_top}_") or top == f"_{own_top}":
-        return True
-    is_installed = any(part.endswith("-packages") for part in Path(_file_of(name)).parts)
-    return package_of(name)[0] == package_of(package)[0] if is_installed else _is_native(name)
+def _origin(cls: type) -> str:
+    return f"{cls.__module__}:{cls.__qualname__}"

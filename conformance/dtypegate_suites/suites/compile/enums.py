@@ -19,6 +19,17 @@ def call(f, d):
     CURRENT = d
     return f(torch.zeros(1))
 """
+_SET_CLASS_ATTRIBUTE = """\
+class Holder:
+    tag = None
+
+def f(x):
+    return x + 1 if Holder.tag == {b} else x + 2
+
+def call(f, d):
+    Holder.tag = d
+    return f(torch.zeros(1))
+"""
 _MODULE = """\
 class Holder(torch.nn.Module):
     def forward(self, x):
@@ -88,6 +99,12 @@ _RETURN = function("return d, {b}", "x + 1, d, {b}", severity=Status.WARN)
 CHECKS = (
     _record("argument", "passed as an argument", "Kernels take the dtype.", ARGUMENT),
     _record("global", "held in a global", "Recipes are often set process-wide.", _GLOBAL),
+    _record(
+        "class_attribute",
+        "held in a class attribute that is reassigned",
+        "Global state is often kept on a manager class.",
+        Snippet("Holder.tag == {b}", _SET_CLASS_ATTRIBUTE),
+    ),
     _record(
         "attribute",
         "held by an `nn.Module`",

@@ -21,7 +21,8 @@ _DEFAULT_RECOMPILE_LIMIT = 8
 _ENDLESS = "endless-recompiles"
 _LOOK_UP_BY_NAME = (
     'In compiled code write `Kind["NAME"]`, or a global that holds the member, for `Kind.NAME`. '
-    "The class keeps the member behind an `enum.property`, which Dynamo takes for another object."
+    "The class keeps the member behind an `enum.property`, which Dynamo takes for another object. "
+    "This was tried on the type, and works."
 )
 
 _COMPARE = """
@@ -181,6 +182,7 @@ class _SnippetRun:
     def _graph_break(self, error: Exception, sent: Sequence[Member]) -> ProbeFailure:
         reason, explanation = dynamo.reason_for(error)
         status, message = self.snippet.severity, f"`{self.label}` breaks the graph: {reason}"
+        status = Status.WARN if self.subject.is_outside_torch else status
         static = dataclasses.replace(self, dynamic=False)
         if _follows_another(sent) and static.run_compiled(sent[-1:]):
             sent = sent[-1:]

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, check, describe
+from dtypegate_suites.enums.aliases import may_be_equal
 from dtypegate_suites.enums.repros import program
 from dtypegate_suites.search import smallest_example
 from dtypegate_suites.suites.equality.operands import (
     attempt_on_all,
+    equal,
     hash_or_none,
     operands_of,
     own_operands,
@@ -64,7 +66,8 @@ def containers(subject: EnumSubject, context: Context) -> Iterator[Finding]:
             continue  # an alias that is an object of its own need not equal the original
         try:
             found = table.setdefault(member.obj, member)
-            if found is owner and member.obj in table:
+            is_own = found is owner or (found is not member and may_be_equal(subject, found, owner))
+            if is_own and member.obj in table:
                 continue
             cause = "lookup-misses" if found is member else "lookup-finds-another"
             problem = "finds no entry" if found is member else f"finds the entry of {found.expr}"
@@ -99,7 +102,10 @@ def container_sequences(subject: EnumSubject, context: Context) -> Iterator[Find
         return
     lookalikes: dict[object, list[Member]] = {}
     for each in _hashable(operands_of(subject)):
-        lookalikes.setdefault(each.name if each.value is None else each.value, []).append(each)
+        key: object = each.name if each.value is None else each.value
+        if each.make:  # values that are written differently may be equal
+            key = next((k for k, (a, *_) in lookalikes.items() if equal(a.obj, each.obj)), key)
+        lookalikes.setdefault(key, []).append(each)
     if not lookalikes:
         yield Finding(Status.SKIP, _UNHASHABLE)
         return

@@ -2,16 +2,32 @@
 
 from __future__ import annotations
 
+import enum
 import importlib
 import operator
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, check, describe
+from dtypegate.authoring import (
+    Context,
+    EnumSubject,
+    Finding,
+    Member,
+    Reference,
+    Status,
+    check,
+    describe,
+    integer_of,
+    resolve,
+    show,
+)
+from dtypegate_suites.enums.forks import status_in_fork
 from dtypegate_suites.enums.repros import members_source, program
 from dtypegate_suites.search import smallest_example
-from dtypegate_suites.suites.equality.operands import Violation, hash_or_none
+from dtypegate_suites.suites.equality.operands import Violation, equal, hash_or_none
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -57,7 +73,7 @@ _PLAIN = (
     _Operand("''"),
     _Operand("b'x'"),
     _Operand("{v} + 0.0"),
-    _Operand("{v} + 0.5"),
+    _Operand("{v} + 0.5", may_equal=False),
     _Operand("float('nan')"),
     _Operand("float('inf')"),
     _Operand("({v},)"),
@@ -99,7 +115,10 @@ def _judge(member: Member, other: Any, source: str, kind: _Operand) -> Violation
     if is_equal != answers["b == a"]:
         message = f"{shown} is {is_equal}, but {not is_equal} the other way round"
         return Violation("foreign-not-symmetric", message, "assert (a == b) == (b == a)", status)
-    if is_equal and not kind.may_equal and getattr(member.obj, "value", member) != other:
+    if is_equal and not kind.may_equal and not _has_value(member, other):
+        if _is_spelling_of(member, other):
+            message = f"{shown} is True: as in NumPy, == converts its operand to a dtype"
+            return Violation("equals-unrelated", message, "assert not a == b", Status.WARN)
         return Violation("equals-unrelated", f"{shown} is True", "assert not a == b")
     hashes = {hash_or_none(member.obj), hash_or_none(other)}
     if is_equal and len(hashes - {None}) == 2:
@@ -107,6 +126,31 @@ def _judge(member: Member, other: Any, source: str, kind: _Operand) -> Violation
         message = f"{shown}, but their hashes differ, so one does not find the other in a dict"
         return Violation(cause, message, "assert not a == b or hash(a) == hash(b)", status)
     return None
+
+
+def _has_value(member: Member, other: object) -> bool:
+    """Beyond 2**52, adding a half changes no float."""
+    values = (
+        getattr(member.obj, "value", member),
+        member if member.value is None else member.value,
+    )
+    return other in values
+
+
+def _is_spelling_of(member: Member, other: object) -> bool:
+    """Whether it is a Python type, or something else that the dtype's class makes this dtype of."""
+    if member.value is not None or isinstance(member.obj, (type, enum.Enum)):
+        return False
+    classes = type(member.obj).__mro__[:-1]
+    return isinstance(other, type) or not status_in_fork(
+        lambda: any(_converts(cls, other, member.obj) for cls in classes)
+    )
+
+
+def _converts(cls: type, other: object, obj: object) -> bool:
+    with suppress(Exception):
+        return show(made := cls(other)) == show(obj) and bool(made == obj)
+    return False
 
 
 def _raises(function: Callable[[object], object], argument: object) -> bool:
@@ -155,6 +199,43 @@ def foreign(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     Equality with a string, a float or another enum under a different hash is only a warning.
     """
     yield from _against(subject, context, _PLAIN)
+    yield from _against_other_enums(subject, context)
+
+
+def _against_other_enums(subject: EnumSubject, context: Context) -> Iterator[Finding]:
+    """A binding generator may give all its enums one `__eq__`, which looks only at the number."""
+    ours = {each.value: each for each in subject.distinct if not isinstance(each.obj, int)}
+    ours.pop(None, None)
+    for other in _enums_beside(subject) if ours else ():
+        for name, b in other.obj.__members__.items():
+            if isinstance(b, int) or not (a := ours.get(integer_of(b))):
+                continue
+            source = f"{other.expr}.__members__[{name!r}]"
+            repro = subject.program(f"assert not {a.expr} == {source}", uses=[other])
+            doing = f"comparing with a member of {other.name}"
+            if context.attempt(doing, repro, cause="compare-foreign") and equal(a.obj, b):
+                yield Finding(
+                    Status.WARN,
+                    f"{a.expr} equals {name} of the unrelated {other.name}, which has its number",
+                    members=[a.name],
+                    cause="equals-other-enum",
+                    repro=repro,
+                    remedy="In general: compare the types too. pybind11 does for an `enum class`.",
+                )
+                return
+            break
+
+
+def _enums_beside(subject: EnumSubject) -> Iterator[Reference]:
+    """The module's other enums, without any that shares a name with it and so may be its twin."""
+    module = (subject.name if subject.discovered else subject.spec.target).partition(":")[0]
+    names = {member.name for member in subject.members}
+    mirror = subject.mirror.obj if subject.mirror else None
+    for name, cls in list(vars(sys.modules[module]).items()) if module in sys.modules else ():
+        members = getattr(cls, "__members__", None) if type in type(cls).__mro__ else None
+        is_other = isinstance(members, Mapping) and names.isdisjoint(members) and cls is not mirror
+        if is_other and name.isidentifier() and not name.startswith("_"):
+            yield resolve(f"{module}:{name}", "Stranger")
 
 
 @check("equality.tensors", why=_WHY, remedy=_REMEDY, needs=("torch",))

@@ -16,6 +16,7 @@ from dtypegate.authoring import (
     describe,
     pair_names,
 )
+from dtypegate_suites.enums.aliases import may_be_equal
 from dtypegate_suites.enums.repros import program
 from dtypegate_suites.suites.equality.operands import (
     Reported,
@@ -81,7 +82,7 @@ def comparable(a: Member, b: Member) -> Violation | None:
     remedy=f"Compare the underlying integers. {_DROP_THE_OVERRIDE}",
 )
 def reflexive(a: Member, b: Member) -> Violation | None:
-    """Every member equals itself, and what lookup by its value gives."""
+    """Every member equals itself, and what lookup by its value or making it again gives."""
     is_same = a.obj is b.obj or (a.name == b.name and type(a.obj) is type(b.obj))
     if is_same and equal(a.obj, b.obj) is False:
         return Violation("not-reflexive", f"{a.expr} == {b.expr} is False", "assert a == b")
@@ -170,10 +171,10 @@ def distinct(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 
     def judge(a: Member, b: Member) -> Violation | None:
         if (a.expr in own) == (b.expr in own):
-            differ = a.identity != b.identity
+            differ = a.identity != b.identity and a.name != b.name
         else:  # whether a mirror's names and numbers match is for `sync` to say
             differ = a.name != b.name and None not in (a.value, b.value) and a.value != b.value
-        if differ and equal(a.obj, b.obj):
+        if differ and equal(a.obj, b.obj) and not may_be_equal(subject, a, b):
             message = f"{a.expr} == {b.expr} is True, though they are different members"
             return Violation("not-distinct", message, "assert not a == b")
         return None

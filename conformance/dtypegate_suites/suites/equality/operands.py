@@ -55,13 +55,14 @@ class Violation:
 
 
 def own_operands(subject: EnumSubject) -> list[Member]:
-    """Each member, and the new object that lookup by value makes of it, where it makes one."""
+    """Each member, and the new object that making it again or lookup by value gives, if any."""
     operands = list(subject.members)
+    twins = [dataclasses.replace(each, obj=each.make()) for each in operands if each.make]
     if subject.family in ("pybind11", "registry"):
-        known = {id(member.obj) for member in operands}
-        twins = (by_value(subject, each) for each in subject.distinct if each.value is not None)
-        operands += [twin for twin in twins if id(twin.obj) not in known]
-    return operands
+        numbered = (each for each in subject.distinct if each.value is not None and not each.make)
+        twins += [by_value(subject, each) for each in numbered]
+    known = {id(member.obj) for member in operands}
+    return operands + [twin for twin in twins if id(twin.obj) not in known]
 
 
 def operands_of(subject: EnumSubject) -> list[Member]:

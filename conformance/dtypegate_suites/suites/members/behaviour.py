@@ -9,7 +9,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dtypegate.authoring import Change, Finding, Status
-from dtypegate_suites.enums.member_table import MEMBERS, MemberTable, is_only_sentinel, tables_of
+from dtypegate_suites.enums.member_table import (
+    MEMBERS,
+    MemberTable,
+    is_only_sentinel,
+    is_unstable,
+    tables_of,
+)
 from dtypegate_suites.suites.members.record import compares
 from dtypegate_suites.suites.members.traits import (
     ALIAS,
@@ -204,11 +210,15 @@ def base(change: Change) -> Iterator[Finding]:
 def aliases(change: Change) -> Iterator[Finding]:
     """Aliases stay aliases, and lookup by value still gives the main name."""
     old, new = tables_of(change)
+
+    def is_promised(name: str) -> bool:
+        may_move = is_only_sentinel(name, old, new) or is_unstable(name, old, new)
+        return name in new.values and not may_move
+
     for name in old.values:
-        if name not in new.values or is_only_sentinel(name, old, new):
+        if not is_promised(name):
             continue
-        twins = (each for each in old.names_like(name) if each in new.values)
-        first = next(each for each in twins if not is_only_sentinel(each, old, new))
+        first = next(filter(is_promised, old.names_like(name)))
         if new.names_like(name) is not new.names_like(first):
             yield Finding(
                 Status.FAIL,

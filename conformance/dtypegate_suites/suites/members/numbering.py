@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dtypegate.authoring import Change, Finding, Status, listing
-from dtypegate_suites.enums.member_table import is_only_sentinel, new_name, tables_of
+from dtypegate_suites.enums.member_table import is_only_sentinel, is_unstable, new_name, tables_of
 from dtypegate_suites.suites.members.record import compares
 
 
@@ -71,7 +71,8 @@ def renamed(change: Change) -> Iterator[Finding]:
     "members.renumbered",
     why="Checkpoints and compiled extensions hold the number, so it comes to mean another "
     "member with no error. A moved sentinel such as COUNT is only a warning.",
-    remedy="Write the values out, and add members only at the end.",
+    remedy="Write the values out, and add members only at the end. Where the values are no "
+    "promise, list the members in the subject's `unstable_values`.",
 )
 def renumbered(change: Change) -> Iterator[Finding]:
     """Every member keeps its value."""
@@ -81,6 +82,10 @@ def renumbered(change: Change) -> Iterator[Finding]:
         if before is None or (after := new.values.get(name, before)) == before:
             continue
         message = f"{name} changed from {before} to {'no value' if after is None else after}"
+        if is_unstable(name, old, new):
+            note = f"{message}, which `unstable_values` allows"
+            yield Finding(Status.PASS, note, members=[name], cause=f"unstable:{change.subject}")
+            continue
         if is_only_sentinel(name, old, new):
             yield _finding(change, name, "sentinel-moved", f"the sentinel {message}")
             continue

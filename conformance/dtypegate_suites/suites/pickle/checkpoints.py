@@ -70,7 +70,7 @@ def _first_fault(subject: EnumSubject, batch: Sequence[Member], needed: set[str]
     def failure(cause: str, problem: str, how: str | None = None, **sides: str) -> Finding:
         body = f"member = {member.expr}\n{save_and_load(unsafe)}{assert_same(member, how)}"
         return Finding(
-            Status.FAIL,
+            Status.WARN if subject.is_outside_torch and not how else Status.FAIL,
             f"{member.expr}: {problem}",
             members=[member.name],
             sides=sides,

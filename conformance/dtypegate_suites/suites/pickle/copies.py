@@ -54,7 +54,7 @@ def difference(member: Member, back: Any) -> str | None:
         return f"lost-{lost[0]}"
     with suppress(Exception):
         if back == member.obj:
-            return "not-identical" if _is_singleton(member) else None
+            return "not-identical" if _is_singleton(member) and not _is_listed(back) else None
     return "not-equal" if show(back) == show(member.obj) else "another-member"
 
 
@@ -74,6 +74,11 @@ def assert_same(member: Member, how: str | None) -> str:
 def _is_singleton(member: Member) -> bool:
     """The standard library promises this, and its users compare with `is`."""
     return isinstance(member.obj, enum.Enum)
+
+
+def _is_listed(obj: Any) -> bool:
+    """An alias that is an object of its own comes back as the member with its value."""
+    return any(obj is each for each in type(obj).__members__.values())
 
 
 def _attributes(obj: object) -> list[str]:

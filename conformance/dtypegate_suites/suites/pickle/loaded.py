@@ -17,7 +17,7 @@ from dtypegate.authoring import (
     integer_of,
     show,
 )
-from dtypegate_suites.enums.member_table import MEMBERS, MemberTable, is_only_sentinel
+from dtypegate_suites.enums.member_table import MEMBERS, MemberTable, is_only_sentinel, is_unstable
 from dtypegate_suites.suites.pickle.restricted import Refused
 
 _SILENT = "changes-meaning"
@@ -40,12 +40,14 @@ class MemberFinder:
                 member
             )
 
-    def name_of(self, obj: object) -> str | None:
+    def name_of(self, obj: object, expected: str) -> str | None:
+        """Where several members look alike and equal it, `expected` wins."""
         if id(obj) in self._by_object:
             return self._by_object[id(obj)]
         if type(obj) in self._types or type(obj) is int:  # which is how constants are saved
             value = integer_of(obj)
-            for member in self._by_value.get(show(obj) if value is None else value, ()):
+            alike = self._by_value.get(show(obj) if value is None else value, ())
+            for member in sorted(alike, key=lambda each: each.name != expected):
                 with suppress(Exception):
                     if obj == member.obj:
                         return str(member.name)
@@ -65,11 +67,12 @@ class LoadChecker:
         self.backwards = backwards
 
     def matters(self, name: str) -> bool:
-        """Nobody saves a sentinel."""
-        return name in self.writer.values and not self._is_sentinel(name)
+        """Nobody saves a sentinel, or a member whose value is no promise."""
+        may_move = self._is_sentinel(name) or is_unstable(name, self.writer, self.reader)
+        return name in self.writer.values and not may_move
 
     def loaded(self, name: str, obj: object) -> Finding | None:
-        became = self.finder.name_of(obj)
+        became = self.finder.name_of(obj, name)
         names = self.reader.names_like(became) if became else []
         if not names or (self._is_new(name) and all(map(self._is_sentinel, names))):
             return self._unreadable(name, f"loads as {show(obj)}, which is no member", "no-member")

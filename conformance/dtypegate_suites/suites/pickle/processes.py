@@ -20,6 +20,7 @@ from dtypegate.authoring import (
     subject_named,
 )
 from dtypegate_suites.enums.repros import loop_over
+from dtypegate_suites.suites.equality.operands import hash_or_none
 from dtypegate_suites.suites.pickle.copies import (
     DIFFERENCES,
     assert_same,
@@ -30,18 +31,22 @@ from dtypegate_suites.suites.pickle.copies import (
 _CHECKPOINT_PROTOCOL = 2  # what torch.save writes
 # Where only two members come from a set, each seed has an even chance of leaving them in order.
 _SEEDS = (1, 2, 3, 4)
+_UNHASHABLE = "unhashable-copy"
+_HASH_COPIES = "In general: let a copy hash as its member does, or load it as the member itself."
 _REPRO = """\
 import os, subprocess, sys, tempfile
 
 SETUP = {setup!r}
+HASH = "expected = type(member).__hash__ and hash(member)\\n"
 SAVE = "open(sys.argv[1], 'wb').write(pickle.dumps(member, 2))"
 LOAD = '''back = pickle.load(open(sys.argv[1], 'rb'))
 {same}
-assert not type(back).__hash__ or hash(back) == hash(member)'''
+assert not type(back).__hash__ or hash(back) == expected'''
 with tempfile.NamedTemporaryFile() as file:
     for seed, step in (("0", SAVE), ("{seed}", LOAD)):
         env = {{**os.environ, "PYTHONHASHSEED": seed}}
-        subprocess.run([sys.executable, "-c", SETUP + step, file.name], env=env, check=True)
+        program = SETUP + HASH + step
+        subprocess.run([sys.executable, "-c", program, file.name], env=env, check=True)
 """
 #: A cause, the end of a message, any `difference`, and what was loaded.
 _Problem = tuple[str, str, str | None, str]
@@ -63,6 +68,7 @@ def fresh_process(subject: EnumSubject, context: Context) -> Iterator[Finding]:
         return
     pickles = {}
     for name, member in members.items():
+        hash_or_none(member.obj)  # a hash may be cached on first use
         with suppress(Exception):
             data = pickle.dumps(member.obj, _CHECKPOINT_PROTOCOL)
             if difference(member, pickle.loads(data)) is None:
@@ -88,11 +94,12 @@ def fresh_process(subject: EnumSubject, context: Context) -> Iterator[Finding]:
             problems = {first.name: (cause, str(death), None, "")}
         for name, (cause, problem, how, loaded) in problems.items():
             yield Finding(
-                Status.FAIL,
+                Status.WARN if cause == _UNHASHABLE else Status.FAIL,
                 f"in another process, the pickle of {members[name].expr} {problem}",
                 members=[name],
                 sides={"saved": show(members[name].obj), "loaded": loaded} if loaded else {},
                 cause=cause,
+                remedy=_HASH_COPIES if cause == _UNHASHABLE else "",
                 repro=_repro(subject, members[name], seed, how),
             )
         if problems:
@@ -113,15 +120,18 @@ def _load(spec: dict[str, Any], name: str, pickles: dict[str, str]) -> dict[str,
 
 
 def _problem(member: Member, data: str) -> _Problem | None:
+    expected = hash_or_none(member.obj)  # loading may write into the member itself
     try:
         back = pickle.loads(bytes.fromhex(data))
     except Exception as error:
         return f"fresh-load-raises:{type(error).__name__}", f"raises {describe(error)}", None, ""
     if how := difference(member, back):
         return f"fresh-load-gives:{how}", f"silently loads as {DIFFERENCES[how]}", how, show(back)
-    with suppress(Exception):
-        if back is not member.obj and hash(back) != hash(member.obj):
-            return "stale-hash", "loads with a stale hash, so dicts miss it", None, show(back)
+    # A hash that changes by itself is for `equality.hashable` to report.
+    if (found := hash_or_none(back)) != expected and found == hash_or_none(back):
+        if found is None:
+            return _UNHASHABLE, "loads as an equal object that cannot be hashed", None, show(back)
+        return "stale-hash", "loads with a stale hash, so dicts miss it", None, show(back)
     return None
 
 

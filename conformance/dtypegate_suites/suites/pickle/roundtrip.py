@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import copy
 import pickle
+import signal
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from dtypegate.authoring import Context, EnumSubject, Finding, Status, check, describe, show
+from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, check, describe, show
+from dtypegate_suites.enums.forks import status_in_fork
 from dtypegate_suites.enums.repros import loop_over
 from dtypegate_suites.suites.pickle.copies import (
     DIFFERENCES,
@@ -16,6 +18,7 @@ from dtypegate_suites.suites.pickle.copies import (
     difference,
     values_to_store,
 )
+from dtypegate_suites.suites.pickle.remedies import tried_remedy
 
 
 @dataclass(frozen=True)
@@ -63,40 +66,74 @@ def _round_trips(
     subject: EnumSubject, context: Context, trips: tuple[_RoundTrip, ...]
 ) -> Iterator[Finding]:
     failed: set[tuple[str, str]] = set()
+    members, findings = values_to_store(subject), []
+    aborting = [each for each in trips if each.is_obsolete and _pybind11_aborts(members, each)]
     for trip in trips:
-        if not _attempt(subject, context, trip):
-            continue
-        for member in values_to_store(subject):
-            status, sides, how = Status.FAIL, {}, None
-            try:
-                back = trip(member.obj)
-            except Exception as error:
-                kind, problem = f"raises:{type(error).__name__}", f"raises {describe(error)}"
-                status = Status.WARN if trip.is_obsolete else Status.FAIL
-            else:
-                if (how := difference(member, back)) is None:
-                    continue
-                kind, problem = f"gives:{how}", f"gives back {DIFFERENCES[how]}"
-                sides = {"in": show(member.obj), "out": show(back)}
-            if (member.name, kind) in failed:
-                continue  # an earlier trip has said so
-            failed.add((member.name, kind))
-            body = f"member = {member.expr}\nback = {trip.source}\n{assert_same(member, how)}"
-            yield Finding(
-                status,
-                f"{member.expr}: {trip.name} {problem}",
-                members=[member.name],
-                sides=sides,
-                cause=f"{trip.group}-{kind}",
-                repro=subject.program(body, imports=trip.module),
-            )
+        if trip not in aborting and _attempt(subject, context, trip):
+            faults = list(_faults(subject, members, trip, failed))
+            remedy = tried_remedy(subject, members, trip) if faults else ""
+            findings += [replace(fault, remedy=remedy) for fault in faults]
+    if aborting:
+        yield _abort(subject, aborting[0], is_only_fault=not findings)
+    yield from findings
+
+
+def _faults(
+    subject: EnumSubject, members: list[Member], trip: _RoundTrip, failed: set[tuple[str, str]]
+) -> Iterator[Finding]:
+    for member in members:
+        status, sides, how = Status.FAIL, {}, None
+        try:
+            back = trip(member.obj)
+        except Exception as error:
+            kind, problem = f"raises:{type(error).__name__}", f"raises {describe(error)}"
+            status = Status.WARN if trip.is_obsolete else Status.FAIL
+        else:
+            if (how := difference(member, back)) is None:
+                continue
+            kind, problem = f"gives:{how}", f"gives back {DIFFERENCES[how]}"
+            sides = {"in": show(member.obj), "out": show(back)}
+        if (member.name, kind) in failed:
+            continue  # an earlier trip has said so
+        failed.add((member.name, kind))
+        body = f"member = {member.expr}\nback = {trip.source}\n{assert_same(member, how)}"
+        yield Finding(
+            status,
+            f"{member.expr}: {trip.name} {problem}",
+            members=[member.name],
+            sides=sides,
+            cause=f"{trip.group}-{kind}",
+            repro=subject.program(body, imports=trip.module),
+        )
+
+
+def _pybind11_aborts(members: list[Member], trip: _RoundTrip) -> bool:
+    """Python's old protocols make an instance of pybind11's base class, which throws in C++."""
+    obj = members[0].obj
+    is_stock = any(base.__name__ == "pybind11_object" for base in type(obj).__mro__) and all(
+        getattr(type(obj), name) is getattr(object, name)
+        for name in ("__reduce__", "__reduce_ex__")
+    )
+    return is_stock and status_in_fork(lambda: trip(obj)) == -signal.SIGABRT
+
+
+def _abort(subject: EnumSubject, trip: _RoundTrip, *, is_only_fault: bool) -> Finding:
+    return Finding(
+        Status.WARN if is_only_fault else Status.FAIL,
+        f"{trip.name} aborts the process" + (", though 2 to 5 work" if is_only_fault else ""),
+        members=[member.name for member in subject.members],
+        cause=f"crash:{trip.group}",
+        upstream="pybind11" if is_only_fault else None,
+        repro=subject.program(loop_over(subject, trip.source), imports=trip.module),
+        remedy=tried_remedy(subject, values_to_store(subject), trip),
+    )
 
 
 @check(
     "pickle.roundtrip",
     why="Checkpoints, `multiprocessing` and `torch.distributed` all pickle the configs that hold "
     "a dtype. A stock `py::enum_` aborts the process at protocols 0 and 1.",
-    remedy="Give the type a `__reduce_ex__` that returns `(type(self), (int(self),))` at every "
+    remedy="Give the type a `__reduce_ex__` that rebuilds a member from plain data at every "
     "protocol, and make it importable under its own `__module__` and `__qualname__`.",
 )
 def roundtrip(subject: EnumSubject, context: Context) -> Iterator[Finding]:

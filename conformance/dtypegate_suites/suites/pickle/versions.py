@@ -30,6 +30,7 @@ from dtypegate_suites.suites.pickle.restricted import Refused, RestrictedLoader
 _PROTOCOLS = (2, 4)
 _LARGEST_PICKLE = 2**26
 _NOTHING_SAVED = "no member can be saved and loaded even within one version"
+_NO_PROMISE = "`unstable_values` says that no member's value is a promise"
 
 
 def _dumped(subject: EnumSubject) -> dict[tuple[int, str], bytes]:
@@ -67,6 +68,8 @@ def _load_pickles(
     reported = set()
     if not saved.records[PICKLES.name]:
         yield Finding(Status.SKIP, _NOTHING_SAVED)
+    elif not any(map(checker.matters, checker.writer.values)):
+        yield Finding(Status.SKIP, _NO_PROMISE)
     for pickles in saved.records[PICKLES.name].values():
         for name, text in pickles.items():
             if name in reported or not checker.matters(name):
@@ -136,6 +139,8 @@ def _load_checkpoint(
     with suppress(Exception):
         own = _pickle_in(_checkpoint_of(subject))
     names = list(filter(checker.matters, checker.writer.values))
+    if not names:
+        return [Finding(Status.SKIP, _NO_PROMISE)]
     try:
         if saved.trusted:
             loaded = torch.load(io.BytesIO(file), weights_only=False)
@@ -147,7 +152,11 @@ def _load_checkpoint(
     except (Exception, SystemExit) as error:
         # One member is enough to spoil the file, and the pickles of single members say which.
         singles = list(_load_pickles(subject, context, saved, backwards=backwards))
-        if singles or isinstance(error, Refused):
+        if (
+            singles
+            or isinstance(error, Refused)
+            or checker.writer.unstable | checker.reader.unstable
+        ):
             return singles
         return [checker.raised(name, error) for name in names]
     if not findings and record["weights_only"] and (reason := _refusal(file)):

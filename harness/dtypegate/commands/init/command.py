@@ -5,24 +5,31 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from dtypegate.commands.init.baseline import Baseline, take_baseline
-from dtypegate.commands.init.proposal import propose
-from dtypegate.commands.init.scan import Scan, scan_package
+from dtypegate.commands.init.headers import find_headers
+from dtypegate.commands.init.proposal import propose, propose_quantizers
 from dtypegate.commands.init.writing import add_to_config
 from dtypegate.config.file import nearest_pyproject, read_config
 from dtypegate.config.gather import gather_settings
 from dtypegate.config.settings import Settings
 from dtypegate.config.waivers import Waiver
-from dtypegate.engine.runner import OnProgress, Runner
+from dtypegate.engine.discovery import choose, notes_on
+from dtypegate.engine.pool import Pool
+from dtypegate.engine.runner import OnProgress, Runner, interpreter_for
+from dtypegate.engine.walk import Walk, walk_package
 from dtypegate.files import require_writable
 from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.model.target import Target
 from dtypegate.model.wording import count, listing, printable
+
+# A quantizer takes far longer to check than an enum, so among many the user chooses.
+_MOST_QUANTIZERS_ADDED = 8
 
 
 @dataclass
@@ -31,7 +38,9 @@ class ConfigWriter:
 
     file: Path
     options: Mapping[str, Any]
-    scan: Scan = field(default_factory=Scan)
+    scan: Walk = field(default_factory=Walk)
+    #: What was seen and not written, and what to do about it.
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, config: str | None, options: Mapping[str, Any]) -> ConfigWriter:
@@ -47,11 +56,20 @@ class ConfigWriter:
     def add_subjects(self, packages: Sequence[str], on_progress: OnProgress) -> list[SubjectSpec]:
         for package in packages:
             self._scan(package, on_progress)
-        if not any(each.is_own for each in self.scan.enums):
-            raise UsageError(self._nothing_found(packages))
         settings = self.settings()
-        subjects = self._loadable(propose(self.scan.enums, settings.subjects), settings)
-        tables = [_table(target=spec.target, mirror=spec.mirror) for spec in subjects]
+        quantizers = self._quantizers(settings)
+        chosen = choose(self.scan, packages=())
+        subjects = self._loadable(
+            propose(self.scan.enums, settings.subjects) + quantizers, settings
+        )
+        self.notes[:0] = [note.message for note in notes_on(self.scan, chosen, most_failures=8)]
+        if not chosen and all(each["needs"] for each in self.scan.quantizers):
+            raise UsageError(self._nothing_found(packages))
+        subjects = self._with_headers(subjects, settings)
+        tables = [
+            _table(target=spec.target, mirror=spec.mirror, header=next(iter(spec.header), None))
+            for spec in subjects
+        ]
         add_to_config(self.file, {**self._run_keys(), "subject": tables})
         return subjects
 
@@ -67,16 +85,53 @@ class ConfigWriter:
         if Target.parse(package).path:
             raise UsageError(f"init takes a package, such as {package.partition(':')[0]}.")
         try:
-            scan = scan_package(package, self.settings(), on_progress)
+            scan = self._walk(package, on_progress)
         except UsageError:
             source, paths = self.file.parent / "src", self.options.get("path") or []
             if source in paths or not (source / package.partition(".")[0]).is_dir():
                 raise
             self.options = {**self.options, "path": [*paths, source]}  # not installed yet
-            scan = scan_package(package, self.settings(), on_progress)
-        self.scan.enums += scan.enums
-        self.scan.modules += scan.modules
-        self.scan.failures.update(scan.failures)
+            scan = self._walk(package, on_progress)
+        self.scan.extend(scan)
+
+    def _walk(self, package: str, on_progress: OnProgress) -> Walk:
+        settings = self.settings()
+        with closing(Pool(interpreter_for(settings), settings.timeout)) as pool:
+            return walk_package(pool, package, on_progress=on_progress)
+
+    def _quantizers(self, settings: Settings) -> list[SubjectSpec]:
+        """Those that take a tensor alone. The others become notes."""
+        found = propose_quantizers(self.scan.quantizers, settings.subjects)
+        ready = [target for target, needs in found.items() if not needs]
+        if others := [f"{name}(x, {', '.join(needs)})" for name, needs in found.items() if needs]:
+            self.notes.append(
+                f"left out {listing(others, most=20)}: they look like quantizers, and need more "
+                "than a tensor. Name a function that passes the rest, or give the subject an `op`"
+            )
+        if len(ready) > _MOST_QUANTIZERS_ADDED:
+            self.notes.append(
+                f"left out {listing(ready, most=40)}: they look like quantizers, and are too many "
+                "to add unasked. Add those that you want as subjects"
+            )
+            return []
+        return [SubjectSpec(target=target) for target in ready]
+
+    def _with_headers(self, subjects: list[SubjectSpec], settings: Settings) -> list[SubjectSpec]:
+        targets, folder = {spec.target for spec in subjects}, self.file.parent
+        members = {
+            each.target: each.members
+            for each in self.scan.enums
+            if each.target in targets and len(each.members) > 1
+            if None not in each.members.values()
+        }
+        headers, problems = find_headers(folder, members, settings)
+        self.notes += [f"left out a header for {name}, {why}" for name, why in problems.items()]
+        return [
+            dataclasses.replace(spec, header=(os.path.relpath(headers[spec.target], folder),))
+            if spec.target in headers
+            else spec
+            for spec in subjects
+        ]
 
     def _loadable(self, subjects: list[SubjectSpec], settings: Settings) -> list[SubjectSpec]:
         """Some modules import only after another one has, which the scan happened to do first."""
@@ -104,9 +159,9 @@ class ConfigWriter:
         message = (
             f"found no enum-like type in {listing(packages)} "
             f"({count(len(self.scan.modules), 'module')} read), so nothing was written. "
-            "Constants and quantize functions need a [[tool.dtypegate.subject]] written by hand."
+            "Write a [[tool.dtypegate.subject]] by hand."
         )
-        return "\n".join([message, *list(self.scan.failures.values())[:5]])
+        return "\n".join([message, *self.notes])
 
 
 def _waiver_table(waiver: Waiver) -> dict[str, Any]:

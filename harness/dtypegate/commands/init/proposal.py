@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from dtypegate.engine.discovery import choose
+from dtypegate.engine.walk import Walk, is_private
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.worker.discovery import FoundEnum
 
@@ -16,28 +19,26 @@ _BINDING_MODULES = {"_C", "_bindings", "_ext", "_ffi", "_native"}
 
 def propose(found: Sequence[FoundEnum], declared: Sequence[SubjectSpec]) -> list[SubjectSpec]:
     """The subjects that the config lacks."""
-    names: dict[object, list[FoundEnum]] = defaultdict(list)
-    for enum in found:
-        if enum.is_own:
-            names[enum.identity].append(enum)
-    types = [min(own, key=_preference) for own in names.values()]
+    chosen = choose(Walk(enums=[each for each in found if each.is_own]), packages=())
+    names, types = {own[0].target: own for own in chosen}, [own[0] for own in chosen]
     mirrors = _mirrors(types)
 
     # A private Python type is no promise to users; a native one reaches them from native calls.
     wanted = [
         each
         for each in types
-        if not _is_private(each)
+        if not is_private(each.module)
         or each.target in mirrors
         or (_is_binding(each) and each.target not in mirrors.values())
     ] or types
     known = {text for spec in declared for text in (spec.target, spec.mirror)}
 
     def is_declared(type_: FoundEnum) -> bool:
-        spellings = {text for each in names[type_.identity] for text in (each.target, each.module)}
+        spellings = {text for each in names[type_.target] for text in (each.target, each.module)}
         return not spellings.isdisjoint(known)
 
-    missing = sorted(each.target for each in wanted if not is_declared(each))
+    wanted.sort(key=lambda each: (not each.is_dtype, each.target))
+    missing = [each.target for each in wanted if not is_declared(each)]
     whole = _whole_modules(found, set(missing))
     return [SubjectSpec(target=module) for module in whole] + [
         SubjectSpec(target=target, mirror=mirrors.get(target))
@@ -46,15 +47,18 @@ def propose(found: Sequence[FoundEnum], declared: Sequence[SubjectSpec]) -> list
     ]
 
 
-def _is_private(enum: FoundEnum) -> bool:
-    return any(part.startswith("_") for part in enum.module.split("."))
-
-
-def _preference(enum: FoundEnum) -> tuple[object, ...]:
-    """The name that users are meant to write comes first."""
-    depth = enum.target.count(".")
-    is_origin = enum.target == enum.origin
-    return _is_private(enum), not enum.is_offered, depth, not is_origin, enum.target
+def propose_quantizers(
+    found: Sequence[Mapping[str, Any]], declared: Sequence[SubjectSpec]
+) -> dict[str, list[str]]:
+    """The public quantize functions that the config lacks, each with what it needs beside `x`."""
+    known = {spec.target for spec in declared}
+    skipped = {each["origin"] for each in found if each["target"] in known}
+    proposed = {}
+    for each in sorted(found, key=lambda each: (each["target"].count("."), each["target"])):
+        if each["origin"] not in skipped and not is_private(each["target"].partition(":")[0]):
+            skipped.add(each["origin"])
+            proposed[each["target"]] = each["needs"]
+    return proposed
 
 
 def _whole_modules(found: Sequence[FoundEnum], targets: set[str]) -> list[str]:

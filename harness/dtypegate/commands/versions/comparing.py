@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from dtypegate.authoring import Check, Finding, SubjectInfo
 from dtypegate.commands.versions import changes
+from dtypegate.commands.versions.live import LiveSide
 from dtypegate.commands.versions.regressions import regressions
 from dtypegate.commands.versions.stored import Side
 from dtypegate.engine.interrupts import Interrupted, unfinished
@@ -31,7 +32,7 @@ def compare_sides(
     steps += [(changes.compared, c) for c in checks if c.comparison and c.comparison.compare]
     keys = [(name, c.id) for c in checks if c.run for name in plan.names_for(c)]
     try:
-        results[:0] = _presence(old, new, checks)
+        results[:0] = [*_presence(old, new, checks), *_lost_names(old, new)]
         for done, (carry_out, check) in enumerate(steps):
             if on_progress:
                 on_progress(done, len(steps), check.id)
@@ -41,7 +42,7 @@ def compare_sides(
         judged = {(result.subject, result.check) for result in results}
         results += unfinished(pair.key for pair in plan.pairs if pair.key not in judged)
         raise Interrupted(Report("diff", [*results, *plan.unrun], {})) from None
-    return [*results, *plan.unrun]
+    return [*results, *plan.unrun, *(new.left_out if isinstance(new, LiveSide) else ())]
 
 
 def _match(old: Side, new: Side) -> None:
@@ -58,7 +59,10 @@ def _load_errors(old: Side, new: Side) -> Iterator[Result]:
     for label, error in new.partial_loads.items():
         yield Finding(Status.ERROR, f"in NEW ({new.label}), {error}").to_result(LOAD, label)
     for label, error in old.load_failures.items():
-        if label in new.load_failures:
+        later = new.load_failures.get(label)
+        if later and (error.missing, later.missing) == ("name", "module") and ":" not in label:
+            yield from _removed(label, f"the module {label} was removed", f"module-removed:{label}")
+        elif later:
             same = str(new.load_failures[label]) == str(error)
             message = f"it loads on neither side: {error}"
             sides = {} if same else {"new": str(new.load_failures[label])}
@@ -75,11 +79,36 @@ def _presence(old: Side, new: Side, checks: Sequence[Check]) -> Iterator[Result]
         for name, subject in old.subjects.items()
         if (error := new.load_failures.get(subject.spec.label))
     }
-    for check in registry().checks.values():
-        if check.comparison and check.comparison.presence:
-            for result in changes.presence(old, new, check, problems):
-                if check in checks or result.status is not Status.PASS:
-                    yield result
+    for check in _presence_checks():
+        for result in changes.presence(old, new, check, problems):
+            if check in checks or result.status is not Status.PASS:
+                yield result
+
+
+def _lost_names(old: Side, new: Side) -> Iterator[Result]:
+    """A type that is still there may be gone from another module that offered it."""
+    known = {name for each in new.subjects.values() for name in (each.name, *each.other_names)}
+    for subject in old.subjects.values():
+        for name in subject.other_names if subject.name in new.subjects else ():
+            if name in known or not (error := new.lacks(name)):
+                continue
+            module, still = name.partition(":")[0], f"{subject.name} is still there"
+            if error.missing == "module":
+                message = f"the module {module}, which offered this type, was removed; {still}"
+                yield from _removed(name, message, f"module-removed:{module}")
+            else:
+                message = f"it was removed, or no longer loads: {error} ({still})"
+                yield from _removed(name, message, f"name-removed:{name}")
+
+
+def _removed(name: str, message: str, cause: str) -> Iterator[Result]:
+    for check in _presence_checks():
+        yield Finding(Status.FAIL, message, cause=cause).to_result(check, name)
+
+
+def _presence_checks() -> list[Check]:
+    checks = registry().checks.values()
+    return [check for check in checks if check.comparison and check.comparison.presence]
 
 
 def _obstacle(old: Side, new: Side, subject: SubjectInfo, check: Check) -> Finding | None:

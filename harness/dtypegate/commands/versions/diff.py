@@ -29,8 +29,8 @@ from dtypegate.model.results import Report, Result, Status
 from dtypegate.registry import LOAD, registry
 
 _REFUSED = (
-    "its target is a call, which is never made on a snapshot's word. Name the target, or pass the "
-    "config or profile that declares it"
+    "its target is a call, or it has values, which are never made on a snapshot's word. Name the "
+    "target, or pass the config or profile that declares it"
 )
 
 

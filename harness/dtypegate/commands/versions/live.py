@@ -54,7 +54,15 @@ class LiveSide(Runner):
     def look_for(self, subject: SubjectInfo) -> None:
         """Add a subject that a scan did not find, if it is there under that name after all."""
         if subject.name != subject.spec.label:  # a scan found it, so its name is a target
-            self.add(dataclasses.replace(_bare(subject.spec), target=subject.name, name=None))
+            self.add(dataclasses.replace(_bare(subject.spec), found=(subject.name,)))
+
+    def lacks(self, target: str) -> LoadError | None:
+        """Why the target does not load, if it does not."""
+        try:
+            self.pool.add(SubjectSpec(target=target))
+        except LoadError as error:
+            return error
+        return None
 
     def obstacle(self, subject: SubjectInfo, check: Check) -> Finding | None:
         if not has_own_runs(check.suite):  # a subject lists its suites for `check`

@@ -77,6 +77,7 @@ def _stored(
         faults=faults,
         faulty=faulty,
         members=tuple(subject.member_names) if faulty else (),
+        other_names=tuple(subject.other_names),
     )
 
 

@@ -21,9 +21,10 @@ from dtypegate.registry import registry
 SCHEMA = 1
 _FORMAT = "dtypegate snapshot"
 _AGAIN = "Restore it, or write it again with `dtypegate snapshot`."
-# The others hold local paths, or name more code to call.
+# The others hold local paths, or name more code to call. `values` are never made on its word.
 _KEPT_KEYS = {"target", "name", "suites", "device", "recipe", "dequantize", "tolerance"}
 _KEPT_KEYS |= {"match", "array", "mirror", "strip_prefix", "subset", "rename", "sentinels"}
+_KEPT_KEYS |= {"values", "unstable_values"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,7 @@ class StoredSubject:
     #: By check and cause, the members that have a fault; and, if there are any, all the members.
     faulty: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
     members: tuple[str, ...] = ()
+    other_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,8 +144,9 @@ def _checked(snapshot: Snapshot) -> Snapshot:
         if not (kind := registry().kinds.get(stored.kind)):
             raise unknown("kind of subject", stored.kind, registry().kinds)
         is_scanned = kind.is_importable and name != stored.declared
-        if is_scanned and Target.parse(name).arguments is not None:
-            raise UsageError(f"{name} is not the name of a type.")
+        for each in (*([name] if is_scanned else []), *stored.other_names):
+            if Target.parse(each).arguments is not None:
+                raise UsageError(f"{each} is not the name of a type.")
     return snapshot
 
 

@@ -21,7 +21,8 @@ def own_subjects(
 ) -> tuple[list[SubjectSpec], list[SubjectSpec]]:
     """The snapshot's subjects, as the config has them if it does, and those that it may not name.
 
-    A target such as `mod:Maker(1)` is a call, which is never made on a snapshot's word.
+    A target such as `mod:Maker(1)` is a call, and so is a value. Neither is made on a snapshot's
+    word.
     """
     known = {spec.label: spec for spec in configured}
     usable: list[SubjectSpec] = []
@@ -29,7 +30,7 @@ def own_subjects(
     for spec in snapshot.declared:
         target = spec.target if registry().kind_of(spec).is_importable else None
         texts = filter(None, (target, spec.mirror, spec.dequantize))
-        calls = any(Target.parse(text).arguments is not None for text in texts)
+        calls = spec.values or any(Target.parse(text).arguments is not None for text in texts)
         (refused if calls and spec.label not in known else usable).append(
             known.get(spec.label, spec)
         )
@@ -72,6 +73,7 @@ class StoredSide:
             kind=stored.kind,
             spec=spec,
             member_names=stored.members,
+            other_names=stored.other_names,
             package=stored.package,
             version=self._snapshot.packages.get(stored.package or ""),
         )
@@ -79,6 +81,10 @@ class StoredSide:
     def look_for(self, subject: SubjectInfo) -> None:
         if subject.name in self._snapshot.subjects:
             self._add(subject.name, subject.spec)
+
+    def lacks(self, target: str) -> LoadError | None:
+        """A snapshot holds what discovery found, and cannot say that anything else is gone."""
+        return None
 
     def obstacle(self, subject: SubjectInfo, check: Check) -> Finding | None:
         stored = self._snapshot.subjects[subject.name]
@@ -117,4 +123,6 @@ Side = LiveSide | StoredSide
 
 def _is_type_in(name: str, module: str) -> bool:
     holder, _, path = name.partition(":")
-    return holder == module and all(map(is_identifier, path.split(".")))
+    return f"{holder}.".startswith(f"{module}.") and (
+        path == "*" or all(map(is_identifier, path.split(".")))
+    )

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
+from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
-from dtypegate.model.subjects import EnumSubject, Family, Reference
+from dtypegate.model.subjects import EnumSubject, Family, Member, Reference
 from dtypegate.model.target import Target
-from dtypegate.worker.subjects.members import (
-    build_members,
-    constants_on,
-    declared_members,
-    instances_on,
-)
+from dtypegate.model.wording import listing
+from dtypegate.worker.subjects.dtypes import lineage
+from dtypegate.worker.subjects.holders import members_on, modules_near
+from dtypegate.worker.subjects.members import build_members, constants_on, declared_members
+from dtypegate.worker.subjects.packages import distribution_of
 from dtypegate.worker.subjects.pairing import Outline, counterparts
-from dtypegate.worker.subjects.references import import_module, locate, resolve
-from dtypegate.worker.subjects.scan import enum_names
+from dtypegate.worker.subjects.references import locate, resolve
+from dtypegate.worker.subjects.scan import scan, unnamed_dtypes
+from dtypegate.worker.subjects.values import make_value
 
 
 def load_enums(spec: SubjectSpec) -> list[EnumSubject]:
@@ -57,32 +60,86 @@ def _mirror_of(subject: EnumSubject, mirrors: list[EnumSubject]) -> EnumSubject 
 
 def _enums(text: str, spec: SubjectSpec, alias: str) -> list[EnumSubject]:
     target = Target.parse(text)
+    is_subject = text == spec.target and alias == "Subject"
+    module = resolve(target.module, alias)
+    values = [make_value(each, module) for each in spec.values if is_subject]
     if target.path:
-        return [_enum(text, spec, alias)]
-    names = enum_names(import_module(target.module))
-    if not names:
-        raise UsageError(
-            f"{text} offers no enum-like type. Name a submodule, one type as {text}:Name, "
-            f"constants as {text}:PREFIX_*, or a quantize function as {text}:function."
+        subjects = [_enum(text, spec, alias, may_be_empty=bool(values))]
+    else:
+        names = spec.found if is_subject else ()
+        names = names or tuple(f"{text}:{name}" for name in scan(module.obj).names)
+        if not names:
+            raise UsageError(nothing_in(text))
+        facts: dict[str, Any] = {
+            "discovered": True,
+            "is_outside_torch": _is_outside_torch(module.obj),
+        }
+        subjects = [dataclasses.replace(_enum(name, spec, alias), **facts) for name in names]
+    return _with_values(subjects, values, module) if values else subjects
+
+
+def _is_outside_torch(module: ModuleType) -> bool:
+    file = getattr(module, "__file__", None)
+    distribution = distribution_of(Path(file)) if file else None
+    names = [distribution.name, *(distribution.requires or ())] if distribution else None
+    return names is not None and not any("torch" in name.lower() for name in names)
+
+
+def nothing_in(module: str) -> str:
+    return (
+        f"{module} offers no enum-like type. Name one type as {module}:Name, with --value if calls "
+        f"make its values; constants as {module}:PREFIX_*; or a quantize function as "
+        f"{module}:function."
+    )
+
+
+def _with_values(
+    subjects: list[EnumSubject], values: list[Member], module: Reference
+) -> list[EnumSubject]:
+    def is_of(subject: EnumSubject, value: Member) -> bool:
+        if not isinstance(subject.obj, type):  # a factory, or a module's dtypes
+            return not subject.discovered
+        return any(subject.obj is cls for cls in lineage(value.obj))
+
+    for value in values:
+        if not any(is_of(subject, value) for subject in subjects):
+            names = listing([subject.name for subject in subjects], most=3)
+            raise UsageError(
+                f"the value {value.name} is of type {type(value.obj).__name__}, not of {names}. "
+                "Name its type as the target."
+            )
+    extended = []
+    for subject in subjects:
+        own = [value for value in values if is_of(subject, value)]
+        members = {member.name: member for member in (*own, *subject.members)}
+        prelude = tuple(dict.fromkeys(subject.prelude + module.prelude))
+        extended.append(
+            dataclasses.replace(subject, members=tuple(members.values()), prelude=prelude)
         )
-    found = [_enum(f"{text}:{name}", spec, alias) for name in names]
-    return [dataclasses.replace(subject, discovered=True) for subject in found]
+    return extended
 
 
-def _enum(text: str, spec: SubjectSpec, alias: str) -> EnumSubject:
+def _enum(text: str, spec: SubjectSpec, alias: str, *, may_be_empty: bool = False) -> EnumSubject:
     target = Target.parse(text)
     *outer, last = target.path
     parent = resolve(f"{target.module}:{'.'.join(outer)}" if outer else target.module, alias)
     family: Family
-    if target.is_prefix or (last.endswith("_") and not hasattr(parent.obj, last)):
+    if not last:
+        named = holder = parent
+        family, found = unnamed_dtypes(parent.obj)
+    elif target.is_prefix or (last.endswith("_") and not hasattr(parent.obj, last)):
         named = holder = parent
         family, found = "constants", constants_on(parent.obj, last)
     else:
         named = resolve(text, alias)
-        holder, family, found = _members_of(named, parent)
-    if not found:
+        holder, family, found = _members_of(named, parent, alias)
+    if not found and not may_be_empty:
         is_function = callable(named.obj) and not isinstance(named.obj, type)
-        step = "A function has no mirror or header." if is_function else "Name an enum."
+        step = (
+            "A function has no mirror or header."
+            if is_function
+            else "Name an enum, or make values of the type with --value."
+        )
         raise UsageError(f"{text} has no members, so it is not an enum-like type. {step}")
     return EnumSubject(
         name=text,
@@ -90,18 +147,26 @@ def _enum(text: str, spec: SubjectSpec, alias: str) -> EnumSubject:
         expr=named.expr,
         prelude=tuple(dict.fromkeys(named.prelude + holder.prelude)),
         spec=spec,
-        family=family,
+        family=family if found else "instances",
         members=build_members(holder, family, found),
     )
 
 
-def _members_of(named: Reference, parent: Reference) -> tuple[Reference, Family, dict[str, object]]:
-    """The members, with what holds them: the type itself, or the module that offers it."""
+def _members_of(
+    named: Reference, parent: Reference, alias: str
+) -> tuple[Reference, Family, dict[str, object]]:
+    """The members, with what holds them: the type itself, or a module that offers them."""
     if declared := declared_members(named.obj):
         return named, *declared
     if not isinstance(named.obj, type):
         return named, "constants", {}
     for holder in (named, parent):
-        if found := instances_on(holder.obj, named.obj):
+        if found := members_on(holder.obj, named.obj):
             return holder, "instances", found
-    return named, "constants", constants_on(named.obj)
+    if constants := constants_on(named.obj):
+        return named, "constants", constants
+    for name in modules_near(named.obj, parent.obj) if isinstance(parent.obj, ModuleType) else ():
+        holder = resolve(name, f"{alias}_members")
+        if found := members_on(holder.obj, named.obj):
+            return holder, "instances", found
+    return named, "constants", {}

@@ -25,7 +25,8 @@ _DEEPEST = 8
 def implementation_of(subject: EnumSubject) -> str | None:
     """A digest of everything but the members' names and numbers; None where it is not known."""
     cls = subject.obj
-    if subject.mirror or subject.family not in ("standard", "flag", "pybind11", "registry"):
+    is_listed = subject.family in ("standard", "flag", "pybind11", "registry")
+    if subject.mirror or subject.spec.values or not is_listed:
         return None
     names = {member.name for member in subject.members} | _NOTES_ON_THE_SOURCE
     objects = [member.obj for member in subject.members]

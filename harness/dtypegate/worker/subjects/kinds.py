@@ -41,7 +41,7 @@ def _load_quantizer(spec: SubjectSpec) -> QuantizerSubject:
 
 def _names_a_callable(spec: SubjectSpec) -> bool:
     target = Target.parse(spec.target)
-    if not target.path or target.is_prefix or spec.mirror or spec.header:
+    if not target.path or target.is_prefix or spec.mirror or spec.header or spec.values:
         return False
     try:
         obj = resolve(spec.target).obj

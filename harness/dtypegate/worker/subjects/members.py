@@ -5,8 +5,9 @@ from __future__ import annotations
 import enum
 import operator
 import unicodedata
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from dtypegate.model import limits
@@ -14,6 +15,15 @@ from dtypegate.model.errors import UsageError
 from dtypegate.model.subjects import Family, Member, Reference
 from dtypegate.model.target import is_identifier
 from dtypegate.model.wording import show
+
+
+@dataclass(frozen=True, eq=False)
+class Made:
+    """What the factory called `name` returned."""
+
+    obj: Any
+    name: str
+    factory: Callable[[], Any]
 
 
 def declared_members(obj: object) -> tuple[Family, dict[str, Any]] | None:
@@ -74,15 +84,20 @@ def build_members(
             f"{holder.name} has {len(found):,} members; the limit is {limits.MEMBERS:,}."
         )
     members = []
-    for name, obj in found.items():
+    for name, each in found.items():
+        if isinstance(each, Made):
+            obj, make, expr = each.obj, each.factory, f"{holder.expr}.{each.name}()"
+        else:
+            obj, make, expr = each, None, _expression(holder, family, name, each)
         value = integer_of(obj)
         members.append(
             Member(
                 name=name,
                 obj=obj,
-                expr=_expression(holder, family, name, obj),
+                expr=expr,
                 value=value,
                 identity=_identity(obj, value),
+                make=make,
             )
         )
     return tuple(members)
@@ -104,7 +119,9 @@ def integer_of(obj: Any) -> int | None:
 
 
 def _identity(obj: object, value: int | None) -> Hashable:
-    if isinstance(obj, enum.Enum):
+    if isinstance(obj, enum.Enum):  # a binding may make each alias an object of its own
+        return ("value", obj._value_) if type(obj._value_) is int else ("object", id(obj))
+    if isinstance(obj, type):
         return ("object", id(obj))
     if value is not None:
         return ("value", value)

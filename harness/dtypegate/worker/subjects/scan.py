@@ -1,34 +1,49 @@
-"""Finding every enum-like type that a module offers."""
+"""Finding every enum-like type that one module offers, and what only looks like one."""
 
 from __future__ import annotations
 
-import inspect
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import starmap
 from types import ModuleType
 from typing import Any
 
+from dtypegate.model.dtype_names import are_dtypes, is_dtype_class_name, read_name
+from dtypegate.model.subjects import Family
 from dtypegate.model.target import is_identifier
 from dtypegate.model.wording import show
+from dtypegate.worker.subjects import dtypes
+from dtypegate.worker.subjects.holders import members_on, modules_near
 from dtypegate.worker.subjects.members import (
+    Made,
+    constants_on,
     declared_members,
     instances_on,
     integer_of,
     public_attributes,
 )
+from dtypegate.worker.subjects.ownership import is_own
 
 _DEEPEST_NESTING = 3
 # Without a list of members, only numbers set an enum apart from a class with a default instance.
 _FEWEST_ON_A_CLASS = 2
 _FEWEST_ON_A_MODULE = 3
+_SETTINGS = re.compile(r"(Config(uration)?|Options?|Settings?|Param(eter)?s|Args|Recipe|Preset)$")
 
 
-def enum_names(module: ModuleType) -> list[str]:
-    """The dotted names of the module's enum-like types, each type once, outermost name first."""
+@dataclass
+class ModuleScan:
+    #: Dotted names, each type once; `*` for dtypes whose type has no name here.
+    names: list[str] = field(default_factory=list)
+    #: For each type that is left out, a key of the report's reasons.
+    left_out: dict[str, str] = field(default_factory=dict)
+
+
+def scan(module: ModuleType) -> ModuleScan:
     attributes = public_attributes(module)
     by_class: dict[int, dict[str, object]] = defaultdict(dict)
     for name, value in attributes.items():
@@ -36,7 +51,61 @@ def enum_names(module: ModuleType) -> list[str]:
             for cls in type(value).__mro__:
                 by_class[id(cls)][name] = value
 
-    names: list[str] = []
+    found, offered = ModuleScan(), dict(_offered(module, attributes))
+    # Its own base classes and subclasses would only repeat the members of a dtype's type.
+    covered: set[str] = set()
+    for family in _own_families(module):
+        if name := _name_of_type(family, module, offered):
+            found.names.append(name)
+            covered |= family.keys() | by_class[id(offered[name])].keys()
+        elif "*" not in found.names:
+            found.names.append("*")
+    for name, obj in offered.items():
+        kept = by_class[id(obj)]
+        if name in found.names or (kept and kept.keys() <= covered and not declared_members(obj)):
+            continue
+        if (verdict := _verdict(module, obj, kept)) == "enum":
+            found.names.append(name)
+        elif verdict:
+            found.left_out[name] = verdict
+    if "*" not in found.names and dtypes.numbered_on(module):
+        found.names += ["*"] if unnamed_dtypes(module)[0] == "constants" else []
+    found.names.sort()
+    return found
+
+
+def unnamed_dtypes(module: ModuleType) -> tuple[Family, dict[str, Any]]:
+    """The members of `module:*`."""
+    offered = dict(_offered(module, public_attributes(module)))
+    for family in _own_families(module):
+        if not _name_of_type(family, module, offered):
+            return "instances", family
+    numbers = dtypes.numbered_on(module)
+    # An enum may put its members on the module too.
+    return "constants", {name: each for name, each in numbers.items() if type(each) is int}
+
+
+def _own_families(module: ModuleType) -> Iterator[dict[str, Any]]:
+    for family in dtypes.families(dtypes.dtypes_on(module)):
+        objects = [each.obj if isinstance(each, Made) else each for each in family.values()]
+        classes = [each if isinstance(each, type) else type(each) for each in objects]
+        is_listed = any(declared_members(cls) or _SETTINGS.search(cls.__name__) for cls in classes)
+        homes = {str(cls.__module__) for cls in classes} - {"builtins"}
+        if not is_listed and any(is_own(home, module.__name__) for home in homes):
+            yield family
+
+
+def _name_of_type(family: dict[str, Any], module: ModuleType, offered: dict[str, Any]) -> str:
+    """The module's name for the class that all these dtypes share; empty if it has none."""
+    names = {id(obj): name for name, obj in offered.items() if "." not in name}
+    shared = [cls for cls in dtypes.shared_classes(family.values()) if id(cls) in names]
+    shared = [cls for cls in shared if is_own(str(cls.__module__), module.__name__)]
+    shared.sort(key=lambda cls: not is_dtype_class_name(cls.__name__))
+    return names[id(shared[0])] if shared else ""
+
+
+def _offered(module: ModuleType, attributes: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each object once, under its outermost name, with what the package's classes hold."""
     seen: dict[int, object] = {}
     level = [(name, obj) for name, obj in attributes.items() if _is_offered(module, name, obj)]
     for _ in range(_DEEPEST_NESTING):
@@ -45,12 +114,16 @@ def enum_names(module: ModuleType) -> list[str]:
             if id(obj) in seen or not all(map(is_identifier, name.split("."))):
                 continue
             seen[id(obj)] = obj
-            if _is_enum(module, obj, by_class[id(obj)]):
-                names.append(name)
-            if isinstance(obj, type) and _package(obj) == _package(module):
+            yield name, obj
+            if isinstance(obj, type) and _is_of_project(obj, module):
                 nested += [(f"{name}.{key}", each) for key, each in _inside(obj).items()]
         level = nested
-    return sorted(names)
+
+
+def _is_of_project(cls: type, module: ModuleType) -> bool:
+    """Generated code, such as protobuf's, may claim a module that does not exist."""
+    home = str(cls.__module__)
+    return home not in ("builtins", "enum") and is_own(home, module.__name__)
 
 
 def _inside(cls: type) -> dict[str, Any]:
@@ -81,23 +154,49 @@ def _is_offered(module: ModuleType, name: str, obj: object) -> bool:
     return unplaced or package == _package(module) or package not in sys.stdlib_module_names
 
 
-def _is_enum(module: ModuleType, obj: object, kept_on_module: dict[str, object]) -> bool:
+def _verdict(module: ModuleType, obj: object, kept_on_module: dict[str, object]) -> str | None:
+    """`enum`, the reason to leave out what looks like one, or None for anything else."""
     if declared := declared_members(obj):
-        return bool(declared[1])
+        return "enum" if declared[1] else None
     if not isinstance(obj, type) or obj.__module__ == "builtins":
-        return False
-    if len({id(each) for each in instances_on(obj, obj).values()}) >= _FEWEST_ON_A_CLASS:
-        return True
-    if len(set(map(id, kept_on_module.values()))) < _FEWEST_ON_A_MODULE:
-        return False
-    if _package(obj) != _package(module) or obj.__hash__ is None:
-        return False
-    if any(starmap(_is_labelled, kept_on_module.items())):
-        return True
+        return None
+    kept = instances_on(obj, obj)
+    is_on_class = len(set(map(id, kept.values()))) >= _FEWEST_ON_A_CLASS
+    if not is_on_class:
+        # A protobuf message repeats the members of the enums in it.
+        if not _is_of_project(obj, module) or hasattr(obj, "DESCRIPTOR"):
+            return None
+        if _has_dtypes(module, obj):
+            return "enum"
+        kept = kept_on_module
+        if len(set(map(id, kept.values()))) < _FEWEST_ON_A_MODULE or obj.__hash__ is None:
+            return "no-values" if _may_be_dtype(obj) else None
+    if _SETTINGS.search(obj.__name__):
+        return "presets"
+    if are_dtypes(kept) or any(starmap(_is_labelled, kept.items())):
+        return "enum"
+    if hasattr(obj, "__dataclass_fields__") or issubclass(obj, tuple):
+        return "enum" if is_dtype_class_name(obj.__name__) else "presets"
     # Anything else is an ordinary class with a few presets, whose copies nobody compares.
-    compares_by_value = inspect.getattr_static(obj, "__eq__") is not vars(object)["__eq__"]
-    is_data = not any(callable(each) for kept in kept_on_module.values() for each in _fields(kept))
-    return compares_by_value and is_data
+    is_data = not any(callable(each) for one in kept.values() for each in _fields(one))
+    return "enum" if is_on_class or (dtypes.compares_by_value(obj) and is_data) else None
+
+
+def _has_dtypes(module: ModuleType, cls: type) -> bool:
+    """Numbers or factories on the class itself or, if its name says so, dtypes in a module near."""
+    numbers = constants_on(cls)
+    # Other classes have a few such constants among their own, or take them from a nested enum.
+    is_table = cls.__name__.lower().endswith(("type", "types")) or all(map(read_name, numbers))
+    if (is_table and are_dtypes(numbers)) or are_dtypes(members_on(cls, cls)):
+        return True
+    near = modules_near(cls, module) if _may_be_dtype(cls) else ()
+    return any(are_dtypes(members_on(sys.modules[name], cls)) for name in near)
+
+
+def _may_be_dtype(cls: type) -> bool:
+    """Of a family of such classes, only the base."""
+    names = [is_dtype_class_name(base.__name__) for base in cls.__mro__]
+    return names[0] and not any(names[1:]) and dtypes.compares_by_value(cls)
 
 
 def _is_labelled(name: str, obj: object) -> bool:

@@ -1,0 +1,153 @@
+"""Which of the types in a package are its subjects, under which names, and what is left out."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dtypegate.authoring import Finding, Status, SubjectSpec
+from dtypegate.engine.pool import LoadError, Pool
+from dtypegate.engine.walk import Walk, is_private, walk_package
+from dtypegate.model.dtype_names import is_dtype_class_name, number_types
+from dtypegate.model.errors import UsageError
+from dtypegate.model.target import is_identifier
+from dtypegate.model.wording import count, listing
+from dtypegate.registry import registry
+from dtypegate.worker.discovery import FoundEnum
+from dtypegate.worker.subjects.enums import nothing_in
+
+# A count and not a time, so that every run of one version checks the same types.
+_MOST_MODULES = 200
+_REASONS = {
+    "no-values": "nothing makes a value of it without arguments. Name it, with --value EXPR",
+    "presets": "its instances look like settings, not like members. Name it to check it",
+    "borrowed": "it is another project's. Name it to check it",
+    "plain-numbers": "these are plain integers, beside a dtype type. Name them to check them",
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    #: Dtypes first; for each, the other targets under which the package offers it.
+    targets: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    notes: Sequence[Finding] = ()
+
+
+def is_module(spec: SubjectSpec) -> bool:
+    names = spec.target.split(".")
+    return all(map(is_identifier, names)) and registry().kind_of(spec).name == "enum"
+
+
+def discover(pool: Pool, spec: SubjectSpec) -> Choice:
+    """Raises `LoadError` where there is nothing to check."""
+    package = spec.target
+    try:
+        walk = walk_package(pool, package, most_public=_MOST_MODULES)
+    except LoadError:
+        raise
+    except UsageError:
+        return Choice()  # loading it says what is missing
+    chosen = choose(walk, [package])
+    notes = list(notes_on(walk, chosen))
+    if not chosen:
+        said = "".join(f"\n{note.message}" for note in notes)
+        read = f" {count(len(walk.modules), 'module')} were read." if len(walk.modules) > 1 else ""
+        raise LoadError(f"{nothing_in(package)}{read}{said}", "name")
+    if len(walk.modules) > 1 and not any(names[0].is_dtype for names in chosen):
+        message = (
+            "none of the types found has the names of dtypes. If the package has a dtype type, "
+            f"name it as {package}:Name, with --value EXPR if calls make its values"
+        )
+        notes.append(Finding(Status.SKIP, message, cause=f"no-dtype:{package}"))
+    targets = {
+        first.target: [each.target for each in others if each.is_offered]
+        for first, *others in chosen
+    }
+    return Choice(targets, notes)
+
+
+def choose(walk: Walk, packages: Sequence[str]) -> list[list[FoundEnum]]:
+    """Each type's names, the best first; dtypes before other types. Adds to `walk.left_out`."""
+    types = []
+    for names in names_by_type(walk.enums, packages):
+        best = names[0]
+        if best.is_own or best.module in packages:
+            types.append(names)
+        elif best.is_dtype and best.is_offered:
+            walk.left_out[best.target] = "borrowed"
+    if any(names[0].is_dtype and not _is_plain_numbers(names[0]) for names in types):
+        for names in [names for names in types if _is_plain_numbers(names[0])]:
+            walk.left_out[names[0].target] = "plain-numbers"
+            types.remove(names)
+    kept = {names[0].origin: names[0].members for names in types if names[0].family == "instances"}
+    types = [names for names in types if not _is_covered(names[0], kept)]
+    return sorted(types, key=lambda names: _importance(names[0]))
+
+
+def _is_covered(enum: FoundEnum, kept: Mapping[str, Mapping[str, object]]) -> bool:
+    """Whether a base class of it has all its members."""
+    bases = (kept[base] for base in enum.bases if base in kept)
+    return enum.family == "instances" and any(enum.members.keys() <= each.keys() for each in bases)
+
+
+def _importance(enum: FoundEnum) -> tuple[object, ...]:
+    if not enum.is_dtype:
+        return 1, enum.module.count(".")
+    is_named_so = is_dtype_class_name(enum.target.rpartition(":")[2].rpartition(".")[2])
+    return 0, enum.module.count("."), not is_named_so, -len(number_types(enum.members))
+
+
+def names_by_type(found: Iterable[FoundEnum], packages: Sequence[str]) -> list[list[FoundEnum]]:
+    """For each type its names, and first the one that users are meant to write."""
+
+    def preference(enum: FoundEnum) -> tuple[object, ...]:
+        return (
+            enum.module not in packages,
+            is_private(enum.module),
+            not enum.is_offered,
+            -len(enum.members),
+            enum.target.endswith("*"),
+            enum.target.count("."),
+            enum.target != enum.origin,
+            enum.target,
+        )
+
+    names: dict[object, list[FoundEnum]] = defaultdict(list)
+    for enum in found:
+        same = names[enum.identity]
+        # One module names a type once, so a second one there only has the same description.
+        if any(each.module == enum.module for each in same):
+            same = names[enum.target]
+        same.append(enum)
+    return [sorted(each, key=preference) for each in names.values()]
+
+
+def _is_plain_numbers(enum: FoundEnum) -> bool:
+    return enum.family == "constants" and enum.target.endswith("*")
+
+
+def notes_on(
+    walk: Walk, chosen: Sequence[Sequence[FoundEnum]], most_failures: int = 3
+) -> Iterator[Finding]:
+    """What was left out, why, and how to have it checked."""
+
+    def note(cause: str, names: Sequence[str], why: str) -> Finding:
+        message = f"left out {listing(names)}: {why}"
+        return Finding(Status.SKIP, message, members=names, cause=f"{cause}:{names[0]}")
+
+    for enum, *_ in chosen:
+        if enum.parametric:
+            why = f"they need arguments. Name {enum.target}, with a --value EXPR for each"
+            yield note("parametric", [f"{enum.module}.{each}" for each in enum.parametric], why)
+    for cause, why in _REASONS.items():
+        if names := [name for name, reason in walk.left_out.items() if reason == cause]:
+            yield note(cause, names, why)
+    failed = list(walk.failures)
+    for name in failed[:most_failures]:
+        yield note("does-not-import", [name], walk.failures[name])
+    if others := failed[most_failures:]:
+        yield note("does-not-import", others, "they do not import either. Name one to see why")
+    if walk.unread:
+        why = f"only {_MOST_MODULES} modules are read. Name one, or let `dtypegate init` read all"
+        yield note("too-many-modules", walk.unread, why)

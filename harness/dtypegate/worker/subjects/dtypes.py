@@ -1,0 +1,148 @@
+"""Dtypes that no enum lists: instances, factories and classes, which their names give away.
+
+The only calls made here are those of `_made_by`: with no argument, and only of a callable whose
+whole name is a dtype's, beside others like it.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from dtypegate.model.dtype_names import (
+    are_dtypes,
+    is_container,
+    is_dtype_alone,
+    is_dtype_class_name,
+    number_types,
+    read_name,
+)
+from dtypegate.worker.subjects.members import Made, constants_on, public_attributes
+
+# An instance of such a class is a number or an array, so the class itself is the dtype.
+_NUMBER_METHODS = ("__float__", "__index__", "__complex__", "__array__", "__add__")
+_NOT_A_TAG = re.compile(r"(?i)max|min|size|bits|bytes|eps")
+_NO_BASE = ("builtins", "abc", "typing", "types", "functools", "enum")
+
+
+def dtypes_on(holder: object) -> dict[str, Any]:
+    """What a module or class offers under the names of dtypes, with factories as `Made`."""
+    named = {name: each for name, each in public_attributes(holder).items() if read_name(name)}
+    found = {name: each for name, each in named.items() if _is_instance(each)}
+    callables = {
+        name: each
+        for name, each in named.items()
+        if name not in found and callable(each) and is_dtype_alone(name)
+    }
+    for name, each in callables.items() if are_dtypes(callables) else ():
+        if isinstance(each, type):
+            found.update(_of_class(name, each))
+        elif made := _made_by(name, each):
+            found[name] = made
+    return found
+
+
+def _is_instance(obj: object) -> bool:
+    if isinstance(obj, type) or type(obj).__module__ in _NO_BASE:
+        return False
+    # A compiled or wrapped function need not look like one to `inspect`.
+    return not (callable(obj) and (inspect.isroutine(obj) or hasattr(obj, "__qualname__")))
+
+
+def _of_class(name: str, cls: type) -> dict[str, Any]:
+    """The class, its instance, or both, according to which of them the library compares."""
+    if makes_numbers(cls) or not compares_by_value(cls):
+        return {name: cls}
+    if not (made := _made_by(name, cls)):
+        return {}
+    # A class with parameters stands for any of its instances, so it is no single dtype.
+    if compares_by_value(type(cls)) and not _parameters(cls):
+        return {name: cls, f"{name}()": made}
+    return {name: made}
+
+
+def makes_numbers(cls: type) -> bool:
+    return any(method in vars(base) for base in cls.__mro__ for method in _NUMBER_METHODS)
+
+
+def compares_by_value(cls: type) -> bool:
+    return any("__eq__" in vars(base) for base in cls.__mro__[:-1])
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    with suppress(Exception):  # native code may have no signature
+        return list(inspect.signature(function).parameters.values())
+    return []
+
+
+def _needs_arguments(function: Callable[..., Any]) -> bool:
+    return any(
+        each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        for each in _parameters(function)
+    )
+
+
+def _made_by(name: str, factory: Callable[[], Any]) -> Made | None:
+    """None unless it gives a value: one object every time, or one that compares by value."""
+    if not _needs_arguments(factory):
+        with suppress(Exception):
+            obj = factory()
+            is_dtype = isinstance(obj, type) or _is_instance(obj)
+            if is_dtype and (compares_by_value(type(obj)) or factory() is obj):
+                return Made(obj, name, factory)
+    return None
+
+
+def parametric_on(holder: object) -> list[str]:
+    """The dtypes that only their arguments make, such as a list of something."""
+    return [
+        name
+        for name, each in public_attributes(holder).items()
+        if (is_container(name) or is_dtype_alone(name)) and callable(each)
+        if name != "array" and not _is_instance(each) and _needs_arguments(each)
+    ]
+
+
+def lineage(dtype: object) -> list[type]:
+    """The classes that a dtype counts as one of, nearest first."""
+    obj = dtype.obj if isinstance(dtype, Made) else dtype
+    classes = [*obj.__mro__[1:], *type(obj).__mro__] if isinstance(obj, type) else type(obj).__mro__
+    return [cls for cls in classes if cls.__module__ not in _NO_BASE]
+
+
+def families(found: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The dtypes that descend from one class, for each class that has enough. Largest first."""
+    groups: dict[tuple[int, str], dict[str, Any]] = defaultdict(dict)
+    for name, dtype in found.items():
+        for cls in lineage(dtype) or [object]:
+            groups[id(cls), cls.__name__][name] = dtype
+
+    def rank(key: tuple[int, str]) -> tuple[object, ...]:
+        """A base that all of a library's classes share takes in more, but no more number types."""
+        return len(number_types(groups[key])), is_dtype_class_name(key[1]), len(groups[key])
+
+    largest: list[dict[str, Any]] = []
+    for group in (groups[key] for key in sorted(groups, key=rank, reverse=True)):
+        if are_dtypes(group) and all(group.keys().isdisjoint(other) for other in largest):
+            largest.append(group)
+    return largest
+
+
+def shared_classes(dtypes: Iterable[Any]) -> list[type]:
+    """Nearest first."""
+    first, *others = map(lineage, dtypes)
+    return [cls for cls in first if all(any(cls is each for each in other) for other in others)]
+
+
+def numbered_on(holder: object) -> dict[str, int]:
+    """The integer constants with the names of dtypes, under the shortest prefix that has some."""
+    groups: dict[str, dict[str, int]] = defaultdict(dict)
+    for name, value in constants_on(holder).items():
+        if (read := read_name(name)) and not _NOT_A_TAG.search(read.prefix):
+            groups[read.prefix][name] = value
+    prefixes = sorted((each for each in groups if are_dtypes(groups[each])), key=len)
+    return groups[prefixes[0]] if prefixes else {}

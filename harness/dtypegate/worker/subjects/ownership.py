@@ -1,0 +1,32 @@
+"""Whether a module is native, and whether it belongs to the project that is being searched."""
+
+from __future__ import annotations
+
+import sys
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+
+from dtypegate.worker.subjects.packages import package_of
+
+
+def _file_of(name: str) -> str:
+    """A module's file; for a submodule that has none, its parent's."""
+    file = getattr(sys.modules.get(name), "__file__", None)
+    return str(file or "") if file or "." not in name else _file_of(name.rpartition(".")[0])
+
+
+def is_native(name: str) -> bool:
+    return _file_of(name).endswith(tuple(EXTENSION_SUFFIXES))
+
+
+def is_own(name: str, package: str) -> bool:
+    """Whether the module is part of the package, or of the same project."""
+    top, own_top = name.partition(".")[0], package.partition(".")[0]
+    if top in (own_top, "enum", "builtins") or top not in sys.modules:
+        return True  # the last three: the type does not say where it is from
+    if top in sys.stdlib_module_names:
+        return top == f"_{own_top}"
+    if top.lstrip("_").startswith(f"{own_top}_") or top == f"_{own_top}":
+        return True
+    is_installed = any(part.endswith("-packages") for part in Path(_file_of(name)).parts)
+    return package_of(name)[0] == package_of(package)[0] if is_installed else is_native(name)
