@@ -20,7 +20,9 @@ def jitted(run):
     return run("unjittable", "sound:Plain", suites=["numba"])
 
 
-@pytest.mark.parametrize("check", ["argument", "global", "attribute", "comparison"])
+@pytest.mark.parametrize(
+    "check", ["argument", "global", "class_attribute", "attribute", "comparison"]
+)
 def test_a_break_in_a_main_form_fails(compiled, check):
     results = compiled.of("uncompilable:Opaque", f"compile.{check}", "fail")
     assert "breaks the graph" in results[0].message

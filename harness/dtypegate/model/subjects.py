@@ -59,7 +59,8 @@ class EnumSubject(Reference):
     members: tuple[Member, ...]
     #: True where a module was scanned for it, false where the target names it.
     discovered: bool = False
-    #: It was found in an installed distribution that declares no use of torch.
+    #: It was discovered, or calls make its values, and its distribution declares no use of torch.
+    #: What torch refuses to trace or load is then only a warning.
     is_outside_torch: bool = False
     mirror: EnumSubject | None = None
     roundtrip: tuple[Reference, ...] = ()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
@@ -70,12 +69,13 @@ def _enums(text: str, spec: SubjectSpec, alias: str) -> list[EnumSubject]:
         names = names or tuple(f"{text}:{name}" for name in scan(module.obj).names)
         if not names:
             raise UsageError(nothing_in(text))
-        facts: dict[str, Any] = {
-            "discovered": True,
-            "is_outside_torch": _is_outside_torch(module.obj),
-        }
-        subjects = [dataclasses.replace(_enum(name, spec, alias), **facts) for name in names]
-    return _with_values(subjects, values, module) if values else subjects
+        subjects = [
+            dataclasses.replace(_enum(name, spec, alias), discovered=True) for name in names
+        ]
+    subjects = _with_values(subjects, values, module) if values else subjects
+    may_be_spared = not target.path or any(member.make for member in subjects[0].members)
+    is_outside_torch = may_be_spared and _is_outside_torch(module.obj)
+    return [dataclasses.replace(each, is_outside_torch=is_outside_torch) for each in subjects]
 
 
 def _is_outside_torch(module: ModuleType) -> bool:
