@@ -28,6 +28,7 @@ def _find(module: str, path: str) -> Any:
     return found
 
 
+make_subclass = _find("torch", "Tensor._make_subclass")
 make_wrapper_subclass = _find("torch", "Tensor._make_wrapper_subclass")
 no_torch_function = _find("torch", "_C._disabled_torch_function_impl")
 active_dispatch_modes: Callable[[], int] = _find("torch", "_C._len_torch_dispatch_stack")
@@ -43,6 +44,33 @@ def written_arguments(operator: Operator, args: Any, kwargs: dict[str, Any]) -> 
         for position, argument in enumerate(operator._schema.arguments)
         if argument.alias_info is not None and argument.alias_info.is_write
     ]
+
+
+def is_coalescing() -> bool:
+    """Whether collectives are being gathered into a batch, and so start only at its end."""
+    return bool(_find("torch.distributed.distributed_c10d", "_world").pg_coalesce_state)
+
+
+def wait_tensor(tensor: torch.Tensor) -> None:
+    """Wait for the functional collective that writes to this tensor."""
+    torch.ops._c10d_functional.wait_tensor(tensor)
+
+
+def refuse_fully_shard(cls: type[torch.Tensor], message: str) -> None:
+    """FSDP has no hook that a subclass could decline by, but it marks each parameter first."""
+
+    def refuse(tensor: torch.Tensor, mark: object) -> None:
+        raise NotImplementedError(message)
+
+    cls._fsdp_orig_uid = property(fset=refuse)  # type: ignore[attr-defined]
+
+
+def never_compiled(function: F) -> F:
+    """`torch.compiler.disable` for code that only torch calls, without importing Dynamo."""
+    frames = _find("torch", "_C._dynamo.eval_frame")
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
 
 
 def constant_under_compile(function: F) -> F:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,18 +9,12 @@ import torch
 from torch import Tensor
 
 from refquant import executor, ops
-from refquant._torch_internals import (
-    Operator,
-    correct_aliasing,
-    make_wrapper_subclass,
-    no_torch_function,
-    tree_map_only,
-    written_arguments,
-)
+from refquant._torch_internals import Operator, make_wrapper_subclass, refuse_fully_shard
 from refquant.dtype import DType
 from refquant.granularity import Shape, matrix_shape
 from refquant.kernel import MAX_ALIGNMENT, Outputs
 from refquant.recipe import Recipe
+from refquant.tensor_fallback import Encoded, dispatch
 
 # What runs in place of an operator whose first argument is quantized. tensor_ops.py fills it.
 QUANTIZED_OPS: dict[Operator, Callable[..., Any]] = {}
@@ -43,7 +36,7 @@ def _without_base(method: Callable[..., Tensor]) -> Any:
     return reshape
 
 
-class QuantizedTensor(Tensor):
+class QuantizedTensor(Encoded):
     """What a quantizer returns. It has the input's shape and dtype, and holds:
 
     codes: uint8, row-major; FP4 two a byte, the even element in the low nibble.
@@ -60,8 +53,6 @@ class QuantizedTensor(Tensor):
     columnwise: QuantizedTensor | None = None
     _recipe: str
     _backend: str
-
-    __torch_function__ = no_torch_function
 
     view = _without_base(Tensor.view)
     reshape = _without_base(Tensor.reshape)
@@ -98,6 +89,12 @@ class QuantizedTensor(Tensor):
         device, offset = codes.device, codes.data_ptr() % MAX_ALIGNMENT
         launch = executor.dequantize_launch(backend, recipe, self.shape, dtype, device, offset)
         return launch(codes, self.scales, self.amax)
+
+    def _requantize(self, values: Tensor, *, keep_scale: bool) -> None:
+        QUANTIZED_OPS[torch.ops.aten.copy_.default](self, values, keep_scale=keep_scale)
+
+    def _alias(self) -> QuantizedTensor:
+        return self._map(Tensor.detach)
 
     def _parts(self) -> dict[str, Tensor]:
         return {name: part for name in _PARTS if (part := getattr(self, name)) is not None}
@@ -149,23 +146,8 @@ class QuantizedTensor(Tensor):
     def __torch_dispatch__(  # type: ignore[override]
         cls, func: Operator, types: object, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        kwargs, inference = kwargs or {}, torch.is_inference_mode_enabled()
-        # Inference mode hands over composite operators such as `reshape` and `to` whole.
-        if inference and (result := func.decompose(*args, **kwargs)) is not NotImplemented:
-            return result
-        if torch.Tag.inplace_view in func.tags:
-            raise NotImplementedError(
-                f"{func} would change a QuantizedTensor's layout in place; dequantize() it first"
-            )
-        # A view of a normal tensor must be a normal tensor, even in inference mode.
-        normal_view = func.is_view and inference and not args[0].is_inference()
-        with torch.inference_mode(False) if normal_view else contextlib.nullcontext():
-            if func not in QUANTIZED_OPS or not isinstance(args[0], cls):
-                return _run_dequantized(func, args, kwargs)
-            result = QUANTIZED_OPS[func](*args, **kwargs)
-            if func.is_view and isinstance(result, cls):
-                return correct_aliasing(func, args, kwargs, result)
-            return result
+        quantized = QUANTIZED_OPS.get(func) if args and isinstance(args[0], cls) else None
+        return dispatch(func, args, kwargs or {}, quantized)
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         # No values: they may be fake, and reading real ones would wait for the GPU.
@@ -223,24 +205,11 @@ class QuantizedTensor(Tensor):
         raise AttributeError(_NO_MEMORY)
 
 
-def _run_dequantized(func: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Run on dequantized values, then requantize whatever the operator wrote to."""
-    values: dict[int, Tensor] = {}
-    written: dict[int, QuantizedTensor] = {}
-
-    def dequantized(tensor: QuantizedTensor) -> Tensor:
-        if id(tensor) not in values:
-            values[id(tensor)] = tensor._dequantized(tensor.dtype)
-        return values[id(tensor)]
-
-    def store(tensor: QuantizedTensor) -> None:
-        changed = values[id(tensor)]
-        written[id(changed)] = QUANTIZED_OPS[torch.ops.aten.copy_.default](tensor, changed)
-
-    plain_args, plain_kwargs = tree_map_only(QuantizedTensor, dequantized, (args, kwargs))
-    result = func(*plain_args, **plain_kwargs)
-    tree_map_only(QuantizedTensor, store, written_arguments(func, args, kwargs))
-    return tree_map_only(Tensor, lambda output: written.get(id(output), output), result)
+refuse_fully_shard(
+    QuantizedTensor,
+    "fully_shard would turn a QuantizedTensor into plain shards; leave it out with ignored_params, "
+    "or shard its dequantize()",
+)
 
 
 def _is_symbolic(shape: Sequence[object]) -> bool:

@@ -17,8 +17,11 @@ from refquant.granularity import matrix_shape
 from refquant.kernel import Outputs
 from refquant.recipe import Recipe
 from refquant.tensor import QUANTIZED_OPS, QuantizedTensor
+from refquant.tensor_fallback import note_write, take_view
 
 aten = torch.ops.aten
+
+_EXPONENT_BITS = 0x7F800000
 
 
 def _view(tensor: QuantizedTensor, size: Sequence[int]) -> Tensor:
@@ -31,12 +34,17 @@ def _view(tensor: QuantizedTensor, size: Sequence[int]) -> Tensor:
             f"reshaping {tuple(tensor.shape)} to {tuple(shape)} would cut or move the blocks of "
             f"{recipe}, so the result is a dequantized copy. Keep the last dimension to stay "
             "quantized, or call dequantize() first.",
-            stacklevel=4,
+            stacklevel=5,
         )
         return tensor._dequantized(tensor.dtype).view(shape)
     if tensor.columnwise is not None and old_columns != new_columns:
         # This is another matrix, so the transposed copy is dropped. Were the codes shared, a write
         # to the result would leave that copy stale in the original.
+        warnings.warn(
+            f"reshaping {tuple(tensor.shape)} to {tuple(shape)} drops the column-wise output, so "
+            "the result is a copy. Keep the last dimension to get a view.",
+            stacklevel=5,
+        )
         tensor = tensor._replace(
             {name: part.clone() for name, part in tensor._parts().items() if name != "columnwise"}
         )
@@ -57,11 +65,8 @@ def _as_strided(
     layout = torch.empty_strided(size, stride, device="meta")
     if not storage_offset and layout.numel() == tensor.numel() and layout.is_contiguous():
         return _view(tensor, size)
-    return tensor._dequantized(tensor.dtype).as_strided(size, stride, storage_offset)
-
-
-def _alias(tensor: QuantizedTensor) -> Tensor:
-    return tensor._map(Tensor.detach)
+    view: Tensor = take_view(aten.as_strided.default, tensor, size, stride, storage_offset)
+    return view
 
 
 def _clone(tensor: QuantizedTensor, memory_format: torch.memory_format | None = None) -> Tensor:
@@ -82,13 +87,21 @@ def _record_stream(tensor: QuantizedTensor, stream: torch.Stream) -> None:
         part.record_stream(stream)
 
 
-def _kept_scale(tensor: QuantizedTensor, recipe: Recipe, values: Tensor) -> Tensor:
-    """A tensor has no amax history. It keeps its scale, lowered if the new values would clip."""
+def _given_scale(tensor: QuantizedTensor, recipe: Recipe, values: Tensor, keep: bool) -> Tensor:
+    """A tensor has no amax history. It keeps its scale, lowered if the new values would clip.
+
+    Ranks must agree whatever scales they had, so a collective takes the power of two that fits.
+    """
     fitting = divide(recipe.format.max, tensor_amax(values, finite_only=True))
-    return divide(1.0, tensor.scales).minimum(fitting)
+    if keep:
+        return divide(1.0, tensor.scales).minimum(fitting)
+    power = (fitting.view(torch.int32) & _EXPONENT_BITS).view(torch.float32)
+    return power.nan_to_num(posinf=1.0).reshape(1)
 
 
-def _copy(target: QuantizedTensor, source: Tensor, non_blocking: bool = False) -> QuantizedTensor:
+def _copy(
+    target: QuantizedTensor, source: Tensor, non_blocking: bool = False, *, keep_scale: bool = True
+) -> QuantizedTensor:
     if not isinstance(source, Tensor):  # `copy_` also takes a number.
         source = torch.tensor(source, dtype=target.dtype, device=target.device)
     if isinstance(source, QuantizedTensor):
@@ -99,7 +112,9 @@ def _copy(target: QuantizedTensor, source: Tensor, non_blocking: bool = False) -
     dtype = source.dtype if source.dtype in INPUT_DTYPES else target.dtype
     values = source.detach().to(target.device, dtype).expand(target.shape)
     recipe = Recipe.from_text(target._recipe)
-    scale = _kept_scale(target, recipe, values) if recipe.rule.kind == "given" else None
+    scale = (
+        _given_scale(target, recipe, values, keep_scale) if recipe.rule.kind == "given" else None
+    )
     columnwise = target.columnwise is not None
     outputs, _ = ops.quantize(values, scale, target._recipe, target._backend, columnwise)
     return _store(target, outputs)
@@ -117,6 +132,9 @@ def _store(target: QuantizedTensor, new: Outputs, non_blocking: bool = False) ->
             if parts and new_parts and id(parts[name]) not in written:
                 written.add(id(parts[name]))
                 parts[name].copy_(new_parts[name], non_blocking)
+    note_write(target)
+    if target.columnwise is not None:
+        note_write(target.columnwise)
     return target
 
 
@@ -125,8 +143,8 @@ QUANTIZED_OPS |= {
     aten._unsafe_view.default: _view,
     aten._reshape_alias.default: lambda tensor, size, stride: _view(tensor, size),
     aten.as_strided.default: _as_strided,
-    aten.alias.default: _alias,
-    aten.detach.default: _alias,
+    aten.alias.default: QuantizedTensor._alias,
+    aten.detach.default: QuantizedTensor._alias,
     aten.clone.default: _clone,
     aten._to_copy.default: _to_copy,
     aten.copy_.default: _copy,
