@@ -7,7 +7,7 @@ None, or the id of a cause and a message.
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from dtypegate.authoring import Finding, QuantizerSubject, Status, describe
@@ -26,18 +26,20 @@ def check_property(
     doing: str,
     step: str,
     case: Case | None = None,
+    quoting: Sequence[Callable[..., Any]] = (),
     status: Status = Status.FAIL,
     on_error: Callable[[Exception], Status] = lambda error: Status.FAIL,
 ) -> Iterator[Finding]:
     """Call `test(quantize, x, *arguments)`, whose further arguments are given as source text.
 
-    `doing` starts the message for an exception or a crash, and `step` is its id.
+    `doing` starts the message for an exception or a crash, and `step` is its id. `quoting`
+    holds any more functions that the test calls.
     """
     subject, context = quantizer.subject, quantizer.context
     case = case or quantizer.unpadded
     call = f"{test.__name__}({', '.join(['quantize', 'x', *arguments])})"
     body = [*case.source(context.device, quantizer.kind), f"raise SystemExit({call})"]
-    repro = program(subject, body, [test])
+    repro = program(subject, body, [*quoting, test])
     if not context.attempt(doing, repro, cause=step):
         return
     values = [evaluate(subject, argument) for argument in arguments]

@@ -1,11 +1,11 @@
 """The `compile` suite: enums and quantizers under `torch.compile(fullgraph=True)`."""
 
 from dtypegate.authoring import Suite
-from dtypegate_suites.suites.compile import dynamo, enums, quantizers
+from dtypegate_suites.suites.compile import dynamo, enums, fakes, quantizers
 
 SUITE = Suite(
     "compile",
     "Code that uses the subject compiles under `torch.compile` into one graph, once, and agrees "
     "with eager.",
-    [dynamo.proving(check) for check in (*quantizers.CHECKS, *enums.CHECKS)],
+    [dynamo.proving(check) for check in (*quantizers.CHECKS, *fakes.CHECKS, *enums.CHECKS)],
 )

@@ -100,3 +100,55 @@ def warm_up() -> None:
     import torch
 
     torch.compile(lambda x: x + 1, backend="eager")(torch.zeros(1))
+
+
+# Repros quote the next two functions.
+
+
+def custom_op_calls(function: Any, x: Any, compiled: bool) -> list[tuple[Any, Any, Any, Any]]:
+    """Each custom op that `function(x)` reaches: the op, its arguments and its outputs."""
+    import torch
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    calls = []
+
+    class Recorder(TorchDispatchMode):  # type: ignore[no-untyped-call]
+        def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = ()) -> Any:
+            if any(each is not torch.Tensor for each in types):
+                return NotImplemented  # the subclass goes first, and its ops come back here
+            outputs = op(*args, **dict(kwargs or {}))
+            if op.namespace not in ("aten", "prim", "prims", "profiler", "c10d"):
+                calls.append((op, args, dict(kwargs or {}), outputs))
+            return outputs
+
+    def recording(function: Any, example: Any = None) -> Any:
+        def run(*args: Any) -> Any:
+            with Recorder():  # type: ignore[no-untyped-call]
+                return function(*args)
+
+        return run
+
+    if compiled:
+        torch.compiler.reset()
+        torch.compile(lambda x: function(x), backend=recording, dynamic=False)(x)
+    else:
+        recording(function)(x)
+    return calls
+
+
+def real_and_fake(op: Any, args: Any, kwargs: Any, outputs: Any) -> list[list[Any]] | None:
+    """The op's outputs and those of its fake, each as a flat list. None if it has no fake."""
+    import torch
+    from torch._subclasses.fake_tensor import FakeTensorMode, UnsupportedOperatorException
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
+    from torch.utils._pytree import tree_leaves, tree_map_only
+
+    mode = FakeTensorMode(allow_fallback_kernels=False, shape_env=ShapeEnv(), static_shapes=True)
+    args, kwargs = tree_map_only(torch.Tensor, mode.from_tensor, (args, kwargs))
+    try:
+        with mode, torch.no_grad():
+            return [tree_leaves(outputs), tree_leaves(op(*args, **kwargs))]
+    except RuntimeError as error:
+        if isinstance(error, UnsupportedOperatorException) or "no fake impl" in str(error):
+            return None
+        raise

@@ -1,9 +1,10 @@
-"""The pickle checks of quantizer objects and their tensors."""
+"""The pickle checks of quantizer objects, and of what any quantizer returns."""
 
 from __future__ import annotations
 
 import base64
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from dtypegate.authoring import (
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from dtypegate_suites.quantizers.calling import Quantizer
 
 _HASH_SEED = 1
+_PLAIN_RESULT = Finding(Status.SKIP, "it is a function that returns only plain tensors")
 
 
 def survives_copying(
@@ -56,7 +58,8 @@ def tensor_survives_copying(quantize: Any, x: torch.Tensor) -> tuple[str, str] |
     import copy
     import io
 
-    result = quantize(x)
+    with torch.no_grad():  # torch copies no tensor that has a history
+        result = quantize(x)
     torch.save(result, file := io.BytesIO())
     loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
     for way, other in (("torch.save", loaded), ("deepcopy", copy.deepcopy(result))):
@@ -86,6 +89,8 @@ def loads_weights_only(quantize: Any, data: bytes, unsafe: list[str]) -> tuple[s
         loaded, x, result, expected = torch.load(io.BytesIO(data), weights_only=True)
     if [part.hex() for part in output_bytes(result)] != expected:
         return "loads-other-bytes", "the tensor has other bytes in a fresh process"
+    if loaded is None:
+        return None
     if output_bytes(loaded(x)) != output_bytes(quantize(x)):
         return "loaded-gives-other-bytes", "the quantizer gives other bytes in a fresh process"
     if loaded == quantize and quantize.__hash__ and hash(loaded) != hash(quantize):
@@ -96,11 +101,29 @@ def loads_weights_only(quantize: Any, data: bytes, unsafe: list[str]) -> tuple[s
     return None
 
 
-def contents(quantize: Any, x: torch.Tensor) -> list[Any]:
+def contents(quantize: Any, x: torch.Tensor, is_object: bool) -> list[Any]:
+    """A checkpoint holds a quantizer object, but never a function."""
     import copy
 
-    result = copy.copy(quantize)(x)
-    return [quantize, x, result, [part.hex() for part in output_bytes(result)]]
+    result = (copy.copy(quantize) if is_object else quantize)(x)
+    return [quantize if is_object else None, x, result, [p.hex() for p in output_bytes(result)]]
+
+
+def _if_unsaveable(quantizer: Quantizer) -> Status:
+    """The status of a result that refuses to be saved. `SKIP` if nothing in it is the library's."""
+    if quantizer.subject.family == "object":
+        return Status.FAIL
+    result = quantizer.result(quantizer.plain)
+    if type(result) is SimpleNamespace:
+        result = vars(result)
+    if type(result) is dict:
+        result = tuple(result.values())
+    items = result if type(result) in (tuple, list) else [result]
+    own = [item for item in items if type(item).__module__ not in ("torch", "numpy", "builtins")]
+    if not own:
+        return Status.SKIP
+    # A tensor ends up in a state_dict. A function's record of its outputs need not.
+    return Status.FAIL if any(isinstance(item, torch.Tensor) for item in own) else Status.WARN
 
 
 @quantizer_check(
@@ -130,12 +153,18 @@ def quantizer_copies(quantizer: Quantizer) -> Iterator[Finding]:
     "pickle.quantized_tensor",
     why="A tensor subclass that loses its scales or its element type loads as other numbers.",
     remedy="Reduce to a module-level function of the codes, the scales and the settings.",
-    skip_reason=unless_object,
 )
 def tensor_copies(quantizer: Quantizer) -> Iterator[Finding]:
     """A saved or copied quantized tensor keeps its type, its bytes and its values."""
-    return properties.check_property(
-        quantizer, tensor_survives_copying, doing="copying its result", step="copying-result"
+    if (status := _if_unsaveable(quantizer)) is Status.SKIP:
+        yield _PLAIN_RESULT
+        return
+    yield from properties.check_property(
+        quantizer,
+        tensor_survives_copying,
+        doing="copying its result",
+        step="copying-result",
+        on_error=lambda error: status,
     )
 
 
@@ -144,22 +173,25 @@ def tensor_copies(quantizer: Quantizer) -> Iterator[Finding]:
     why="That is how `torch.load` reads every checkpoint by default.",
     remedy="Reduce to module-level classes or functions and plain arguments, store no hash, "
     "and call `torch.serialization.add_safe_globals` on import.",
-    skip_reason=unless_object,
 )
 def checkpoint(quantizer: Quantizer) -> Iterator[Finding]:
     """A checkpoint of a quantizer and its tensor loads with `weights_only=True` in a fresh
     process, given the library's own globals.
     """
     subject, context = quantizer.subject, quantizer.context
-    if quantizer.found and quantizer.found.is_stochastic:
+    is_object = subject.family == "object"
+    if (unsaveable := _if_unsaveable(quantizer)) is Status.SKIP:
+        yield _PLAIN_RESULT
+        return
+    if is_object and quantizer.found and quantizer.found.is_stochastic:
         yield Finding(Status.SKIP, "its rounding is stochastic, so two calls cannot be compared")
         return
     if not context.attempt("saving it", _repro(quantizer, []), cause="saving"):
         return
     unsafe: list[str] = []
     try:
-        new = properties.evaluate(subject, subject.expr)
-        saved = Checkpoint.of(contents(new, quantizer.unpadded.tensor(context.device)))
+        new = properties.evaluate(subject, subject.expr) if is_object else subject.obj
+        saved = Checkpoint.of(contents(new, quantizer.unpadded.tensor(context.device), is_object))
         if unsafe := saved.unsafe(subject.spec.target.partition(":")[0]):
             names = ", ".join(unsafe)
             problem = (
@@ -179,7 +211,8 @@ def checkpoint(quantizer: Quantizer) -> Iterator[Finding]:
     except Exception as error:
         problem = "save-raises", f"torch.save raises {describe(error)}"
     if problem:
-        yield Finding(Status.FAIL, problem[1], cause=problem[0], repro=_repro(quantizer, unsafe))
+        status = unsaveable if problem[0] == "save-raises" else Status.FAIL
+        yield Finding(status, problem[1], cause=problem[0], repro=_repro(quantizer, unsafe))
     elif saved.needed:
         yield Finding(
             Status.PASS,
@@ -197,6 +230,7 @@ def load_elsewhere(spec: dict[str, Any], name: str, data: str) -> tuple[str, str
 
 
 def _repro(quantizer: Quantizer, unsafe: list[str]) -> str:
+    is_object = quantizer.subject.family == "object"
     load = f"raise SystemExit(loads_weights_only(quantize, sys.stdin.buffer.read(), {unsafe!r}))"
     child = repros.program(
         quantizer.subject, ["import sys", load], [output_bytes, loads_weights_only]
@@ -204,7 +238,7 @@ def _repro(quantizer: Quantizer, unsafe: list[str]) -> str:
     body = [
         "import io, os, subprocess, sys",
         *quantizer.unpadded.source(quantizer.context.device),
-        "torch.save(contents(quantize, x), file := io.BytesIO())",
+        f"torch.save(contents(quantize, x, {is_object}), file := io.BytesIO())",
         f"child = {child!r}",
         'env = {**os.environ, "PYTHONHASHSEED": "random"}',
         'subprocess.run([sys.executable, "-c", child], input=file.getvalue(), env=env, check=True)',
