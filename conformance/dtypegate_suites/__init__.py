@@ -9,6 +9,7 @@ from dtypegate_suites.suites import (
     overhead,
     pickle,
     sync,
+    tensor,
 )
 
 __all__ = ["SUITES"]
@@ -20,6 +21,7 @@ SUITES = (
     compile.SUITE,
     numba.SUITE,
     numerics.SUITE,
+    tensor.SUITE,
     members.SUITE,
     overhead.SUITE,
 )

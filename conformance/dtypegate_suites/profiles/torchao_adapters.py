@@ -1,4 +1,4 @@
-"""Torchao's quantizers, as functions that return (codes, scales) and any third result.
+"""Torchao's quantizers, as functions that return (codes, scales, ...) or a tensor subclass.
 
 A repro quotes an adapter's source, so each one imports what it uses.
 """
@@ -86,3 +86,33 @@ def nvfp4(two_level: bool) -> Callable[[Any], Any]:
         return codes, scales, amax
 
     return quantize
+
+
+def subclass(name: str, granularity: str) -> Callable[[Any], Any]:
+    from torchao import quantization
+
+    blocks = getattr(quantization, granularity)()
+    return lambda x: getattr(quantization, name).from_hp(x, granularity=blocks)
+
+
+def int4_subclass(group: int) -> Callable[[Any], Any]:
+    import torch
+    from torchao.quantization import IntxUnpackedToInt8Tensor
+
+    dtype = torch.int4  # type: ignore[attr-defined]
+    return lambda x: IntxUnpackedToInt8Tensor.from_hp(x, (1, group), dtype)
+
+
+def mx_subclass(element: str) -> Callable[[Any], Any]:
+    import torch
+    from torchao.prototype.mx_formats.mx_tensor import MXTensor
+
+    return lambda x: MXTensor.to_mx(x, getattr(torch, element), 32)
+
+
+def nvfp4_subclass() -> Callable[[Any], Any]:
+    from torchao.prototype.mx_formats.nvfp4_tensor import NVFP4Tensor, per_tensor_amax_to_scale
+
+    return lambda x: NVFP4Tensor.to_nvfp4(
+        x, per_tensor_scale=per_tensor_amax_to_scale(x.abs().max())
+    )

@@ -1,0 +1,45 @@
+"""A Hypothesis state machine that takes a quantized tensor and its plain twin through steps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from hypothesis import stateful, strategies
+
+from dtypegate_suites.search import Found, run_machine
+from dtypegate_suites.suites.tensor.steps import Step
+from dtypegate_suites.suites.tensor.twins import Fault, Invalid, Refused, Setup, Twins
+
+_RUNS, _MOST_STEPS = 40, 8
+
+
+def shortest_fault(setup: Setup, steps: Sequence[Step]) -> Fault | None:
+    found: list[Fault] = []
+
+    class Machine(stateful.RuleBasedStateMachine):
+        def __init__(self) -> None:
+            super().__init__()
+            self.twins, self.done = Twins(setup), list[tuple[Step, str]]()
+
+        # Counted from the newest tensor, so that dropping an earlier step changes no later one.
+        @stateful.rule(step=strategies.sampled_from(steps), age=strategies.integers(0, 3))
+        def take(self, step: Step, age: int) -> None:
+            names = ["t", *(name for name in self.twins.names if name not in ("t", "other"))]
+            operand = names[-1 - age % len(names)]
+            script = (*self.done, (step, operand))
+            if not setup.attempt(script):
+                return
+            try:
+                fault = self.twins.run(step, operand)
+            except (Invalid, Refused):  # either may have left one side half changed
+                self.twins = Twins(setup)
+                for earlier in self.done:
+                    self.twins.run(*earlier)
+                return
+            self.done.append((step, operand))
+            if fault and fault.cause != "lost-subclass":
+                found.append(fault)
+                raise Found
+
+    run_machine(Machine, _RUNS, _MOST_STEPS)
+    return found[-1] if found else None  # the last run replays the shortest
