@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from dtypegate.authoring import Change, Context, EnumSubject, Member, Recording, show
+from dtypegate.authoring import Change, Context, EnumSubject, Member, Recording, UsageError, show
 from dtypegate_suites.enums.sentinels import likely_sentinels
+from dtypegate_suites.enums.source import SourceSubject, why_unsettled
 
 # Beside these, a last member called MAX or COUNT is a reduction like the others.
 _REDUCTIONS = ("SUM", "MEAN", "AVG")
@@ -29,11 +30,21 @@ def value_of(member: Member) -> Value:
 
 def _take(subject: EnumSubject, context: Context) -> dict[str, Any]:
     values = {member.name: value_of(member) for member in subject.members}
+    unresolved = []
+    if isinstance(subject, SourceSubject):
+        if subject.source.problem:
+            raise UsageError(f"{subject.source.name} is unresolved: {subject.source.problem}")
+        for name, value in subject.source.values.items():
+            if why_unsettled(value):
+                unresolved.append(name)
+            elif values[name] is None:
+                values[name] = show(value)
     first: dict[Hashable, str] = {}
     aliases = {m.name: first.setdefault(m.identity, m.name) for m in subject.members}
     reduces = any(name.upper().endswith(_REDUCTIONS) for name in values)
     record = {
         "values": values,
+        "unresolved": unresolved,
         "aliases": {alias: name for alias, name in aliases.items() if alias != name},
         "sentinels": sorted(
             {name for name, certain in likely_sentinels(values).items() if certain or not reduces}
@@ -69,6 +80,8 @@ class MemberTable:
         self.values: Mapping[str, Value] = record["values"]
         self.sentinels = set(record.get("sentinels", ()))
         self.unstable = set(record.get("unstable", ()))
+        #: Those whose value reading the source could not settle.
+        self.unresolved = set(record.get("unresolved", ()))
         self._aliases = record.get("aliases", {})
         self._by_main_name: dict[str, list[str]] = defaultdict(list)
         self._by_value: dict[Value, list[str]] = defaultdict(list)

@@ -37,6 +37,12 @@ SHORT = {Kind.F32: "f4", Kind.F16: "f2"}
 SHORT_BACK = {"f4": Kind.F32, "f2": Kind.F16}
 MERGING = {Kind.F32: "f4", Kind.F16: "f2", Kind.F8: "f2"}
 CROSSED = {"f4": Kind.F32, "f2": Kind.F8, "f1": Kind.F16}
+BY_NAME, BY_VALUE, SHORT_LIST, NUMBER = {"F32": 4, "F16": 2, "F8": 1}, [4, 2, 1], [4, 2], 3
+name_of, from_name, crossed = THERE.__getitem__, BACK.__getitem__, CROSSED.get
+falls_through = SHORT.get
+
+def crashes_on_f8(tag):
+    return ctypes.string_at(0) if tag is Kind.F8 else 4
 """
 CASES = {
     "sound": ({"roundtrip": ["sound"]}, []),
@@ -51,10 +57,28 @@ CASES = {
     "short back": ({"maps": ["SHORT_BACK"]}, ["fail sync.map_complete F8"]),
     "excused": ({"maps": ["SHORT", "SHORT_BACK"], "unmapped": "F8"}, []),
     "misspelt": ({"maps": ["THERE"], "unmapped": "F9"}, ["error sync.map_complete"]),
-    "merging": ({"maps": ["MERGING"]}, ["fail sync.map_invertible F16 F8"]),
-    "merging back": ({"maps": ["BACK_WITH_SYNONYM"]}, ["fail sync.map_invertible F16"]),
+    "merging": (
+        {"maps": ["MERGING"], "one_to_one": ["MERGING"]},
+        ["fail sync.map_invertible F16 F8"],
+    ),
+    "sizes": ({"maps": ["MERGING"]}, []),
+    "merging back": (
+        {"maps": ["BACK_WITH_SYNONYM"], "one_to_one": ["BACK_WITH_SYNONYM"]},
+        ["fail sync.map_invertible F16"],
+    ),
     "crossed": ({"maps": ["THERE", "CROSSED"]}, ["fail sync.map_invertible F16 F8"]),
-    "no map": ({"maps": ["sound"]}, ["error sync.map_complete", "error sync.map_invertible"]),
+    "merging, with a map back": (
+        {"maps": ["MERGING", "BACK"]},
+        ["fail sync.map_invertible F16 F8", "fail sync.map_invertible F8"],
+    ),
+    "functions": ({"maps": ["sound", "name_of", "from_name"]}, []),
+    "by name and by value": ({"maps": ["BY_NAME", "BY_VALUE"]}, []),
+    "short list": ({"maps": ["SHORT_LIST"]}, ["fail sync.map_complete F8"]),
+    "function raises": ({"maps": ["short_table"]}, ["fail sync.map_complete F8"]),
+    "function falls through": ({"maps": ["falls_through"]}, ["fail sync.map_complete F8"]),
+    "function crashes": ({"maps": ["crashes_on_f8"]}, ["fail sync.map_complete F8"]),
+    "crossed function": ({"maps": ["name_of", "crossed"]}, ["fail sync.map_invertible F16 F8"]),
+    "no map": ({"maps": ["NUMBER"]}, ["error sync.map_complete", "error sync.map_invertible"]),
 }
 
 
@@ -90,6 +114,9 @@ def test_a_crash_is_named(checked):
         ("short back", '"f2": Kind.F16}', '"f2": Kind.F16, "f1": Kind.F8}'),
         ("merging", 'Kind.F8: "f2"', 'Kind.F8: "f1"'),
         ("merging back", ', "half": Kind.F16', ""),
+        ("function raises", "Kind.F16][", "Kind.F16, Kind.F8]["),
+        ("function falls through", "SHORT.get", "THERE.get"),
+        ("crossed function", "CROSSED.get", "BACK.get"),
         ("crossed", "CROSSED =", "CROSSED = BACK or"),
     ],
 )

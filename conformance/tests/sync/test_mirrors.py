@@ -32,6 +32,10 @@ OtherText = Enum("OtherText", {"A": "a", "B": "c"})
 Comma = Enum("Comma", {"A": 0, "B": (1,), "C": 2})
 Long = IntEnum("Long", "A B C D E F G H I J K", start=0)
 Bounded = IntEnum("Bounded", {"A": 0, "B": 1, "C": 2, "LAST": 2})
+Tagged = IntEnum("Tagged", "LIB_TYPE_A LIB_TYPE_B LIB_TYPE_C", start=0)
+Snake = IntEnum("Snake", "u8 with_sum void")
+Camel = IntEnum("Camel", "kU8 kWithSum kVoid")
+Ints, Floats = IntEnum("Ints", "INT_8 INT_16"), IntEnum("Floats", "FLOAT_8 FLOAT_16")
 TAG_A, TAG_B = 0, 1
 """
 # The target, its mirror, further keys, and the faults.
@@ -47,7 +51,23 @@ CASES = {
     "prefix": ("Native", "Prefixed", {"strip_prefix": "k"}, []),
     "own prefix": ("Prefixed", "Native", {"strip_prefix": "k"}, []),
     "prefix, short": ("Short", "Prefixed", {"strip_prefix": "k"}, ["fail sync.names kC"]),
-    "no prefix": ("Native", "Prefixed", {}, ["fail sync.names A B C", "fail sync.names kA kB kC"]),
+    "found prefix": ("Native", "Prefixed", {}, []),
+    "found prefix, short": ("Short", "Prefixed", {}, ["fail sync.names kC"]),
+    "found prefix, swapped": ("Swapped", "Prefixed", {}, ["fail sync.values B C"]),
+    "wrong prefix": ("Native", "Tagged", {"strip_prefix": "LIB_"}, []),
+    "two prefixes": ("Tagged", "Prefixed", {}, []),
+    "snake and camel": ("Snake", "Camel", {}, []),
+    "widths": (
+        "Ints",
+        "Floats",
+        {},
+        ["fail sync.names FLOAT_8 FLOAT_16", "fail sync.names INT_8 INT_16"],
+    ),
+    "ignore case": ("Native", "Slip", {"ignore_case": True}, []),
+    "omit": ("Short", "Prefixed", {"omit": "C"}, []),
+    "omit, and one more": ("Short", "Long", {"omit": list("CDEFGHIJ")}, ["fail sync.names K"]),
+    "omit, counted": ("ShortCounted", "Counted", {"omit": "C"}, []),
+    "not renamed": ("Renamed", "Native", {}, ["fail sync.names B", "fail sync.names Bee"]),
     "rename": ("Renamed", "Native", {"rename": {"Bee": "B"}}, []),
     "rename, swapped": ("Renamed", "Swapped", {"rename": {"Bee": "B"}}, ["fail sync.values Bee C"]),
     "bad rename": (
@@ -131,8 +151,24 @@ def test_a_repro_passes_once_either_side_is_mended(checked, case, old, new):
     assert checked.exit_status(checked.gravest(case).repro, ("kinds.py", old, new)) == 0
 
 
-def test_a_forgotten_prefix_is_suggested(checked):
-    assert checked.gravest("no prefix").sides["hint"].endswith("--strip-prefix k")
+def test_a_convention_that_was_found_is_said(checked):
+    message = checked.gravest("snake and camel").message
+    assert message == "names pair apart from the prefix k in kinds:Camel and case: u8 is kU8"
+
+
+def test_the_rename_line_is_offered(checked):
+    assert checked.gravest("not renamed").sides["hint"].endswith('rename = { Bee = "B" }')
+
+
+def test_a_type_can_be_required_to_pair(checked):
+    def errors(pattern):
+        options = {"mirror": "theirs", "must_pair": [pattern], "path": [checked.folder]}
+        results = dtypegate.check("ours", suites=["sync"], jobs=1, **options)
+        return [each.message for each in results if each.status == "error"]
+
+    assert errors("Kind") == []
+    assert errors("*")[0] == "it must pair, but no single type in theirs has its members"
+    assert errors("Knid") == ["`must_pair` names Knid, but ours has no such enum"]
 
 
 def test_modules_pair_on_members_and_never_by_name_alone(checked):

@@ -24,7 +24,8 @@ def reserve(output: str, subjects: Iterable[SubjectSpec] = (), *, is_code: bool 
     if not _holds_something(path):
         return
     for spec in subjects:
-        for file in (spec.target, *spec.header):  # a third party's kind of subject may be a file
+        # A third party's kind of subject may be a file.
+        for file in (spec.target, *spec.header, *spec.files.values()):
             reads.note(file)
     _require_unread(path)
     if not is_code and path.resolve().name.endswith(_SOURCE_ENDINGS):

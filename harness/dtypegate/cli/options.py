@@ -50,7 +50,8 @@ Targets = Annotated[
     list[str] | None,
     Argument(
         metavar="[TARGET]...",
-        help="pkg.mod:Name for one type or function, pkg for the dtypes and enums in it. "
+        help="pkg.mod:Name for one type or function, pkg for the dtypes and enums in it, "
+        "FILE:Name for an enum that is read and not imported. "
         "Default: the config's subjects.",
         show_default=False,
     ),
@@ -75,7 +76,7 @@ SUBJECT = {
     "recipe_b": _one("--recipe-b", "RECIPE", "How a GEMM's second operand is stored."),
 }
 HEADER = {
-    "header": _many("--header", "FILE", "A C or C++ header."),
+    "header": _many("--header", "FILE", "A C or C++ header, or a .proto file."),
     "enum": _one("--enum", "NAME", "The enum's name in the header."),
     "include": _many("-I --include", "DIR", "Include folder."),
     "define": _many("-D --define", "NAME[=VALUE]", "Macro."),
@@ -97,6 +98,9 @@ CHECKED_SUBJECT = {
     "subset": _one("--subset", None, "Let the Python side omit members.", bool),
     "omit": _many("--omit", "NAME", "A member that the Python side omits on purpose."),
     "ignore_case": _one("--ignore-case", None, "Pair names whatever their case.", bool),
+    "must_pair": _many("--must-pair", "NAME", "A module's type that needs a counterpart, or '*'."),
+    "maps": _many("--map", "TARGET", "A table, function or C++ switch that covers every member."),
+    "unmapped": _many("--unmapped", "NAME", "A member that maps and facts leave out."),
     "facts": _many("--fact", "TABLE=C_EXPRESSION", "Hold a table to what the compiler computes."),
 }
 

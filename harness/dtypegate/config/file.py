@@ -13,6 +13,7 @@ from dtypegate.config.tables import read_table
 from dtypegate.files import read_text
 from dtypegate.model import limits
 from dtypegate.model.errors import UsageError
+from dtypegate.model.file_target import FileTarget, named_targets
 from dtypegate.model.spec import PACKAGE_PATH, SubjectSpec
 from dtypegate.model.wording import clip
 
@@ -60,7 +61,9 @@ def with_absolute_paths(values: dict[str, Any], base: Path) -> dict[str, Any]:
 
     def placed(spec: SubjectSpec) -> SubjectSpec:
         header, include = (tuple(map(absolute, paths)) for paths in (spec.header, spec.include))
-        return dataclasses.replace(spec, header=header, include=include)
+        targets = (FileTarget.parse(each, base) for each in named_targets(spec))
+        files = {each.file: each.path for each in targets if each}
+        return dataclasses.replace(spec, header=header, include=include, files=files)
 
     values = dict(values)
     if "subjects" in values:

@@ -19,7 +19,7 @@ from dtypegate.model.spec import SubjectSpec
 from dtypegate.registry import profiles
 
 _RUN_KEYS = {each.metadata.get("key") or each.name for each in dataclasses.fields(Settings)}
-_SUBJECT_KEYS = {each.name for each in dataclasses.fields(SubjectSpec)} - _RUN_KEYS
+_SUBJECT_KEYS = {each.name for each in dataclasses.fields(SubjectSpec)} - _RUN_KEYS - {"files"}
 
 
 def gather_settings(

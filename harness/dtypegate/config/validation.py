@@ -9,6 +9,7 @@ from dtypegate.config.overhead import validate_overhead
 from dtypegate.config.settings import Settings
 from dtypegate.config.waivers import Waiver
 from dtypegate.model.errors import UsageError
+from dtypegate.model.file_target import FileTarget, named_targets
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.model.target import Target, parse_value
 from dtypegate.registry import registry
@@ -39,7 +40,7 @@ def _validate_subject(spec: SubjectSpec) -> None:
     _validate_suites(spec.suites)
     target = spec.target if registry().kind_of(spec).is_importable else None
     for text in (target, spec.mirror, spec.dequantize, *spec.roundtrip, *spec.maps):
-        if text is not None:
+        if text is not None and not (text in named_targets(spec) and FileTarget.of(text, spec)):
             Target.parse(text)
     for text in spec.values:
         parse_value(text)

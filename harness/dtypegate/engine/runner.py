@@ -160,6 +160,8 @@ def as_shared(result: Result, subject: SubjectInfo) -> Result:
         subject=subject.name,
         shared_with=result.subject,
         members=(),
+        file=None,
+        line=None,
         cause=result.cause or result.message,
         message=f"{result.message} ({note})" if result.message else note,
     )

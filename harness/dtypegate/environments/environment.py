@@ -15,6 +15,7 @@ from dtypegate.config.settings import Settings
 from dtypegate.engine.runner import interpreter_for
 from dtypegate.environments import building, wheels
 from dtypegate.environments.between import pinned
+from dtypegate.environments.file_targets import only_reads, with_own_files
 from dtypegate.environments.folders import modules_in
 from dtypegate.environments.installed import added_paths, allows, installation_of, name_of
 from dtypegate.environments.sources import Source, parse_source
@@ -142,6 +143,9 @@ def prepare(
         )
     added = [building.parse_extra(text) for text in settings.extras]
     tree = tree_of(source, beside) if source.kind in ("git", "folder") else None
+    if tree and only_reads(settings):
+        tree = dataclasses.replace(tree, project=None)
+    settings = with_own_files(settings, tree)
     try:
         if tree and not tree.project:
             environment = _on_the_path(source, tree, settings, added)

@@ -35,6 +35,8 @@ class EnumDeclaration(CppDeclaration):
     #: Qualified names, the preferred one first.
     names: list[str] = field(default_factory=list)
     enumerators: list[str] = field(default_factory=list)
+    #: The index of each enumerator's word.
+    positions: list[int] = field(default_factory=list)
     #: The names in its underlying type and its initializers.
     uses: set[str] = field(default_factory=set)
     #: Macros around its name that no include defined, as -D would spell them.

@@ -21,6 +21,7 @@ Values = dict[EnumDeclaration, tuple[int, ...] | str]
 
 _MAGIC = 0x6474_7970_6567_6174
 _NEGATIVE, _TOO_WIDE = 1, 2
+UNREADABLE = "the compiler's object file cannot be read. Set CXX to a plain g++ or clang++."
 _PROBE_FILE = re.compile(r"dtypegate-probe-(\d+)")
 
 
@@ -83,7 +84,7 @@ def _probes(
         scopes = scopes_of(enum) if language is CXX else ()
         depth = next((i for i, scope in enumerate(scopes) if scope.is_class), len(scopes))
         prefix = qualifier(enum, scopes[depth:], language)
-        cells = [f"{_MAGIC}ULL, {enum.start}, {_MAGIC}ULL"]
+        cells = [label_of(enum.start)]
         for name in (prefix + name for name in enum.enumerators):
             flags = f"({name} < (__typeof__({name}))0) + {_TOO_WIDE} * (sizeof({name}) > 8)"
             cells.append(f"(unsigned long long){name}, (unsigned long long)({flags})")
@@ -102,23 +103,37 @@ def _compile(
     enums: Sequence[EnumDeclaration],
     scratch: Path,
 ) -> Values | list[Diagnostic]:
+    image = compile_object(unit, options, code, scratch)
+    return image if isinstance(image, list) else {enum: _read_probe(image, enum) for enum in enums}
+
+
+def compile_object(
+    unit: Unit, options: Sequence[str], code: str, scratch: Path, *, all_errors: bool = False
+) -> bytes | list[Diagnostic]:
     source, target = scratch / "probe", scratch / "probe.o"
     source.write_bytes(code.encode(errors="surrogateescape"))
     # Past its first error, GCC can spend many seconds on spelling suggestions.
-    command = [*unit.compiler, *options, "-Wfatal-errors", "-c", str(source), "-o", str(target)]
-    run = run_compiler(command)
+    options = options if all_errors else [*options, "-Wfatal-errors"]
+    run = run_compiler([*unit.compiler, *options, "-c", str(source), "-o", str(target)])
     if run.errors:
         return run.errors
-    image = target.read_bytes() if target.exists() else b""
-    return {enum: _read_probe(image, enum) for enum in enums}
+    return target.read_bytes() if target.exists() else b""
+
+
+def label_of(number: int) -> str:
+    """The first three cells of a probe, by which it is found again."""
+    return f"{_MAGIC}ULL, {number}, {_MAGIC}ULL"
+
+
+def cells_after(image: bytes, number: int) -> int | None:
+    label = struct.pack("=3Q", _MAGIC, number, _MAGIC)
+    return at + len(label) if (at := image.find(label)) >= 0 else None
 
 
 def _read_probe(image: bytes, enum: EnumDeclaration) -> tuple[int, ...] | str:
-    label = struct.pack("=3Q", _MAGIC, enum.start, _MAGIC)
-    at = image.find(label)
-    if at < 0:
-        return "the compiler's object file cannot be read. Set CXX to a plain g++ or clang++."
-    cells = struct.unpack_from(f"={2 * len(enum.enumerators)}Q", image, at + len(label))
+    if (at := cells_after(image, enum.start)) is None:
+        return UNREADABLE
+    cells = struct.unpack_from(f"={2 * len(enum.enumerators)}Q", image, at)
     if any(flags & _TOO_WIDE for flags in cells[1::2]):
         return "its type is wider than 64 bits."
     pairs = zip(cells[::2], cells[1::2], strict=True)

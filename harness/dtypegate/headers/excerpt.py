@@ -34,7 +34,7 @@ class Excerpts:
             for name in declaration.declares:
                 self._by_name[name].append(declaration)
 
-    def needs(self, enum: EnumDeclaration) -> set[CppDeclaration]:
+    def needs(self, enum: CppDeclaration) -> set[CppDeclaration]:
         """The enum and whatever any name in it might mean, so that no shadowing is lost."""
         needed: set[CppDeclaration] = {enum}
         pending: list[CppDeclaration] = [enum]

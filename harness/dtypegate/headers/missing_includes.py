@@ -79,12 +79,18 @@ class MissingIncludes:
                     f"part of it is in {absent[0]}, which was not found. Name its folder with -I."
                 )
             if undefined := next(self._undefined_macros(declaration, inside), None):
-                return (
-                    f"it depends on the macro {undefined}, which an include that was not found "
-                    f"({', '.join(list(missing.values())[:5])}) may define. "
-                    f"Name that include's folder with -I, or define {undefined} with -D."
-                )
+                return self._depends_on(undefined)
         return None
+
+    def effect_on_macro(self, name: str) -> str | None:
+        return self._depends_on(self._unknown[name]) if name in self._unknown else None
+
+    def _depends_on(self, undefined: str) -> str:
+        return (
+            f"it depends on the macro {undefined}, which an include that was not found "
+            f"({', '.join(list(self._unit.missing.values())[:5])}) may define. "
+            f"Name that include's folder with -I, or define {undefined} with -D."
+        )
 
     def _undefined_macros(self, declaration: CppDeclaration, included: list[str]) -> Iterator[str]:
         places = self._unit.tokens.places[declaration.start : declaration.end]

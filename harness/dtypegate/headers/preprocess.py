@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import codecs
+import dataclasses
 import json
 import os
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,8 @@ from dtypegate.headers.compiler import Diagnostic, Language, find_compiler, run_
 from dtypegate.headers.model import HeaderError
 from dtypegate.headers.tokens import Tokens, tokenize
 from dtypegate.model import limits
+from dtypegate.model.file_target import CXX as CXX_SOURCE
+from dtypegate.model.file_target import PROTOBUF, PYTHON, language_of
 from dtypegate.worker import reads
 
 MAX_MISSING_INCLUDES = 200
@@ -29,6 +33,9 @@ class HeaderRequest:
     header: Path
     include_dirs: tuple[Path, ...]
     defines: tuple[str, ...]
+    #: More headers to include after it, and code to read after those.
+    others: tuple[Path, ...] = ()
+    epilogue: str = ""
 
 
 @dataclass(frozen=True)
@@ -45,12 +52,17 @@ class Unit:
     missing: dict[str, str]
 
 
+#: What each request lacked when it was last read.
+_not_found: dict[tuple[HeaderRequest, Language], list[str]] = {}
+
+
 def make_request(
     header: str | os.PathLike[str],
     include_dirs: Sequence[str | os.PathLike[str]],
     defines: Sequence[str],
 ) -> HeaderRequest:
     path = Path(header).absolute()
+    require_readable(path, (CXX_SOURCE, PROTOBUF))
     try:
         if not path.is_file():
             fault = "is not a file" if path.exists() else "does not exist"
@@ -73,6 +85,20 @@ def make_request(
     return HeaderRequest(path, folders, tuple(defines))
 
 
+def require_readable(path: str | Path, languages: Collection[str]) -> None:
+    """By its extension. One that is not known, such as `.tcc`, is left to the compiler."""
+    if (language := language_of(path)) not in (None, *languages):
+        step = (
+            "Name it as the target or the mirror, as FILE:NAME."
+            if language == PYTHON
+            else "Name a C header that is generated from it, or the module that it builds."
+        )
+        raise HeaderError(
+            f"{path} is {language} ({Path(path).suffix}), which is not read here: only "
+            f"{', '.join(languages)} are. {step}"
+        )
+
+
 def read_source(path: str | Path) -> str:
     """A source file's text, whatever its byte-order mark and line ends."""
     return read_text(Path(path), "header", limits.HEADER_BYTES)
@@ -83,19 +109,30 @@ def preprocess(
 ) -> Unit:
     compiler = find_compiler()
     # Deep enough that the stub for "../../config.h" stays inside the scratch folder.
-    stubs = scratch.joinpath(language.name, *"dddddddd")
+    stubs = Path(tempfile.mkdtemp(dir=scratch), *"dddddddd")
     stubs.mkdir(parents=True)
     options = [f"-I{folder}" for folder in request.include_dirs]
     options += [f"-D{define}" for define in request.defines]
     source = _as_utf8(request.header, scratch)
+    source += [word for other in request.others for word in ("-include", str(other))]
+    epilogue = scratch / "epilogue"
+    epilogue.write_bytes(request.epilogue.encode(errors="surrogateescape"))
     missing: dict[str, str] = {}
+    # The compiler stops at the first include that is missing, so each costs a run.
+    key = dataclasses.replace(request, epilogue=""), language
+    hints = _not_found.get(key, [])
+    _not_found[key] = []
     while True:
         command = [*compiler, *language.options, *options, "-idirafter", str(stubs)]
-        run = run_compiler([*command, *source, "-E", "-dD", os.devnull])
-        name = _missing_include(run.errors)
-        if name is None:
-            break
-        root = _include_root(request.header, name)
+        if hints:
+            name = hints.pop(0)
+        else:
+            run = run_compiler([*command, *source, "-E", "-dD", str(epilogue)])
+            if not (name := _missing_include(run.errors) or ""):
+                break
+        _not_found[key].append(name)
+        roots = (_include_root(each, name) for each in (request.header, *request.others))
+        root = next(filter(None, roots), None)
         if root is not None and f"-I{root}" not in options:
             options.append(f"-I{root}")
             continue
@@ -121,7 +158,9 @@ def preprocess(
         if errors := run_compiler(syntax).errors:
             raise HeaderError(errors[0].text)
     tokens = tokenize(run.output.decode(errors="surrogateescape"))
-    for _, file in tokens.entered:
+    entered = {file for _, file in tokens.entered}
+    missing = {stub: name for stub, name in missing.items() if stub in entered}
+    for file in entered:
         reads.note(file)
     return Unit(request.header, language, compiler, tuple(options), tokens, missing)
 

@@ -14,12 +14,15 @@ from dtypegate.headers.declarations import EnumDeclaration
 from dtypegate.headers.evaluate import Values, evaluate_excerpts, evaluate_in_place, qualifier
 from dtypegate.headers.excerpt import Excerpts
 from dtypegate.headers.missing_includes import MissingIncludes
-from dtypegate.headers.model import HeaderEnum, HeaderError
+from dtypegate.headers.model import HeaderEnum, HeaderError, NoSuchEnum, enums_named
 from dtypegate.headers.preprocess import HeaderRequest, Unit, make_request, preprocess
+from dtypegate.headers.proto import read_proto
 from dtypegate.headers.scanner import scan
 from dtypegate.model import limits
+from dtypegate.model.file_target import PROTOBUF, language_of
 
 _CXX_SUFFIXES = {".hpp", ".hh", ".hxx", ".h++", ".cuh", ".cu", ".cpp", ".cc", ".cxx"}
+_IF_NOT_FOUND = " If it is under an #if or in another file, pass the -D or -I that it needs."
 
 
 def read_enums(
@@ -30,6 +33,8 @@ def read_enums(
 ) -> list[HeaderEnum]:
     """The enums of a header and its includes, system headers aside. Some may be unresolved."""
     request = make_request(header, include_dirs, defines)
+    if language_of(header) == PROTOBUF:
+        return read_proto(request)
     return _read(request, lambda reading: reading.own_enums)[0]
 
 
@@ -46,9 +51,15 @@ def read_enum(
     that has no name goes by that of any of its enumerators.
     """
     request = make_request(header, include_dirs, defines)
-    found, reading = _read(request, lambda reading: reading.named(name))
+    if language_of(header) == PROTOBUF:
+        found = enums_named(name, enums := read_proto(request))
+        known, advice = [enum.name for enum in enums], ""
+    else:
+        found, reading = _read(request, lambda reading: reading.named(name))
+        known = [known for enum in reading.own_enums for known in enum.names]
+        advice = _missing_note(reading.unit) + _IF_NOT_FOUND
     if not found:
-        raise HeaderError(_not_found(request.header, name, reading))
+        raise NoSuchEnum(_not_found(request.header, name, known, advice))
     if len(found) > 1:
         choices = ", ".join(f"::{enum.name} ({enum.location})" for enum in found)
         raise HeaderError(f"the name {name!r} is ambiguous in {header}. Use one of: {choices}.")
@@ -75,18 +86,7 @@ class _Reading:
         return Excerpts(self.unit.tokens, self.declarations)
 
     def named(self, name: str) -> list[EnumDeclaration]:
-        """Only a leading `::` picks the global one among enums of one name."""
-        wanted = "".join(name.split())
-
-        def matches(enum: EnumDeclaration) -> bool:
-            names = enum.names or enum.enumerators
-            if wanted.startswith("::"):
-                return wanted[2:] in names
-            return any(f"::{known}".endswith(f"::{wanted}") for known in names)
-
-        found = list(filter(matches, self.own_enums)) or list(filter(matches, self.enums))
-        exact = [enum for enum in found if "::" in wanted and wanted in enum.names]
-        return exact or found
+        return enums_named(name, self.own_enums) or enums_named(name, self.enums)
 
     def compile(self, enums: list[EnumDeclaration]) -> Values | None:
         return evaluate_in_place(self.unit, [e for e in enums if not e.problem], self.scratch)
@@ -113,6 +113,7 @@ class _Reading:
     def _describe(self, enum: EnumDeclaration, values: tuple[int, ...] | str) -> HeaderEnum:
         unit = self.unit
         file, line = unit.tokens.places[enum.start]
+        places = [unit.tokens.places[at] for at in enum.positions]
         strays = [f"-D{macro}=" for macro in enum.stray_macros]
         return HeaderEnum(
             names=tuple(enum.names),
@@ -125,6 +126,7 @@ class _Reading:
             qualifier=qualifier(enum, enum.scopes, unit.language),
             command=(*unit.compiler, *unit.language.options, *strays, *unit.options),
             missing_includes=tuple(unit.missing.values()),
+            lines=tuple(place.line if place.file == file else line for place in places),
         )
 
 
@@ -158,8 +160,7 @@ def _read(
         return reading.finish(enums, {}), reading
 
 
-def _not_found(header: Path, name: str, reading: _Reading) -> str:
-    known = [known for enum in reading.own_enums for known in enum.names]
+def _not_found(header: Path, name: str, known: list[str], advice: str) -> str:
     last = name.rpartition("::")[2].lower()
     near = [found for found in known if found.rpartition("::")[2].lower() == last]
     near = near or difflib.get_close_matches(name, known)
@@ -168,8 +169,7 @@ def _not_found(header: Path, name: str, reading: _Reading) -> str:
         return f"{message} Did you mean {' or '.join(near[:3])}?"
     if known:
         message += f" It has {', '.join(known[:8])}{', ...' if len(known) > 8 else ''}."
-    message += _missing_note(reading.unit)
-    return f"{message} If it is under an #if or in another file, pass the -D or -I that it needs."
+    return message + advice
 
 
 def _missing_note(unit: Unit) -> str:

@@ -47,7 +47,7 @@ class _Scanner:
         while (at := self._skip_attributes(at, end)) < end and words[at] != ";":
             word = words[at]
             if word == "template" and words[at + 1 : at + 2] == ["<"]:
-                closed = self._skip_angles(at + 1, end)
+                closed = self.tokens.after_angles(at + 1, end)
                 parameters, at = frozenset(words[at:closed]), closed
                 continue
             if word == ":" and words[at - 1] in ("public", "protected", "private"):
@@ -141,7 +141,7 @@ class _Scanner:
         seen: set[str] = set()
         at = brace + 1
         while at < close:
-            name = words[at]
+            name, position = words[at], at
             start = at = self._skip_attributes(at + 1, close)
             if not is_name(name) or (at < close and words[at] not in ("=", ",")):
                 enum.problem = (
@@ -153,6 +153,7 @@ class _Scanner:
                 at = self._skip_template_arguments(at, close)
             enum.uses |= set(filter(is_name, words[start:at])) - seen
             enum.enumerators.append(name)
+            enum.positions.append(position)
             seen.add(name)
             body += [name, *words[start:at], ","]
             at += 1
@@ -217,20 +218,10 @@ class _Scanner:
                 break
         return at
 
-    def _skip_angles(self, at: int, end: int) -> int:
-        """The index after the `>` that closes the `<` at `at`; `at + 1` if nothing does."""
-        depth, index = 0, at
-        while index < end and self.words[index] != ";":
-            depth += {"<": 1, ">": -1, ">>": -2}.get(self.words[index], 0)
-            index = self.tokens.after(index)
-            if depth <= 0:
-                return index
-        return at + 1
-
     def _skip_template_arguments(self, at: int, end: int) -> int:
         """Step over one word, or over `<...>`, whose commas do not end an enumerator."""
         if self.words[at] == "<" and is_name(self.words[at - 1]):
-            closed = self._skip_angles(at, end)
+            closed = self.tokens.after_angles(at, end)
             # In `A = B < 2, C = B > 2` the brackets are comparisons, and `=` gives that away.
             if "=" not in self.words[at:closed]:
                 return closed

@@ -17,13 +17,26 @@ _TOKEN = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _LINE_MARKER = re.compile(r'# (\d+) "(.*)"([ \d]*)$')
-_DEFINE = re.compile(r"#define ([\w$]+)")
+_DEFINE = re.compile(r"#define ([\w$]+)(\([^)]*\))?(.*)")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 class Place(NamedTuple):
     file: str
     line: int
+
+
+class Macro(NamedTuple):
+    name: str
+    #: With their brackets; empty for a macro that takes none.
+    parameters: str
+    body: str
+    place: Place
+
+    @property
+    def use(self) -> str:
+        """A use of it whose arguments are its parameters' names."""
+        return self.name + self.parameters.replace("...", "")
 
 
 @dataclass
@@ -38,12 +51,24 @@ class Tokens:
     visits: list[Place] = field(default_factory=list)
     system_files: set[str] = field(default_factory=set)
     definitions: dict[str, list[Place]] = field(default_factory=dict)
+    #: The last definition of each macro.
+    macros: dict[str, Macro] = field(default_factory=dict)
     #: The text without its macro definitions, fit to be compiled.
     code: str = ""
 
     def after(self, index: int) -> int:
         """The index that follows a word, or the whole bracketed group that it opens."""
         return self.partner.get(index, index) + 1
+
+    def after_angles(self, at: int, end: int) -> int:
+        """The index after the `>` that closes the `<` at `at`; `at + 1` if nothing does."""
+        depth, index = 0, at
+        while index < end and self.words[index] != ";":
+            depth += {"<": 1, ">": -1, ">>": -2}.get(self.words[index], 0)
+            index = self.after(index)
+            if depth <= 0:
+                return index
+        return at + 1
 
 
 def is_name(word: str) -> bool:
@@ -77,6 +102,7 @@ def tokenize(text: str) -> Tokens:
             kept_to = match.end()
             if macro := _DEFINE.match(word):
                 tokens.definitions.setdefault(macro[1], []).append(place)
+                tokens.macros[macro[1]] = Macro(macro[1], macro[2] or "", macro[3], place)
     tokens.code = "".join(kept) + text[kept_to:]
     tokens.partner = _pair_brackets(tokens.words)
     return tokens

@@ -39,6 +39,8 @@ class Check:
     severity: Literal["fail", "warn"] = "fail"
     #: The name of a `SubjectKind`, or `any` for every kind that is imported.
     kind: str = "enum"
+    #: More kinds that it applies to.
+    also_for: tuple[str, ...] = ()
     #: Modules without which the check is skipped. The worker imports them before it forks.
     needs: tuple[str, ...] = ()
     #: The check is skipped unless the run is on this device.
@@ -65,7 +67,8 @@ class Check:
         return self.id.partition(".")[0]
 
     def applies_to(self, kind: SubjectKind) -> bool:
-        return self.kind == kind.name or (self.kind == "any" and kind.is_importable)
+        is_named = kind.name in (self.kind, *self.also_for)
+        return is_named or (self.kind == "any" and kind.is_importable)
 
 
 @dataclass(frozen=True)

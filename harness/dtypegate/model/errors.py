@@ -12,6 +12,10 @@ class UsageError(Exception):
     """Bad input. The message names the cause and the next step; the CLI exits with 2."""
 
 
+class NotThere(UsageError):
+    """What a file target names does not exist, which between versions means added or removed."""
+
+
 def unknown(what: str, name: str, choices: Iterable[str]) -> UsageError:
     """The error for a misspelt `name`, with the nearest valid one."""
     valid = sorted(choices)

@@ -35,6 +35,8 @@ class Finding:
     law: str = field(default="", kw_only=True)
     harmless: bool = field(default=False, kw_only=True)
     recipe: str | None = field(default=None, kw_only=True)
+    #: The file and line to look at. The default is where the subject is defined.
+    place: tuple[str, int] | None = field(default=None, kw_only=True)
 
     def to_result(self, check: Check, subject: str) -> Result:
         own = {label: text for label, text in ((REMEDY, self.remedy), (LAW, self.law)) if text}
@@ -51,4 +53,6 @@ class Finding:
             upstream=self.upstream,
             harmless=self.harmless or None,
             recipe=self.recipe,
+            file=self.place[0] if self.place else None,
+            line=self.place[1] if self.place else None,
         )

@@ -62,6 +62,9 @@ class Result:
     harmless: bool | None = None
     #: The recipe that gives a quantizer's exact bytes.
     recipe: str | None = None
+    #: Where in the source to look.
+    file: str | None = None
+    line: int | None = None
     operation: str | None = None
     ratio: float | None = None
     interval: tuple[float, float] | None = None

@@ -25,6 +25,9 @@ class SubjectSpec:
     #: The subject is skipped unless the run is on this device.
     device: Device | None = None
 
+    #: The real path of each file that a target names, from the config's folder or a version's.
+    files: Mapping[str, str] = field(default_factory=dict, metadata={"key": None})
+
     #: Expressions over the target's module, each of which makes a value of the type.
     values: tuple[str, ...] = ()
     #: Patterns for the members whose values may change between versions, as `NAME` or `Type.NAME`.
@@ -46,12 +49,16 @@ class SubjectSpec:
     facts: tuple[str, ...] = ()
     #: The subject's name for a member -> the mirror's or the header's.
     rename: Mapping[str, str] = field(default_factory=dict)
+    #: Patterns for the types of a module that must have a counterpart.
+    must_pair: tuple[str, ...] = ()
     sentinels: tuple[str, ...] = ()
     #: Native functions that take a member and return it.
     roundtrip: tuple[str, ...] = ()
-    #: Mappings keyed by member.
+    #: Mappings and functions from members or to them, and C++ switches over them.
     maps: tuple[str, ...] = ()
-    #: Members that the maps may leave out.
+    #: The maps in which no two members may share an entry.
+    one_to_one: tuple[str, ...] = ()
+    #: Members that the maps and facts may leave out.
     unmapped: tuple[str, ...] = ()
 
     #: What a kernel computes and how it is called, where that is more than `f(x)`.

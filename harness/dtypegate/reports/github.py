@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
+
 from dtypegate.model.results import Report, Status, all_skipped
 from dtypegate.model.wording import inert, log_line, printable
 from dtypegate.reports.digest import Entry, entries, environment_lines, ratio_text, tally
@@ -30,9 +33,19 @@ def render(report: Report) -> str:
 def _annotation(entry: Entry) -> str:
     result = entry.example
     level = "warning" if result.status is Status.WARN else "error"
-    return _command(level, f"{result.check} on {result.subject}", entry_text(entry))
+    place = {"file": _in_repository(result.file), "line": result.line or 1} if result.file else {}
+    return _command(level, f"{result.check} on {result.subject}", entry_text(entry), **place)
 
 
-def _command(level: str, title: str, message: str) -> str:
-    title = log_line(title).translate(_PROPERTY)
-    return f"::{level} title={title}::{inert(message).translate(_MESSAGE)}"
+def _in_repository(file: str) -> str:
+    """GitHub finds a file by its path from the repository's root."""
+    here, path = Path.cwd(), Path(file).resolve()
+    tops = (folder for folder in (here, *here.parents) if (folder / ".git").exists())
+    roots = [*tops, Path(os.environ.get("GITHUB_WORKSPACE", here)).resolve(), here]
+    return next((str(path.relative_to(root)) for root in roots if path.is_relative_to(root)), file)
+
+
+def _command(level: str, title: str, message: str, **place: object) -> str:
+    given = {**place, "title": title}.items()
+    properties = ",".join(f"{k}={log_line(str(v)).translate(_PROPERTY)}" for k, v in given)
+    return f"::{level} {properties}::{inert(message).translate(_MESSAGE)}"

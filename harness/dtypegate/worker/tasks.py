@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import importlib
 import importlib.util
 import os
@@ -14,14 +15,15 @@ from typing import Any
 
 from dtypegate.model.checks import Check
 from dtypegate.model.comparisons import Saved
-from dtypegate.model.errors import UsageError
+from dtypegate.model.errors import NotThere, UsageError
 from dtypegate.model.findings import Finding
-from dtypegate.model.results import Status
+from dtypegate.model.results import FAULTS, Status
 from dtypegate.model.spec import SubjectInfo, SubjectSpec
 from dtypegate.model.target import Target
 from dtypegate.model.wording import describe
 from dtypegate.worker import server
 from dtypegate.worker.context import Context
+from dtypegate.worker.places import place_of
 from dtypegate.worker.plugins import find_check
 from dtypegate.worker.subjects.loaded import kind_in_worker, subject_named, subjects_of
 from dtypegate.worker.subjects.packages import installed_version, package_of
@@ -57,6 +59,8 @@ def discover(spec: dict[str, Any]) -> dict[str, Any]:
     target = Target.parse(declared.target) if kind.is_importable else None
     try:
         subjects = subjects_of(spec).values()
+    except NotThere as error:
+        return {"error": str(error), "missing": "name"}
     except UsageError as error:
         return {"error": str(error), "missing": target and _missing_part(target, error)}
     common: dict[str, Any] = {"kind": kind.name, "spec": declared}
@@ -96,6 +100,10 @@ def run(
     record = find_check(*check)
     given = Context(**context, _crashed=crashed, _announce=lambda it: server.send({"attempt": it}))
     for finding in _findings(record, spec, name, given):
+        if finding.status in (*FAULTS, Status.ERROR) and not finding.place:
+            with contextlib.suppress(Exception):  # a subject may answer for its name in any way
+                place = place_of(subject_named(spec, name), *finding.members[:1])
+                finding = dataclasses.replace(finding, place=place)
         yield finding.to_result(record, name).to_json()
 
 

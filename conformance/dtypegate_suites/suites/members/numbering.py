@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from dtypegate.authoring import Change, Finding, Status, listing
 from dtypegate_suites.enums.member_table import is_only_sentinel, is_unstable, new_name, tables_of
+from dtypegate_suites.enums.source import SOURCE
 from dtypegate_suites.suites.members.record import compares
 
 
@@ -17,6 +18,7 @@ def _finding(change: Change, name: str, cause: str, message: str) -> Finding:
 
 @compares(
     "members.types",
+    also_for=(SOURCE,),
     role="presence",
     why="Code that imports it stops working, and so does every pickle that names it.",
     remedy="Keep the old name as an alias for at least a release.",
@@ -42,6 +44,7 @@ def types(change: Change, unmatched: list[Change]) -> Iterator[Finding]:
 
 @compares(
     "members.removed",
+    also_for=(SOURCE,),
     why="Code that names it raises, and files that hold it no longer load.",
     remedy="Keep the member, deprecated if need be, and never give its number to another.",
 )
@@ -56,6 +59,7 @@ def removed(change: Change) -> Iterator[Finding]:
 
 @compares(
     "members.renamed",
+    also_for=(SOURCE,),
     why="Code and config files that use the old name stop working.",
     remedy="Keep the old name as an alias of the new one.",
 )
@@ -69,6 +73,7 @@ def renamed(change: Change) -> Iterator[Finding]:
 
 @compares(
     "members.renumbered",
+    also_for=(SOURCE,),
     why="Checkpoints and compiled extensions hold the number, so it comes to mean another "
     "member with no error. A moved sentinel such as COUNT is only a warning.",
     remedy="Write the values out, and add members only at the end. Where the values are no "
@@ -77,7 +82,17 @@ def renamed(change: Change) -> Iterator[Finding]:
 def renumbered(change: Change) -> Iterator[Finding]:
     """Every member keeps its value."""
     old, new = tables_of(change)
+    unresolved = old.unresolved | new.unresolved
+    if unknown := [name for name in old.values if name in unresolved and name in new.values]:
+        yield Finding(
+            Status.ERROR,
+            f"the value is unresolved for {listing(unknown)}. Name the --header or --mirror that "
+            "it comes from, or compare the imported modules",
+            members=unknown,
+        )
     for name, before in old.values.items():
+        if name in unresolved:
+            continue
         # A member that had no value at all cannot have been stored by it.
         if before is None or (after := new.values.get(name, before)) == before:
             continue
@@ -96,6 +111,7 @@ def renumbered(change: Change) -> Iterator[Finding]:
 
 @compares(
     "members.added",
+    also_for=(SOURCE,),
     why="Tables and `match` statements in the users' code may need a new entry.",
     remedy="None is needed.",
     severity="warn",

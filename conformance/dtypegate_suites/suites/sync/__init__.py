@@ -1,26 +1,37 @@
 """An enum agrees with its mirror, its header, its native functions and its maps."""
 
-from dtypegate.authoring import SubjectSpec, Suite, UsageError
-from dtypegate_suites.suites.sync import maps, members, native
+from dtypegate.authoring import FileTarget, SubjectSpec, Suite, UsageError
+from dtypegate_suites.suites.sync import facts, maps, members, native, source
 
 
 def _validate(spec: SubjectSpec) -> None:
-    comparing = {
-        "strip_prefix": spec.strip_prefix,
-        "subset": spec.subset,
-        "rename": spec.rename,
-        "sentinels": spec.sentinels,
-    }
-    for key, value in comparing.items():
-        if value and not (spec.mirror or spec.header):
-            raise UsageError(f"{spec.label}: `{key}` needs a mirror or a header to compare with.")
-    if (spec.include or spec.define) and not spec.header:
-        raise UsageError(f"{spec.label}: -I and -D are for a header, so add --header FILE.")
-    if spec.unmapped and not spec.maps:
-        raise UsageError(f"{spec.label}: `unmapped` needs `maps`.")
-    if (spec.roundtrip or spec.maps) and ":" not in spec.target:
+    file = FileTarget.of(spec.target, spec)
+    has_files = any(FileTarget.of(each, spec) for each in (spec.mirror, *spec.maps))
+    if file and any((spec.recipe, spec.match, spec.op, spec.array, spec.values, spec.roundtrip)):
         raise UsageError(
-            f"{spec.label}: `roundtrip` and `maps` are for one type. Name it as {spec.target}:Name."
+            f"the target {spec.target!r} names a file, which is read and never run. Name the "
+            "module as you would import it, and give its folder with --path."
+        )
+    comparing = "strip_prefix ignore_case subset omit rename sentinels must_pair"
+    for key in comparing.split():
+        # A binding brings its own counterpart, the enum that it binds.
+        if getattr(spec, key) and not (spec.mirror or spec.header or file):
+            raise UsageError(f"{spec.label}: `{key}` needs a mirror or a header to compare with.")
+    if (spec.include or spec.define) and not (spec.header or file or has_files):
+        raise UsageError(f"{spec.label}: -I and -D are for a header, so add --header FILE.")
+    for fact in spec.facts:
+        facts.Fact.parse(fact)
+    if spec.facts and not spec.header:
+        raise UsageError(f"{spec.label}: the compiler computes a fact from a --header. Add one.")
+    if spec.unmapped and not (spec.maps or spec.facts):
+        raise UsageError(f"{spec.label}: `unmapped` needs `maps` or `facts`.")
+    if strangers := set(spec.one_to_one) - set(spec.maps):
+        raise UsageError(f"{spec.label}: `one_to_one` names {min(strangers)}, which `maps` lacks.")
+    is_one_type = file.name if file else ":" in spec.target
+    if (spec.roundtrip or spec.maps or spec.facts) and not is_one_type:
+        raise UsageError(
+            f"{spec.label}: `roundtrip`, `maps` and `facts` are for one type. "
+            f"Name it as {spec.target}:Name."
         )
 
 
@@ -34,6 +45,8 @@ SUITE = Suite(
         native.refusal,
         maps.complete,
         maps.invertible,
+        facts.facts,
     ),
     validate=_validate,
+    kinds=(source.KIND,),
 )

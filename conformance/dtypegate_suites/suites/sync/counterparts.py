@@ -2,106 +2,217 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterator
+import fnmatch
+import json
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from dtypegate.authoring import (
     EnumSubject,
+    FileTarget,
     Finding,
-    HeaderEnum,
-    HeaderError,
     Outline,
+    SourceEnum,
     Status,
+    SubjectSpec,
     UsageError,
+    bound_enums,
     counterparts,
+    enums_in_file,
     listing,
     read_enum,
     read_enums,
     subjects_of,
 )
-from dtypegate_suites.suites.sync.definitions import Definition, HeaderDefinition, PythonDefinition
+from dtypegate_suites.enums.source import SourceSubject, with_native_values
+from dtypegate_suites.suites.sync.definitions import (
+    Definition,
+    HeaderDefinition,
+    PythonDefinition,
+    SourceDefinition,
+    definition_of,
+)
+
+_readings: dict[str, list[SourceEnum] | str] = {}
 
 
 def against_each_counterpart(
     subject: EnumSubject, compare: Callable[[EnumSubject, Definition], Iterator[Finding]]
 ) -> Iterator[Finding]:
     """A header that cannot be read is an error, and does not hide a fault in the mirror."""
-    if subject.mirror:
-        yield from compare(subject, PythonDefinition(subject.mirror))
-    if not subject.spec.header:
-        return
-    try:
-        enum = _header_enum(subject)
-        definition = enum and HeaderDefinition(enum)
-    except UsageError as error:
-        yield Finding(Status.ERROR, str(error))
-        return
-    if not (enum and definition):
-        yield Finding(Status.SKIP, f"no enum in {_files(subject)} has its members")
-        return
-    yield from compare(subject, definition)
-    if enum.missing_includes:
-        yield Finding(
-            Status.PASS, f"read as empty, since not found: {listing(enum.missing_includes)}"
-        )
+    for other in definitions_of(subject):
+        if isinstance(other, Finding):
+            yield other
+            continue
+        yield from compare(subject, other)
+        if missing := other.missing_includes:
+            yield Finding(Status.PASS, f"read as empty, since not found: {listing(missing)}")
 
 
-def _header_enum(subject: EnumSubject) -> HeaderEnum | None:
+def definitions_of(subject: EnumSubject) -> Iterator[Definition | Finding]:
+    """The mirror and then the header's enum; for one that is not to be had, a finding."""
+    if isinstance(subject, SourceSubject) and (problem := subject.source.problem):
+        yield Finding(Status.ERROR, f"{subject.source.name} is unresolved: {problem}")
+        return
+    for find in (_mirror, _header):
+        try:
+            if found := find(subject):
+                yield found
+        except UsageError as error:
+            yield Finding(Status.ERROR, str(error))
+
+
+def must_pair(name: str, spec: SubjectSpec) -> bool:
+    return any(_matches(name, pattern) for pattern in spec.must_pair)
+
+
+def unknown_must_pair(subject: EnumSubject) -> Iterator[Finding]:
+    """Said once, for the module's first type."""
+    names = list(subjects_of(subject.spec.to_json())) if subject.spec.must_pair else []
+    for pattern in subject.spec.must_pair if names[:1] == [subject.name] else ():
+        if not any(_matches(name, pattern) for name in names):
+            message = f"`must_pair` names {pattern}, but {subject.spec.target} has no such enum"
+            yield Finding(Status.ERROR, message)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return any(fnmatch.fnmatchcase(each, pattern) for each in (name, name.partition(":")[2]))
+
+
+def _mirror(subject: EnumSubject) -> Definition | Finding | None:
     spec = subject.spec
-    enums = _enums_of(subject)
-    is_named = spec.enum and not subject.discovered
-    tied = enums if is_named else [enums[at] for at in counterparts(subject, _outlines(enums))]
-    if len({(enum.enumerators, enum.values) for enum in tied}) > 1:
+    if subject.mirror:
+        return PythonDefinition(subject.mirror)
+    if target := FileTarget.of(spec.mirror, spec):
+        enums = _once(["mirror", spec.to_json()], lambda: enums_in_file(target, spec))
+        return _paired(subject, enums, target.file, is_named=bool(target.name))
+    if spec.mirror:
+        return _unpaired(subject, f"no single type in {spec.mirror} has its members")
+    if isinstance(subject, SourceSubject) and not subject.source.native:
+        # Python source sees the enum through its binding, so one among the headers comes first.
+        return next((_defined(subject, each) for each in _bindings(spec)), None)
+    return None
+
+
+def _header(subject: EnumSubject) -> Definition | Finding | None:
+    spec = subject.spec
+    source = subject.source if isinstance(subject, SourceSubject) else None
+    bound = source.native if source and source.is_binding else None
+    if spec.header:
+        enums = _header_enums(spec)
+        if same := [e for e in enums if bound and (e.name, e.line) == (bound.name, bound.line)]:
+            return _defined(subject, same[0])
+        files = listing([Path(header).name for header in spec.header])
+        return _paired(subject, enums, files, is_named=bool(spec.enum))
+    if not (source and source.is_binding) or spec.mirror:
+        return None
+    if not bound:
+        raise UsageError(f"the enum that {source.name} binds was not found. Add --header FILE.")
+    return HeaderDefinition(bound)
+
+
+def _paired(
+    subject: EnumSubject, enums: Sequence[SourceEnum], files: str, *, is_named: bool
+) -> Definition | Finding:
+    if isinstance(subject, SourceSubject):
+        enums = _without_itself(subject.source, enums, is_named)
+    outlines = [_outline(enum) for enum in enums]
+    is_settled = is_named and not subject.discovered
+    tied = enums if is_settled else [enums[at] for at in counterparts(subject, outlines)]
+    if len({repr(enum.values) for enum in tied}) > 1:
         choices = listing([f"{enum.name} ({enum.location})" for enum in tied])
         raise UsageError(
             f"{subject.name} could be any of {choices}. "
             "Name the type as a target of its own, with one --header and a qualified --enum."
         )
     if tied:
-        return tied[0]
-    if subject.discovered and _any_type_in_module_pairs(subject, enums):
-        return None
+        return _defined(subject, tied[0])
+    if subject.discovered and _any_type_in_module_pairs(subject, outlines):
+        return _unpaired(subject, f"no enum in {files} has its members")
     known = listing([enum.name for enum in enums]) or "no enum"
     raise UsageError(
-        f"nothing in {spec.target} has the members of an enum in {_files(subject)} "
+        f"nothing in {subject.spec.target} has the members of an enum in {files} "
         f"(found: {known}). Name the enum with --enum, or add --strip-prefix."
     )
 
 
-def _files(subject: EnumSubject) -> str:
-    return listing([Path(header).name for header in subject.spec.header])
+def _without_itself(
+    own: SourceEnum, enums: Sequence[SourceEnum], is_named: bool
+) -> list[SourceEnum]:
+    """One header may hold both enums, and an enum always agrees with itself."""
+    others = [
+        each
+        for each in enums
+        if (each.name, each.line, each.is_binding) != (own.name, own.line, own.is_binding)
+        or not Path(each.file).samefile(own.file)
+    ]
+    if is_named and not others:
+        raise UsageError(f"{own.name} ({own.location}) would be compared with itself.")
+    return others
 
 
-def _any_type_in_module_pairs(subject: EnumSubject, enums: list[HeaderEnum]) -> bool:
-    outlines = _outlines(enums)
+def _defined(subject: EnumSubject, enum: SourceEnum) -> Definition:
+    if enum.problem:
+        raise UsageError(f"enum {enum.name} ({enum.location}) is unresolved: {enum.problem}")
+    if enum.native and not enum.is_binding:
+        return HeaderDefinition(enum.native)
+    return SourceDefinition(with_native_values(enum, definition_of(subject).values, subject.spec))
+
+
+def _unpaired(subject: EnumSubject, message: str) -> Finding:
+    if must_pair(subject.name, subject.spec):
+        return Finding(Status.ERROR, f"it must pair, but {message}")
+    return Finding(Status.SKIP, message)
+
+
+def _any_type_in_module_pairs(subject: EnumSubject, outlines: list[Outline]) -> bool:
     types = subjects_of(subject.spec.to_json()).values()
     return any(isinstance(each, EnumSubject) and counterparts(each, outlines) for each in types)
 
 
-def _outlines(enums: list[HeaderEnum]) -> list[Outline]:
-    return [Outline(enum.names, enum.enumerators) for enum in enums]
+def _outline(enum: SourceEnum) -> Outline:
+    is_native = enum.native and not enum.is_binding
+    return Outline(enum.native.names if enum.native and is_native else [enum.name], (*enum.values,))
 
 
-def _enums_of(subject: EnumSubject) -> list[HeaderEnum]:
-    spec = subject.spec
-    readings = [_read(header, spec.enum, spec.include, spec.define) for header in spec.header]
-    errors = [reading for reading in readings if isinstance(reading, str)]
-    enums = [enum for reading in readings if isinstance(reading, list) for enum in reading]
+def _bindings(spec: SubjectSpec) -> list[SourceEnum]:
+    """Those of the named enum in the headers."""
+    name = (spec.enum or "").rpartition("::")[2]
+
+    def read() -> list[SourceEnum]:
+        return [each for header in spec.header for each in bound_enums(Path(header), name, spec)]
+
+    return _once(["bindings", spec.to_json()], read) if name else []
+
+
+def _header_enums(spec: SubjectSpec) -> list[SourceEnum]:
+    def read(header: str) -> list[SourceEnum]:
+        options: dict[str, Any] = {"include_dirs": spec.include, "defines": spec.define}
+        if spec.enum:
+            return [SourceEnum.of(read_enum(header, spec.enum, **options))]
+        return list(map(SourceEnum.of, read_enums(header, **options)))
+
+    enums, errors = [], []
+    for header in spec.header:
+        try:
+            key = [header, spec.enum, spec.include, spec.define]
+            enums += _once(key, lambda header=header: read(header))  # type: ignore[misc]
+        except UsageError as error:
+            errors.append(str(error))
     # A named enum need be in only one of the headers.
     if errors and not (spec.enum and enums):
         raise UsageError(" ".join(errors))
     return enums
 
 
-@functools.cache
-def _read(
-    header: str, name: str | None, include: tuple[str, ...], define: tuple[str, ...]
-) -> list[HeaderEnum] | str:
-    """The enums or the error, so that a module's types share one reading either way."""
-    try:
-        if name:
-            return [read_enum(header, name, include_dirs=include, defines=define)]
-        return read_enums(header, include_dirs=include, defines=define)
-    except HeaderError as error:
-        return str(error)
+def _once(key: object, read: Callable[[], list[SourceEnum]]) -> list[SourceEnum]:
+    """A module's types, and both checks, share one reading and one error."""
+    if (text := json.dumps(key)) not in _readings:
+        try:
+            _readings[text] = read()
+        except UsageError as error:
+            _readings[text] = str(error)
+    if isinstance(found := _readings[text], str):
+        raise UsageError(found)
+    return found

@@ -1,24 +1,33 @@
-"""Declared maps between members and something else, such as torch dtypes."""
+"""Declared maps between members and something else, such as torch dtypes or sizes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from dtypegate.authoring import (
     Context,
     EnumSubject,
+    FileTarget,
     Finding,
-    Reference,
+    Member,
     Status,
     SubjectInfo,
     UsageError,
     check,
     listing,
     show,
-    unknown,
 )
-from dtypegate_suites.enums.sentinels import likely_sentinels
+from dtypegate_suites.enums.source import SOURCE
+from dtypegate_suites.suites.sync.switches import uncovered
+from dtypegate_suites.suites.sync.tables import (
+    CRASHED,
+    Index,
+    NoEntry,
+    Table,
+    expected_members,
+    table_named,
+)
 
 
 def _without_maps(subject: SubjectInfo) -> str | None:
@@ -27,156 +36,158 @@ def _without_maps(subject: SubjectInfo) -> str | None:
 
 @check(
     "sync.map_complete",
-    why="A member that was added to the enum but not to its map raises KeyError in the first "
-    "user's program.",
+    why="A member that was added to the enum but not to its map, its function or its `switch` "
+    "raises in the first user's program.",
     remedy="Add the entry. List members that have no counterpart in `unmapped`.",
     skip_reason=_without_maps,
+    also_for=(SOURCE,),
 )
 def complete(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Each declared map has an entry for every member."""
-    by_name = {member.name: member for member in subject.members}
-    for name in subject.spec.unmapped:
-        if name not in by_name:
-            raise UsageError(f"`unmapped`: {unknown('member', name, by_name)}")
-    ends = likely_sentinels({member.name: member.value for member in subject.members})
-    listed = (*subject.spec.unmapped, *subject.spec.sentinels, *filter(ends.get, ends))
-    excused = {by_name[name].identity for name in listed if name in by_name}
-    expected = [member for member in subject.distinct if member.identity not in excused]
-    forward, backward = _by_direction(subject)
-    views = [(table, table.obj, table.expr) for table in forward]
-    views += [(table, _Index(table.obj.values()), f"{table.expr}.values()") for table in backward]
-    for table, view, source in views:
-        if missing := [member for member in expected if not _is_in(member.obj, view)]:
-            lines = (f"assert {member.expr} in {source}" for member in missing[:8])
-            names = [member.name for member in missing]
-            yield Finding(
-                Status.FAIL,
-                f"{table.name} has no entry for {listing(names)}",
-                members=names,
-                cause=f"no-entry:{table.name}:{', '.join(names)}",
-                repro=subject.program("\n".join(lines), uses=[table]),
-            )
+    expected = expected_members(subject)
+    tables, errors = _tables(subject, context)
+    yield from errors
+    for table in tables:
+        yield from _missing(table, expected)
+    for text in subject.spec.maps:
+        if target := _switch(text, subject):
+            yield from uncovered(subject, target, expected)
 
 
 @check(
     "sync.map_invertible",
-    why="When two members map to one thing, or the map back disagrees, a dtype comes home from a "
-    "conversion as another dtype.",
+    why="When the map back disagrees, or two members share an entry that should tell them apart, "
+    "a dtype comes home from a conversion as another dtype.",
     remedy="Give each member a value of its own, and derive one map from the other.",
     skip_reason=_without_maps,
 )
 def invertible(subject: EnumSubject, context: Context) -> Iterator[Finding]:
-    """No two members share an entry of a declared map, and a declared map back undoes it."""
-    forward, backward = _by_direction(subject)
-    inverses = [(there, back) for there in forward for back in backward if _undoes(back, there)]
+    """A declared map back undoes the map there, and a map that is `one_to_one` is so."""
+    tables, errors = _tables(subject, context)
+    yield from errors
+    if unread := set(subject.spec.one_to_one) - {each.name for each in tables if not each.is_read}:
+        yield Finding(Status.ERROR, f"`one_to_one` needs imported maps, unlike {min(unread)}")
+    tables = [table for table in tables if not table.is_read]
+    forward = [table for table in tables if not table.is_backward]
+    backward = [table for table in tables if table.is_backward]
+    inverses = [(a, b) for a in forward for b in backward if _undoes(subject, b, a)]
+    paired = {table for pair in inverses for table in pair}
+    asked = {table for table in tables if table.name in subject.spec.one_to_one}
+    if not paired | asked:
+        yield Finding(Status.SKIP, "no map has a declared map back, or is listed in `one_to_one`")
     for table in forward:
-        yield from _shared_values(subject, table)
+        if table in paired | asked:
+            yield from _shared_values(subject, table)
     for there, back in inverses:
         yield from _round_trips(subject, there, back)
     for table in backward:
-        # With a map there, that one says which of several keys is the member's own.
-        if all(table is not back for _, back in inverses):
+        if table in asked:
             yield from _shared_members(subject, table)
 
 
-class _Index:
-    """Remembers where each object was first seen, hashable or not."""
+def _switch(text: str, subject: EnumSubject) -> FileTarget | None:
+    target = FileTarget.of(text, subject.spec)
+    return target if target and target.language != "Python" else None
 
-    def __init__(self, objects: Iterable[Any] = ()) -> None:
-        self._hashable: dict[Any, Any] = {}
-        self._others: list[tuple[Any, Any]] = []
-        for each in objects:
-            self.first(each, None)
 
-    def first(self, obj: Any, owner: Any) -> Any:
-        """The owner that first came with an equal object."""
+def _tables(subject: EnumSubject, context: Context) -> tuple[list[Table], list[Finding]]:
+    tables, errors = [], []
+    for at, text in enumerate(subject.spec.maps):
         try:
-            return self._hashable.setdefault(obj, owner)
-        except TypeError:
-            self._others.append((obj, owner))
-            return next(first for seen, first in self._others if seen is obj or seen == obj)
-
-    def __contains__(self, obj: Any) -> bool:
-        return any(seen == obj for seen, _ in self._others) or obj in self._hashable
-
-
-def _by_direction(subject: EnumSubject) -> tuple[list[Reference], list[Reference]]:
-    """The maps from members, and the maps to members."""
-    own = {type(member.obj) for member in subject.members}
-    forward: list[Reference] = []
-    backward: list[Reference] = []
-    for table in subject.maps:
-        if not isinstance(table.obj, Mapping):
-            raise UsageError(f"`maps` names {table.name}, which is not a dict or other mapping.")
-        from_members = any(type(key) in own for key in table.obj)
-        to_members = any(type(value) in own for value in table.obj.values())
-        (backward if to_members and not from_members else forward).append(table)
-    return forward, backward
+            if not _switch(text, subject):
+                tables.append(table_named(subject, text, context, f"table_{at}"))
+        except UsageError as error:
+            errors.append(Finding(Status.ERROR, f"`maps`: {error}"))
+    for table in (each for each in tables if each.is_function and len(tables) > 1):
+        if not _entries(subject, table):  # It takes no member, so it may take what they map to.
+            others = (each for each in tables if each is not table and not each.is_backward)
+            table.is_backward = any(_undoes(subject, table, each) for each in others)
+    return tables, errors
 
 
-def _is_in(obj: Any, container: Any) -> bool:
-    try:
-        return obj in container
-    except TypeError:  # What cannot be hashed is in no dict.
-        return False
+def _entries(subject: EnumSubject, table: Table) -> list[tuple[Member, Any]]:
+    found = ((member, table.entry(member)) for member in subject.distinct)
+    return [(member, value) for member, value in found if _is_value(value)]
 
 
-def _undoes(back: Reference, there: Reference) -> bool:
+def _is_value(entry: Any) -> bool:
+    return entry is not CRASHED and not isinstance(entry, NoEntry)
+
+
+def _missing(table: Table, expected: list[Member]) -> Iterator[Finding]:
+    if table.is_backward and table.is_function:
+        return  # Its keys cannot be listed. The round trip tries those of the map there.
+    if table.is_backward:
+        reached = Index(value for _, value in table.items())
+        gaps = {member: NoEntry() for member in expected if member.obj not in reached}
+    else:
+        entries = ((member, table.entry(member)) for member in expected)
+        gaps = {member: entry for member, entry in entries if isinstance(entry, NoEntry)}
+    if gaps:
+        names = [member.name for member in gaps]
+        first = next(iter(gaps.values())).outcome
+        yield Finding(
+            Status.FAIL,
+            f"{table.name} has no entry for {listing(names)}",
+            members=names,
+            cause=f"no-entry:{table.name}:{', '.join(names)}",
+            sides={f"for {names[0]}": f"it {first}"} if first else {},
+            repro=table.program("\n".join(f"assert {table.has(each)}" for each in [*gaps][:8])),
+            place=table.place(),
+        )
+
+
+def _undoes(subject: EnumSubject, back: Table, there: Table) -> bool:
     """Whether two maps are about the same things: torch dtypes, say, and not NumPy's."""
-    values = list(there.obj.values())
-    return (
-        2 * sum(_is_in(value, back.obj) for value in values) >= min(len(values), len(back.obj)) > 0
-    )
+    entries = _entries(subject, there)
+    found = [back.look_up(value, there.of(member)) for member, value in entries]
+    size = len(entries) if back.is_function else min(len(entries), len(list(back.items())))
+    return 2 * sum(map(back.is_member, found)) >= size > 0
 
 
-def _shared_values(subject: EnumSubject, table: Reference) -> Iterator[Finding]:
-    seen = _Index()
-    for member in subject.distinct:
-        if _is_in(member.obj, table.obj):
-            value = table.obj[member.obj]
-            if (first := seen.first(value, member)) is not member:
-                entries = [f"{table.expr}[{each.expr}]" for each in (first, member)]
-                yield Finding(
-                    Status.FAIL,
-                    f"{table.name} maps both {first.name} and {member.name} to {show(value)}",
-                    members=[first.name, member.name],
-                    repro=subject.program(f"assert {' != '.join(entries)}", uses=[table]),
-                    cause=f"not-one-to-one:{table.name}",
-                )
+def _shared_values(subject: EnumSubject, table: Table) -> Iterator[Finding]:
+    seen = Index()
+    for member, value in _entries(subject, table):
+        if (first := seen.first(value, member)) is not member:
+            yield Finding(
+                Status.FAIL,
+                f"{table.name} maps both {first.name} and {member.name} to {show(value)}",
+                members=[first.name, member.name],
+                repro=table.program(f"assert {table.of(first)} != {table.of(member)}"),
+                cause=f"not-one-to-one:{table.name}",
+                place=table.place(member),
+            )
 
 
-def _shared_members(subject: EnumSubject, table: Reference) -> Iterator[Finding]:
-    seen = _Index()
-    names = _Index()
+def _shared_members(subject: EnumSubject, table: Table) -> Iterator[Finding]:
+    seen, names = Index(), Index()
     for member in subject.distinct:
         names.first(member.obj, member)
-    for key, value in table.obj.items():
+    for key, value in table.items():
         first, member = seen.first(value, key), names.first(value, None)
         if first is not key and member is not None:
-            body = f"assert list({table.expr}.values()).count({member.expr}) < 2"
+            body = f"assert list({table.reference.expr}.values()).count({member.expr}) < 2"
             yield Finding(
                 Status.FAIL,
                 f"{table.name} maps both {show(first)} and {show(key)} to {member.name}",
                 members=[member.name],
-                repro=subject.program(body, uses=[table]),
+                repro=table.program(body),
                 cause=f"not-one-to-one:{table.name}",
+                place=table.place(),
             )
 
 
-def _round_trips(subject: EnumSubject, there: Reference, back: Reference) -> Iterator[Finding]:
-    for member in subject.distinct:
-        if not _is_in(member.obj, there.obj):
+def _round_trips(subject: EnumSubject, there: Table, back: Table) -> Iterator[Finding]:
+    for member, value in _entries(subject, there):
+        home = back.look_up(value, there.of(member), [member.name])
+        if home is CRASHED or (_is_value(home) and home == member.obj):
             continue
-        value = there.obj[member.obj]
-        is_known = _is_in(value, back.obj)
-        if is_known and back.obj[value] == member.obj:
-            continue
-        outcome = f"maps that to {show(back.obj[value])}" if is_known else "has no entry for that"
-        body = f"assert {back.expr}[{there.expr}[{member.expr}]] == {member.expr}"
+        outcome = f"maps that to {show(home)}" if _is_value(home) else "has no entry for that"
         yield Finding(
             Status.FAIL,
             f"{there.name} maps {member.name} to {show(value)}, but {back.name} {outcome}",
             members=[member.name],
-            repro=subject.program(body, uses=[there, back]),
+            repro=there.program(f"assert {back.at(there.of(member))} == {member.expr}", back),
             cause=f"not-inverse:{there.name}, {back.name}",
+            place=back.place(),
         )

@@ -8,27 +8,35 @@ from typing import Any
 from dtypegate.authoring import (
     Context,
     EnumSubject,
+    FileTarget,
     Finding,
+    Naming,
     Status,
     SubjectInfo,
     SubjectSpec,
     UsageError,
     bare_name,
     check,
+    find_naming,
     listing,
     pair_names,
     show,
     unknown,
 )
 from dtypegate_suites.enums.sentinels import likely_sentinels
-from dtypegate_suites.suites.sync.counterparts import against_each_counterpart
-from dtypegate_suites.suites.sync.definitions import Definition, PythonDefinition
+from dtypegate_suites.enums.source import SOURCE, SourceSubject, why_unsettled
+from dtypegate_suites.suites.sync.counterparts import against_each_counterpart, unknown_must_pair
+from dtypegate_suites.suites.sync.definitions import Definition, HeaderDefinition, definition_of
+from dtypegate_suites.suites.sync.naming import conventions, hint, is_recased, spelling
 
 _MOST_IN_A_REPRO = 8
 
 
 def _without_counterpart(subject: SubjectInfo) -> str | None:
-    if subject.has_mirror or subject.spec.header:
+    spec = subject.spec
+    if subject.has_mirror or spec.header or spec.must_pair or subject.family == "binding":
+        return None
+    if FileTarget.of(spec.mirror, spec):
         return None
     if subject.spec.mirror:
         return f"no single type in {subject.spec.mirror} has its members"
@@ -40,38 +48,49 @@ def _without_counterpart(subject: SubjectInfo) -> str | None:
     why="A member that only one side has cannot cross to the other: it raises on the way, or "
     "arrives as a bare number that nothing handles.",
     remedy="Add the member to the side that lacks it. If the difference is meant, declare it with "
-    "`subset`, `strip_prefix`, `rename` or `sentinels`. `dtypegate mirror` writes a Python twin.",
+    "`omit`, `subset`, `rename` or `sentinels`. `dtypegate mirror` writes a Python twin.",
     skip_reason=_without_counterpart,
+    also_for=(SOURCE,),
     process="worker",  # So that both checks share one reading of the header.
 )
 def names(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Both sides have the same names, aliases included."""
-    return against_each_counterpart(subject, _compare_names)
+    yield from unknown_must_pair(subject)
+    yield from against_each_counterpart(subject, _compare_names)
 
 
 def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]:
-    own, spec = PythonDefinition(subject), subject.spec
+    own, spec = definition_of(subject), subject.spec
     pairs = _pairs(subject, own, other)
+    naming = find_naming(list(own.values), list(other.values), spec)
+    yield from conventions(naming, pairs, other, spec)
+    prefixes = {
+        own: (*spec.strip_prefix, naming.our_prefix),
+        other: (*spec.strip_prefix, naming.their_prefix),
+    }
     paired = set(pairs.values())
-    only_ours = [name for name in own.values if name not in pairs]
-    only_theirs = [name for name in other.values if name not in paired and not spec.subset]
-    hint = _hint(only_ours, [name for name in other.values if name not in paired])
-    recase = any(
-        bare_name(ours, spec.strip_prefix) != bare_name(theirs, spec.strip_prefix)
-        for ours, theirs in pairs.items()
-        if ours not in spec.rename
-    )
+    only_ours = {name: value for name, value in own.values.items() if name not in pairs}
+    unpaired = {name: value for name, value in other.values.items() if name not in paired}
+    agree = all(own.values[ours] == other.values[theirs] for ours, theirs in pairs.items())
+    hints = hint(only_ours, unpaired, by_value=agree)
+    omitted = _omitted(list(unpaired), prefixes[other], naming, spec)
+    only_theirs = [name for name in unpaired if not spec.subset and name not in omitted]
+    recase = is_recased(naming, pairs, spec)
     ours_for = {theirs: ours for ours, theirs in spec.rename.items()}
 
     def same_on_both(name: str, holder: Definition) -> str:
+        bare = bare_name(name, prefixes[holder]) if any(prefixes[holder]) else name
         if holder is own:
-            theirs = spec.rename.get(name) or _spelling(name, other, spec, recase)
+            theirs = spec.rename.get(name) or spelling(bare, other, prefixes[other], recase)
             return f"assert {own.has(name)} == {other.has(theirs)}"
-        ours = ours_for.get(name) or _spelling(name, own, spec, recase)
+        ours = ours_for.get(name) or spelling(bare, own, prefixes[own], recase)
         return f"assert {own.has(ours)} == {other.has(name)}"
 
-    for holder, lacking, lone in ((own, other, only_ours), (other, own, only_theirs)):
+    for holder, lacking, lone in ((own, other, list(only_ours)), (other, own, only_theirs)):
         lone = [name for name in lone if not _is_declared_sentinel(name, spec)]
+        if doubtful := [name for name in lone if holder.may_be_no_member(name)]:
+            yield _unresolved(holder, doubtful, "whether it is a member")
+        lone = [name for name in lone if name not in doubtful]
         sentinels = likely_sentinels(holder.values) if lone else {}
         for name in filter(sentinels.__contains__, lone):
             message = f"only {holder.label} has {name}, which is taken for a sentinel"
@@ -83,7 +102,8 @@ def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]
                     f"{message}; if so, list it in `sentinels`",
                     members=[name],
                     cause=f"likely-sentinel:{holder.name}.{name}",
-                    repro=other.program(subject, same_on_both(name, holder)),
+                    repro=other.program(own, same_on_both(name, holder)),
+                    place=holder.place(name),
                 )
         if missing := [name for name in lone if name not in sentinels]:
             lines = [same_on_both(name, holder) for name in missing[:_MOST_IN_A_REPRO]]
@@ -93,8 +113,9 @@ def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]
                 f"{'it' if lacking is own else lacking.label} lacks {listing(missing)}",
                 members=missing,
                 cause=f"{kind}:{', '.join(missing)}",
-                sides={"only in": holder.label, "as": _table(missing, holder.values), **hint},
-                repro=other.program(subject, "\n".join(lines)),
+                sides={"only in": holder.label, "as": _table(missing, holder.values), **hints},
+                repro=other.program(own, "\n".join(lines)),
+                place=own.place(missing[0] if holder is own else ""),
             )
 
 
@@ -104,19 +125,38 @@ def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]
     "another type, and nothing raises.",
     remedy="Give both sides the same explicit numbers, changing the side that no stored file uses.",
     skip_reason=_without_counterpart,
+    also_for=(SOURCE,),
     process="worker",
 )
 def values(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """A name has the same value on both sides."""
-    return against_each_counterpart(subject, _compare_values)
+    yield from against_each_counterpart(subject, _compare_through_binding)
+    if isinstance(subject, SourceSubject) and subject.note:
+        yield Finding(Status.PASS, subject.note)
+
+
+def _compare_through_binding(subject: EnumSubject, other: Definition) -> Iterator[Finding]:
+    """A Python enum that takes its values from a binding agrees with it, right or wrong."""
+    yield from _compare_values(subject, other)
+    bound = other.bound or definition_of(subject).bound
+    if bound and subject.spec.mirror and not subject.spec.header:
+        yield from _compare_values(subject, HeaderDefinition(bound))
 
 
 def _compare_values(subject: EnumSubject, other: Definition) -> Iterator[Finding]:
-    own, spec = PythonDefinition(subject), subject.spec
+    own, spec = definition_of(subject), subject.spec
     pairs = {
         ours: theirs
         for ours, theirs in _pairs(subject, own, other).items()
         if not (_is_declared_sentinel(ours, spec) or _is_declared_sentinel(theirs, spec))
+    }
+    for side, compared in ((own, [*pairs]), (other, [*pairs.values()])):
+        if unsettled := [name for name in compared if why_unsettled(side.values[name])]:
+            yield _unresolved(side, unsettled, "the value")
+    pairs = {
+        ours: theirs
+        for ours, theirs in pairs.items()
+        if not (why_unsettled(own.values[ours]) or why_unsettled(other.values[theirs]))
     }
     alike = {
         ours: theirs
@@ -135,7 +175,12 @@ def _compare_values(subject: EnumSubject, other: Definition) -> Iterator[Finding
     wrong = [ours for ours in differing if ours not in moved]
     for status, cause, noun, group in (
         (Status.FAIL, "wrong-value", "", wrong),
-        (Status.WARN, "sentinel-differs", "the sentinel ", [] if spec.subset else moved),
+        (
+            Status.WARN,
+            "sentinel-differs",
+            "the sentinel ",
+            [] if spec.subset or spec.omit else moved,
+        ),
     ):
         if not group:
             continue
@@ -159,8 +204,29 @@ def _compare_values(subject: EnumSubject, other: Definition) -> Iterator[Finding
                 "this side": _table(group, own.values),
                 "other side": _table([pairs[ours] for ours in group], other.values),
             },
-            repro=other.program(subject, "\n".join(f"assert {line}" for line in lines)),
+            repro=other.program(own, "\n".join(f"assert {line}" for line in lines)),
+            place=own.place(first),
         )
+
+
+def _unresolved(enum: Definition, members: Sequence[str], what: str) -> Finding:
+    reason = why_unsettled(enum.values[members[0]])
+    message = f"in {enum.label}, {what} is unresolved for {listing(members)}: {reason}"
+    return Finding(Status.ERROR, message, members=members, place=enum.place(members[0]))
+
+
+def _omitted(
+    names: Sequence[str], prefixes: Sequence[str], naming: Naming, spec: SubjectSpec
+) -> set[str]:
+    """Those that `omit` lists, under the other side's name or as this side would spell it."""
+
+    def keys(name: str, known: Sequence[str]) -> set[str]:
+        forms = {name, bare_name(name, known)}
+        return {each.upper() for each in forms} if naming.ignores_case else forms
+
+    ours = (*spec.strip_prefix, naming.our_prefix)
+    listed = {key for name in spec.omit for key in keys(name, ours)}
+    return {name for name in names if keys(name, prefixes) & listed}
 
 
 def _pairs(subject: EnumSubject, own: Definition, other: Definition) -> dict[str, str]:
@@ -182,33 +248,6 @@ def _is_declared_sentinel(name: str, spec: SubjectSpec) -> bool:
     return name in spec.sentinels or bare_name(name, spec.strip_prefix) in spec.sentinels
 
 
-def _spelling(name: str, enum: Definition, spec: SubjectSpec, recase: bool) -> str:
-    """The name as `enum` would write it, with the prefix and the case of its other members."""
-    bare = {each: bare_name(each, spec.strip_prefix) for each in enum.values}
-    used = [each.removesuffix(short) for each, short in bare.items()]
-    prefix = max(("", *spec.strip_prefix), key=used.count)
-    name = bare_name(name, spec.strip_prefix) if spec.strip_prefix else name
-    style = "".join(bare.values())
-    if recase:
-        name = (
-            name.upper() if style.isupper() else name.lower() if style.islower() else name.title()
-        )
-    return prefix + name
-
-
-def _hint(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
-    """The setting that would pair the names left over on each side, if one would."""
-    for first, second in ((ours, theirs), (theirs, ours)):
-        sample, others = next(iter(first), ""), set(second)
-        for prefix in (sample[:end] for end in range(1, len(sample))):
-            if 2 * sum(name.removeprefix(prefix) in others for name in first) > len(first):
-                return {"hint": f"the names pair with --strip-prefix {prefix}"}
-    folded = {name.casefold(): name for name in theirs}
-    for name in ours:
-        if name.casefold() in folded:
-            return {"hint": f"{name} and {folded[name.casefold()]} differ only in case"}
-    return {}
-
-
 def _table(members: Sequence[str], values: Mapping[str, Any]) -> str:
-    return listing([n if values[n] is None else f"{n} = {show(values[n])}" for n in members])
+    known = {name for name in members if not (values[name] is None or why_unsettled(values[name]))}
+    return listing([f"{n} = {show(values[n])}" if n in known else n for n in members])

@@ -11,6 +11,7 @@ from dtypegate.commands.versions.snapshot_file import Snapshot
 from dtypegate.engine.plan import Key
 from dtypegate.engine.pool import LoadError
 from dtypegate.engine.runner import OnProgress
+from dtypegate.model.file_target import FileTarget
 from dtypegate.model.results import Result
 from dtypegate.model.target import Target, is_identifier
 from dtypegate.registry import registry
@@ -30,6 +31,7 @@ def own_subjects(
     for spec in snapshot.declared:
         target = spec.target if registry().kind_of(spec).is_importable else None
         texts = filter(None, (target, spec.mirror, spec.dequantize))
+        texts = filter(lambda text: not FileTarget.of(text, spec), texts)
         calls = spec.values or any(Target.parse(text).arguments is not None for text in texts)
         (refused if calls and spec.label not in known else usable).append(
             known.get(spec.label, spec)

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from dtypegate.model.errors import UsageError
+from dtypegate.model.file_target import FileTarget
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.model.subjects import EnumSubject, Family, Member, Reference
 from dtypegate.model.target import Target
@@ -26,9 +27,12 @@ def load_enums(spec: SubjectSpec) -> list[EnumSubject]:
         spec, header=tuple(map(locate, spec.header)), include=tuple(map(locate, spec.include))
     )
     subjects = _enums(spec.target, spec, "Subject")
-    mirrors = _enums(spec.mirror, spec, "Mirror") if spec.mirror else []
+    # The sync suite reads a mirror or a map that is a file.
+    mirror = None if FileTarget.of(spec.mirror, spec) else spec.mirror
+    tables = [each for each in spec.maps if not FileTarget.of(each, spec)]
+    mirrors = _enums(mirror, spec, "Mirror") if mirror else []
     roundtrip = tuple(resolve(each, f"native_{i}") for i, each in enumerate(spec.roundtrip))
-    maps = tuple(resolve(each, f"table_{i}") for i, each in enumerate(spec.maps))
+    maps = tuple(resolve(each, f"table_{i}") for i, each in enumerate(tables))
     subjects = [
         dataclasses.replace(
             subject,

@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from dtypegate.model.file_target import FileTarget
 from dtypegate.model.origins import Trace, Use
 from dtypegate.model.target import Target
 from dtypegate.worker.subjects.import_graph import ImportGraph, home_of, imports_in
@@ -46,6 +47,7 @@ def _use_of(subject: Any, graph: ImportGraph) -> Use:
     references += [*getattr(subject, "roundtrip", ()), *getattr(subject, "maps", ())]
     objects = [getattr(each, "obj", None) for each in (subject, *references)]
     texts = [spec.target, spec.mirror, spec.dequantize, *spec.roundtrip, *spec.maps] if spec else []
+    texts = [text for text in texts if spec and not FileTarget.of(text, spec)]
     named = [Target.parse(text).module for text in texts if text]
     use = _use(graph, [*named, *map(home_of, objects)], ())
     headers = [os.path.realpath(each) for each in spec.header] if spec else []
