@@ -159,7 +159,9 @@ def preprocess(
             raise HeaderError(errors[0].text)
     tokens = tokenize(run.output.decode(errors="surrogateescape"))
     entered = {file for _, file in tokens.entered}
-    missing = {stub: name for stub, name in missing.items() if stub in entered}
+    # GCC shortens the path of the stub for "../config.h".
+    paths = ((at, name) for stub, name in missing.items() for at in (stub, os.path.normpath(stub)))
+    missing = {stub: name for stub, name in paths if stub in entered}
     for file in entered:
         reads.note(file)
     return Unit(request.header, language, compiler, tuple(options), tokens, missing)
