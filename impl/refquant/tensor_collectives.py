@@ -44,7 +44,7 @@ def run(func: Operator, args: Any, kwargs: dict[str, Any], then: Callable[[], No
         tree_map_only(Tensor, wait_tensor, outputs(func, args, kwargs))
     elif (boxed := result[-1] if isinstance(result, tuple) else result) is not None:
         work = dist.Work.unbox(boxed)
-        if func is torch.ops.c10d.recv_.default:
+        if func.overloadpacket.__name__.startswith("recv"):
             # To wait now would hang two ranks that each post a receive before they send.
             return _when_waited_for(work, then)
         if work is not None:
@@ -62,6 +62,12 @@ def _when_waited_for(work: Any, then: Callable[[], None]) -> Any:
                 with torch.no_grad():
                     then()
             return True
+
+        def is_completed(self) -> bool:
+            return self not in _receiving or (work.is_completed() and self.wait())
+
+        def _source_rank(self) -> Any:
+            return work._source_rank()
 
     _receiving.add(receive := Receive())
     return receive.boxed()

@@ -62,7 +62,7 @@ def run():
             return []
         found = list(record.run(subject, Context(device=device)))
         faults = [f.to_result(record, "") for f in found if f.status in ("fail", "warn")]
-        assert all(re.fullmatch(r"[a-z0-9-]+(:\S+)?", fault.cause) for fault in faults)
+        assert all(re.fullmatch(r"[a-z0-9-]+(:\S.*)?", fault.cause) for fault in faults)
         spec = subject.spec
         key = " ".join(str(part) for part in (spec.target, spec.recipe, spec.dequantize) if part)
         for sentence in RELEASED.get(key, {}).get(record.id, ()) if not spec.tolerance else ():

@@ -64,19 +64,23 @@ def _module_property(
         *arguments,
         doing=doing,
         step="module",
-        case=quantizer.unpadded,
         quoting=[modules.train],
         on_error=lambda error: Status.SKIP,
     ):
-        yield finding if finding.status is Status.FAIL else Finding(Status.SKIP, finding.message)
+        if finding.status is Status.SKIP:
+            yield Finding(Status.SKIP, finding.message)
+        elif finding.cause == "state-lost" and quantizer.found and quantizer.found.is_stochastic:
+            yield Finding(
+                Status.SKIP, "its rounding is stochastic, so two calls cannot be compared"
+            )
+        else:
+            yield finding
 
 
 def _new_module(quantizer: Quantizer) -> str:
-    """Source for a module in its first state. A target that is no call gives one and the same."""
+    """Source for another module in its first state. `None` if the target names the only one."""
     subject = quantizer.subject
-    if properties.evaluate(subject, subject.expr) is subject.obj:
-        return '__import__("copy").deepcopy(quantize)'
-    return subject.expr
+    return "None" if properties.evaluate(subject, subject.expr) is subject.obj else subject.expr
 
 
 def _module_copies(quantizer: Quantizer) -> Iterator[Finding]:

@@ -30,8 +30,11 @@ def copy_has_own_state(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None
 
 
 def state_reloads(quantize: Any, x: torch.Tensor, new: Any, fresh: Any) -> tuple[str, str] | None:
+    import copy
     import io
 
+    if new is None:
+        new, fresh = copy.deepcopy(quantize), copy.deepcopy(quantize)
     train(new.to(x.device), x, 3.0, 0.7, 1.1)
     torch.save(new.state_dict(), file := io.BytesIO())
     state = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
@@ -44,10 +47,14 @@ def state_reloads(quantize: Any, x: torch.Tensor, new: Any, fresh: Any) -> tuple
 def cast_keeps_state(
     quantize: Any, x: torch.Tensor, cast: str, new: Any, control: Any
 ) -> tuple[str, str] | None:
+    import copy
+
     def state(module: Any) -> dict[str, Any]:
         tensors = (*module.named_buffers(), *module.named_parameters())
         return {name: each for name, each in tensors if not each.requires_grad}
 
+    if new is None:
+        new, control = copy.deepcopy(quantize), copy.deepcopy(quantize)
     control.to(x.device).load_state_dict(new.to(x.device).state_dict())
     for module in (new, control):
         train(module, x, 3.0, 0.7)

@@ -20,7 +20,7 @@ from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.quantizers.cases import Draw, drawn
 from dtypegate_suites.quantizers.raw import to_numpy
 from dtypegate_suites.suites.tensor import quoted
-from dtypegate_suites.suites.tensor.rounding import Rounding
+from dtypegate_suites.suites.tensor.rounding import Norm, Rounding
 from dtypegate_suites.suites.tensor.steps import TENSORS, Script, Step, Y
 
 PLAIN = (Tensor, torch.nn.Parameter)
@@ -106,6 +106,7 @@ class Twins:
         self._results = iter(_RESULT_NAMES)
         self._eps = torch.finfo(torch.float32).eps
         self._rounded: list[str] = []
+        self._limits: dict[Norm, float] = {}
         self._story: list[str] = []
         for statement in statements:
             self._execute(statement)
@@ -241,6 +242,8 @@ class Twins:
         wanted = self._plain(name)
         error = got.double() - wanted
         for norm, limit in self._setup.rounding.limits(wanted, old, self._eps).items():
+            # The scales that an earlier write needed may have been kept.
+            limit = self._limits[norm] = max(limit, self._limits.get(norm, 0))
             if not norm(error) <= limit:
                 worst = error.abs().nan_to_num(torch.inf).argmax()
                 at = tuple(int(index) for index in np.unravel_index(int(worst), error.shape))
