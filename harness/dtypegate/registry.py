@@ -111,6 +111,8 @@ def registry() -> Registry:
         raise UsageError("no suites are registered. Install dtypegate with pip, not by its path.")
     suites[_OWN.name] = _OWN
     checks = {check.id: check for suite in suites.values() for check in suite.checks}
+    # A third party's kind may be a file or a folder, which ours would take for a checkpoint.
+    kinds = dict(sorted(kinds.items(), key=lambda it: it[0].startswith("dtypegate_suites:")))
     by_name = _by_name([*itertools.chain(*kinds.values()), *BUILT_IN])
     for check in checks.values():
         if check.kind not in (*by_name, "any"):

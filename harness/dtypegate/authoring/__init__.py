@@ -8,6 +8,7 @@ The host imports the modules that hold check records, and so do workers on Pytho
 installed, so those modules import anything beyond the standard library lazily.
 """
 
+from dtypegate.files import read_text
 from dtypegate.headers import HeaderEnum, HeaderError, read_enum, read_enums
 from dtypegate.headers.expressions import Computed, compute, identifiers
 from dtypegate.headers.switches import Switch, read_switches
@@ -37,6 +38,7 @@ from dtypegate.source_files.bound import bound_enums
 from dtypegate.worker.client import WorkerDied
 from dtypegate.worker.context import Context
 from dtypegate.worker.places import place_of
+from dtypegate.worker.server import report_progress
 from dtypegate.worker.subjects.loaded import subject_named, subjects_of
 from dtypegate.worker.subjects.members import integer_of
 from dtypegate.worker.subjects.pairing import (
@@ -104,8 +106,10 @@ __all__ = [
     "read_enum",
     "read_enums",
     "read_switches",
+    "read_text",
     "reason_behind",
     "reason_side",
+    "report_progress",
     "resolve",
     "show",
     "subject_named",

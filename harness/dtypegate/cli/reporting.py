@@ -23,7 +23,7 @@ SavedReport = Annotated[
 
 @options.takes(options.CHECKED_SUBJECT, _COMMON)
 def check(targets: Targets = None, **given: Any) -> None:
-    """Run the suites on enums and quantizers."""
+    """Run the suites on enums, quantizers and checkpoints."""
     from dtypegate.cli.output import run_and_report
     from dtypegate.commands.check import run_checks
 
@@ -35,12 +35,15 @@ def diff(old: Old, new: New, targets: Targets = None, **given: Any) -> None:
     """Show what a user of OLD loses on moving to NEW.
 
     Either may also be a snapshot file, which brings its own subjects if no target is named.
+    Of two checkpoints, it shows which layers changed format or values.
     """
     from dtypegate.cli.output import run_and_report
+    from dtypegate.commands.versions.data import kind_of_data
     from dtypegate.commands.versions.diff import run_diff
 
     suites, is_named = given["suites"] or (), bool(targets or given["profile"])
-    work = partial(run_diff, old, new, named_suites=suites, named_subjects=is_named)
+    base = given.pop("base") if not is_named and kind_of_data(old, new) else None
+    work = partial(run_diff, old, new, named_suites=suites, named_subjects=is_named, base=base)
     run_and_report("diff", work, targets, given)
 
 

@@ -36,6 +36,7 @@ def finished_run(settings: Settings, on_progress: OnProgress | None = None) -> C
     """Raises `Interrupted` in place of any other interrupt."""
     require_subjects(settings)
     runner, run = Runner(settings), None
+    runner.pool.on_progress = on_progress
     try:
         with runner:
             run = CheckRun(runner)

@@ -16,6 +16,7 @@ from dtypegate.model.errors import UsageError
 from dtypegate.model.file_target import FileTarget, named_targets
 from dtypegate.model.spec import PACKAGE_PATH, SubjectSpec
 from dtypegate.model.wording import clip
+from dtypegate.registry import registry
 
 
 def nearest_pyproject() -> Path | None:
@@ -60,6 +61,8 @@ def with_absolute_paths(values: dict[str, Any], base: Path) -> dict[str, Any]:
         return os.path.normpath(base / Path(_as_file_name(path)).expanduser())
 
     def placed(spec: SubjectSpec) -> SubjectSpec:
+        for kind in registry().kinds.values():
+            spec = kind.place(spec, base)
         header, include = (tuple(map(absolute, paths)) for paths in (spec.header, spec.include))
         targets = (FileTarget.parse(each, base) for each in named_targets(spec))
         files = {each.file: each.path for each in targets if each}

@@ -45,7 +45,7 @@ def call_for_each(
     A job's key is its subject's name. `options` are those of `run_jobs`.
     """
     source = registry().sources[check.id]
-    context = {"device": settings.device, "timeout": settings.timeout}
+    context = {"device": settings.device, "timeout": settings.timeout, "jobs": settings.jobs}
     common = {"check": [source, check.id], "context": context}
 
     def prepare(worker: Worker) -> None:
@@ -76,13 +76,13 @@ def run_batch(
 
     def has_fault(job: Job[str]) -> bool:
         """A fault may have left the subject, or a CUDA context, damaged."""
-        return any(
+        return check.process != "serial" and any(
             item["status"] in (Status.FAIL, Status.ERROR) or item.get("cause") == CUDA_FAULT
             for item in job.items
         )
 
     stays = check.uses_device and settings.device == "cuda" and check.process == "fork"
-    process = "worker" if stays else check.process
+    process = "worker" if stays or check.process == "serial" else check.process
     options = {"process": process, "retry": retry, "does_damage": has_fault}
     calls: list[tuple[SubjectInfo, dict[str, Any]]] = [(each, {"crashed": []}) for each in subjects]
     for job in call_for_each(pool, settings, check, tasks.run, calls, **options):

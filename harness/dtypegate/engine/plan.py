@@ -76,7 +76,8 @@ def make_plan(
     for suite in dict.fromkeys(check.suite for check in checks):
         own, suite_checks = Plan(), [check for check in checks if check.suite == suite]
         for subject in subjects:
-            if suite not in opt_in or suite in subject.spec.suites:
+            is_wanted = suite not in opt_in or suite in subject.spec.suites
+            if is_wanted and (suite in required or not _are_apart(subject, suite_checks)):
                 _add_subject(own, subject, suite_checks, obstacle)
         plan.pairs.extend(own.pairs)
         if suite in required and own.unrun and not own.pairs:
@@ -84,6 +85,14 @@ def make_plan(
         else:
             plan.unrun.extend(own.unrun)
     return plan
+
+
+def _are_apart(subject: SubjectInfo, checks: list[Check]) -> bool:
+    """Nobody looks for a suite on data among the results of code, or the reverse."""
+    kinds = registry().kinds
+    involved = [kinds[name] for name in (subject.kind, checks[0].kind) if name in kinds]
+    applies = any(check.applies_to(involved[0]) for check in checks)
+    return not applies and any(kind.holds_data for kind in involved)
 
 
 def _add_subject(plan: Plan, subject: SubjectInfo, checks: list[Check], obstacle: Obstacle) -> None:

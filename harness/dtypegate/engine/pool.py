@@ -45,6 +45,8 @@ class Pool:
     def __init__(self, interpreter: Interpreter, timeout: float) -> None:
         self.interpreter = interpreter
         self.timeout = timeout
+        #: Told how far a long load or check has come.
+        self.on_progress: Callable[[int, int, str], None] | None = None
         self._specs: list[SubjectSpec] = []
         self._lock = threading.Lock()
         self._idle: list[Worker] = []
@@ -73,6 +75,7 @@ class Pool:
                 raise PoolClosed
             is_new = fresh or not self._idle
             worker = Worker(self.interpreter.for_checks()) if is_new else self._idle.pop()
+            worker.on_progress = self.on_progress
             self._lent.add(worker)
         reusable = not fresh and not is_new
         try:

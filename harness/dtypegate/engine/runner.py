@@ -135,7 +135,11 @@ class Runner:
                 if on_progress:
                     on_progress(len(self.found), total, check.id)
 
-        in_threads(run_one, _batches(waiting.values(), jobs), jobs, self.pool)
+        serial = [pair for pair in waiting.values() if pair.check.process == "serial"]
+        others = [pair for pair in waiting.values() if pair.check.process != "serial"]
+        in_threads(run_one, _batches(others, jobs), jobs, self.pool)
+        # The pool lends the worker that came back last, so these all find the same one.
+        in_threads(run_one, _batches(serial, 1), 1, self.pool)
 
 
 def _nearness(subject: SubjectInfo) -> tuple[bool, int]:

@@ -56,8 +56,9 @@ class Check:
     random: bool = False
     #: Where it runs. `fork`: in a fork of the worker where that is safe, so that it can harm no
     #: other check. `worker`: in the worker itself, so that what it caches serves later checks.
-    #: `fresh`: in an interpreter of its own.
-    process: Literal["fork", "worker", "fresh"] = "fork"
+    #: `fresh`: in an interpreter of its own. `serial`: in one worker with the other such checks,
+    #: one at a time, so that they share one pass over large files, which may use `Context.jobs`.
+    process: Literal["fork", "worker", "fresh", "serial"] = "fork"
     #: It runs on the run's device. On a GPU it then runs in the worker itself, since each fork
     #: would start CUDA, and compile and tune the subject's kernels, all over again.
     uses_device: bool = False

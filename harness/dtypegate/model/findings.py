@@ -37,6 +37,7 @@ class Finding:
     recipe: str | None = field(default=None, kw_only=True)
     #: The file and line to look at. The default is where the subject is defined.
     place: tuple[str, int] | None = field(default=None, kw_only=True)
+    layer_errors: Mapping[str, Sequence[float | None]] | None = field(default=None, kw_only=True)
 
     def to_result(self, check: Check, subject: str) -> Result:
         own = {label: text for label, text in ((REMEDY, self.remedy), (LAW, self.law)) if text}
@@ -55,4 +56,5 @@ class Finding:
             recipe=self.recipe,
             file=self.place[0] if self.place else None,
             line=self.place[1] if self.place else None,
+            layer_errors=self.layer_errors,
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from dtypegate.model.spec import SubjectSpec
@@ -21,6 +22,9 @@ class SubjectKind:
     recognises: Callable[[SubjectSpec], bool]
     #: Called in a worker, for a kind that only the imported target can tell.
     recognises_imported: Callable[[SubjectSpec], bool] = lambda spec: False
+    #: Called on the host for every spec, with the folder from which its paths start. Makes those
+    #: of a spec of this kind absolute, and returns any other as it is.
+    place: Callable[[SubjectSpec, Path], SubjectSpec] = lambda spec, folder: spec
     #: Called in a worker: the subjects, each with a `name`. Raises `UsageError` for bad input.
     load: Callable[[SubjectSpec], Iterable[Any]]
     #: Called in a worker: the fields of `SubjectInfo` to set for a loaded subject.
@@ -31,3 +35,5 @@ class SubjectKind:
     is_importable: bool = False
     #: Its subjects have `members`, which `diff` and `bench` match between versions.
     has_members: bool = False
+    #: For a kind that is data and not code: whether `diff`'s OLD or NEW is itself such a subject.
+    holds_data: Callable[[str], bool] | None = None

@@ -65,6 +65,9 @@ class Result:
     #: Where in the source to look.
     file: str | None = None
     line: int | None = None
+    #: For each layer of a checkpoint: its relative error, and the least that its format allows.
+    #: The error is None where it is not finite.
+    layer_errors: Mapping[str, Sequence[float | None]] | None = None
     operation: str | None = None
     ratio: float | None = None
     interval: tuple[float, float] | None = None

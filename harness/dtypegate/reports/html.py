@@ -17,12 +17,12 @@ from dtypegate.registry import registry
 from dtypegate.reports import text
 from dtypegate.reports.digest import Entry, entries, environment_lines, ratio_text, tally, verdict
 
-_SCRIPTS = ("common.js", "details.js", "findings.js", "ratios.js", "matrix.js", "main.js")
+_SCRIPTS = ("common", "details", "findings", "ratios", "layers", "matrix", "main")
 
 
 def render(report: Report) -> str:
     style = _asset("page.css")
-    script = "\n".join(map(_asset, _SCRIPTS))
+    script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     data = json.dumps(_printable(_data(report)), separators=(",", ":"))
     return Template(_asset("page.html")).substitute(
         command=_escaped(report.command),
@@ -96,6 +96,7 @@ def _details(result: Result) -> dict[str, Any]:
         "repro": result.repro,
         "operation": result.operation,
         "ratioText": ratio_text(result),
+        "layers": [[name, *errors] for name, errors in (result.layer_errors or {}).items()],
     }
     if result.ratio is not None:
         figures = (result.ratio, *(result.interval or (result.ratio, result.ratio)))

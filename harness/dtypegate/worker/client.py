@@ -81,6 +81,8 @@ class Worker:
     def __init__(self, interpreter: Interpreter, *, hash_seed: int = 0) -> None:
         #: Whether the last call ran in a fork, and so left the worker as it was.
         self.forked = False
+        #: Told what a task passes to `report_progress`.
+        self.on_progress: Callable[[int, int, str], None] | None = None
         self._executable = interpreter.executable
         self._ready = False
         self._closed = False
@@ -206,9 +208,14 @@ class Worker:
                 del self._pending[: end + 1]
                 with contextlib.suppress(ValueError):  # empty, or cut short by a crash
                     if isinstance(message := json.loads(line), dict):
-                        if "read" not in message:
+                        if "read" in message:
+                            reads.note(message["read"])
+                        elif "progress" in message:
+                            deadline = time.monotonic() + timeout
+                            if self.on_progress:
+                                self.on_progress(*message["progress"])
+                        else:
                             return message
-                        reads.note(message["read"])
             searched = len(self._pending)
             self._enforce_limits(deadline, timeout)
             if not self._selector.get_map():

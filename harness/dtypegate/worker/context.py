@@ -15,6 +15,8 @@ class Context:
 
     device: str = "cpu"
     timeout: float = 120.0
+    #: How many processes a `serial` check may keep busy.
+    jobs: int = 1
     _crashed: Collection[str] = ()
     _announce: Callable[[dict[str, Any]], None] = lambda attempt: None
 

@@ -61,6 +61,12 @@ def send(message: dict[str, Any]) -> None:
     _write(message)
 
 
+def report_progress(done: int, total: int, doing: str) -> None:
+    """Show how far a long load or check has come, and restart its time limit."""
+    if os.getpid() == _speaker:
+        _write({"progress": [done, total, doing]})
+
+
 def _report_read(path: str) -> None:
     with contextlib.suppress(OSError):  # a subject's own fork may have closed the pipe
         _write({"read": path})

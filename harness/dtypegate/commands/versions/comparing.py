@@ -81,7 +81,9 @@ def _presence(old: Side, new: Side, checks: Sequence[Check]) -> Iterator[Result]
     }
     for check in _presence_checks():
         for result in changes.presence(old, new, check, problems):
-            if check in checks or result.status is not Status.PASS:
+            own = new.subjects.get(result.subject)
+            is_data = own and registry().kinds[own.kind].holds_data
+            if (check in checks and not is_data) or result.status is not Status.PASS:
                 yield result
 
 
@@ -114,6 +116,10 @@ def _presence_checks() -> list[Check]:
 def _obstacle(old: Side, new: Side, subject: SubjectInfo, check: Check) -> Finding | None:
     if (earlier := old.subjects[subject.name]).kind != subject.kind:
         return Finding(Status.SKIP, "OLD and NEW hold different kinds of subject under this name")
+    is_data = registry().kinds[subject.kind].holds_data and earlier.spec == subject.spec
+    are_live = isinstance(old, LiveSide) and isinstance(new, LiveSide)
+    if is_data and are_live and old.label != new.label:
+        return Finding(Status.SKIP, "both sides read the same files; give two as OLD and NEW")
     before, after = old.obstacle(earlier, check), new.obstacle(subject, check)
     if before and not after:
         return Finding(Status.SKIP, f"in OLD, {before.message}")

@@ -11,6 +11,7 @@ from pathlib import Path
 from dtypegate.authoring import Check, Finding, SubjectSpec
 from dtypegate.commands.versions import snapshot_file
 from dtypegate.commands.versions.comparing import compare_sides, unrunnable_suites
+from dtypegate.commands.versions.data import kind_of_data, open_data
 from dtypegate.commands.versions.live import LiveSide
 from dtypegate.commands.versions.provenance import require_own_code
 from dtypegate.commands.versions.snapshot_file import Snapshot
@@ -41,28 +42,39 @@ def run_diff(
     *,
     named_suites: Sequence[str] = (),
     named_subjects: bool = True,
+    base: str | None = None,
     on_progress: OnProgress | None = None,
 ) -> Report:
-    """Unless the subjects were named, by target or profile, a snapshot brings its own."""
+    """Unless the subjects were named, by target or profile, a snapshot brings its own.
+
+    OLD and NEW may then also be subjects themselves, with `base` for both.
+    """
     started = time.monotonic()
-    sources = parse_source(old), parse_source(new)
-    snapshots = {
-        source: snapshot_file.read(Path(source.value))
-        for source in sources
-        if source.kind == "snapshot"
-    }
     refused: list[SubjectSpec] = []
-    if snapshots and not named_subjects:
-        usable, refused = own_subjects(next(iter(snapshots.values())), settings.subjects)
-        if not usable:
-            raise UsageError(f"cannot compare {refused[0].label}: {_REFUSED}.")
+    if kind := None if named_subjects else kind_of_data(old, new):
         settings = dataclasses.replace(
-            settings, subjects=tuple(usable), required_suites=tuple(named_suites)
+            settings, subjects=(), suites=tuple(named_suites), required_suites=tuple(named_suites)
         )
-        validate(settings)
-    require_subjects(settings)
+        opened = open_data(old, new, kind, base, settings, on_progress)
+    else:
+        sources = parse_source(old), parse_source(new)
+        snapshots = {
+            source: snapshot_file.read(Path(source.value))
+            for source in sources
+            if source.kind == "snapshot"
+        }
+        if snapshots and not named_subjects:
+            usable, refused = own_subjects(next(iter(snapshots.values())), settings.subjects)
+            if not usable:
+                raise UsageError(f"cannot compare {refused[0].label}: {_REFUSED}.")
+            settings = dataclasses.replace(
+                settings, subjects=tuple(usable), required_suites=tuple(named_suites)
+            )
+            validate(settings)
+        require_subjects(settings)
+        opened = open_sides(*sources, settings, snapshots)
     checks = _checks(settings, named_suites)
-    with open_sides(*sources, settings, snapshots) as (before, after):
+    with opened as (before, after):
         try:
             found = compare_sides(before, after, checks, on_progress)
         except Interrupted as stop:

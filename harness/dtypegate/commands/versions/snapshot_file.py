@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -65,7 +66,7 @@ def dumps(snapshot: Snapshot) -> str:
         "schema": SCHEMA,
         "python": snapshot.python,
         "packages": dict(sorted(snapshot.packages.items())),
-        "declared": [_only(_plain(spec), _KEPT_KEYS) for spec in snapshot.declared],
+        "declared": [_only(_plain(_portable(spec)), _KEPT_KEYS) for spec in snapshot.declared],
         "subjects": {name: _plain(each) for name, each in sorted(snapshot.subjects.items())},
     }
     text = json.dumps(document, indent=2, default=_plain) + "\n"
@@ -73,6 +74,12 @@ def dumps(snapshot: Snapshot) -> str:
         limit = limits.SNAPSHOT_BYTES // limits.MIB
         raise UsageError(f"the snapshot would pass the limit of {limit} MiB. Name fewer targets.")
     return text
+
+
+def _portable(spec: SubjectSpec) -> SubjectSpec:
+    if not (spec.name and Path(spec.target).is_absolute()):
+        return spec
+    return dataclasses.replace(spec, target=f"./{os.path.relpath(spec.target)}")
 
 
 def _plain(obj: Any) -> dict[str, Any]:

@@ -20,6 +20,7 @@ function draw() {
   );
   drawFindings(visible);
   drawRatios(visible);
+  drawLayers(visible);
   drawMatrix(visible);
   byId("no-match").hidden = visible.size > 0 || !results.length;
 }
