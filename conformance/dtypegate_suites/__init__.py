@@ -1,6 +1,7 @@
 """The suites that ship with dtypegate. The harness finds them through an entry point."""
 
 from dtypegate_suites.suites import (
+    checkpoint,
     compile,
     equality,
     members,
@@ -22,6 +23,7 @@ SUITES = (
     numba.SUITE,
     numerics.SUITE,
     tensor.SUITE,
+    checkpoint.SUITE,
     members.SUITE,
     overhead.SUITE,
 )

@@ -51,7 +51,7 @@ Targets = Annotated[
     Argument(
         metavar="[TARGET]...",
         help="pkg.mod:Name for one type or function, pkg for the dtypes and enums in it, "
-        "FILE:Name for an enum that is read and not imported. "
+        "FILE:Name for an enum that is read and not imported, "
         "or a checkpoint: a folder, a .safetensors file or hf:org/name. "
         "Default: the config's subjects.",
         show_default=False,

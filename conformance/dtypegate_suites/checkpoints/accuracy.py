@@ -1,0 +1,291 @@
+"""One matrix against its base: its error, the least possible, and what explains a gap."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from dtypegate.authoring import Status
+from dtypegate_suites.checkpoints import mistakes, rescaling
+from dtypegate_suites.checkpoints.faults import Fault
+from dtypegate_suites.checkpoints.floor import least_error
+from dtypegate_suites.checkpoints.layers import Layer
+from dtypegate_suites.checkpoints.matrix import (
+    Band,
+    Matrix,
+    bands,
+    input_factors,
+    matrix_of,
+    sample,
+)
+from dtypegate_suites.checkpoints.mistakes import Mistake
+from dtypegate_suites.checkpoints.reading import Rows
+from dtypegate_suites.checkpoints.scheme import Moves
+from dtypegate_suites.oracle.elements import Array
+
+# Multiples of the least error. Up to the first, a layer is as good as nearest rounding.
+_NEAREST, _WARN, _FAIL = 1.25, 1.5, 2.0
+# GPTQ adds error to weights to take it from outputs: where a config may hide it, and where not.
+_FAIL_IF_UNNAMED, _FAIL_IF_CALIBRATED = 3.0, 4.0
+# A scale in bfloat16 moves a weight by this much, even one that its format could hold exactly.
+_NEGLIGIBLE = 2.0**-8
+# Values that have nothing to do with the weights err by 1 or more.
+_UNRELATED = 0.85
+_SAMPLE_ELEMENTS, _FITTED_ROWS = 2**16, 64
+
+
+class Leeway(NamedTuple):
+    """What is known of the method that made the checkpoint."""
+
+    moves: Moves
+    #: False where GPTQ may have chosen the codes without the config saying so.
+    is_named: bool
+
+
+class Accuracy(NamedTuple):
+    """Errors are the root of a sum of squares, relative to that of the weights."""
+
+    error: float
+    least: float
+    #: What the whole weight was found multiplied by, where channels may have been rescaled.
+    gain: float = 1.0
+    fault: Fault | None = None
+    #: It was rotated, or may have been, so that the error says nothing.
+    is_rotated: bool = False
+
+
+@dataclass(frozen=True)
+class _Measure:
+    weights: Rows
+    #: The sums of squares of each row: of the error, and of the weights.
+    errors: Array
+    norms: Array
+    amax: float
+    gain: float
+
+    @property
+    def norm(self) -> float:
+        return float(self.norms.sum())
+
+    @property
+    def error(self) -> float:
+        return _relative(float(self.errors.sum()), self.norm)
+
+    def norm_in(self, chosen: Sequence[Band]) -> float:
+        return sum(float(self.norms[a:b].sum()) for a, b in chosen)
+
+    def error_in(self, chosen: Sequence[Band]) -> float:
+        return _relative(
+            sum(float(self.errors[a:b].sum()) for a, b in chosen), self.norm_in(chosen)
+        )
+
+
+def _relative(squares: float, norm: float) -> float:
+    if not math.isfinite(squares):
+        return math.inf
+    return math.sqrt(squares / norm) if norm else float(squares > 1e-20)
+
+
+def _squares(values: Array) -> Array:
+    sums = np.einsum("ij,ij->i", values, values)
+    if not np.isfinite(sums).all():
+        sums = np.einsum("ij,ij->i", values, values, dtype=np.float64)
+    return np.asarray(sums)
+
+
+def _gather(rows: Rows, chosen: Sequence[Band]) -> Array:
+    return np.concatenate([rows(*band) for band in chosen])
+
+
+def _divided(rows: Rows, factors: Array) -> Rows:
+    return lambda a, b: rows(a, b) / factors
+
+
+def compare(layer: Layer, index: int, readings: Sequence[Rows], leeway: Leeway) -> Accuracy:
+    """`readings` are the ways in which the base's weights may be meant."""
+    if (factors := input_factors(layer)) is not None:
+        readings = [_divided(rows, factors) for rows in readings]
+    trials = [_Trial(layer, index, rows, leeway) for rows in readings]
+    if len(trials) > 1:
+        trials.sort(key=lambda trial: trial.best_on_sample())
+    return trials[0].verdict()
+
+
+class _Trial:
+    def __init__(self, layer: Layer, index: int, weights: Rows, leeway: Leeway) -> None:
+        self.layer, self.title, self.leeway = layer, layer.title(index), leeway
+        self.matrix, self.weights = matrix_of(layer, index), weights
+        self.height = layer.scheme.format.block.rows or 1
+        self.may_rescale = Moves.SCALING in leeway.moves
+        elements = max(_SAMPLE_ELEMENTS, _FITTED_ROWS * layer.shape[1] * self.may_rescale)
+        self.sample = sample(layer.shape, elements, self.height)
+        self.sampled_weights = cache(lambda: _gather(weights, self.sample))
+        # Every mistake is tried on the same few rows, which are then read only once.
+        self.remembering = replace(
+            self.matrix, codes=cache(self.matrix.codes), scales=cache(self.matrix.scales)
+        )
+
+    def verdict(self) -> Accuracy:
+        found = self.measure(self.matrix)
+        if not math.isfinite(found.norm):
+            text = f"the base's {self.title} holds NaN or infinity"
+            return Accuracy(
+                math.nan, math.nan, fault=self.fault("base-not-finite", text, Status.ERROR)
+            )
+        least = self.least(found, self.sample)
+        if found.error > _NEAREST * least + _NEGLIGIBLE and (named := self.named_mistake(found)):
+            return named
+        is_typical = math.isclose(found.error_in(self.sample), found.error, rel_tol=0.05)
+        if not is_typical or found.error > self.limit(least, warning=True):
+            least = self.least(found, list(bands(self.layer.shape, self.height)))
+        if found.error > self.limit(least) and Moves.ROTATION in self.leeway.moves:
+            return Accuracy(found.error, least, is_rotated=True)
+        return Accuracy(found.error, least, found.gain, self.far_off(found, least))
+
+    def fault(self, cause: str, text: str, status: Status = Status.FAIL, remedy: str = "") -> Fault:
+        return Fault(cause, [self.layer.name], text, status, remedy=remedy)
+
+    def limit(self, least: float, *, warning: bool = False) -> float:
+        """The error from which a layer fails, or gets a warning."""
+        if self.leeway.moves & (Moves.ROUNDING | Moves.SCALING):  # AWQ also clips
+            ratio = _FAIL_IF_CALIBRATED
+        else:
+            ratio = _WARN if warning else _FAIL if self.leeway.is_named else _FAIL_IF_UNNAMED
+        return min(ratio * least, max(_UNRELATED, _WARN * least)) + _NEGLIGIBLE
+
+    def factors(self, matrix: Matrix) -> tuple[Array, Array, Array]:
+        """The sample's values, and the factors of its rows and columns, within what is credible."""
+        values, rows_too = (
+            _gather(matrix.rows, self.sample),
+            rescaling.may_scale_rows(self.layer.name),
+        )
+        if self.may_rescale:
+            rows, columns = rescaling.fit(values, self.sampled_weights(), rows_too)
+            if 1 / rescaling.MOST_GAIN < rescaling.gain(rows, columns) < rescaling.MOST_GAIN:
+                return values, rows, columns
+        return values, np.ones(1, np.float32), np.ones(1, np.float32)
+
+    def on_sample(self, matrix: Matrix) -> float:
+        values, rows, columns = self.factors(matrix)
+        weights = self.sampled_weights() * rows[:, None] * columns
+        return _relative(float(_squares(values - weights).sum()), float(_squares(weights).sum()))
+
+    def best_on_sample(self) -> float:
+        undone = (each.undo(self.remembering) for each in self.single_mistakes())
+        as_it_is = self.on_sample(self.remembering)
+        return as_it_is if as_it_is < _UNRELATED else min(as_it_is, *map(self.on_sample, undone))
+
+    def measure(self, matrix: Matrix) -> _Measure:
+        """Over every row."""
+        count = matrix.shape[0]
+        errors, norms, amax = np.empty(count), np.empty(count), 0.0
+        rows, columns = np.ones(count, np.float32), np.ones(1, np.float32)
+        if self.may_rescale:
+            columns = self.factors(matrix)[2]
+        is_fitted = len(columns) > 1
+        for a, b in bands(matrix.shape):
+            values, weights = matrix.rows(a, b), self.weights(a, b)
+            if is_fitted:
+                weights *= columns
+                if rescaling.may_scale_rows(self.layer.name):
+                    rows[a:b] = rescaling.along_rows(values, weights)
+                    weights *= rows[a:b, None]
+            values -= weights
+            errors[a:b], norms[a:b] = _squares(values), _squares(weights)
+            amax = max(amax, float(weights.max()), -float(weights.min()))
+        if not is_fitted:
+            return _Measure(self.weights, errors, norms, amax, 1.0)
+
+        def moved(a: int, b: int) -> Array:
+            return np.asarray(self.weights(a, b) * rows[a:b, None] * columns)
+
+        return _Measure(moved, errors, norms, amax, rescaling.gain(rows, columns))
+
+    def least(self, found: _Measure, chosen: Sequence[Band]) -> float:
+        """From some bands of rows."""
+        scheme, groups = self.layer.scheme, self.matrix.groups
+        order = slice(None) if groups is None else np.argsort(groups, kind="stable")
+        squares = sum(
+            least_error(
+                found.weights(a, b)[:, order],
+                scheme.format,
+                found.amax,
+                powers_of_two=scheme.has_power_of_two_scales,
+            )
+            for a, b in chosen
+        )
+        return _relative(squares, found.norm_in(chosen))
+
+    def single_mistakes(self) -> list[Mistake]:
+        scheme = self.layer.scheme
+        return [*mistakes.of_codes(self.matrix, scheme), *mistakes.of_scales(self.matrix, scheme)]
+
+    def candidates(self, error: float) -> Iterator[list[Mistake]]:
+        """The simplest explanations first."""
+        yield self.single_mistakes()
+        values, weights = _gather(self.remembering.rows, self.sample), self.sampled_weights()
+        values, weights = values.astype(np.float64).ravel(), weights.astype(np.float64).ravel()
+        factor = float(values @ weights / (weights @ weights))
+        if math.isfinite(factor) and factor and not self.may_rescale:
+            yield [mistakes.constant_factor(factor)]
+        if error > _UNRELATED:
+            scheme = self.layer.scheme
+            kinds = mistakes.of_codes(self.matrix, scheme), mistakes.of_scales(self.matrix, scheme)
+            yield list(itertools.starmap(mistakes.both, itertools.product(*kinds)))
+
+    def named_mistake(self, found: _Measure) -> Accuracy | None:
+        """One is named only if undoing it mends the whole matrix."""
+        before = self.on_sample(self.remembering)
+        for candidates in self.candidates(found.error):
+            scored = [(self.on_sample(each.undo(self.remembering)), each) for each in candidates]
+            after, mistake = min(scored, key=lambda pair: pair[0])
+            if not after < min(0.8 * before, _UNRELATED):
+                continue
+            mended = self.measure(mistake.undo(self.matrix))
+            least = self.least(mended, self.sample)
+            if mended.error < 0.8 * found.error and mended.error <= self.limit(least, warning=True):
+                text = (
+                    f"in {self.title}, {mistake.text}: the error is {found.error:.3g}, and with "
+                    f"that undone {mended.error:.3g}, where the format allows {least:.3g}"
+                )
+                fault = self.fault(mistake.cause, text, remedy=mistake.remedy)
+                return Accuracy(found.error, least, mended.gain, fault)
+        return None
+
+    def far_off(self, found: _Measure, least: float) -> Fault | None:
+        text = (
+            f"{self.title} has an error of {found.error:.3g}, where its format allows {least:.3g}"
+        )
+        if found.error > self.limit(least):
+            return self.fault("far-off", f"{text}, and no known mistake explains it")
+        if row := self.wrong_row(found):
+            return row
+        if found.error > self.limit(least, warning=True):
+            hint = "" if self.leeway.is_named else ", as may be if GPTQ chose its codes"
+            return self.fault("above-the-least", text + hint, Status.WARN)
+        return None
+
+    def wrong_row(self, found: _Measure) -> Fault | None:
+        """A few wrong blocks hardly move the error of a large matrix."""
+        row = int(found.errors.argmax())
+        squares, norm = float(found.errors[row]), float(found.norms[row])
+        usual = float(np.median(found.errors))
+        if squares < 16 * usual or (error := _relative(squares, norm)) < 0.25:
+            return None
+        first = row - row % self.height
+        band = first, min(first + self.height, self.layer.shape[0])
+        if error <= _FAIL_IF_CALIBRATED * (least := self.least(found, [band])) or (
+            self.height > 1 and squares < 16 * least**2 * found.norms[slice(*band)].mean()
+        ):
+            return None
+        text = f"row {row} of {self.title} has an error of {error:.3g}, where its format allows"
+        is_moved = self.leeway.moves & (Moves.ROUNDING | Moves.SCALING)
+        return self.fault(
+            "wrong-rows", f"{text} {least:.3g}", Status.WARN if is_moved else Status.FAIL
+        )

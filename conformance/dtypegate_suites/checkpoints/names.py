@@ -1,0 +1,116 @@
+"""What the usual names of layers tell: their role, their block, and which an engine fuses."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Iterable
+
+_NUMBER = re.compile(r"(?<![^.])\d+(?![^.])")
+_EXPERT = re.compile(r"(.*experts)\.(\d{1,6})\.(.+)")
+_BLOCK = re.compile(r"(.*?(?:^|\.)\d+\.)")
+_EMBEDDING = re.compile(r"(.*embed\w*|.*_emb|emb|wte|wpe|shared|relative_attention_bias)")
+_CROSS_ATTENTION = re.compile(r".*(attn2|cross_?att\w*|encoder_attn|EncDecAttention)")
+# transformers adds, drops and reorders these between its classes and their files.
+_WRAPPERS = {"model", "transformer", "language_model"}
+
+FUSED = (
+    ("q_proj", "k_proj", "v_proj"),
+    ("gate_proj", "up_proj"),
+    ("q_a_proj", "kv_a_proj_with_mqa"),
+    ("wq", "wk", "wv"),
+    ("w1", "w3"),
+    ("to_q", "to_k", "to_v"),
+    ("add_q_proj", "add_k_proj", "add_v_proj"),
+    ("query", "key", "value"),
+    ("q", "k", "v"),
+)
+_FUSED_WITH = {name: group for group in FUSED for name in group}
+
+
+def leaf(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def role(name: str) -> str:
+    """The same for a layer and its siblings in other blocks and experts."""
+    return _NUMBER.sub("*", name)
+
+
+def block(name: str) -> str:
+    """Such as `model.layers.3.`; empty for a layer outside the blocks."""
+    return match[1] if (match := _BLOCK.match(name)) else ""
+
+
+def expert(name: str) -> tuple[str, int, str] | None:
+    """The experts' module, this one's number, and the rest of the name."""
+    return (match[1], int(match[2]), match[3]) if (match := _EXPERT.fullmatch(name)) else None
+
+
+def unwrapped(name: str) -> str:
+    return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
+
+
+def is_embedding(name: str) -> bool:
+    return bool(_EMBEDDING.fullmatch(leaf(name.rstrip(".0123456789"))))
+
+
+def is_in_tower(name: str) -> bool:
+    """Of an encoder of images or sound, which is often left as it is."""
+    return bool(re.search(r"vis(ion|ual)|audio|image|vpm\.", name))
+
+
+def is_norm(tensor: str) -> bool:
+    return bool(re.search(r"(norm|ln)\w*\.weight$", tensor))
+
+
+def is_prediction_head(name: str) -> bool:
+    """Of multi-token prediction, which only speculative decoding loads."""
+    return bool(re.search(r"(^|[._])(mtp|nextn)", name))
+
+
+def fused_groups(names: Iterable[str]) -> list[list[str]]:
+    groups: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for name in names:
+        parent, _, own = name.rpartition(".")
+        group = _FUSED_WITH.get(own)
+        # There the query has another input than the key and the value.
+        if group and not (own == group[0] and _CROSS_ATTENTION.fullmatch(parent)):
+            groups.setdefault((parent, group), []).append(name)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+class Patterns:
+    """A config's list of layers: names, wildcards, and regular expressions after `re:`."""
+
+    def __init__(self, entries: Iterable[str] = (), *, by_parts: bool = False) -> None:
+        """With `by_parts`, an entry names every layer whose name has those dotted parts."""
+        self._by_parts = by_parts
+        self._names: set[str] = set()
+        self._expressions: list[re.Pattern[str]] = []
+        for entry in entries:
+            if entry.startswith("re:"):
+                self._expressions.append(re.compile(entry.removeprefix("re:")))
+            elif set(entry) & set("*?["):
+                self._expressions.append(re.compile(fnmatch.translate(entry)))
+            else:
+                self._names.add(entry)
+        self._unwrapped = set(map(unwrapped, self._names))
+
+    def names(self, layer: str) -> bool:
+        """Whether every loader takes the list to name the layer."""
+        if self._by_parts and not self._names.isdisjoint(_runs(layer)):
+            return True
+        return layer in self._names or any(each.match(layer) for each in self._expressions)
+
+    def may_name(self, layer: str) -> bool:
+        """The same, under any name that a loader may have for the layer."""
+        bare = unwrapped(layer)
+        spellings = (layer, bare, f"model.{layer}", f"model.{bare}", f"model.language_model.{bare}")
+        return bare in self._unwrapped or any(map(self.names, spellings))
+
+
+def _runs(name: str) -> list[str]:
+    parts = name.split(".")
+    ends = range(1, len(parts) + 1)
+    return [".".join(parts[start:end]) for end in ends for start in range(end)]

@@ -1,0 +1,71 @@
+"""One pass over a checkpoint, in forks that each take a stretch of a shard."""
+
+from __future__ import annotations
+
+import gc
+import multiprocessing
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+import numpy as np
+
+from dtypegate.authoring import report_progress
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+_MIB = 2**20
+_STRETCH_BYTES = 16 * _MIB
+# What an item costs however small it is, as the bytes that take as long.
+_ITEM_BYTES = 2**17
+# Each holds up to about 100 MB, and more would only wait for the disk.
+_MOST_JOBS = 8
+
+# Forks inherit it, so that nothing but numbers is sent to them.
+_work: Callable[[int], Any]
+
+
+def each_of(
+    items: Sequence[Item],
+    work: Callable[[Item], Answer],
+    size: Callable[[Item], int],
+    *,
+    jobs: int,
+    doing: str,
+) -> list[Answer]:
+    """`work` of each item, in order. Progress is told in MiB, and holds off the time limit."""
+    global _work
+    _work = lambda place: work(items[place])  # noqa: E731
+    sizes = list(map(size, items))
+    stretches, total = list(_stretches(sizes)), sum(sizes) // _MIB + 1
+    answers: list[Answer] = []
+    done = 0
+    with ExitStack() as stack:
+        apply: Any = map
+        if (jobs := min(jobs, len(stretches) // 2, _MOST_JOBS)) > 1:
+            gc.freeze()  # a collection in a fork would copy every page of the headers
+            stack.callback(gc.unfreeze)
+            pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"))
+            stack.callback(pool.shutdown, cancel_futures=True)
+            apply = pool.map
+        for stretch, found in zip(stretches, apply(_work_on, stretches), strict=True):
+            answers += found
+            done += sum(sizes[stretch.start : stretch.stop])
+            report_progress(done // _MIB, total, f"MiB, {doing}")
+    return answers
+
+
+def _stretches(sizes: Sequence[int]) -> Iterator[range]:
+    start, cost = 0, 0
+    for place, size in enumerate(sizes, 1):
+        cost += size + _ITEM_BYTES
+        if cost >= _STRETCH_BYTES or place == len(sizes):
+            yield range(start, place)
+            start, cost = place, 0
+
+
+def _work_on(stretch: range) -> list[Any]:
+    with np.errstate(all="ignore"):  # NaN and overflow are what is being looked for
+        return list(map(_work, stretch))

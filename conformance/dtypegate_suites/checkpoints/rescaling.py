@@ -1,0 +1,71 @@
+"""AWQ and SmoothQuant multiply each channel of a weight by a factor, and divide its neighbour's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from dtypegate_suites.checkpoints import names
+from dtypegate_suites.checkpoints.faults import Fault
+from dtypegate_suites.oracle.elements import Array
+
+# What follows these is not linear, or is the residual stream, so their outputs keep their size.
+_KEEP_OUTPUTS = {"q_proj", "k_proj", "o_proj", "out_proj", "gate_proj", "down_proj", "w1", "w2"}
+# Two paths from one input, on which the factors have the same product.
+_PATHS = (
+    (("q_proj",), ("k_proj",)),
+    (("q_proj",), ("v_proj", "o_proj")),
+    (("gate_proj",), ("up_proj", "down_proj")),
+    (("w1",), ("w3", "w2")),
+)
+#: No method moves a whole layer further; an inverted scale does.
+MOST_GAIN = 1000.0
+_MOST_IMBALANCE = 1.5
+
+
+def may_scale_rows(layer: str) -> bool:
+    return names.leaf(layer) not in _KEEP_OUTPUTS
+
+
+def along_rows(values: Array, weights: Array) -> Array:
+    """For each row, the positive factor that takes the weights nearest to the values."""
+    norms = np.einsum("ij,ij->i", weights, weights)
+    factors = np.einsum("ij,ij->i", values, weights) / norms
+    return np.where(norms > 0, np.maximum(factors, 0), 1).astype(np.float32)
+
+
+def fit(values: Array, weights: Array, rows_too: bool) -> tuple[Array, Array]:
+    """The factors of the rows and of the columns, by turns."""
+    rows = np.ones(len(weights), np.float32)
+    for _ in range(4 if rows_too else 1):
+        # Each row counts alike, so that the few that were made largest do not decide.
+        weight = 1 / np.where(rows > 0, rows, np.inf)[:, None]
+        columns = along_rows((values * weight).T, (weights * (weight > 0)).T)
+        if rows_too:
+            rows = along_rows(values, weights * columns)
+    return rows, columns
+
+
+def gain(*factors: Array) -> float:
+    """The geometric mean of what the factors do to a weight."""
+    logs = (np.log(each[each > 0]) for each in factors)
+    return float(np.exp(sum(float(each.mean()) if each.size else -math.inf for each in logs)))
+
+
+def unbalanced(gains: Mapping[str, float]) -> Iterator[Fault]:
+    """A factor that is fitted could hide a wrong scale, but that would not cancel."""
+    for parent in dict.fromkeys(name.rpartition(".")[0] for name in gains):
+        for first, second in _PATHS:
+            one, other = ([f"{parent}.{each}" for each in path] for path in (first, second))
+            if not all(name in gains for name in (*one, *other)):
+                continue
+            ours, theirs = (math.prod(gains[name] for name in path) for path in (one, other))
+            if not ours / _MOST_IMBALANCE <= theirs <= ours * _MOST_IMBALANCE:
+                yield Fault(
+                    "unbalanced",
+                    [*one, *other],
+                    f"in {parent}, {first[0]} is rescaled by {ours:.3g} and "
+                    f"{' with '.join(second)} by {theirs:.3g}; smoothing would give both the same",
+                )

@@ -1,0 +1,189 @@
+"""The records in which a format says what a config declares, and how a layer is stored."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dtypegate.authoring import clip
+from dtypegate_suites.checkpoints import reading
+from dtypegate_suites.checkpoints.files import Tensor
+from dtypegate_suites.checkpoints.names import Patterns
+from dtypegate_suites.oracle.elements import Array
+from dtypegate_suites.oracle.layouts import Shape, ceil_div
+from dtypegate_suites.oracle.storage import FLOAT_SCALE, Block, BlockFormat
+
+#: A layer's tensors, by what follows its name.
+Parts = Mapping[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A tensor that holds a matrix of outputs by inputs: of codes, scales or zero points."""
+
+    name: str
+    dtypes: tuple[str, ...]
+    #: The width of an entry, where several are packed into an element.
+    bits: int | None = None
+    #: Packed entries are neighbouring outputs, not inputs.
+    packs_rows: bool = False
+    #: Where each of the entries of a word lies in it, if not lowest first.
+    order: tuple[int, ...] = ()
+    is_transposed: bool = False
+
+    @cached_property
+    def _word(self) -> int:
+        return 8 * reading.array_type(self.dtypes[0]).itemsize
+
+    def _words(self, shape: Shape) -> Shape:
+        rows, columns = shape
+        if not self.bits:
+            return shape
+        if self.packs_rows:
+            return ceil_div(rows * self.bits, self._word), columns
+        return rows, ceil_div(columns * self.bits, self._word)
+
+    def stored_shape(self, shape: Shape) -> Shape:
+        rows, columns = self._words(shape)
+        return (columns, rows) if self.is_transposed else (rows, columns)
+
+    def capacity(self, stored: Sequence[int]) -> Shape:
+        """The largest matrix that has this stored shape."""
+        rows, columns = stored[::-1] if self.is_transposed else stored
+        if not self.bits:
+            return rows, columns
+        if self.packs_rows:
+            return rows * self._word // self.bits, columns
+        return rows, columns * self._word // self.bits
+
+    def rows(self, tensor: Tensor, index: int, shape: Shape) -> reading.Rows:
+        """One matrix of a stack, unpacked. A tensor of one matrix serves the whole stack."""
+        height, width = self._words(shape)
+        first = index * height * width % tensor.elements
+        words = reading.stored_rows(tensor, first, (height, width), transposed=self.is_transposed)
+        if not (bits := self.bits):
+            return words
+        if not self.packs_rows:
+            return lambda a, b: reading.unpack(words(a, b), bits)[:, : shape[1]]
+
+        def rows(a: int, b: int) -> Array:
+            # As many entries as a word has bits always end on a word.
+            start, end = a // self._word, ceil_div(b, self._word)
+            stored = words(start * bits, min(end * bits, height))
+            if self._word % bits:
+                entries = reading.unpack(stored.T, bits).T
+            else:
+                places = np.array(self.order or range(self._word // bits), stored.dtype)
+                shifted = stored[:, None] >> (places * bits)[:, None]
+                entries = (shifted.astype(np.uint8) & 2**bits - 1).reshape(-1, width)
+            return entries[a - start * self._word : b - start * self._word]
+
+        return rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scheme:
+    """How one layer is stored. Each tensor that it names is required, unless noted."""
+
+    format: BlockFormat
+    codes: Part
+    scales: Part
+    #: More shapes that the scales may have, given their rows and columns.
+    scale_shapes: Callable[[int, int], Sequence[tuple[int, ...]]] = lambda rows, columns: ()
+    global_scale: str | None = None
+    zero_points: Part | None = None
+    #: What is added to a stored zero point, modulo the number of codes.
+    zero_offset: int = 0
+    #: Scales that the values of the weight do not depend on, as those of its input.
+    other_scales: tuple[str, ...] = ()
+    #: It holds the weight's shape.
+    shape: str | None = None
+    #: It holds the group of each input. Optional unless `is_reordered`.
+    group_index: str | None = None
+    is_reordered: bool = False
+    #: Tensors that contradict this scheme.
+    forbidden: tuple[str, ...] = ()
+    has_power_of_two_scales: bool = False
+
+    @cached_property
+    def label(self) -> str:
+        """Such as "e2m1 in 1x16 blocks, E4M3 scales, a global scale that divides"."""
+        own = self.format
+        block = f"in {own.block} blocks" if None not in own.block[:2] else f"per {own.block}"
+        element = f"int{own.element.bits}" if "int" in own.element.name else own.element.name
+        scales = [] if own.scale is FLOAT_SCALE else [f"{own.scale.name} scales"]
+        return ", ".join([f"{element} {block}", *scales, *([own.third.text] if own.third else [])])
+
+
+class Moves(enum.Flag):
+    """How a method takes weights away from their nearest codes on purpose."""
+
+    NONE = 0
+    #: GPTQ, AutoRound and clipping searches choose other codes.
+    ROUNDING = enum.auto()
+    #: AWQ and SmoothQuant shift a factor for each channel between neighbouring layers.
+    SCALING = enum.auto()
+    ROTATION = enum.auto()
+
+
+class UnknownFormat(Exception):
+    """Its argument names the format."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declaration:
+    """What a config says."""
+
+    writer: str
+    #: For a layer that is not excluded; None if no target names it. May raise `UnknownFormat`.
+    scheme_of: Callable[[str, Parts], Scheme | None]
+    excluded: Patterns = field(default_factory=Patterns)
+    #: Whether a matrix has to be quantized unless it is excluded. None leaves that to whether
+    #: the layers of the same role are.
+    demands: Callable[[str, Tensor], bool | None] = lambda name, weight: None
+    moves: Moves = Moves.NONE
+    #: False where the config does not tell whether a method such as GPTQ chose the codes.
+    names_its_method: bool = True
+    has_cache_scales: bool = False
+    #: Where its files contradict each other.
+    conflicts: Sequence[str] = ()
+
+
+_KINDS = {int: "a whole number", str: "a string", list: "a list", dict: "an object"}
+
+
+def setting(table: Any, key: str, kind: type, default: Any = ...) -> Any:
+    """A config's value. Null counts as absent. Raises ValueError."""
+    if not isinstance(table, dict):
+        raise ValueError(f"expected an object with `{key}`, not {clip(repr(table), 60)}")
+    if (value := table.get(key)) is None:
+        if default is ...:
+            raise ValueError(f"`{key}` is missing")
+        return default
+    if type(value) is not kind:
+        raise ValueError(f"`{key}` must be {_KINDS.get(kind, 'true or false')}, not {value!r:.60}")
+    return value
+
+
+def strings(table: Any, key: str) -> list[str]:
+    values: list[Any] = setting(table, key, list, [])
+    if not all(isinstance(each, str) for each in values):
+        raise ValueError(f"`{key}` must be a list of strings")
+    return values
+
+
+def block_of(sizes: Sequence[Any], key: str) -> Block:
+    if len(sizes) != 2 or not all(type(size) is int and 0 < size < 2**24 for size in sizes):
+        raise ValueError(f"`{key}` gives blocks of {list(sizes)!r:.60}, not of two positive sizes")
+    return Block(*sizes)
+
+
+def group_of(table: Any, default: Any = ...) -> Block:
+    """A `group_size` of -1 is a whole row."""
+    size = setting(table, "group_size", int, default)
+    return Block(1, None) if size == -1 else block_of((1, size), "group_size")

@@ -1,0 +1,176 @@
+"""The config against the files: what is quantized, what is excluded, and what engines fuse."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from dtypegate.authoring import Context, Finding, Status, check, listing
+from dtypegate_suites.checkpoints import names
+from dtypegate_suites.checkpoints.faults import Fault, findings
+from dtypegate_suites.suites.checkpoint.record import ON_CHECKPOINTS, left_out
+
+if TYPE_CHECKING:
+    from dtypegate_suites.checkpoints.checkpoint import Checkpoint
+    from dtypegate_suites.checkpoints.model import Model
+    from dtypegate_suites.checkpoints.scheme import Declaration
+
+_DECODER_BLOCK = re.compile(r"layers\.(\d{1,6})\.")
+_WRITES_THE_RESIDUAL = re.compile(r"layers\.\d+\.(self_attn\.o_proj|mlp\.down_proj)")
+# Engines' names for the layers that they fuse, which a list of exclusions may use.
+_FUSED_NAMES = {"qkv_proj": names.FUSED[0], "gate_up_proj": names.FUSED[1]}
+
+
+@check(
+    "checkpoint.config",
+    why="A loader builds each layer from the config. Where the files disagree, it casts codes to "
+    "floats or floats to codes, or leaves scales empty.",
+    remedy="List every unquantized linear layer among the config's exclusions, and no other.",
+    **ON_CHECKPOINTS,
+)
+def config(subject: Checkpoint, context: Context) -> Iterator[Finding]:
+    """The config declares exactly the layers that the files hold quantized."""
+    model = subject.model
+    if declared := model.declaration:
+        yield from findings(Fault("conflict", [], text) for text in declared.conflicts)
+        yield from findings(_undeclared(model, declared))
+        yield from findings(_unquantized(model, declared))
+    elif model.layers:
+        yield _without_settings(model)
+    if model.files.is_whole:
+        yield from findings(_against_the_architecture(model))
+    yield from left_out(subject, reads_values=False)
+
+
+def _without_settings(model: Model) -> Finding:
+    # One file may have been taken out of its folder.
+    is_alone = model.files.is_single and not model.config
+    lack = "config.json has no quantization_config" if model.config else "there is no config.json"
+    return Finding(
+        Status.WARN if is_alone else Status.FAIL,
+        f"{next(iter(model.layers))} is quantized, but {lack}, and the header has no quantization "
+        "metadata; formats were taken from the tensors' names and shapes",
+        members=list(model.layers),
+        cause="no-settings",
+        remedy="Save the quantization settings with the weights.",
+    )
+
+
+def _undeclared(model: Model, declared: Declaration) -> Iterator[Fault]:
+    for name in model.undeclared:
+        if declared.excluded.names(name):
+            text = f"{name} is quantized, but the config excludes it"
+            yield Fault("excluded-but-quantized", [name], text)
+        else:
+            yield Fault("no-target", [name], f"{name} is quantized, but no target names it")
+
+
+def _unquantized(model: Model, declared: Declaration) -> Iterator[Fault]:
+    def kind(name: str) -> tuple[bool, str]:
+        return names.is_in_tower(name), ".".join(names.role(name).split(".")[-2:])
+
+    quantized = set(map(kind, model.layers))
+    for name, weight in model.matrices.items():
+        parent, _, own = name.rpartition(".")
+        fused = [f"{parent}.{whole}" for whole, parts in _FUSED_NAMES.items() if own in parts]
+        if names.is_embedding(name) or any(map(declared.excluded.may_name, (name, *fused))):
+            continue
+        demanded = declared.demands(name, weight)
+        if demanded or (demanded is None and kind(name) in quantized):
+            text = f"{weight.name} is {weight.dtype}, but the config does not exclude it"
+            yield Fault("not-excluded", [name], f"{text}, so loaders expect it quantized")
+
+
+def _against_the_architecture(model: Model) -> Iterator[Fault]:
+    """For a whole decoder, whose embedding has the width that the config gives."""
+    width, depth = model.setting("hidden_size"), model.setting("num_hidden_layers")
+    embedding = next((t for n, t in model.matrices.items() if n.endswith("embed_tokens")), None)
+    if not embedding or embedding.shape[-1] != width:
+        return
+    prefix = embedding.name.rpartition("embed_tokens")[0]
+    own = [name.removeprefix(prefix) for name in model.files.tensors if name.startswith(prefix)]
+    blocks = {int(match[1]) for name in own if (match := _DECODER_BLOCK.match(name))}
+    if blocks and depth:
+        for number in sorted(set(range(min(depth, 10**4))) - blocks):
+            name = f"{prefix}layers.{number}"
+            text = f"the config has {depth} blocks, but the files have nothing of {name}"
+            yield Fault("missing-block", [name], text)
+        yield from _prediction_heads(model, f"{prefix}layers.{depth}", depth in blocks)
+    for name, layer in model.layers.items():
+        is_output = layer.is_readable and _WRITES_THE_RESIDUAL.fullmatch(name.removeprefix(prefix))
+        if is_output and layer.shape[0] != width:
+            text = f"{name} has {layer.shape[0]} outputs, and the config's hidden_size is {width}"
+            yield Fault("hidden-size", [name], text)
+    yield from _cache_scales(model)
+
+
+def _prediction_heads(model: Model, block: str, has_block: bool) -> Iterator[Fault]:
+    keys = ("num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_layers")
+    has_one = has_block or any(map(names.is_prediction_head, model.files.tensors))
+    if model.setting(*keys) and not has_one:
+        key = next(filter(model.setting, keys))
+        text = f"the config sets {key}, but the files hold no MTP layer, such as {block}"
+        remedy = "Copy the MTP layer from the base and exclude it, or set its count to 0."
+        yield Fault("missing-mtp", [block], text, Status.WARN, remedy=remedy)
+
+
+def _cache_scales(model: Model) -> Iterator[Fault]:
+    if not (model.declaration and model.declaration.has_cache_scales):
+        return
+    tensors = model.files.tensors
+    for name in (*model.layers, *model.matrices):
+        parent, _, own = name.rpartition(".")
+        if own in ("k_proj", "v_proj") and not names.is_in_tower(name):
+            scale = f"{own[0]}_scale"
+            if not any(f"{owner}.{scale}" in tensors for owner in (name, parent, f"{parent}.attn")):
+                text = f"the config quantizes the KV cache, but {parent} has no {scale}"
+                remedy = "Calibrate the KV cache, unless a scale of 1 is meant."
+                yield Fault("no-cache-scale", [parent], text, Status.WARN, remedy=remedy)
+
+
+@check(
+    "checkpoint.fused",
+    why="Engines join q, k and v, and gate and up, into one matrix with one global scale. vLLM "
+    "then uses one layer's for all, which multiplies the others' weights by the ratio.",
+    remedy="Give the layers of each fused group one format, and one amax before quantizing.",
+    severity="warn",
+    **ON_CHECKPOINTS,
+)
+def fused(subject: Checkpoint, context: Context) -> Iterator[Finding]:
+    """Layers that engines fuse have one format and share their global scale."""
+    model, sound = subject.model, subject.values(context.jobs).profiles
+    faults: list[tuple[float, Fault]] = []
+    groups = names.fused_groups([*model.layers, *model.matrices])
+    groups = [group for group in groups if not model.layers.keys().isdisjoint(group)]
+    for group in groups:
+        layers = [model.layers.get(name) for name in group]
+        labels = [layer.scheme.label if layer else "not quantized" for layer in layers]
+        parent, own = group[0].rpartition(".")[0], list(map(names.leaf, group))
+        if len(set(labels)) > 1:
+            each = "; ".join(f"{name} is {label}" for name, label in zip(own, labels, strict=True))
+            text = f"in {parent}, {each}, so an engine that fuses them refuses to load"
+            faults.append((0, Fault("formats-differ", group, text, Status.WARN)))
+            continue
+        scheme = model.layers[group[0]].scheme
+        if not (scheme.global_scale or scheme.format.block.rows is None):
+            continue
+        scales = [subject.tensor_scale(name) for name in group if name in sound]
+        scales = [scale for scale in scales if 0 < scale < math.inf]
+        if not scales or (ratio := max(scales) / min(scales)) < 1.001:
+            continue
+        text = f"of {listing(own)} in {parent} differ by a ratio of {ratio:.3g}"
+        if scheme.global_scale:
+            fault = Fault("global-scales-differ", group, f"the global scales {text}", Status.WARN)
+        else:
+            text = f"the scales {text}; engines requantize them to the largest"
+            fault = Fault("scales-differ", group, text, Status.PASS)
+        faults.append((ratio, fault))
+    yield from findings(fault for _, fault in sorted(faults, key=lambda pair: -pair[0]))
+    if not groups:
+        yield Finding(Status.SKIP, "no layer has the name of one that is fused", cause="none-fused")
+    yield from left_out(subject)
+
+
+CHECKS = (config, fused)

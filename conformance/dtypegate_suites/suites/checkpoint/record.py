@@ -1,0 +1,34 @@
+"""What the records of all the checks on checkpoints share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from dtypegate.authoring import Context, Finding, Status, count, listing
+
+if TYPE_CHECKING:
+    from dtypegate_suites.checkpoints.checkpoint import Checkpoint
+
+ON_CHECKPOINTS: dict[str, Any] = {"kind": "checkpoint", "process": "serial"}
+
+
+def left_out(subject: Checkpoint, *, reads_values: bool = True) -> Iterator[Finding]:
+    """So that no check passes on what it could not look at. Another check says why."""
+    model = subject.model
+    if unread := model.files.unread:
+        message = f"{listing(unread, most=3)} could not be read, so not every layer was checked"
+        yield Finding(Status.SKIP, message, cause="unread-files")
+    unreadable = [name for name, layer in model.layers.items() if not layer.is_readable]
+    if reads_values and (names := [*unreadable, *model.unknown]):
+        message = f"{count(len(names), 'layer')} could not be decoded: {listing(names, most=2)}"
+        yield Finding(Status.SKIP, message, members=names, cause="undecodable")
+
+
+def not_measured(subject: Checkpoint, context: Context) -> Iterator[Finding]:
+    """As `left_out`, for a check that also needs sound scales and codes."""
+    layers, sound = subject.model.layers, subject.values(context.jobs).profiles
+    if names := [name for name, it in layers.items() if it.is_readable and name not in sound]:
+        message = f"{count(len(names), 'layer')} with bad scales or codes could not be measured"
+        yield Finding(Status.SKIP, message, members=names, cause="spoilt")
+    yield from left_out(subject)
