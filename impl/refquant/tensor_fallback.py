@@ -198,15 +198,17 @@ def take_view(func: Operator, tensor: Any, *args: Any, **kwargs: Any) -> Any:
             return func(values, *args, **kwargs)
         else:
             base = _Base(tensor, values, 0)
-    return tree_map_only(Tensor, lambda plain: _view(plain, base), func(values, *args, **kwargs))
+    result = func(values, *args, **kwargs)
+    if isinstance(result, Tensor):
+        return _view(result, base)
+    return [_view(each, base) for each in result]
 
 
 def _run_dequantized(func: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
     """Run on dequantized values, then requantize whatever the operator wrote to."""
     is_collective = tensor_collectives.is_collective(func)
-    targets = (tensor_collectives.outputs if is_collective else written_arguments)(
-        func, args, kwargs
-    )
+    find_targets = tensor_collectives.outputs if is_collective else written_arguments
+    targets = find_targets(func, args, kwargs)
     # Views of one tensor write into one copy of it, so that none undoes another's write.
     copies: dict[Hashable, tuple[Encoded, Tensor]] = {}
     plain: dict[int, Tensor] = {}
@@ -235,9 +237,12 @@ def _run_dequantized(func: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
         for tensor, values in copies.values():
             tensor._requantize(values, keep_scale=not is_collective)
 
-    tree_map_only(_STAND_INS, writable, targets)
+    if targets:
+        tree_map_only(_STAND_INS, writable, targets)
     plain_args, plain_kwargs = tree_map_only(_STAND_INS, readable, (args, kwargs))
-    if is_collective and copies:
+    if not copies:
+        return func(*plain_args, **plain_kwargs)
+    if is_collective:
         result = tensor_collectives.run(func, plain_args, plain_kwargs, then=store)
     else:
         result = func(*plain_args, **plain_kwargs)

@@ -22,6 +22,10 @@ _ADVICE = {
         "An operation gives the shape that it gives on the dequantized values, or raises.",
         "Work out the result's shape as torch does, or raise.",
     ),
+    "unreadable": (
+        "An operation that returns leaves tensors that can be dequantized.",
+        "Carry the scales and the settings over to the result.",
+    ),
     "lost-write": (
         "A write reaches the tensor and its views, or raises.",
         "Requantize into the tensor whatever an operator wrote to a dequantized copy, or raise.",

@@ -134,16 +134,35 @@ class Twins:
             if step.kind == "load":
                 before[str(result)] = before[operand]
                 self.names.remove(operand)
-            held = {name: self._setup.values(self._scope[name]) for name in self.names}
         except Exception as error:
-            self._setup.quantizer.require_device(error, quantized, self._setup.program(self.lines))
-            raise Refused(describe(error)) from None
-        self._eps = max(self._eps, *(torch.finfo(each.dtype).eps for each in held.values()))
+            raise self._refusal(error, statement) from None
         earlier = f"after `{'; '.join(self._story)}`, " if self._story else ""
         self._story.append(statement)
+        held = {}
+        for name in self.names:
+            try:
+                held[name] = self._setup.values(self._scope[name])
+            except Exception as error:
+                refusal = self._refusal(error, statement)
+                if name == result and not (step.keeps_subclass and self._is_like(name, operand)):
+                    raise refusal from None  # it need not dequantize every shape on every device
+                message = f"{earlier}`{statement}` returns, but `{name}` no longer dequantizes"
+                return Fault(
+                    "unreadable", f"{message}: {refusal}", (*self.lines, f"values({name})")
+                )
+        self._eps = max(self._eps, *(torch.finfo(each.dtype).eps for each in held.values()))
         for cause, message, *lines in self._faults(step, operand, result, held, before):
             return Fault(cause, f"{earlier}`{statement}` {message}", (*self.lines, *lines))
         return None
+
+    def _refusal(self, error: Exception, statement: str) -> Refused:
+        repro = self._setup.program([*self.lines, statement])
+        self._setup.quantizer.require_device(error, f"`{statement}`", repro)
+        return Refused(describe(error))
+
+    def _is_like(self, name: str, other: str) -> bool:
+        first, second = self._plain(name), self._plain(other)
+        return (first.shape, first.device) == (second.shape, second.device)
 
     def _prepare(self, step: Step, operands: list[str]) -> None:
         """Make the tensors that the step needs, and go on from what earlier writes stored."""
