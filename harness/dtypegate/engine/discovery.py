@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dtypegate.authoring import Finding, Status, SubjectSpec
 from dtypegate.engine.pool import LoadError, Pool
-from dtypegate.engine.walk import Walk, is_private, walk_package
+from dtypegate.engine.walk import MOST_MODULES, Walk, is_private, walk_public
 from dtypegate.model.dtype_names import is_dtype_class_name, number_types
 from dtypegate.model.errors import UsageError
 from dtypegate.model.target import is_identifier
@@ -17,11 +17,10 @@ from dtypegate.registry import registry
 from dtypegate.worker.discovery import FoundEnum
 from dtypegate.worker.subjects.enums import nothing_in
 
-# A count and not a time, so that every run of one version checks the same types.
-_MOST_MODULES = 200
 _REASONS = {
     "no-values": "nothing makes a value of it without arguments. Name it, with --value EXPR",
     "presets": "its instances look like settings, not like members. Name it to check it",
+    "private": "it has the names of dtypes, but is in a private module. Name it to check it",
     "borrowed": "it is another project's. Name it to check it",
     "plain-numbers": "these are plain integers, beside a dtype type. Name them to check them",
 }
@@ -33,6 +32,12 @@ class Choice:
     targets: Mapping[str, Sequence[str]] = field(default_factory=dict)
     notes: Sequence[Finding] = ()
 
+    def notes_after(self, loaded: Collection[str]) -> list[Finding]:
+        """Some modules import only after another one has, which the walk happened to do first."""
+        lost = [target for target in self.targets if target not in loaded]
+        why = "it loads only after other modules have. Name it to see why"
+        return [*self.notes, *([_note("does-not-load", lost, why)] if lost else [])]
+
 
 def is_module(spec: SubjectSpec) -> bool:
     names = spec.target.split(".")
@@ -43,7 +48,7 @@ def discover(pool: Pool, spec: SubjectSpec) -> Choice:
     """Raises `LoadError` where there is nothing to check."""
     package = spec.target
     try:
-        walk = walk_package(pool, package, most_public=_MOST_MODULES)
+        walk = walk_public(pool, package)
     except LoadError:
         raise
     except UsageError:
@@ -86,9 +91,9 @@ def choose(walk: Walk, packages: Sequence[str]) -> list[list[FoundEnum]]:
 
 
 def _is_covered(enum: FoundEnum, kept: Mapping[str, Mapping[str, object]]) -> bool:
-    """Whether a base class of it has all its members."""
-    bases = (kept[base] for base in enum.bases if base in kept)
-    return enum.family == "instances" and any(enum.members.keys() <= each.keys() for each in bases)
+    """Whether a base class of it has most of its members."""
+    shared = (enum.members.keys() & kept[base].keys() for base in enum.bases if base in kept)
+    return enum.family == "instances" and any(2 * len(each) > len(enum.members) for each in shared)
 
 
 def _importance(enum: FoundEnum) -> tuple[object, ...]:
@@ -132,22 +137,23 @@ def notes_on(
 ) -> Iterator[Finding]:
     """What was left out, why, and how to have it checked."""
 
-    def note(cause: str, names: Sequence[str], why: str) -> Finding:
-        message = f"left out {listing(names)}: {why}"
-        return Finding(Status.SKIP, message, members=names, cause=f"{cause}:{names[0]}")
-
     for enum, *_ in chosen:
         if enum.parametric:
             why = f"they need arguments. Name {enum.target}, with a --value EXPR for each"
-            yield note("parametric", [f"{enum.module}.{each}" for each in enum.parametric], why)
+            yield _note("parametric", [f"{enum.module}.{each}" for each in enum.parametric], why)
     for cause, why in _REASONS.items():
         if names := [name for name, reason in walk.left_out.items() if reason == cause]:
-            yield note(cause, names, why)
+            yield _note(cause, names, why)
     failed = list(walk.failures)
     for name in failed[:most_failures]:
-        yield note("does-not-import", [name], walk.failures[name])
+        yield _note("does-not-import", [name], walk.failures[name])
     if others := failed[most_failures:]:
-        yield note("does-not-import", others, "they do not import either. Name one to see why")
+        yield _note("does-not-import", others, "they do not import either. Name one to see why")
     if walk.unread:
-        why = f"only {_MOST_MODULES} modules are read. Name one, or let `dtypegate init` read all"
-        yield note("too-many-modules", walk.unread, why)
+        why = f"only {MOST_MODULES} modules are read. Name one, or let `dtypegate init` read all"
+        yield _note("too-many-modules", walk.unread, why)
+
+
+def _note(cause: str, names: Sequence[str], why: str) -> Finding:
+    message = f"left out {listing(names)}: {why}"
+    return Finding(Status.SKIP, message, members=names, cause=f"{cause}:{names[0]}")

@@ -12,7 +12,7 @@ from typing import Any, Self
 from dtypegate.authoring import Check, Finding, SubjectInfo, SubjectSpec
 from dtypegate.config.settings import Settings
 from dtypegate.engine.batch import run_batch
-from dtypegate.engine.discovery import discover, is_module
+from dtypegate.engine.discovery import Choice, discover, is_module
 from dtypegate.engine.plan import Key, Pair, find_obstacle
 from dtypegate.engine.pool import LoadError, Pool, in_threads
 from dtypegate.model.results import Result, Status
@@ -74,22 +74,22 @@ class Runner:
 
     def add(self, spec: SubjectSpec) -> LoadError | None:
         """Load the spec's subjects, or say why not."""
-        other_names: Mapping[str, Sequence[str]] = {}
+        choice = Choice()
         try:
             if is_module(spec) and not spec.found:
                 choice = discover(self.pool, spec)
                 spec = dataclasses.replace(spec, found=tuple(choice.targets))
-                other_names = choice.targets
-                self.left_out += [each.to_result(DISCOVERY, spec.label) for each in choice.notes]
             loaded = self.pool.add(spec)
         except LoadError as error:
             return error
+        notes = choice.notes_after({subject.name for subject in loaded})
+        self.left_out += [each.to_result(DISCOVERY, spec.label) for each in notes]
         for subject in loaded:
             # A type's own entry, with its own settings, wins over its module's, and that over its
             # package's.
             earlier = self.subjects.get(subject.name)
             if not earlier or _nearness(subject) > _nearness(earlier):
-                names = other_names.get(subject.name, ())
+                names = choice.targets.get(subject.name, ())
                 self.subjects[subject.name] = dataclasses.replace(subject, other_names=names)
         return None
 

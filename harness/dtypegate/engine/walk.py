@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +16,8 @@ from dtypegate.worker import discovery
 from dtypegate.worker.client import TaskFailed, WorkerDied
 from dtypegate.worker.discovery import FoundEnum
 
+#: A count and not a time, so that every run of one version checks the same types.
+MOST_MODULES = 200
 _LIKELY_HOME = re.compile(r"type|enum|const|format|precision|schema")
 
 
@@ -34,6 +37,7 @@ class Walk:
     def add(self, module: str, reading: Mapping[str, Any]) -> None:
         self.enums += [FoundEnum(**each) for each in reading["enums"]]
         self.left_out.update(reading["left_out"])
+        self.failures.update(reading["failures"])
         self.quantizers += reading["quantizers"]
         self.modules.append(module)
 
@@ -51,36 +55,61 @@ def is_private(module: str, package: str = "") -> bool:
     return any(part.startswith("_") for part in below.split("."))
 
 
-def walk_package(
-    pool: Pool,
-    package: str,
-    *,
-    most_public: int | None = None,
-    on_progress: Callable[[int, int, str], None] | None = None,
-) -> Walk:
-    """Every module or, given `most_public`, that many of the public ones, the likeliest first.
+def walk_all(pool: Pool, package: str, on_progress: Callable[[int, int, str], None]) -> Walk:
+    """Raises `UsageError` only where the package itself does not import."""
+    walk = Walk()
+    top = _read_top(pool, package, walk)
+    for done, total, module in _read_below(pool, package, top["modules"], walk, lambda name: True):
+        on_progress(done, total, module)
+    return walk
 
-    Raises `UsageError` only where the package itself does not import. Submodules are imported in a
-    fork, so that the pool's workers take no harm from them.
-    """
+
+def walk_public(pool: Pool, package: str) -> Walk:
+    """The same for the likeliest public modules. Others are imported by the package alone."""
+    walk, taken = Walk(), itertools.count(1)
+
+    def is_wanted(module: str) -> bool:
+        if is_private(module, package):
+            return False
+        if not (has_room := next(taken) <= MOST_MODULES):
+            walk.unread.append(module)
+        return has_room
+
+    top = _read_top(pool, package, walk)
+    list(_read_below(pool, package, top["modules"], walk, is_wanted))
+    if not any(each.is_dtype for each in walk.enums):
+        hidden = Walk()
+        private = [each for each in top["loaded"] if is_private(each, package)]
+        private = sorted(private, key=_likeliest_first)[:MOST_MODULES]
+        list(_read_below(pool, package, private, hidden, private.__contains__))
+        dtypes = {each.identity: each for each in hidden.enums if each.is_dtype and each.is_own}
+        walk.left_out.update((each.target, "private") for each in dtypes.values())
+    return walk
+
+
+def _read_top(pool: Pool, package: str, walk: Walk) -> Mapping[str, Any]:
     with pool.worker() as worker, load_errors(SubjectSpec(target=package)):
         arguments = {"name": package, "package": package}
-        top = worker.ask(discovery.read_module, arguments, timeout=pool.timeout)
-    walk, seen = Walk(), {package}
+        top: Mapping[str, Any] = worker.ask(discovery.read_module, arguments, timeout=pool.timeout)
+    walk.add(package, top)
+    return top
+
+
+def _read_below(
+    pool: Pool, package: str, modules: Iterable[str], walk: Walk, is_wanted: Callable[[str], bool]
+) -> Iterator[tuple[int, int, str]]:
+    """Yields its progress. It imports in a fork, so that the pool's workers take no harm."""
+    seen = {package}
     waiting: deque[Job[str]] = deque()
 
     def enqueue(modules: Iterable[str]) -> None:
-        for name in sorted(set(modules) - seen, key=_likeliest_first):
-            if most_public is not None and is_private(name, package):
-                continue
-            seen.add(name)
-            if most_public is not None and len(seen) > most_public + 1:
-                walk.unread.append(name)
-            else:
-                waiting.append(Job(name, {"name": name, "package": package}))
+        new = sorted(set(modules) - seen, key=_likeliest_first)
+        seen.update(new)
+        waiting.extend(
+            Job(name, {"name": name, "package": package}) for name in filter(is_wanted, new)
+        )
 
-    walk.add(package, top)
-    enqueue(top["modules"])
+    enqueue(modules)
     task = discovery.read_module
     for job in run_jobs(pool, task, waiting, process="fork", does_damage=lambda job: True):
         if not job.error:
@@ -91,9 +120,7 @@ def walk_package(
         if isinstance(job.error, WorkerDied):  # each module below it would crash or hang as well
             for each in [each for each in waiting if each.key.startswith(f"{job.key}.")]:
                 waiting.remove(each)
-        if on_progress:
-            on_progress(len(seen) - len(waiting), len(seen), job.key)
-    return walk
+        yield len(seen) - len(waiting), len(seen), job.key
 
 
 def _likeliest_first(module: str) -> tuple[object, ...]:

@@ -36,7 +36,7 @@ _OTHER = re.compile(
 )
 _CONTAINERS = re.compile(r"(large_|fixed_size_)?list|struct|map|dictionary|array|union|vector")
 _SUFFIX = re.compile(r"(_?(d|data)?type|_t|_)$")
-_WORD_START = re.compile(r"(?<=_)|(?<=^[ke])(?=[A-Z])")
+_WORD_START = re.compile(r"(?<=_)|(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z])")
 _TYPE = re.compile(r"(^|_|(?<![A-Z])(?=[A-Z]))(?i:(d|data|scalar|elem(ent)?)_?type(s|_t)?)$")
 
 

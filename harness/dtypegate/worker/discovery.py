@@ -8,7 +8,6 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -29,8 +28,8 @@ from dtypegate.worker.subjects.scan import scan
 _BINDING_MARKS = ("__entries", "__nb_enum__", "__pybind11_native_enum__")
 # Importing these would run a program, or find types that are not the library's.
 _NOT_LIBRARY = re.compile(
-    r"__\w+__|_*(tests?|testing|conftest|setup|examples?|demos?|fuzz|benchmarks?|scripts|bin|docs"
-    r"|vendor(ed)?|third_party)|_*tests?_\w*|\w*_tests?"
+    r"__\w+__|_*(testing|conftest|setup|fuzz|scripts|bin|docs|train|vendor(ed)?|third_party)"
+    r"|(\w*_)?(test|example|demo|benchmark)s?|_*(tests?|example|demo|bench(mark)?)_\w*"
 )
 _DEEPEST_PACKAGE = 12  # a link can make a loop of folders
 
@@ -68,19 +67,24 @@ class FoundEnum:
 
 
 def read_module(name: str, package: str) -> dict[str, Any]:
-    """What the module offers. For the package itself, `modules` has every file below it."""
+    """What the module offers. For the package itself, `modules` has every file below it,
+    and `loaded` those that importing it has imported.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a scan touches deprecated names too
         module = import_module(name)
-        found, enums = scan(module), []
+        found, enums, failures = scan(module), [], {}
         for each in found.names:
-            with suppress(UsageError):
+            try:
                 (subject,) = load_enums(SubjectSpec(target=f"{name}:{each}"))
-                described = _described(subject, module, package)
-                if name != package and not described.is_dtype and _are_presets(subject):
-                    found.left_out[each] = "presets"
-                else:
-                    enums.append(dataclasses.asdict(described))
+            except UsageError as error:
+                failures[f"{name}:{each}"] = str(error)
+                continue
+            described = _described(subject, module, package)
+            if name != package and not described.is_dtype and _are_presets(subject):
+                found.left_out[each] = "presets"
+            else:
+                enums.append(dataclasses.asdict(described))
         # `vars`, because a lazy module answers to any attribute.
         folders = vars(module).get("__path__", ()) if module.__name__ == name == package else ()
         return {
@@ -90,18 +94,22 @@ def read_module(name: str, package: str) -> dict[str, Any]:
                 for each, reason in found.left_out.items()
                 if name == package or _offers(module, each)
             },
+            "failures": failures,
+            "loaded": [
+                m for m in list(sys.modules) if name == package and m.startswith(f"{name}.")
+            ],
             "quantizers": quantize_functions(module, package),
             "modules": [*_files_below(name, folders), *_native_submodules(name, module, package)],
         }
 
 
 def _are_presets(subject: EnumSubject) -> bool:
-    """Objects with no number that only a module keeps, or that each have a class of their own."""
+    """Objects that each have a class of their own, or have no number and are no class's keys."""
+    members, cls = subject.members, subject.obj
+    are_keys = cls.__hash__ is not None and all(hasattr(cls, each.name) for each in members)
     return subject.family == "instances" and (
-        all(type(each.obj) is not subject.obj for each in subject.members)
-        or all(
-            each.value is None and not hasattr(subject.obj, each.name) for each in subject.members
-        )
+        all(type(each.obj) is not cls for each in members)
+        or (all(each.value is None for each in members) and not are_keys)
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import pickle
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +14,9 @@ from dtypegate.authoring import (
     Finding,
     Member,
     Status,
+    SubjectSpec,
     WorkerDied,
+    are_dtypes,
     check,
     describe,
     show,
@@ -77,7 +80,7 @@ def fresh_process(subject: EnumSubject, context: Context) -> Iterator[Finding]:
         yield Finding(Status.SKIP, "no member survives even in one process (see pickle.roundtrip)")
         return
 
-    for seed in _SEEDS:
+    for seed, spec in _loads(subject):
         first = members[next(iter(pickles))]
         repro = _repro(subject, first, seed)
         context.attempt(f"loading under hash seed {seed}", repro, cause=f"hash-seed:{seed}")
@@ -85,7 +88,7 @@ def fresh_process(subject: EnumSubject, context: Context) -> Iterator[Finding]:
             problems = context.in_fresh_interpreter(
                 _load,
                 hash_seed=seed,
-                spec=subject.spec.to_json(),
+                spec=spec.to_json(),
                 name=subject.name,
                 pickles=pickles,
             )
@@ -104,6 +107,19 @@ def fresh_process(subject: EnumSubject, context: Context) -> Iterator[Finding]:
             )
         if problems:
             return
+
+
+def _loads(subject: EnumSubject) -> Iterator[tuple[int, SubjectSpec]]:
+    """Each seed imports the package anew, so the side enums of its submodules get only one."""
+    first, *others = _SEEDS
+    spec = subject.spec
+    yield first, spec
+    if subject.discovered and not (spec.mirror or spec.values):
+        is_below = subject.name.partition(":")[0] != spec.target
+        if is_below and not are_dtypes([member.name for member in subject.members]):
+            return
+        spec = dataclasses.replace(spec, found=(subject.name,))
+    yield from ((seed, spec) for seed in others)
 
 
 def _repro(subject: EnumSubject, member: Member, seed: int, how: str | None = None) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import io
 import pickle
 import signal
 from collections.abc import Iterator
@@ -54,6 +55,7 @@ _COPIES = (
     _RoundTrip("copy.copy", "copy.copy(member)", "copying"),
     _RoundTrip("copy.deepcopy", "copy.deepcopy(member)", "copying"),
 )
+_REDUCERS = ("__reduce__", "__reduce_ex__")
 
 
 def _attempt(subject: EnumSubject, context: Context, trip: _RoundTrip) -> bool:
@@ -66,10 +68,11 @@ def _round_trips(
     subject: EnumSubject, context: Context, trips: tuple[_RoundTrip, ...]
 ) -> Iterator[Finding]:
     failed: set[tuple[str, str]] = set()
-    members, findings = values_to_store(subject), []
-    aborting = [each for each in trips if each.is_obsolete and _pybind11_aborts(members, each)]
+    members, findings, aborting = values_to_store(subject), [], []
     for trip in trips:
-        if trip not in aborting and _attempt(subject, context, trip):
+        if trip.is_obsolete and _pybind11_aborts(subject, context, trip):
+            aborting.append(trip)
+        elif _attempt(subject, context, trip):
             faults = list(_faults(subject, members, trip, failed))
             remedy = tried_remedy(subject, members, trip) if faults else ""
             findings += [replace(fault, remedy=remedy) for fault in faults]
@@ -107,14 +110,25 @@ def _faults(
         )
 
 
-def _pybind11_aborts(members: list[Member], trip: _RoundTrip) -> bool:
+def _pybind11_aborts(subject: EnumSubject, context: Context, trip: _RoundTrip) -> bool:
     """Python's old protocols make an instance of pybind11's base class, which throws in C++."""
-    obj = members[0].obj
-    is_stock = any(base.__name__ == "pybind11_object" for base in type(obj).__mro__) and all(
-        getattr(type(obj), name) is getattr(object, name)
-        for name in ("__reduce__", "__reduce_ex__")
-    )
-    return is_stock and status_in_fork(lambda: trip(obj)) == -signal.SIGABRT
+    if not _attempt(subject, context, _PICKLES[0]):
+        return False
+    bound: list[object] = []
+
+    class Finder(pickle.Pickler):
+        """A member may only hold such an object, as its value or a field."""
+
+        def persistent_id(self, obj: object) -> None:
+            cls = type(obj)
+            if any(base.__name__ == "pybind11_object" for base in cls.__mro__) and all(
+                getattr(cls, name) is getattr(object, name) for name in _REDUCERS
+            ):
+                bound.append(obj)
+
+    with suppress(Exception):
+        Finder(io.BytesIO(), 2).dump([member.obj for member in subject.members])
+    return bool(bound) and status_in_fork(lambda: trip(bound[0])) == -signal.SIGABRT
 
 
 def _abort(subject: EnumSubject, trip: _RoundTrip, *, is_only_fault: bool) -> Finding:

@@ -21,7 +21,7 @@ from dtypegate.config.waivers import Waiver
 from dtypegate.engine.discovery import choose, notes_on
 from dtypegate.engine.pool import Pool
 from dtypegate.engine.runner import OnProgress, Runner, interpreter_for
-from dtypegate.engine.walk import Walk, walk_package
+from dtypegate.engine.walk import Walk, walk_all
 from dtypegate.files import require_writable
 from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
@@ -97,7 +97,7 @@ class ConfigWriter:
     def _walk(self, package: str, on_progress: OnProgress) -> Walk:
         settings = self.settings()
         with closing(Pool(interpreter_for(settings), settings.timeout)) as pool:
-            return walk_package(pool, package, on_progress=on_progress)
+            return walk_all(pool, package, on_progress)
 
     def _quantizers(self, settings: Settings) -> list[SubjectSpec]:
         """Those that take a tensor alone. The others become notes."""

@@ -39,7 +39,7 @@ def dtypes_on(holder: object) -> dict[str, Any]:
         if name not in found and callable(each) and is_dtype_alone(name)
     }
     for name, each in callables.items() if are_dtypes(callables) else ():
-        if isinstance(each, type):
+        if issubclass(type(each), type):
             found.update(_of_class(name, each))
         elif made := _made_by(name, each):
             found[name] = made
@@ -47,10 +47,11 @@ def dtypes_on(holder: object) -> dict[str, Any]:
 
 
 def _is_instance(obj: object) -> bool:
-    if isinstance(obj, type) or type(obj).__module__ in _NO_BASE:
-        return False
-    # A compiled or wrapped function need not look like one to `inspect`.
-    return not (callable(obj) and (inspect.isroutine(obj) or hasattr(obj, "__qualname__")))
+    with suppress(Exception):  # a lazy object may raise at any touch
+        if not isinstance(obj, type) and type(obj).__module__ not in _NO_BASE:
+            # A compiled or wrapped function need not look like one to `inspect`.
+            return not (callable(obj) and (inspect.isroutine(obj) or hasattr(obj, "__qualname__")))
+    return False
 
 
 def _of_class(name: str, cls: type) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -63,23 +64,32 @@ def _mirror_of(subject: EnumSubject, mirrors: list[EnumSubject]) -> EnumSubject 
 
 def _enums(text: str, spec: SubjectSpec, alias: str) -> list[EnumSubject]:
     target = Target.parse(text)
-    is_subject = text == spec.target and alias == "Subject"
+    is_subject = alias == "Subject"
     module = resolve(target.module, alias)
     values = [make_value(each, module) for each in spec.values if is_subject]
     if target.path:
         subjects = [_enum(text, spec, alias, may_be_empty=bool(values))]
     else:
-        names = spec.found if is_subject else ()
-        names = names or tuple(f"{text}:{name}" for name in scan(module.obj).names)
-        if not names:
-            raise UsageError(nothing_in(text))
-        subjects = [
-            dataclasses.replace(_enum(name, spec, alias), discovered=True) for name in names
-        ]
+        subjects = _discovered(module, spec.found if is_subject else (), spec, alias)
     subjects = _with_values(subjects, values, module) if values else subjects
     may_be_spared = not target.path or any(member.make for member in subjects[0].members)
     is_outside_torch = may_be_spared and _is_outside_torch(module.obj)
     return [dataclasses.replace(each, is_outside_torch=is_outside_torch) for each in subjects]
+
+
+def _discovered(
+    module: Reference, found: Sequence[str], spec: SubjectSpec, alias: str
+) -> list[EnumSubject]:
+    """What a walk has `found`, as far as it loads here; without one, the module's own types."""
+    subjects, errors = [], []
+    for name in found or [f"{module.name}:{name}" for name in scan(module.obj).names]:
+        try:
+            subjects.append(dataclasses.replace(_enum(name, spec, alias), discovered=True))
+        except UsageError as error:
+            errors.append(error)
+    if not subjects or (errors and not found):
+        raise errors[0] if errors else UsageError(nothing_in(module.name))
+    return subjects
 
 
 def _is_outside_torch(module: ModuleType) -> bool:

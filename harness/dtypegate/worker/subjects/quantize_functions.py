@@ -22,7 +22,7 @@ def quantize_functions(module: ModuleType, package: str) -> list[dict[str, objec
     """For each: its `target`, its `origin`, and what it `needs` beside a tensor."""
     found: list[dict[str, object]] = []
     for name, function in public_attributes(module).items():
-        if isinstance(function, type) or not _QUANTIZES.search(name) or _DOES_MORE.search(name):
+        if not _QUANTIZES.search(name) or _DOES_MORE.search(name) or type in type(function).__mro__:
             continue
         with suppress(Exception):  # it is no function, or has no signature or no parameter
             first, *others = inspect.signature(function).parameters.values()

@@ -62,12 +62,14 @@ def scan(module: ModuleType) -> ModuleScan:
             found.names.append("*")
     for name, obj in offered.items():
         kept = by_class[id(obj)]
-        if name in found.names or (kept and kept.keys() <= covered and not declared_members(obj)):
-            continue
-        if (verdict := _verdict(module, obj, kept)) == "enum":
-            found.names.append(name)
-        elif verdict:
-            found.left_out[name] = verdict
+        with suppress(Exception):  # a stand-in for a missing dependency raises at any touch
+            is_covered = kept and kept.keys() <= covered and not declared_members(obj)
+            if name in found.names or is_covered:
+                continue
+            if (verdict := _verdict(module, obj, kept)) == "enum":
+                found.names.append(name)
+            elif verdict:
+                found.left_out[name] = verdict
     if "*" not in found.names and dtypes.numbered_on(module):
         found.names += ["*"] if unnamed_dtypes(module)[0] == "constants" else []
     found.names.sort()
@@ -98,8 +100,13 @@ def _own_families(module: ModuleType) -> Iterator[dict[str, Any]]:
 def _name_of_type(family: dict[str, Any], module: ModuleType, offered: dict[str, Any]) -> str:
     """The module's name for the class that all these dtypes share; empty if it has none."""
     names = {id(obj): name for name, obj in offered.items() if "." not in name}
-    shared = [cls for cls in dtypes.shared_classes(family.values()) if id(cls) in names]
-    shared = [cls for cls in shared if is_own(str(cls.__module__), module.__name__)]
+    # Further up are mixins, and the base of all the library's objects.
+    shared = [
+        cls
+        for place, cls in enumerate(dtypes.shared_classes(family.values()))
+        if id(cls) in names and is_own(str(cls.__module__), module.__name__)
+        if place == 0 or "type" in cls.__name__.lower()
+    ]
     shared.sort(key=lambda cls: not is_dtype_class_name(cls.__name__))
     return names[id(shared[0])] if shared else ""
 
