@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import functools
+import enum
 
-from dtypegate.authoring import EnumSubject, Member, are_different_dtypes, are_dtypes
+from dtypegate.authoring import EnumSubject, Member, are_different_dtypes
+from dtypegate_suites.enums.roles import is_dtype
 
 
 def may_be_equal(subject: EnumSubject, a: Member, b: Member) -> bool:
@@ -14,9 +15,15 @@ def may_be_equal(subject: EnumSubject, a: Member, b: Member) -> bool:
     if subject.family != "instances" or a.value is not None or b.value is not None:
         return False
     names = (each.name.removesuffix("()") for each in (a, b))
-    return _has_dtype_names(subject) and not are_different_dtypes(*names)
+    return is_dtype(subject) and not are_different_dtypes(*names)
 
 
-@functools.lru_cache(maxsize=1)
-def _has_dtype_names(subject: EnumSubject) -> bool:
-    return are_dtypes([member.name for member in subject.members])
+def is_separate_alias(member: Member, other: object) -> bool:
+    """nanobind makes each name of a value an object of its own, and lookup gives the first."""
+    if not isinstance(member.obj, enum.Enum) or type(other) is not type(member.obj):
+        return False
+    values = [each._value_ for each in type(member.obj).__members__.values() if each is not other]
+    is_listed = len(values) < len(type(member.obj).__members__)
+    value = member.obj._value_
+    # Where all the names have one value, they are no aliases: the values were lost.
+    return is_listed and vars(other)["_value_"] == value and any(each != value for each in values)

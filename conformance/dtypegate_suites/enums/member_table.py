@@ -9,6 +9,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from dtypegate.authoring import Change, Context, EnumSubject, Member, Recording, UsageError, show
+from dtypegate_suites.enums.roles import target_of
 from dtypegate_suites.enums.sentinels import likely_sentinels
 from dtypegate_suites.enums.source import SourceSubject, why_unsettled
 
@@ -57,7 +58,7 @@ def _take(subject: EnumSubject, context: Context) -> dict[str, Any]:
 
 def _unstable(subject: EnumSubject) -> list[str]:
     """The members whose values the config calls no promise."""
-    title = (subject.name if subject.discovered else subject.spec.target).partition(":")[2]
+    _, title = target_of(subject)
     return [
         member.name
         for member in subject.members

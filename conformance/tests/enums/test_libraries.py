@@ -33,6 +33,8 @@ def test_sdp_backend_aborts_at_the_old_protocols_and_raises_at_the_others(publis
 
 def test_memory_format_cannot_be_saved(published):
     assert "pickle.weights_only" in published.failing("torch:memory_format")
+    first, *_ = published.of("torch:memory_format", "pickle.roundtrip", "fail")
+    assert "by name" in first.sides["remedy"]
 
 
 def test_tritons_dtype_needs_getattr_and_has_an_unhashable_member(published):

@@ -22,7 +22,7 @@ _REASONS = {
     "presets": "its instances look like settings, not like members. Name it to check it",
     "private": "it has the names of dtypes, but is in a private module. Name it to check it",
     "borrowed": "it is another project's. Name it to check it",
-    "plain-numbers": "these are plain integers, beside a dtype type. Name them to check them",
+    "bare": "these are plain integers or classes, beside a dtype type. Name them to check them",
 }
 
 
@@ -81,19 +81,23 @@ def choose(walk: Walk, packages: Sequence[str]) -> list[list[FoundEnum]]:
             types.append(names)
         elif best.is_dtype and best.is_offered:
             walk.left_out[best.target] = "borrowed"
-    if any(names[0].is_dtype and not _is_plain_numbers(names[0]) for names in types):
-        for names in [names for names in types if _is_plain_numbers(names[0])]:
-            walk.left_out[names[0].target] = "plain-numbers"
+    depths = [best.module.count(".") for best, *_ in types if best.is_dtype and not best.is_bare]
+    for names in [names for names in types if names[0].is_bare and depths]:
+        if names[0].family == "constants" or names[0].module.count(".") >= max(1, min(depths)):
+            walk.left_out[names[0].target] = "bare"
             types.remove(names)
-    kept = {names[0].origin: names[0].members for names in types if names[0].family == "instances"}
-    types = [names for names in types if not _is_covered(names[0], kept)]
+    firsts = [names[0] for names in types if names[0].family == "instances"]
+    types = [names for names in types if not any(_covers(each, names[0]) for each in firsts)]
     return sorted(types, key=lambda names: _importance(names[0]))
 
 
-def _is_covered(enum: FoundEnum, kept: Mapping[str, Mapping[str, object]]) -> bool:
-    """Whether a base class of it has most of its members."""
-    shared = (enum.members.keys() & kept[base].keys() for base in enum.bases if base in kept)
-    return enum.family == "instances" and any(2 * len(each) > len(enum.members) for each in shared)
+def _covers(larger: FoundEnum, enum: FoundEnum) -> bool:
+    """A base class with most of its members, or the family from which a module takes a few."""
+    if enum.family != "instances":
+        return False
+    if larger.origin in enum.bases:
+        return 2 * len(enum.members.keys() & larger.members.keys()) > len(enum.members)
+    return enum.is_bare and larger.is_bare and enum.members.keys() < larger.members.keys()
 
 
 def _importance(enum: FoundEnum) -> tuple[object, ...]:
@@ -128,10 +132,6 @@ def names_by_type(found: Iterable[FoundEnum], packages: Sequence[str]) -> list[l
     return [sorted(each, key=preference) for each in names.values()]
 
 
-def _is_plain_numbers(enum: FoundEnum) -> bool:
-    return enum.family == "constants" and enum.target.endswith("*")
-
-
 def notes_on(
     walk: Walk, chosen: Sequence[Sequence[FoundEnum]], most_failures: int = 3
 ) -> Iterator[Finding]:
@@ -140,7 +140,7 @@ def notes_on(
     for enum, *_ in chosen:
         if enum.parametric:
             why = f"they need arguments. Name {enum.target}, with a --value EXPR for each"
-            yield _note("parametric", [f"{enum.module}.{each}" for each in enum.parametric], why)
+            yield _note("parametric", enum.parametric, why)
     for cause, why in _REASONS.items():
         if names := [name for name, reason in walk.left_out.items() if reason == cause]:
             yield _note(cause, names, why)

@@ -49,6 +49,8 @@ class FoundEnum:
     #: False where the module seems to import the type only for its own use.
     is_offered: bool
     is_dtype: bool = False
+    #: Its members are bare integers or classes, so nothing but their names says that they belong.
+    is_bare: bool = False
     #: The origins of its base classes.
     bases: list[str] = dataclasses.field(default_factory=list)
     #: The factories beside it that need arguments.
@@ -118,7 +120,10 @@ def _files_below(name: str, folders: Iterable[str], depth: int = 0) -> Iterator[
     folders = list(folders)
     children = {each.name for each in pkgutil.iter_modules(folders)}
     children |= {  # packages without an __init__.py
-        file.parent.name for folder in folders for file in Path(folder).glob("*/*.py")
+        file.relative_to(folder).parts[0]
+        for folder in folders
+        for pattern in ("*/*.py", "*/*/*.py")
+        for file in Path(folder).glob(pattern)
     }
     for child in sorted(children) if depth < _DEEPEST_PACKAGE else ():
         is_shared_library = child.startswith("lib") and any(
@@ -161,7 +166,6 @@ def _described(subject: EnumSubject, module: ModuleType, package: str) -> FoundE
     else:  # a protobuf wrapper
         home, origin = module.__name__, obj.DESCRIPTOR.full_name
     holds_members = subject.family == "instances" and sum(n in vars(module) for n in members) > 2
-    has_factories = any(member.make for member in subject.members)
     return FoundEnum(
         target=subject.name,
         origin=origin,
@@ -171,9 +175,20 @@ def _described(subject: EnumSubject, module: ModuleType, package: str) -> FoundE
         is_own=is_own(home, package),
         is_offered=holds_members or (name != "*" and _offers(module, name)),
         is_dtype=are_dtypes(members) or is_dtype_class_name(name),
+        is_bare=name == "*" and all(type(each.obj) in (int, type) for each in subject.members),
         bases=list(map(_origin, obj.__mro__[1:])) if isinstance(obj, type) else [],
-        parametric=parametric_on(module) if has_factories else [],
+        parametric=_parametric(subject, module),
     )
+
+
+def _parametric(subject: EnumSubject, module: ModuleType) -> list[str]:
+    made = next((each for each in subject.members if each.make), None)
+    if made is None:
+        return []
+    name = made.expr.removesuffix("()").rpartition(".")[2]
+    homes = [subject.obj, module, sys.modules.get(getattr(made.make, "__module__", ""))]
+    holder = next((each for each in homes if hasattr(each, name)), None)
+    return [f"{holder.__name__}.{each}" for each in parametric_on(holder)] if holder else []
 
 
 def _origin(cls: type) -> str:

@@ -117,3 +117,27 @@ def test_bad_input_is_refused_and_nothing_is_written(project, init, arguments, c
     done = init(*arguments)
     assert (done.returncode, file.read_text()) == (2, config)
     assert complaint in done.stderr
+
+
+def test_headers_and_quantizers_are_proposed_and_nothing_is_called(project, init):
+    project.write(
+        "mylib.py",
+        f"""
+        import enum
+        DType = enum.IntEnum("DType", "kByte kFloat32 kBFloat16", start=0)
+        def quantize_fp8(x, block=128): {TRAP}
+        def to_mxfp4(tensor, rule): {TRAP}
+        def dequantize(x): {TRAP}
+        def quantize_model(model): {TRAP}
+        """,
+    )
+    project.write("csrc/dtype.h", "enum class DType { kByte, kFloat32, kBFloat16, kNew };")
+    project.write("csrc/other.h", "enum Device { kCpu, kByte };")
+    project.write("build/dtype.h", "enum class DType { kByte, kFloat32, kBFloat16 };")
+    assert "mylib:to_mxfp4(x, rule)" in init("mylib").stdout
+    assert config_of(project)["subject"] == [
+        {"target": "mylib:DType", "header": "csrc/dtype.h"},
+        {"target": "mylib:quantize_fp8"},
+    ]
+    assert "already has every subject" in init("mylib").stdout
+    assert not (project.folder / "ran").exists()

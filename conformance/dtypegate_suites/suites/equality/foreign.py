@@ -26,6 +26,7 @@ from dtypegate.authoring import (
 )
 from dtypegate_suites.enums.forks import status_in_fork
 from dtypegate_suites.enums.repros import members_source, program
+from dtypegate_suites.enums.roles import target_of
 from dtypegate_suites.search import smallest_example
 from dtypegate_suites.suites.equality.operands import Violation, equal, hash_or_none
 
@@ -228,7 +229,7 @@ def _against_other_enums(subject: EnumSubject, context: Context) -> Iterator[Fin
 
 def _enums_beside(subject: EnumSubject) -> Iterator[Reference]:
     """The module's other enums, without any that shares a name with it and so may be its twin."""
-    module = (subject.name if subject.discovered else subject.spec.target).partition(":")[0]
+    module, _ = target_of(subject)
     names = {member.name for member in subject.members}
     mirror = subject.mirror.obj if subject.mirror else None
     for name, cls in list(vars(sys.modules[module]).items()) if module in sys.modules else ():

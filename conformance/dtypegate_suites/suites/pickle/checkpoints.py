@@ -16,7 +16,9 @@ from dtypegate.authoring import (
     listing,
     show,
 )
+from dtypegate_suites.enums.aliases import is_separate_alias
 from dtypegate_suites.enums.repros import loop_over
+from dtypegate_suites.enums.roles import is_side_enum
 from dtypegate_suites.suites.pickle.allow_list import (
     IMPORTS,
     Checkpoint,
@@ -66,11 +68,12 @@ def _first_fault(subject: EnumSubject, batch: Sequence[Member], needed: set[str]
     """Save the members in one file and load it; `needed` gains the globals that this takes."""
     member = batch[0]
     unsafe: list[str] = []
+    is_alias, is_spared = False, subject.is_outside_torch or is_side_enum(subject)
 
     def failure(cause: str, problem: str, how: str | None = None, **sides: str) -> Finding:
         body = f"member = {member.expr}\n{save_and_load(unsafe)}{assert_same(member, how)}"
         return Finding(
-            Status.WARN if subject.is_outside_torch and not how else Status.FAIL,
+            Status.WARN if (is_alias if how else is_spared) else Status.FAIL,
             f"{member.expr}: {problem}",
             members=[member.name],
             sides=sides,
@@ -98,6 +101,7 @@ def _first_fault(subject: EnumSubject, batch: Sequence[Member], needed: set[str]
     needed.update(checkpoint.needed)
     for member, back in zip(batch, loaded, strict=True):
         if how := difference(member, back):
+            is_alias = is_separate_alias(member, back)
             sides = {"saved": show(member.obj), "loaded": show(back)}
             return failure(
                 f"load-gives:{how}", f"torch.load gives {DIFFERENCES[how]}", how, **sides

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from dtypegate.authoring import EnumSubject, Member, integer_of, show
+from dtypegate_suites.enums.aliases import is_separate_alias
 from dtypegate_suites.enums.repros import value_source
 
 #: A copy must have each of these that the member has.
@@ -54,7 +55,8 @@ def difference(member: Member, back: Any) -> str | None:
         return f"lost-{lost[0]}"
     with suppress(Exception):
         if back == member.obj:
-            return "not-identical" if _is_singleton(member) and not _is_listed(back) else None
+            is_copy = _is_singleton(member) and not is_separate_alias(member, back)
+            return "not-identical" if is_copy else None
     return "not-equal" if show(back) == show(member.obj) else "another-member"
 
 
@@ -74,11 +76,6 @@ def assert_same(member: Member, how: str | None) -> str:
 def _is_singleton(member: Member) -> bool:
     """The standard library promises this, and its users compare with `is`."""
     return isinstance(member.obj, enum.Enum)
-
-
-def _is_listed(obj: Any) -> bool:
-    """An alias that is an object of its own comes back as the member with its value."""
-    return any(obj is each for each in type(obj).__members__.values())
 
 
 def _attributes(obj: object) -> list[str]:

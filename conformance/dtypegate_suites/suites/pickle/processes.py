@@ -16,13 +16,13 @@ from dtypegate.authoring import (
     Status,
     SubjectSpec,
     WorkerDied,
-    are_dtypes,
     check,
     describe,
     show,
     subject_named,
 )
 from dtypegate_suites.enums.repros import loop_over
+from dtypegate_suites.enums.roles import is_side_enum
 from dtypegate_suites.suites.equality.operands import hash_or_none
 from dtypegate_suites.suites.pickle.copies import (
     DIFFERENCES,
@@ -114,10 +114,9 @@ def _loads(subject: EnumSubject) -> Iterator[tuple[int, SubjectSpec]]:
     first, *others = _SEEDS
     spec = subject.spec
     yield first, spec
+    if is_side_enum(subject):
+        return
     if subject.discovered and not (spec.mirror or spec.values):
-        is_below = subject.name.partition(":")[0] != spec.target
-        if is_below and not are_dtypes([member.name for member in subject.members]):
-            return
         spec = dataclasses.replace(spec, found=(subject.name,))
     yield from ((seed, spec) for seed in others)
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import copyreg
 import functools
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from dtypegate.authoring import EnumSubject, Member
 from dtypegate_suites.enums.forks import status_in_fork
+from dtypegate_suites.enums.roles import target_of
 from dtypegate_suites.suites.pickle.copies import difference
 
 _TRIED = "This was tried on the type, and works."
@@ -66,11 +66,9 @@ def _install(classes: Sequence[type], reducer: Callable[[Any], Any]) -> None:
 
 
 def _rename(subject: EnumSubject) -> None:
-    target = subject.name if subject.discovered else subject.spec.target
-    module, _, name = target.partition(":")
-    if not isinstance(subject.obj, type) or module not in sys.modules:
-        raise TypeError(target)
-    subject.obj.__module__, subject.obj.__qualname__ = module, name
+    if not isinstance(subject.obj, type):
+        raise TypeError("only a class can be renamed")
+    subject.obj.__module__, subject.obj.__qualname__ = target_of(subject)
 
 
 def _find(name: str) -> object:

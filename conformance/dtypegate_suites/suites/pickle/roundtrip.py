@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, check, describe, show
+from dtypegate_suites.enums.aliases import is_separate_alias
 from dtypegate_suites.enums.forks import status_in_fork
 from dtypegate_suites.enums.repros import loop_over
 from dtypegate_suites.suites.pickle.copies import (
@@ -95,6 +96,8 @@ def _faults(
             if (how := difference(member, back)) is None:
                 continue
             kind, problem = f"gives:{how}", f"gives back {DIFFERENCES[how]}"
+            if is_separate_alias(member, back):
+                status, problem = Status.WARN, "gives back its alias, which is not equal to it"
             sides = {"in": show(member.obj), "out": show(back)}
         if (member.name, kind) in failed:
             continue  # an earlier trip has said so

@@ -91,7 +91,7 @@ def _own_families(module: ModuleType) -> Iterator[dict[str, Any]]:
     for family in dtypes.families(dtypes.dtypes_on(module)):
         objects = [each.obj if isinstance(each, Made) else each for each in family.values()]
         classes = [each if isinstance(each, type) else type(each) for each in objects]
-        is_listed = any(declared_members(cls) or _SETTINGS.search(cls.__name__) for cls in classes)
+        is_listed = any(declared_members(cls) or _holds_settings(cls) for cls in classes)
         homes = {str(cls.__module__) for cls in classes} - {"builtins"}
         if not is_listed and any(is_own(home, module.__name__) for home in homes):
             yield family
@@ -107,8 +107,9 @@ def _name_of_type(family: dict[str, Any], module: ModuleType, offered: dict[str,
         if id(cls) in names and is_own(str(cls.__module__), module.__name__)
         if place == 0 or "type" in cls.__name__.lower()
     ]
-    shared.sort(key=lambda cls: not is_dtype_class_name(cls.__name__))
-    return names[id(shared[0])] if shared else ""
+    # The most general of them, so that every module gives one family the same name.
+    shared.sort(key=lambda cls: (is_dtype_class_name(cls.__name__), "type" in cls.__name__.lower()))
+    return names[id(shared[-1])] if shared else ""
 
 
 def _offered(module: ModuleType, attributes: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -177,8 +178,11 @@ def _verdict(module: ModuleType, obj: object, kept_on_module: dict[str, object])
             return "enum"
         kept = kept_on_module
         if len(set(map(id, kept.values()))) < _FEWEST_ON_A_MODULE or obj.__hash__ is None:
+            if are_dtypes(kept) and _holds_settings(obj):
+                return "presets"
             return "no-values" if _may_be_dtype(obj) else None
-    if _SETTINGS.search(obj.__name__):
+    is_made_anew = is_on_class and any(getattr(obj, key) is not kept[key] for key in kept)
+    if _holds_settings(obj) or (is_made_anew and not dtypes.compares_by_value(obj)):
         return "presets"
     if are_dtypes(kept) or any(starmap(_is_labelled, kept.items())):
         return "enum"
@@ -187,6 +191,14 @@ def _verdict(module: ModuleType, obj: object, kept_on_module: dict[str, object])
     # Anything else is an ordinary class with a few presets, whose copies nobody compares.
     is_data = not any(callable(each) for one in kept.values() for each in _fields(one))
     return "enum" if is_on_class or (dtypes.compares_by_value(obj) and is_data) else None
+
+
+def _holds_settings(cls: type) -> bool:
+    """By its name, or as a dataclass that is meant to be changed."""
+    is_mutable = hasattr(cls, "__dataclass_fields__") and cls.__hash__ is None
+    return bool(_SETTINGS.search(cls.__name__)) or (
+        is_mutable and "type" not in cls.__name__.lower()
+    )
 
 
 def _has_dtypes(module: ModuleType, cls: type) -> bool:

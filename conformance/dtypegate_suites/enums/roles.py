@@ -1,0 +1,24 @@
+"""What a subject is to its package: a dtype, or one of the other enums that a scan met."""
+
+from __future__ import annotations
+
+import functools
+
+from dtypegate.authoring import EnumSubject, are_dtypes
+
+
+def target_of(subject: EnumSubject) -> tuple[str, str]:
+    """The module that offers the type, and its name there."""
+    module, _, name = (subject.name if subject.discovered else subject.spec.target).partition(":")
+    return module, name
+
+
+@functools.lru_cache(maxsize=1)
+def is_dtype(subject: EnumSubject) -> bool:
+    return are_dtypes([member.name for member in subject.members])
+
+
+def is_side_enum(subject: EnumSubject) -> bool:
+    """No dtype, and found in a module below the one that was named."""
+    is_below = subject.discovered and target_of(subject)[0] != subject.spec.target
+    return is_below and not is_dtype(subject)

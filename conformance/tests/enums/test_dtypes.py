@@ -1,0 +1,71 @@
+"""Aliases, conversions, made values and remedies: what fails, and what must not."""
+
+import pytest
+
+from dtypegate.reports.digest import entries
+
+NAMED = """IntAliases PlainAliases LostValues Synonyms Converts EqualsNone ByWidth CachesOnFirstUse
+RebuiltFromName Opaque Kind Truncates"""
+WITH_VALUES = "Caseless HashesItsCase ByIdentity"
+
+
+@pytest.fixture(scope="module")
+def checked(run, tmp_path_factory):
+    tables = [f'{{ target = "dtypes:{name}" }}' for name in NAMED.split()]
+    tables += [
+        f"""{{ target = "dtypes:{name}", values = ["{name}('a')", "{name}('A')"] }}"""
+        for name in WITH_VALUES.split()
+    ]
+    config = tmp_path_factory.mktemp("config") / "gate.toml"
+    config.write_text(f"[tool.dtypegate]\nsubject = [{', '.join(tables)}]")
+    return run(config=config, suites=["equality", "pickle"])
+
+
+@pytest.mark.parametrize("name", ["IntAliases", "Synonyms", "Caseless"])
+def test_equal_objects_that_are_sound_raise_no_alarm(checked, name):
+    assert {result.status for result in checked.of(f"dtypes:{name}")} <= {"pass", "skip"}
+
+
+@pytest.mark.parametrize(
+    ("name", "check", "cause"),
+    [
+        ("PlainAliases", "pickle.roundtrip", "pickling-gives:another-member"),
+        ("Converts", "equality.foreign", "equals-unrelated"),
+        ("Kind", "equality.foreign", "equals-other-enum"),
+    ],
+)
+def test_a_convention_that_can_bite_only_warns(checked, exit_status, name, check, cause):
+    (result,) = (r for r in checked.of(f"dtypes:{name}", check, "warn") if r.cause == cause)
+    assert not checked.failing(f"dtypes:{name}")
+    assert exit_status(result.repro) != 0
+
+
+@pytest.mark.parametrize(
+    ("name", "check"),
+    [
+        ("LostValues", "pickle.roundtrip"),
+        ("EqualsNone", "equality.foreign"),
+        ("Truncates", "equality.foreign"),
+        ("ByWidth", "equality.distinct"),
+        ("CachesOnFirstUse", "pickle.fresh_process"),
+        ("HashesItsCase", "equality.hash"),
+        ("HashesItsCase", "equality.container_sequences"),
+        ("ByIdentity", "equality.reflexive"),
+    ],
+)
+def test_a_fault_fails_with_a_repro(checked, exit_status, name, check):
+    first, *_ = checked.of(f"dtypes:{name}", check, "fail")
+    assert exit_status(first.repro) != 0
+
+
+@pytest.mark.parametrize(
+    ("name", "check", "words"),
+    [
+        ("RebuiltFromName", "pickle.roundtrip", "(self.name,))` at every protocol. This was tried"),
+        ("Opaque", "pickle.copy", "Pickle each member by name"),
+        ("ByWidth", "equality.distinct", "In general: "),
+    ],
+)
+def test_a_remedy_was_tried_or_says_that_it_is_general(checked, name, check, words):
+    first, *_ = entries(checked.of(f"dtypes:{name}", check, "fail"))
+    assert words in first.remedy

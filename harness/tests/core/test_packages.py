@@ -1,0 +1,164 @@
+"""Finding a package's dtypes, whatever they are made of and wherever they lie."""
+
+import json
+
+import pytest
+
+from dtypegate.config.gather import gather_settings
+from dtypegate.engine import walk
+from dtypegate.engine.runner import Runner
+from dtypegate.model.dtype_names import are_different_dtypes, are_dtypes, is_dtype_alone
+
+ENUM = "import enum\nclass {}(enum.Enum):\n    A, B = 0, 1\n"
+VALUE = """
+import dataclasses
+
+@dataclasses.dataclass(frozen=True)
+class {}:
+    bits: int
+"""
+TRAP = "def trap(*_): open('ran', 'w').close()\n"
+PACKAGE = {
+    "__init__": ENUM.format("Side") + "from pkg._core import DataType, Lonely_dtype\n",
+    "_core": VALUE.format("DataType") + VALUE.format("Lonely_dtype"),
+    "types": "from pkg._core import DataType\n"
+    + TRAP
+    + "def int8(): return DataType(8)\ndef float32(bits=32): return DataType(bits)\n"
+    + "def list_(item): trap()\ndef decimal128(digits): trap()\n"
+    + "cast_to_int8 = reset = trap\n",
+    "unnamed": VALUE.format("_Kind") + "f16, f32 = _Kind(16), _Kind(32)\n",
+    "classes": "class ScalarType:\n    __eq__ = lambda a, b: type(a) is type(b)\n"
+    + "class Int8(ScalarType): ...\nclass BFloat16(ScalarType): ...\n",
+    "parser": TRAP + "integer = boolean = string = trap\n",
+    "presets": VALUE.format("QuantConfig") + "FP8, INT8, INT4 = map(QuantConfig, (7, 8, 4))\n",
+    "numbers": "DT_FLOAT32, DT_INT8, DT_LIMIT = 0, 1, 9\n",
+    "lazy": "class Absent(type):\n    def __getattr__(cls, name): raise ImportError\n"
+    + "class Model(metaclass=Absent): ...\n",
+    "deep/er/modes": ENUM.format("Mode"),
+    "aborts/__init__": "import os\nos.abort()",
+    "aborts/below": "",
+    "needs": "import not_installed",
+    "_hidden": "open('ran', 'w')",
+    "run_example": "open('ran', 'w')",
+}
+
+
+def write(project, files):
+    for name, text in files.items():
+        project.write(f"pkg/{name}.py", text)
+
+
+def loaded(project, *targets, **options):
+    with Runner(gather_settings(targets, python=project.python, **options)) as runner:
+        members = {name: list(each.member_names) for name, each in runner.subjects.items()}
+        left_out = {
+            name: each.cause.partition(":")[0] for each in runner.left_out for name in each.members
+        }
+        return members, left_out, [each.message for each in runner.load_errors]
+
+
+def test_dtypes_come_first_and_all_else_is_accounted_for(project):
+    write(project, PACKAGE)
+    members, left_out, errors = loaded(project, "pkg")
+    assert list(members.items()) == [
+        ("pkg:DataType", ["int8", "float32"]),
+        ("pkg.classes:ScalarType", ["Int8", "BFloat16"]),
+        ("pkg.unnamed:*", ["f16", "f32"]),
+        ("pkg:Side", ["A", "B"]),
+        ("pkg.deep.er.modes:Mode", ["A", "B"]),
+    ]
+    assert left_out == {
+        "pkg:Lonely_dtype": "no-values",
+        "pkg.types.list_": "parametric",
+        "pkg.types.decimal128": "parametric",
+        "pkg.presets:QuantConfig": "presets",
+        "pkg.numbers:*": "bare",
+        "pkg.aborts": "does-not-import",
+        "pkg.needs": "does-not-import",
+    }
+    assert not errors
+    assert not (project.folder / "ran").exists()
+
+    named, _, _ = loaded(project, "pkg.presets:QuantConfig", "pkg.numbers:*")
+    assert list(named.values()) == [["FP8", "INT8", "INT4"], ["DT_FLOAT32", "DT_INT8"]]
+
+
+def test_side_enums_alone_are_said_to_be_no_dtype(project):
+    private = VALUE.format("Tag") + "int8, int16 = Tag(8), Tag(16)\n"
+    write(project, {"__init__": ENUM.format("Side") + "import pkg._t", "_t": private, "ops": ""})
+    done = project.run("check", "pkg", "--suite", "pickle")
+    assert done.returncode == 0
+    assert "left out pkg._t:Tag" in done.stdout
+    assert "none of the types found has the names of dtypes" in done.stdout
+
+
+def test_modules_beyond_the_limit_are_named_and_a_likely_one_is_not_among_them(
+    project, monkeypatch
+):
+    monkeypatch.setattr(walk, "MOST_MODULES", 1)
+    write(project, {"__init__": "", "alpha": ENUM.format("A"), "dtypes": ENUM.format("Kind")})
+    members, left_out, _ = loaded(project, "pkg")
+    assert (list(members), left_out) == (["pkg.dtypes:Kind"], {"pkg.alpha": "too-many-modules"})
+
+
+@pytest.mark.parametrize(
+    ("value", "complaint"),
+    [
+        ("int9()", "int8"),
+        ("int8(1)", "raises TypeError"),
+        ("3", "is of type int"),
+    ],
+)
+def test_a_bad_value_is_an_error(project, value, complaint):
+    write(project, {name: PACKAGE[name] for name in ("__init__", "_core", "types")})
+    members, _, (error,) = loaded(project, "pkg.types:DataType", values=[value])
+    assert not members
+    assert complaint in error
+
+
+@pytest.mark.parametrize("arguments", [["int8("], ["x", "--mirror", "mylib:Kind"]])
+def test_values_that_cannot_be_meant_are_refused(project, arguments):
+    done = project.run("check", "mylib:Kind", "--value", *arguments)
+    assert done.returncode == 2
+    assert "value" in done.stderr
+
+
+def test_a_snapshot_never_makes_its_values(project):
+    options = ["--suite", "members", "--python", project.python]
+    project.run("snapshot", "mylib:Kind", "--value", "Kind(0)", "-o", "s.json", *options)
+    file = project.folder / "s.json"
+    snapshot = json.loads(file.read_text())
+    snapshot["declared"][0]["values"] = ["open('ran', 'w')"]
+    file.write_text(json.dumps(snapshot))
+    done = project.run("diff", "s.json", ".", *options)
+    assert done.returncode == 2
+    assert "never made on a snapshot's word" in done.stderr
+    assert not (project.folder / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("float32 int8", True),
+        ("kBFloat16 kFloat8E4M3", True),
+        ("kNVTEFloat32 kNVTEInt64", True),
+        ("CV_8U CV_32F", True),
+        ("CUDA_R_16F CUDA_R_32F", True),
+        ("BIGINT DOUBLE BOOLEAN", True),
+        ("IntegerType LongType FloatType", True),
+        ("INT FLOAT BOOL STRING", False),
+        ("f1 f2 i0", False),
+        ("INT8_MAX INT16_MAX", False),
+    ],
+)
+def test_the_vocabulary(names, expected):
+    assert are_dtypes(names.split()) == expected
+
+
+def test_names_tell_an_alias_from_another_dtype():
+    assert not are_different_dtypes("NATIVE_INT32", "STD_I32LE")
+    assert not are_different_dtypes("half", "float16")
+    for pair in ("int32 float32", "int8 uint8", "fp16 bf16", "float8_e4m3fn float8_e5m2"):
+        assert are_different_dtypes(*pair.split())
+    assert is_dtype_alone("Int8Type")
+    assert not is_dtype_alone("to_int8")
