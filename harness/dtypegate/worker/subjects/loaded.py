@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -36,7 +37,16 @@ def subjects_of(spec: Mapping[str, Any]) -> dict[str, Subject]:
     key = json.dumps(spec, sort_keys=True)
     if key not in _by_spec:
         _by_spec[key] = {each.name: each for each in load(SubjectSpec.from_json(spec))}
+        _put_own_modules_last()
     return _by_spec[key]
+
+
+def _put_own_modules_last() -> None:
+    """pickle looks for a name such as `torch.channels_last` in every module, in order. It must
+    find what a user's program would, and not a suite's lazy stand-in for `torch`.
+    """
+    for name in [each for each in sys.modules if str(each).startswith("dtypegate")]:
+        sys.modules[name] = sys.modules.pop(name)
 
 
 def subject_named(spec: Mapping[str, Any], name: str) -> Subject:
