@@ -21,7 +21,10 @@ class DType(enum.IntEnum):
 
     @property
     def bits(self) -> int:
-        return (16, 8, 8, 4)[self]
+        return BITS[self]
+
+
+BITS = {DType.BF16: 16, DType.E4M3: 8, DType.E5M2: 8, DType.E2M1: 4}
 
 
 def to_mxfp8(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -120,11 +120,13 @@ def find_obstacle(
     if absent := next((name.partition(".")[0] for name in check.needs if name in missing), None):
         cause = f"{_NOT_INSTALLED}:{absent}"
         return Finding(Status.SKIP, f"{absent} is not installed", cause=cause)
-    for needed in (subject.spec.device, check.device):
-        if needed not in (None, device):
-            cause = f"{_OTHER_DEVICE}:{needed}"
-            return Finding(Status.SKIP, f"it needs --device {needed}", cause=cause)
-    return None
+    return needs_device(subject.spec.device, device) or needs_device(check.device, device)
+
+
+def needs_device(needed: str | None, device: str) -> Finding | None:
+    if needed in (None, device):
+        return None
+    return Finding(Status.SKIP, f"it needs --device {needed}", cause=f"{_OTHER_DEVICE}:{needed}")
 
 
 def could_run_elsewhere(result: Result) -> bool:

@@ -13,7 +13,7 @@ from dtypegate.authoring import Check, Finding, SubjectInfo, SubjectSpec
 from dtypegate.config.settings import Settings
 from dtypegate.engine.batch import run_batch
 from dtypegate.engine.discovery import Choice, discover, is_module
-from dtypegate.engine.plan import Key, Pair, find_obstacle
+from dtypegate.engine.plan import Key, Pair, find_obstacle, needs_device
 from dtypegate.engine.pool import LoadError, Pool, in_threads
 from dtypegate.model.results import Result, Status
 from dtypegate.registry import DISCOVERY, LOAD, registry
@@ -95,8 +95,13 @@ class Runner:
 
     @property
     def load_errors(self) -> list[Result]:
+        """A subject that is for another device need not even import on this one."""
+        devices = {spec.label: spec.device for spec in self.settings.subjects}
         return [
-            Finding(Status.ERROR, str(error)).to_result(LOAD, label)
+            (
+                needs_device(devices.get(label), self.settings.device)
+                or Finding(Status.ERROR, str(error))
+            ).to_result(LOAD, label)
             for label, error in self.load_failures.items()
         ]
 

@@ -167,7 +167,7 @@ class _Reader:
     def _spellings(self, written: str, at: int) -> list[str]:
         """The scanner does not look into functions, where `using T = lib::DType;` is common."""
         words, depth = self._words, 0
-        while (at := at - 1) > 0 and is_name(written):
+        while (at := at - 1) > 0 and self._code.is_own(at):
             depth = max(0, depth + (words[at] == "}") - (words[at] == "{"))
             if depth or words[at] != written:
                 continue

@@ -20,7 +20,10 @@ from dtypegate.headers.scanner import scan
 from dtypegate.headers.tokens import is_name
 
 _PLACE = re.compile(r"dtypegate-expression-(\d+)")
-_RECORD = "struct dtypegate_number { unsigned long long label[3], is_real, bits; double real; };\n"
+_RECORD = (
+    "struct dtypegate_number { unsigned long long dtypegate_label[3], dtypegate_is_real, "
+    "dtypegate_bits; double dtypegate_real; };\n"
+)
 # 8 is the class of floating types. The cast to double refuses a pointer, such as a string.
 _PROBE = (
     '#line 1 "dtypegate-expression-{at}"\n'

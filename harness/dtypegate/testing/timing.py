@@ -30,8 +30,8 @@ def benchmark_items(parent: pytest.Collector, runner: Runner) -> Iterator[pytest
         raise UsageError("dtypegate's benchmarks need the pytest-benchmark plugin. Install it.")
     if runner.settings.python:
         raise UsageError("benchmarks run in pytest's interpreter. Leave out `python`.")
-    if runner.load_errors:
-        raise UsageError(runner.load_errors[0].message)
+    for error in runner.load_failures.values():
+        raise UsageError(str(error))
     runner.pool.reopen()
     plan = plan_operations(runner, runner.subjects.values())
     for listed in (*list_operations(runner, plan.pairs), *statements(runner.settings)):

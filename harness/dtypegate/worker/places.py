@@ -25,7 +25,9 @@ def place_of(subject: Any, member: str = "") -> tuple[str, int] | None:
         if not file.endswith(".py") or home.partition(".")[0] in sys.stdlib_module_names:
             continue
         lines = linecache.getlines(file)
-        start = _first(rf"\s*(class|def)\s+{name}\b", lines) or _first(rf"{name}\s*[:=,]", lines)
+        start = _first(rf"\s*(class|def)\s+{name}\b", lines) or _first(
+            rf"(.*; *)?{name}\s*[:=,]", lines
+        )
         if start:
             return file, (member and _member_line(member, lines, start)) or start
     return None

@@ -20,6 +20,7 @@ from dtypegate.source_files.python.scopes import bound_names
 from dtypegate.source_files.python.values import (
     AUTO,
     FUNCTION,
+    NO_MEMBER,
     Class,
     Imported,
     Member,
@@ -157,10 +158,13 @@ def _read_body(found: Class, node: ast.ClassDef, outer: Names) -> list[tuple[str
             value = or_reason(statement.value, names)
             pairs = [pair for each in targets for pair in unpack(each, value)]
             for at, (name, each) in enumerate(pairs):
-                # `A = B = auto()` numbers once.
-                is_repeated = at and value is AUTO
-                assigned.append((name, own[pairs[0][0]] if is_repeated else each, statement.lineno))
-                own[name] = _so_far(found, assigned) if each is AUTO else each
+                if at and value is AUTO:  # `A = B = auto()` numbers once.
+                    each = own[pairs[0][0]]
+                elif each is AUTO:
+                    before = [v for n, v, _ in assigned if _is_member(n, v)]
+                    each = _next_value(found, name, before, 1)
+                assigned.append((name, each, statement.lineno))
+                own[name] = Unresolved(f"{name} is no member") if each is NO_MEMBER else each
         elif _may_bind_members(statement):
             raise Unresolved(f"only running line {statement.lineno} tells which members it has")
     return assigned
@@ -178,18 +182,9 @@ def _may_bind_members(statement: ast.stmt) -> bool:
     return any(not name.startswith("__") for name in bound_names(statement))
 
 
-def _so_far(found: Class, assigned: list[tuple[str, Any, int]]) -> Any:
-    """The value that `auto()` gave the last name."""
-    name = assigned[-1][0]
-    before = {n: v for n, v, _ in assigned[:-1] if _is_member(n, v)}
-    value = _next_value(found, name, list(before.values()), 1)
-    assigned[-1] = (name, value, assigned[-1][2])
-    return value
-
-
 def _is_member(name: str, value: Any) -> bool:
     is_reserved = name.startswith("__") or (len(name) > 2 and name[0] == name[-1] == "_")
-    return value is not FUNCTION and not is_reserved
+    return value is not FUNCTION and value is not NO_MEMBER and not is_reserved
 
 
 def _next_value(found: Class, name: str, before: list[Any], start: Any) -> Any:

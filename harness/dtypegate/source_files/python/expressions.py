@@ -14,6 +14,7 @@ from dtypegate.source_files.model import Unresolved
 from dtypegate.source_files.python.values import (
     AUTO,
     FUNCTION,
+    NO_MEMBER,
     Class,
     Imported,
     Member,
@@ -48,7 +49,7 @@ _ITERATING: dict[str, Callable[..., Any]] = {
 _TEXT_METHODS = ("lower", "split", "upper")
 _DESCRIPTORS = {
     *(f"builtins.{name}" for name in ("classmethod", "property", "staticmethod")),
-    *("enum.nonmember", "enum.property", "functools.cached_property", "functools.partialmethod"),
+    *("enum.property", "functools.cached_property", "functools.partialmethod"),
 }
 
 
@@ -185,12 +186,16 @@ def _call(node: ast.Call, names: Names) -> Any:
     path = function.path if isinstance(function, Imported) else ""
     if path in _DESCRIPTORS:
         return FUNCTION
+    if path == "enum.nonmember":
+        return NO_MEMBER
     if node.keywords:
         raise _Unknown
     arguments = [evaluate(each, names) for each in node.args]
     match path, arguments:
         case "enum.auto", []:
             return AUTO
+        case "importlib.import_module", [str() as name]:
+            return Imported(name)
         case "builtins.int", [Imported() as native] if is_native(native):
             return native
         case "builtins.int", [Member() as member] if member.owner.mixin is int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import enum
 import functools
 import sys
 import warnings
@@ -59,12 +60,16 @@ class Module:
         for star in (self._body[each] for each in reversed(stars) if at < each < before):
             if isinstance(star, ast.ImportFrom) and at < 0 and len(stars) == 1:
                 return self._from(star, name)
+            if at < 0 and before == len(self._body):
+                break
             raise Unresolved(f"line {star.lineno} of {self.path.name} may set {name}")
         if at >= 0:
             return self._bound(at, name)
-        if self.path.stem == "__init__" and before == len(self._body):
+        if before < len(self._body):
+            raise Unresolved(f"{self.path.name} does not define {name}")
+        if self.path.stem == "__init__":
             return self._module(name, 1)
-        raise Unresolved(f"{self.path.name} does not define {name}")
+        return Imported(f".{self.path.stem}.{name}")  # from a shim that loads an extension
 
     def _bound(self, at: int, name: str) -> Any:
         if (at, name) not in self._known:
@@ -103,8 +108,9 @@ class Module:
             line = line or changes.of_container.get(name)
         elif isinstance(value, Class):
             # An enum's members cannot be assigned to, unlike a plain class's constants.
+            is_open = value.values and not value.base
             ours = ((key, at) for (cls, key), at in changes.of_class.items() if cls == name)
-            line = line or next((at for key, at in ours if not (key and value.base)), None)
+            line = line or next((at for key, at in ours if not key or is_open), None)
         if line:
             raise Unresolved(f"line {line} of {self.path.name} may change {name}")
         return value
@@ -145,7 +151,11 @@ class Module:
 
 
 def _only_import(statement: ast.Try, name: str) -> ast.Import | ast.ImportFrom | None:
-    """For `try: import native` with a handler that raises, or leaves None in its place."""
+    """For an import that cannot fail, or whose handler raises or leaves None in its place."""
+    match statement:
+        case ast.Try(body=[ast.ImportFrom(module="enum") as only], orelse=[], finalbody=[]):
+            if name in bound_names(only) and all(hasattr(enum, each.name) for each in only.names):
+                return only
     binders = [each for each in statement.body if name in bound_names(each)]
     others = [*(s for each in statement.handlers for s in each.body), *statement.orelse]
     others = [each for each in (*others, *statement.finalbody) if name in bound_names(each)]

@@ -36,6 +36,11 @@ def bound_names(node: ast.AST) -> Iterator[str]:
             yield from bound_names(child)
 
 
+def _is_passed(node: ast.Name, parent: ast.AST) -> bool:
+    is_argument = isinstance(parent, ast.Call) and node in parent.args
+    return is_argument and not ast.unparse(parent).startswith(("isinstance(", "issubclass("))
+
+
 class Changes:
     """By name, the first line that may change the object, anywhere in a module."""
 
@@ -66,6 +71,8 @@ class Changes:
         else:
             if called in _EXTENDING_CALLS:
                 self.of_class.setdefault((node.id, ""), node.lineno)
+            elif isinstance(parent, (ast.Assign, ast.List, ast.Tuple)) or _is_passed(node, parent):
+                self.of_class.setdefault((node.id, "under another name"), node.lineno)
             readers = (ast.Compare, ast.comprehension, ast.For, ast.Starred, ast.FormattedValue)
             only_reads = called in _READING_CALLS or isinstance(parent, (*readers, ast.BinOp))
         if not only_reads:

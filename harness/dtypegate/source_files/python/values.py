@@ -6,8 +6,8 @@ import enum
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-#: `enum.auto()`, and anything that a class body takes for a method and not for a member.
-AUTO, FUNCTION = object(), object()
+#: `enum.auto()`, `enum.nonmember(...)`, and anything that a class body takes for a method.
+AUTO, NO_MEMBER, FUNCTION = object(), object(), object()
 
 
 @dataclass(frozen=True)
