@@ -49,7 +49,10 @@ FILES = {
         FILLED_LATER = {}
         FILLED_LATER.update(native.table())
     """,
-    "plain.py": "import enum; DType = enum.IntEnum('DType', {'kByte': 0, 'kHalf': 5, 'kBFloat16': 6})",
+    "plain.py": """\
+        import enum
+        DType = enum.IntEnum("DType", {"kByte": 0, "kHalf": 5, "kBFloat16": 6})
+    """,
     "macro.h": """\
         #include <pybind11/pybind11.h>
         #include "dtype.h"
@@ -170,7 +173,7 @@ def test_a_repro_fails_until_the_mend(checked, case, mend):
         ("crossed", "constants.py,line=12"),
         ("neighbour", "macro.h,line=10"),
         ("two headers, swapped", "dtype.h,line=7"),
-        ("as the mirror", "plain.py,line=1"),
+        ("as the mirror", "plain.py,line=2"),
     ],
 )
 def test_an_annotation_has_a_file_and_a_line(checked, case, place, monkeypatch):

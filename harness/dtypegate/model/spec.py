@@ -109,6 +109,8 @@ class SubjectInfo:
     member_count: int = 0
     member_names: Sequence[str] = ()
     has_mirror: bool = False
+    #: The file and the line of its definition.
+    place: tuple[str, int] | None = None
     #: For a type that discovery found: the other targets under which its package offers it.
     other_names: Sequence[str] = ()
     #: The distribution that holds the subject, and its version.

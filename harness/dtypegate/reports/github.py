@@ -42,6 +42,11 @@ def _in_repository(file: str) -> str:
     here, path = Path.cwd(), Path(file).resolve()
     tops = (folder for folder in (here, *here.parents) if (folder / ".git").exists())
     roots = [*tops, Path(os.environ.get("GITHUB_WORKSPACE", here)).resolve(), here]
+    # What ran may be a copy that was installed from this repository.
+    if "site-packages" in path.parts:
+        inner = Path(*path.parts[path.parts.index("site-packages") + 1 :])
+        copies = (root / folder / inner for root in (here, *roots) for folder in ("", "src"))
+        path = next(filter(Path.is_file, copies), path)
     return next((str(path.relative_to(root)) for root in roots if path.is_relative_to(root)), file)
 
 

@@ -13,8 +13,13 @@ from dtypegate.model.subjects import Reference
 
 def place_of(subject: Any, member: str = "") -> tuple[str, int] | None:
     """The file and line of its definition, or of that member's. None for a native subject."""
-    if not isinstance(subject, Reference):
+    try:
+        return _place(subject, member) if isinstance(subject, Reference) else None
+    except Exception:  # An object may answer for its name and its module in any way.
         return None
+
+
+def _place(subject: Reference, member: str) -> tuple[str, int] | None:
     obj = subject.obj
     target = getattr(getattr(subject, "spec", None), "target", subject.name)
     module, _, path = (target if ":" in target else subject.name).partition(":")
@@ -25,16 +30,15 @@ def place_of(subject: Any, member: str = "") -> tuple[str, int] | None:
         if not file.endswith(".py") or home.partition(".")[0] in sys.stdlib_module_names:
             continue
         lines = linecache.getlines(file)
-        start = _first(rf"\s*(class|def)\s+{name}\b", lines) or _first(
-            rf"(.*; *)?{name}\s*[:=,]", lines
-        )
+        start = _first(rf"\s*(class|def)\s+{name}\b", lines) or _first(rf"{name}\s*[:=,]", lines)
         if start:
             return file, (member and _member_line(member, lines, start)) or start
     return None
 
 
 def _first(pattern: str, lines: list[str]) -> int | None:
-    return next((at for at, line in enumerate(lines, 1) if re.match(pattern, line)), None)
+    matches = re.compile(pattern).match
+    return next((at for at, line in enumerate(lines, 1) if matches(line)), None)
 
 
 def _member_line(member: str, lines: list[str], start: int) -> int | None:

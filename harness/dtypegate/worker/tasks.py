@@ -66,7 +66,10 @@ def discover(spec: dict[str, Any]) -> dict[str, Any]:
     common: dict[str, Any] = {"kind": kind.name, "spec": declared}
     if target:
         common["package"], common["version"] = package_of(target.module)
-    infos = (SubjectInfo(name=each.name, **{**common, **kind.describe(each)}) for each in subjects)
+    infos = (
+        SubjectInfo(name=each.name, **{**common, "place": place_of(each), **kind.describe(each)})
+        for each in subjects
+    )
     return {"subjects": [info.to_json() for info in infos]}
 
 
@@ -101,7 +104,7 @@ def run(
     given = Context(**context, _crashed=crashed, _announce=lambda it: server.send({"attempt": it}))
     for finding in _findings(record, spec, name, given):
         if finding.status in (*FAULTS, Status.ERROR) and not finding.place:
-            with contextlib.suppress(Exception):  # a subject may answer for its name in any way
+            with contextlib.suppress(UsageError):
                 place = place_of(subject_named(spec, name), *finding.members[:1])
                 finding = dataclasses.replace(finding, place=place)
         yield finding.to_result(record, name).to_json()

@@ -31,3 +31,6 @@ def test_diff(tmp_path, old, new, status, faults):
     assert run.returncode == status, run.stderr + run.stdout
     results = json.loads(run.stdout)["results"]
     assert [each["check"] for each in results if each["status"] in ("fail", "error")] == faults
+    if faults == ["members.renumbered"] and status == 1:
+        (fault,) = (each for each in results if each["status"] == "fail")
+        assert (fault["file"], fault["line"]) == (str(tmp_path / "new/kinds.py"), 2)

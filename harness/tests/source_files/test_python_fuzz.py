@@ -54,8 +54,8 @@ LINES = [
     *("def {a}(self): pass", "if N: {a} = {v}", "class {a}: pass", "vars()['{a}'] = {n}"),
     "_ignore_ = ['{a}']; {a} = 1",
     "def _generate_next_value_(name, *rest): return len(name)",
-    "def __new__(cls, v, *rest):\n        m = object.__new__(cls)\n        m._value_ = v\n        return m",
-    "def __new__(cls, v):\n        m = int.__new__(cls, v)\n        m._value_ = v + 1\n        return m",
+    "def __new__(cls, v, *rest):\n     m = object.__new__(cls)\n     m._value_ = v\n     return m",
+    "def __new__(cls, v):\n     m = int.__new__(cls, v)\n     m._value_ = v + 1\n     return m",
     "def __init__(self, *v): self._value_ = 0",
 ]
 BASES = ["IntEnum"] * 4 + ["Enum", "enum.Enum", "Flag", "IntFlag", "int, Enum", "str, Enum"]

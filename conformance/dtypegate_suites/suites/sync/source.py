@@ -78,6 +78,7 @@ KIND = SubjectKind(
         "family": "binding" if subject.source.is_binding else "source",
         "member_count": len(subject.members),
         "member_names": [member.name for member in subject.members],
+        "place": (subject.source.file, subject.source.line),
         "has_mirror": subject.mirror is not None,
     },
     has_members=True,

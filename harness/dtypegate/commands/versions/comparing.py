@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +14,7 @@ from dtypegate.commands.versions.stored import Side
 from dtypegate.engine.interrupts import Interrupted, unfinished
 from dtypegate.engine.plan import cannot_run, make_plan
 from dtypegate.engine.runner import OnProgress
-from dtypegate.model.results import Report, Result, Status, all_skipped
+from dtypegate.model.results import FAULTS, Report, Result, Status, all_skipped
 from dtypegate.registry import LOAD, registry
 
 
@@ -42,7 +43,19 @@ def compare_sides(
         judged = {(result.subject, result.check) for result in results}
         results += unfinished(pair.key for pair in plan.pairs if pair.key not in judged)
         raise Interrupted(Report("diff", [*results, *plan.unrun], {})) from None
-    return [*results, *plan.unrun, *(new.left_out if isinstance(new, LiveSide) else ())]
+    return [
+        *(_placed(each, new) for each in results),
+        *plan.unrun,
+        *(new.left_out if isinstance(new, LiveSide) else ()),
+    ]
+
+
+def _placed(result: Result, new: Side) -> Result:
+    """What a comparison finds is mended where NEW defines the subject."""
+    subject = new.subjects.get(result.subject)
+    if result.file or result.status not in FAULTS or not (subject and subject.place):
+        return result
+    return dataclasses.replace(result, file=subject.place[0], line=subject.place[1])
 
 
 def _match(old: Side, new: Side) -> None:
