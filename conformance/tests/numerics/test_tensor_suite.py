@@ -41,15 +41,20 @@ def test_a_sound_subclass_passes_and_what_raises_is_noted(run, load, faults):
     assert "slice(rows)" not in note.message
 
 
-@pytest.mark.parametrize("trait", ["keeps_scales_that_fit", "after_a_norm"])
-def test_other_sound_ways_to_write(faults, trait):
-    assert faults(f"toy_tensors:rows({trait!r})", *QUICK, "tensor.sequences") == []
+@pytest.mark.parametrize("target", ["rows('after_a_norm')", "rounded"])
+def test_other_sound_subclasses(faults, target):
+    assert faults(f"toy_tensors:{target}", *QUICK) == []
+
+
+def test_scales_may_be_kept_from_write_to_write(faults):
+    assert faults("toy_tensors:rows('keeps_scales_that_fit')", *QUICK, "tensor.sequences") == []
 
 
 @pytest.mark.parametrize(
     ("trait", "check", "cause", "step"),
     [
         ("clone_shares_scales", "copies", "shared-storage", "deepcopy"),
+        ("clone_drops_scales", "copies", "unreadable", "clone"),
         ("detach_copies", "copies", "lost-write", "detach"),
         ("new_empty_is_plain", "copies", "lost-subclass", "new_empty"),
         ("slice_keeps_first_scales", "views", "wrong-values", "slice(rows)"),

@@ -82,6 +82,8 @@ class Rows(torch.Tensor):
             clone = self.like(torch.clone)
             if trait == "clone_shares_scales":
                 clone.scales = self.scales
+            if trait == "clone_drops_scales":
+                clone.scales = None
             if trait == "clone_forgets_the_offset":
                 clone.scales = self.scales.as_strided(self.scales.shape, (1, 1), 0).clone()
             return clone
@@ -120,6 +122,15 @@ def rows(trait=""):
         return Rows(*encode(x), trait)
 
     return quantize
+
+
+class Rounded(torch.Tensor):
+    """It holds the values themselves."""
+
+
+def rounded(x):
+    codes, scales = encode(x)
+    return (codes * scales).as_subclass(Rounded)
 
 
 def unsaveable(x):
