@@ -1,15 +1,27 @@
-"""Writing a model with compressed-tensors and ModelOpt on a CPU, and reading it back with them."""
+"""Check what compressed-tensors and ModelOpt really write on a CPU, in each of their formats.
+
+    python conformance/benchmarks/real_writers.py FOLDER [--model NAME]
+
+Each export is kept in FOLDER, and used again if it is there. It must have no failure against its
+base, and decode to the values that its own library gives.
+"""
 
 from __future__ import annotations
 
+import argparse
 import copy
 import json
 from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, CompressedTensorsConfig
+
+import dtypegate
+from dtypegate_suites.checkpoints.matrix import matrix_of
+from dtypegate_suites.checkpoints.model import open_model
 
 #: Presets, with what is changed in their weights. SmolLM2's width of 576 holds no groups of 128.
 COMPRESSED_TENSORS: dict[str, dict[str, Any]] = {
@@ -91,10 +103,8 @@ def write_modelopt(base: Path, preset: str, folder: Path) -> None:
     from modelopt.torch.export import export_hf_checkpoint
 
     model = AutoModelForCausalLM.from_pretrained(base)
-    text = json.dumps(getattr(mtq, f"{preset}_CFG"), default=str)
     config = copy.deepcopy(getattr(mtq, f"{preset}_CFG"))
-    if ": 128" in text:
-        _halve_blocks(config)
+    _halve_blocks(config)
     export_hf_checkpoint(mtq.quantize(model, config, _calibrate), export_dir=folder)
 
 
@@ -108,7 +118,7 @@ def _halve_blocks(config: Any) -> None:
 
 
 def read_modelopt(folder: Path) -> dict[str, torch.Tensor]:
-    """Each layer's weight from ModelOpt's `dequantize`. Empty for INT4, for which it has none."""
+    """Each layer's weight from ModelOpt's `dequantize`. It has none for its exported INT4."""
     from modelopt.torch.export.quant_utils import from_quantized_weight
     from modelopt.torch.quantization import qtensor
 
@@ -136,3 +146,49 @@ def read_modelopt(folder: Path) -> dict[str, torch.Tensor]:
         return {}
     names = [key.removesuffix(".weight_scale") for key in tensors if key.endswith(".weight_scale")]
     return {name: decode(name) for name in names}
+
+
+WRITERS = {
+    **{f"ct-{p}": (write_compressed_tensors, read_compressed_tensors) for p in COMPRESSED_TENSORS},
+    **{f"mo-{p}": (write_modelopt, read_modelopt) for p in MODELOPT},
+}
+
+
+def export(base: Path, name: str, folder: Path) -> Path:
+    if not (folder / name / "config.json").exists():
+        WRITERS[name][0](base, name.partition("-")[2], folder / name)
+    return folder / name
+
+
+def largest_difference(folder: Path) -> float | None:
+    """Between our values and the library's, relative to each. None if the library gives none."""
+    layers, differences = open_model(str(folder)).layers, []
+    for name, theirs in WRITERS[folder.name][1](folder).items():
+        ours = torch.from_numpy(matrix_of(layers[name]).rows(0, len(theirs)))
+        apart = (ours.to(theirs.dtype).float() - theirs.float()).abs() / ours.abs().clamp(1e-30)
+        differences.append(apart.max().item())
+    return max(differences, default=None)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    given = parser.parse_args()
+    base = Path(snapshot_download(given.model, allow_patterns=["*.json", "model*.safetensors"]))
+    print("| export | failures and warnings | largest error over the least | from the loader |")
+    print("|---|---|---|---|")
+    for name in WRITERS:
+        folder = export(base, name, given.folder)
+        results = [*dtypegate.check(str(folder)), *dtypegate.check(str(folder), base=base)]
+        faults = {each.check for each in results if each.status not in ("pass", "skip")}
+        errors = (pair for each in results for pair in (each.layer_errors or {}).values())
+        ratio = max(error / least for error, least in errors)
+        difference = largest_difference(folder)
+        cells = [name, ", ".join(faults) or "none", f"{ratio:.2f}"]
+        cells.append("no loader" if difference is None else f"{difference:.1e}")
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -20,6 +20,7 @@ from dtypegate_suites.checkpoints.matrix import (
     Band,
     Matrix,
     bands,
+    gather,
     input_factors,
     matrix_of,
     sample,
@@ -33,6 +34,8 @@ from dtypegate_suites.oracle.elements import Array
 _NEAREST, _WARN, _FAIL = 1.25, 1.5, 2.0
 # GPTQ adds error to weights to take it from outputs: where a config may hide it, and where not.
 _FAIL_IF_UNNAMED, _FAIL_IF_CALIBRATED = 3.0, 4.0
+# GPTQ reaches about 2.
+_MENDED = 2.5
 # A scale in bfloat16 moves a weight by this much, even one that its format could hold exactly.
 _NEGLIGIBLE = 2.0**-8
 # Values that have nothing to do with the weights err by 1 or more.
@@ -53,7 +56,7 @@ class Accuracy(NamedTuple):
 
     error: float
     least: float
-    #: What the whole weight was found multiplied by, where channels may have been rescaled.
+    #: What the whole weight was found multiplied by, as channels were rescaled. NaN if unknown.
     gain: float = 1.0
     fault: Fault | None = None
     #: It was rotated, or may have been, so that the error says nothing.
@@ -99,10 +102,6 @@ def _squares(values: Array) -> Array:
     return np.asarray(sums)
 
 
-def _gather(rows: Rows, chosen: Sequence[Band]) -> Array:
-    return np.concatenate([rows(*band) for band in chosen])
-
-
 def _divided(rows: Rows, factors: Array) -> Rows:
     return lambda a, b: rows(a, b) / factors
 
@@ -123,9 +122,10 @@ class _Trial:
         self.matrix, self.weights = matrix_of(layer, index), weights
         self.height = layer.scheme.format.block.rows or 1
         self.may_rescale = Moves.SCALING in leeway.moves
+        self.may_rescale_rows = rescaling.may_scale_rows(layer.name)
         elements = max(_SAMPLE_ELEMENTS, _FITTED_ROWS * layer.shape[1] * self.may_rescale)
         self.sample = sample(layer.shape, elements, self.height)
-        self.sampled_weights = cache(lambda: _gather(weights, self.sample))
+        self.sampled_weights = cache(lambda: gather(weights, self.sample))
         # Every mistake is tried on the same few rows, which are then read only once.
         self.remembering = replace(
             self.matrix, codes=cache(self.matrix.codes), scales=cache(self.matrix.scales)
@@ -159,21 +159,16 @@ class _Trial:
             ratio = _WARN if warning else _FAIL if self.leeway.is_named else _FAIL_IF_UNNAMED
         return min(ratio * least, max(_UNRELATED, _WARN * least)) + _NEGLIGIBLE
 
-    def factors(self, matrix: Matrix) -> tuple[Array, Array, Array]:
-        """The sample's values, and the factors of its rows and columns, within what is credible."""
-        values, rows_too = (
-            _gather(matrix.rows, self.sample),
-            rescaling.may_scale_rows(self.layer.name),
-        )
-        if self.may_rescale:
-            rows, columns = rescaling.fit(values, self.sampled_weights(), rows_too)
-            if 1 / rescaling.MOST_GAIN < rescaling.gain(rows, columns) < rescaling.MOST_GAIN:
-                return values, rows, columns
-        return values, np.ones(1, np.float32), np.ones(1, np.float32)
+    def rescaled(self, values: Array) -> rescaling.Fit | None:
+        """For the sample's values. None where the weights were not rescaled."""
+        if not self.may_rescale:
+            return None
+        return rescaling.fit(values, self.sampled_weights(), self.may_rescale_rows)
 
     def on_sample(self, matrix: Matrix) -> float:
-        values, rows, columns = self.factors(matrix)
-        weights = self.sampled_weights() * rows[:, None] * columns
+        values, weights = gather(matrix.rows, self.sample), self.sampled_weights()
+        if fit := self.rescaled(values):
+            weights = weights * fit.rows[:, None] * fit.columns
         return _relative(float(_squares(values - weights).sum()), float(_squares(weights).sum()))
 
     def best_on_sample(self) -> float:
@@ -185,27 +180,26 @@ class _Trial:
         """Over every row."""
         count = matrix.shape[0]
         errors, norms, amax = np.empty(count), np.empty(count), 0.0
-        rows, columns = np.ones(count, np.float32), np.ones(1, np.float32)
-        if self.may_rescale:
-            columns = self.factors(matrix)[2]
-        is_fitted = len(columns) > 1
+        fit = self.rescaled(gather(matrix.rows, self.sample)) if self.may_rescale else None
+        rows = np.ones(count, np.float32)
         for a, b in bands(matrix.shape):
             values, weights = matrix.rows(a, b), self.weights(a, b)
-            if is_fitted:
-                weights *= columns
-                if rescaling.may_scale_rows(self.layer.name):
+            if fit:
+                weights *= fit.columns
+                if self.may_rescale_rows:
                     rows[a:b] = rescaling.along_rows(values, weights)
                     weights *= rows[a:b, None]
             values -= weights
             errors[a:b], norms[a:b] = _squares(values), _squares(weights)
             amax = max(amax, float(weights.max()), -float(weights.min()))
-        if not is_fitted:
+        if not fit:
             return _Measure(self.weights, errors, norms, amax, 1.0)
 
         def moved(a: int, b: int) -> Array:
-            return np.asarray(self.weights(a, b) * rows[a:b, None] * columns)
+            return np.asarray(self.weights(a, b) * rows[a:b, None] * fit.columns)
 
-        return _Measure(moved, errors, norms, amax, rescaling.gain(rows, columns))
+        gain = rescaling.gain(rows, fit.columns) if fit.is_exact else math.nan
+        return _Measure(moved, errors, norms, amax, gain)
 
     def least(self, found: _Measure, chosen: Sequence[Band]) -> float:
         """From some bands of rows."""
@@ -229,7 +223,7 @@ class _Trial:
     def candidates(self, error: float) -> Iterator[list[Mistake]]:
         """The simplest explanations first."""
         yield self.single_mistakes()
-        values, weights = _gather(self.remembering.rows, self.sample), self.sampled_weights()
+        values, weights = gather(self.remembering.rows, self.sample), self.sampled_weights()
         values, weights = values.astype(np.float64).ravel(), weights.astype(np.float64).ravel()
         factor = float(values @ weights / (weights @ weights))
         if math.isfinite(factor) and factor and not self.may_rescale:
@@ -249,7 +243,9 @@ class _Trial:
                 continue
             mended = self.measure(mistake.undo(self.matrix))
             least = self.least(mended, self.sample)
-            if mended.error < 0.8 * found.error and mended.error <= self.limit(least, warning=True):
+            # A calibrated layer keeps some error, but it must lose most of what it had.
+            most = max(_WARN * least, min(_MENDED * least, self.limit(least), 0.7 * found.error))
+            if mended.error < min(0.8 * found.error, most + _NEGLIGIBLE):
                 text = (
                     f"in {self.title}, {mistake.text}: the error is {found.error:.3g}, and with "
                     f"that undone {mended.error:.3g}, where the format allows {least:.3g}"

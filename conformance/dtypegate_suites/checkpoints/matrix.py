@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -109,7 +109,8 @@ def input_factors(layer: Layer) -> Array | None:
 
 
 def bands(shape: Shape, multiple: int = 1) -> Iterator[Band]:
-    height = round_up(max(1, _BAND_ELEMENTS // shape[1]), multiple)
+    # A word may pack eight rows.
+    height = round_up(max(8, _BAND_ELEMENTS // shape[1] // 8 * 8), multiple)
     return ((a, min(a + height, shape[0])) for a in range(0, shape[0], height))
 
 
@@ -124,3 +125,7 @@ def sample(shape: Shape, elements: int, multiple: int = 1, places: int = 4) -> l
         return list(bands(shape, multiple))
     starts = ((2 * n + 1) * (shape[0] // height) // (2 * count) * height for n in range(count))
     return [(a, a + height) for a in starts]
+
+
+def gather(rows: Rows, chosen: Sequence[Band]) -> Array:
+    return np.concatenate([rows(*band) for band in chosen])

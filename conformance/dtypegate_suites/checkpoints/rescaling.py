@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
+from dtypegate.authoring import Status
 from dtypegate_suites.checkpoints import names
 from dtypegate_suites.checkpoints.faults import Fault
 from dtypegate_suites.oracle.elements import Array
@@ -20,8 +22,8 @@ _PATHS = (
     (("gate_proj",), ("up_proj", "down_proj")),
     (("w1",), ("w3", "w2")),
 )
-#: No method moves a whole layer further; an inverted scale does.
-MOST_GAIN = 1000.0
+# No method moves a whole layer further; an inverted scale does.
+_MOST_GAIN = 1000.0
 _MOST_IMBALANCE = 1.5
 
 
@@ -36,16 +38,28 @@ def along_rows(values: Array, weights: Array) -> Array:
     return np.where(norms > 0, np.maximum(factors, 0), 1).astype(np.float32)
 
 
-def fit(values: Array, weights: Array, rows_too: bool) -> tuple[Array, Array]:
-    """The factors of the rows and of the columns, by turns."""
+class Fit(NamedTuple):
+    rows: Array
+    columns: Array
+    #: False where some channels were rounded to zero, so that their factors are not known.
+    is_exact: bool
+
+
+def fit(values: Array, weights: Array, rows_too: bool) -> Fit | None:
+    """None if no credible factors bring the weights much nearer to the values."""
     rows = np.ones(len(weights), np.float32)
     for _ in range(4 if rows_too else 1):
         # Each row counts alike, so that the few that were made largest do not decide.
-        weight = 1 / np.where(rows > 0, rows, np.inf)[:, None]
-        columns = along_rows((values * weight).T, (weights * (weight > 0)).T)
+        shares = 1 / np.where(rows > 0, rows, np.inf)[:, None]
+        columns = along_rows((values * shares).T, (weights * (shares > 0)).T)
         if rows_too:
             rows = along_rows(values, weights * columns)
-    return rows, columns
+    moved = weights * rows[:, None] * columns
+    left, plain = np.square(values - moved), np.square(values - weights)
+    if not (1 / _MOST_GAIN < gain(rows, columns) < _MOST_GAIN and left.sum() < 0.9 * plain.sum()):
+        return None
+    is_lost = (left.sum(0) >= 0.5 * np.square(moved).sum(0)) & weights.any(0)
+    return Fit(rows, columns, bool(is_lost.mean() < 0.02))
 
 
 def gain(*factors: Array) -> float:
@@ -56,16 +70,22 @@ def gain(*factors: Array) -> float:
 
 def unbalanced(gains: Mapping[str, float]) -> Iterator[Fault]:
     """A factor that is fitted could hide a wrong scale, but that would not cancel."""
-    for parent in dict.fromkeys(name.rpartition(".")[0] for name in gains):
-        for first, second in _PATHS:
+    known = {name: gain for name, gain in gains.items() if not math.isnan(gain)}
+    parents = dict.fromkeys(name.rpartition(".")[0] for name in known)
+    for first, second in _PATHS:
+        faults, tried = [], 0
+        for parent in parents:
             one, other = ([f"{parent}.{each}" for each in path] for path in (first, second))
-            if not all(name in gains for name in (*one, *other)):
+            if not all(name in known for name in (*one, *other)):
                 continue
-            ours, theirs = (math.prod(gains[name] for name in path) for path in (one, other))
+            tried += 1
+            ours, theirs = (math.prod(known[name] for name in path) for path in (one, other))
             if not ours / _MOST_IMBALANCE <= theirs <= ours * _MOST_IMBALANCE:
-                yield Fault(
-                    "unbalanced",
-                    [*one, *other],
+                text = (
                     f"in {parent}, {first[0]} is rescaled by {ours:.3g} and "
-                    f"{' with '.join(second)} by {theirs:.3g}; smoothing would give both the same",
+                    f"{' with '.join(second)} by {theirs:.3g}; smoothing would give both the same"
                 )
+                faults.append(Fault("unbalanced", [*one, *other], text))
+        # Where most blocks are so, the architecture may pass factors on in a way of its own.
+        status = Status.WARN if 2 * len(faults) > tried else Status.FAIL
+        yield from (fault._replace(status=status) for fault in faults)

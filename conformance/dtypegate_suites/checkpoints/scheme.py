@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -70,18 +71,21 @@ class Part:
             return words
         if not self.packs_rows:
             return lambda a, b: reading.unpack(words(a, b), bits)[:, : shape[1]]
+        # The fewest entries that end on a word.
+        run = self._word // math.gcd(self._word, bits)
 
         def rows(a: int, b: int) -> Array:
-            # As many entries as a word has bits always end on a word.
-            start, end = a // self._word, ceil_div(b, self._word)
-            stored = words(start * bits, min(end * bits, height))
+            start, end = a // run, ceil_div(b, run)
+            stored = words(
+                start * run * bits // self._word, min(end * run * bits // self._word, height)
+            )
             if self._word % bits:
                 entries = reading.unpack(stored.T, bits).T
             else:
                 places = np.array(self.order or range(self._word // bits), stored.dtype)
                 shifted = stored[:, None] >> (places * bits)[:, None]
                 entries = (shifted.astype(np.uint8) & 2**bits - 1).reshape(-1, width)
-            return entries[a - start * self._word : b - start * self._word]
+            return entries[a - start * run : b - start * run]
 
         return rows
 

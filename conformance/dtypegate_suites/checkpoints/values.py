@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from dtypegate_suites.checkpoints.layers import Layer, split
 from dtypegate_suites.checkpoints.matrix import (
     Matrix,
     bands,
+    gather,
     global_scale,
     input_factors,
     matrix_of,
@@ -57,9 +60,9 @@ class Profile(NamedTuple):
 
     rms: float
     mean: float
-    #: The shares of the codes that are the lowest and the highest, and do not stand for zero.
+    #: The shares of the codes that are the lowest and the highest, blocks of zeros aside.
     ends: tuple[float, float]
-    #: What `rms` would be with the scales, or the global scale, inverted.
+    #: What `rms` would be with the scales, or the global scale, inverted. 0 if not tried.
     rms_if_inverted: float
 
 
@@ -239,29 +242,29 @@ def _lost_blocks(layer: Layer, index: int, matrix: Matrix) -> Iterator[Fault]:
 
 
 def _profile(layer: Layer, matrix: Matrix) -> Profile:
-    element, chosen = matrix.format.element, sample(layer.shape, _SAMPLE_ELEMENTS, places=2)
-    steps = np.concatenate([matrix.steps(*band) for band in chosen])
-    scales = np.concatenate(
-        [
-            np.broadcast_to(matrix.per_element(matrix.scales, a, b), (b - a, layer.shape[1]))
-            for a, b in chosen
-        ]
-    )
+    chosen = sample(layer.shape, _SAMPLE_ELEMENTS, places=2)
+    # The global scale comes last, in float64, since a wrong one may overflow float32.
+    unscaled = replace(matrix, codes=cache(matrix.codes), factor=1.0)
     factors = input_factors(layer)
-    weighted = steps if factors is None else steps * factors
-    values = weighted * scales
-    rms = _rms(values)
-    ends = 0.0, 0.0
-    if isinstance(element, IntFormat):
-        codes = np.concatenate([matrix.codes(*band) for band in chosen]) & 2**element.bits - 1
-        low, high = (
-            ((codes == levels(element).codes[end]) & (steps != 0)).mean() for end in (0, -1)
-        )
-        ends = float(low), float(high)
+
+    def sampled(own: Matrix) -> Array:
+        values = gather(own.rows, chosen)
+        return values if factors is None else values * factors
+
+    values = sampled(unscaled)
+    rms, inverted = _rms(values), 0.0
     if layer.scheme.global_scale:
         inverted = rms / matrix.factor if matrix.factor else 0.0
-    else:
-        inverted = _rms(weighted / scales)
+    elif rms > 10:
+        inverted = _rms(sampled(replace(unscaled, scales=lambda a, b: 1 / matrix.scales(a, b))))
+    ends = 0.0, 0.0
+    if isinstance(element := matrix.format.element, IntFormat) and rms:
+        # Under a zero point, a block of zeros has only the lowest code.
+        width = math.gcd(values.size, 16)
+        codes = gather(unscaled.codes, chosen).reshape(-1, width) & 2**element.bits - 1
+        codes = codes[np.abs(values).reshape(-1, width) @ np.ones(width, np.float32) != 0]
+        low, high = (np.count_nonzero(codes == levels(element).codes[end]) for end in (0, -1))
+        ends = int(low) / codes.size, int(high) / codes.size
     return Profile(rms * matrix.factor, float(values.mean()) * matrix.factor, ends, inverted)
 
 

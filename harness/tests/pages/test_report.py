@@ -92,3 +92,23 @@ def test_a_subjects_text_stays_text(show, hostile_report, hostile_texts):
 
 def test_an_empty_run_says_so(show):
     assert "No check ran" in texts(show(Report("check", [], {})), "header")[0]
+
+
+def test_the_error_of_each_layer_is_drawn(show):
+    errors = {f"layers.{n}.proj": [0.1, 0.095] for n in range(5000)}
+    errors |= {"layers.70.proj": [1.4, 0.095], "<b>layers.9</b>": [None, 0.0]}
+    fault = Result(
+        check="checkpoint.accuracy",
+        suite="checkpoint",
+        subject="./model",
+        status=Status.FAIL,
+        message="the nibbles are swapped",
+        members=("layers.70.proj", "<b>layers.9</b>"),
+        layer_errors=errors,
+    )
+    page = show(Report("check", [fault], {}))
+    assert texts(page, ".worst .where")[:2] == ["<b>layers.9</b>", "layers.70.proj"]
+    assert len(texts(page, ".layer")) <= 400
+    assert len(texts(page, ".layer.fail")) == 2
+    height = "document.querySelectorAll('.layer.{} .error-bar')[1].offsetHeight"
+    assert page.evaluate(height.format("fail")) > page.evaluate(height.format("pass")) > 0
