@@ -85,6 +85,10 @@ CASES = {
     ),
     "switch": ({"maps": "dispatch.cpp:all"}, []),
     "macro": ({"maps": "dispatch.cpp:DISPATCH"}, ["fail sync.map_complete Q8"]),
+    "no header": (
+        {"maps": "dispatch.cpp:DISPATCH", "header": [], "enum": None},
+        ["fail sync.map_complete Q8"],
+    ),
     "excused": ({"maps": "dispatch.cpp:DISPATCH", "unmapped": "Q8"}, []),
     "ifs": ({"maps": "dispatch.cpp:BY_IF"}, ["fail sync.map_complete Q8"]),
     "nested": ({"maps": "dispatch.cpp:nested"}, ["fail sync.map_complete Q8"]),
@@ -98,7 +102,8 @@ def checked(library):
     for name, text in FILES.items():
         library.write(name, text)
     common = {"target": "sizes:Kind", "header": "blocks.h", "enum": "::Kind", "unmapped": "F32"}
-    return library.check({name: common | keys for name, (keys, _) in CASES.items()})
+    subjects = {name: common | keys for name, (keys, _) in CASES.items()}
+    return library.check({n: {k: v for k, v in s.items() if v} for n, s in subjects.items()})
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -2,6 +2,8 @@
 
 import pytest
 
+import dtypegate
+
 SOURCE = """
 import ctypes
 from enum import IntEnum
@@ -132,3 +134,21 @@ def test_every_fault_has_an_id(checked, malformed_causes):
 
 def test_a_released_waiver_covers_its_fault_alone(checked, mismatched_waivers):
     assert not mismatched_waivers("functions_and_maps", checked.results)
+
+
+def test_a_waiver_of_a_table_of_sizes_keeps_its_gate_green(checked):
+    checked.write(
+        "waived.toml",
+        """
+        [[tool.dtypegate.subject]]
+        target = "binding:Kind"
+        maps = ["binding:MERGING"]
+
+        [[tool.dtypegate.waiver]]
+        check = "sync.map_invertible"
+        subject = "binding:Kind"
+        reason = "Sizes repeat."
+        """,
+    )
+    results = dtypegate.check(config=checked.folder / "waived.toml", suites=["sync"], jobs=1)
+    assert {result.status for result in results} == {"pass", "skip"}

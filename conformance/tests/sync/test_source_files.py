@@ -78,6 +78,14 @@ FILES = {
           nb::enum_<DType>(m, "Listed").value("kByte", DType::kByte) FOR_EACH_FLOAT(BIND);
         }
     """,
+    "typed.cpp": """\
+        #include "dtype.h"
+        #define SAME(name) .value(#name, lib::DType::name)
+        void bind(py::module_ m) {
+          auto tag = py::native_enum<lib::DType>(m, "Tag", "enum.IntEnum") SAME(kByte);
+          tag.value("kHalf", lib::DType::kByte) SAME(kBFloat16).finalize();
+        }
+    """,
     "kinds.rs": "enum DType { Byte }",
 }
 HEADER = {"header": "dtype.h", "enum": "lib::DType"}
@@ -108,6 +116,17 @@ CASES = {
     "as the mirror": ("plain:DType", {"mirror": "macro.h:Neighbour"}, ["fail sync.values kHalf"]),
     "binding": ("macro.h:DType", {"omit": "kInt16"}, []),
     "neighbour": ("macro.h:Neighbour", PART, ["fail sync.values kHalf"]),
+    "by its C++ name": ("typed.cpp:DType", PART, ["fail sync.values kHalf"]),
+    "among the headers": (
+        "constants.py:DType",
+        {**PART, "header": ["dtype.h", "typed.cpp"]},
+        ["fail sync.values kHalf"],
+    ),
+    "as the header": (
+        "plain:DType",
+        {"header": "typed.cpp", "enum": "Tag"},
+        ["fail sync.values kHalf"],
+    ),
     "header apart": ("alone.cpp:DType", PART, ["fail sync.names kBFloat16"]),
     "no header": ("alone.cpp:DType", {}, ["error sync.names", "error sync.values"]),
     "guarded": ("alone.cpp:Guarded", PART, UNREAD),

@@ -22,24 +22,33 @@ _QUALIFIED_NAME = re.compile(r"(?:::)?((?:\w+::)*)(\w+)")
 
 
 def bound_enums(path: Path, name: str, spec: SubjectSpec) -> list[SourceEnum]:
-    """The file's bindings; or the one of that name, which may be in one of its includes."""
+    """The file's bindings, or the one of that name.
+
+    Failing that, and unless the file declares such an enum itself: a binding in one of its
+    includes, or one of the C++ type of that name.
+    """
     if language_of(path) not in (CXX, None):
         return []
     try:
         bindings = read_bindings(str(path), include_dirs=spec.include, defines=spec.define)
     except HeaderError:
         return []  # It may be C; reading its enums says what is wrong otherwise.
-    if name:
-        bindings = [each for each in bindings if each.name == name]
-    elif bindings:
-        bindings = [each for each in bindings if Path(each.place.file) == path] or bindings
-    if name and len(bindings) > 1:
-        places = listing([f"{each.place.file}:{each.place.line}" for each in bindings])
-        raise UsageError(f"{name} is bound more than once, at {places}. Check the built module.")
-    if not bindings:
+    by_name = [each for each in bindings if each.name == name or not name]
+    by_type = [each for each in bindings if f"::{each.spellings[-1]}".endswith(f"::{name}")]
+    if not by_name and not by_type:
         return []
-    headers = [each for each in spec.header if language_of(each) != PROTOBUF]
     seen = _enums_in([str(path)], spec)
+    own = [each for each in by_name if Path(each.place.file) == path]
+    declared = [each for each in seen if Path(each.file) == path]
+    if not own and (enums_named(name, declared) if name else declared):
+        return []
+    bindings = own or by_name or by_type
+    if name and len(bindings) > 1:
+        places = listing(
+            [f"{each.name} ({each.place.file}:{each.place.line})" for each in bindings]
+        )
+        raise UsageError(f"{name} is bound more than once: {places}. Name one of them.")
+    headers = [each for each in spec.header if language_of(each) != PROTOBUF]
     # What the file itself can see comes before what the user names.
     is_all_seen = all(enums_named(each.spellings[-1], seen) for each in bindings)
     named = [] if is_all_seen else _enums_in(headers, spec)

@@ -40,6 +40,10 @@ class SourceEnum:
     def location(self) -> str:
         return f"{self.file}:{self.line}"
 
+    @property
+    def is_python(self) -> bool:
+        return not (self.native or self.is_binding)
+
     @classmethod
     def of(cls, enum: HeaderEnum) -> SourceEnum:
         unknown = [Unresolved(enum.unresolved)] * len(enum.enumerators)

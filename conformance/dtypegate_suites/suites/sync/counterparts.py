@@ -89,9 +89,11 @@ def _mirror(subject: EnumSubject) -> Definition | Finding | None:
         return _paired(subject, enums, target.file, is_named=bool(target.name))
     if spec.mirror:
         return _unpaired(subject, f"no single type in {spec.mirror} has its members")
-    if isinstance(subject, SourceSubject) and not subject.source.native:
-        # Python source sees the enum through its binding, so one among the headers comes first.
-        return next((_defined(subject, each) for each in _bindings(spec)), None)
+    if isinstance(subject, SourceSubject) and subject.source.is_python:
+        # Python sees the enum through its binding, so one among the headers comes first.
+        bound = _bindings(spec, "" if subject.discovered else subject.source.name)
+        is_like = bound and (not subject.discovered or counterparts(subject, [_outline(bound[0])]))
+        return _defined(subject, bound[0]) if is_like else None
     return None
 
 
@@ -176,14 +178,14 @@ def _outline(enum: SourceEnum) -> Outline:
     return Outline(enum.native.names if enum.native and is_native else [enum.name], (*enum.values,))
 
 
-def _bindings(spec: SubjectSpec) -> list[SourceEnum]:
-    """Those of the named enum in the headers."""
-    name = (spec.enum or "").rpartition("::")[2]
+def _bindings(spec: SubjectSpec, default: str = "") -> list[SourceEnum]:
+    """Those in the headers, of the enum that the spec names."""
+    name = (spec.enum or default).rpartition("::")[2]
 
     def read() -> list[SourceEnum]:
         return [each for header in spec.header for each in bound_enums(Path(header), name, spec)]
 
-    return _once(["bindings", spec.to_json()], read) if name else []
+    return _once(["bindings", name, spec.to_json()], read) if name else []
 
 
 def _header_enums(spec: SubjectSpec) -> list[SourceEnum]:
@@ -202,6 +204,8 @@ def _header_enums(spec: SubjectSpec) -> list[SourceEnum]:
             errors.append(str(error))
     # A named enum need be in only one of the headers.
     if errors and not (spec.enum and enums):
+        if bound := _bindings(spec):
+            return bound
         raise UsageError(" ".join(errors))
     return enums
 

@@ -116,7 +116,7 @@ class SourceDefinition:
 
     def may_be_no_member(self, name: str) -> bool:
         """What a Python class assigns may turn out to be a method."""
-        return not self._source.is_binding and isinstance(self.values[name], Unresolved)
+        return self._source.is_python and isinstance(self.values[name], Unresolved)
 
     def place(self, name: str = "") -> tuple[str, int] | None:
         return self._source.places.get(name, (self._source.file, self._source.line))

@@ -35,6 +35,7 @@ from dtypegate_suites.suites.sync.tables import (
     NoEntry,
     Table,
     expected_members,
+    no_entries,
     table_named,
 )
 
@@ -89,7 +90,8 @@ def _without_facts(subject: SubjectInfo) -> str | None:
     "sync.facts",
     why="A size that Python has wrong makes it read or allocate the wrong number of bytes, and "
     "nothing raises.",
-    remedy="Correct the entry, or take it from the native library.",
+    remedy="Correct the entry, or take it from the native library. List members that have none in "
+    "`unmapped`.",
     skip_reason=_without_facts,
     also_for=(SOURCE,),
 )
@@ -110,7 +112,7 @@ def _compare(
     name = table.name + fact.index
     expressions, computed, recased = _computed(subject, fact, members)
     wrong: dict[Member, tuple[Any, Any]] = {}
-    absent: list[Member] = []
+    absent: dict[Member, NoEntry] = {}
     unsettled: dict[Member, str] = {}
     for member, theirs in zip(members, computed.values, strict=True):
         if (entry := table.entry(member)) is CRASHED:
@@ -118,7 +120,7 @@ def _compare(
         if isinstance(theirs, str):
             unsettled[member] = f"for `{expressions[member]}`, {theirs}"
         elif isinstance(entry, NoEntry):
-            absent.append(member)
+            absent[member] = entry
         elif isinstance(ours := _number(entry, fact), str):
             unsettled[member] = f"for {member.name}, {ours}"
         elif not _is_same(ours, theirs):
@@ -139,16 +141,8 @@ def _compare(
             repro=table.program(holds + "\n".join([*claims][:8]), imports=imports),
             place=table.place(first),
         )
-    if names := [member.name for member in absent]:
-        yield Finding(
-            Status.FAIL,
-            f"{table.name} has no entry for {listing(names)}",
-            members=names,
-            cause=f"no-entry:{table.name}:{', '.join(names)}",
-            remedy="Add the entry. List members that have no counterpart in `unmapped`.",
-            repro=table.program(f"assert {table.has(absent[0])}"),
-            place=table.place(),
-        )
+    if absent:
+        yield no_entries(table, absent)
     if names := [member.name for member in unsettled]:
         yield Finding(
             Status.ERROR,

@@ -15,7 +15,6 @@ from dtypegate.authoring import (
     SubjectInfo,
     UsageError,
     check,
-    listing,
     show,
 )
 from dtypegate_suites.enums.source import SOURCE
@@ -26,6 +25,7 @@ from dtypegate_suites.suites.sync.tables import (
     NoEntry,
     Table,
     expected_members,
+    no_entries,
     table_named,
 )
 
@@ -124,17 +124,7 @@ def _missing(table: Table, expected: list[Member]) -> Iterator[Finding]:
         entries = ((member, table.entry(member)) for member in expected)
         gaps = {member: entry for member, entry in entries if isinstance(entry, NoEntry)}
     if gaps:
-        names = [member.name for member in gaps]
-        first = next(iter(gaps.values())).outcome
-        yield Finding(
-            Status.FAIL,
-            f"{table.name} has no entry for {listing(names)}",
-            members=names,
-            cause=f"no-entry:{table.name}:{', '.join(names)}",
-            sides={f"for {names[0]}": f"it {first}"} if first else {},
-            repro=table.program("\n".join(f"assert {table.has(each)}" for each in [*gaps][:8])),
-            place=table.place(),
-        )
+        yield no_entries(table, gaps)
 
 
 def _undoes(subject: EnumSubject, back: Table, there: Table) -> bool:

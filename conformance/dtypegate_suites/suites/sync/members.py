@@ -75,6 +75,8 @@ def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]
     hints = hint(only_ours, unpaired, by_value=agree)
     omitted = _omitted(list(unpaired), prefixes[other], naming, spec)
     only_theirs = [name for name in unpaired if not spec.subset and name not in omitted]
+    if present := [name for name in spec.omit if name in pairs or name in paired]:
+        yield Finding(Status.PASS, f"`omit` need no longer list {listing(present)}")
     recase = is_recased(naming, pairs, spec)
     ours_for = {theirs: ours for ours, theirs in spec.rename.items()}
 

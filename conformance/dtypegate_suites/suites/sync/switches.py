@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from dtypegate.authoring import (
@@ -33,8 +34,8 @@ def uncovered(
     spec = subject.spec
     options: dict[str, Any] = {"include_dirs": spec.include, "defines": spec.define}
     try:
-        native = _native(subject)
         file = locate(target.path)
+        native = _native(subject, file)
         switches = read_switches(file, target.name, native.values, **options)
         switches = _about(native, switches, target.name)
     except UsageError as error:
@@ -66,11 +67,13 @@ def uncovered(
         )
 
 
-def _native(subject: EnumSubject) -> HeaderDefinition:
+def _native(subject: EnumSubject, file: str) -> HeaderDefinition:
     """The C++ enum whose enumerators the labels are."""
     if isinstance(subject, SourceSubject) and subject.source.native:
         return HeaderDefinition(subject.source.native)
     errors = []
+    if not subject.spec.header:
+        subject = replace(subject, spec=replace(subject.spec, header=(file,)))
     for each in definitions_of(subject):
         if isinstance(each, HeaderDefinition):
             return each

@@ -11,10 +11,13 @@ from dtypegate.authoring import (
     Context,
     EnumSubject,
     FileTarget,
+    Finding,
     Member,
     Reference,
+    Status,
     UsageError,
     describe,
+    listing,
     place_of,
     resolve,
     table_in_file,
@@ -195,3 +198,17 @@ def table_named(subject: EnumSubject, text: str, context: Context, alias: str = 
             "or both as modules."
         )
     return Table(subject, resolve(text, alias), context)
+
+
+def no_entries(table: Table, gaps: Mapping[Member, NoEntry]) -> Finding:
+    names = [member.name for member in gaps]
+    first = next(iter(gaps.values())).outcome
+    return Finding(
+        Status.FAIL,
+        f"{table.name} has no entry for {listing(names)}",
+        members=names,
+        cause=f"no-entry:{table.name}:{', '.join(names)}",
+        sides={f"for {names[0]}": f"it {first}"} if first else {},
+        repro=table.program("\n".join(f"assert {table.has(each)}" for each in [*gaps][:8])),
+        place=table.place(),
+    )
