@@ -33,7 +33,7 @@ def describe_originals(spec: dict[str, Any]) -> list[dict[str, Any]]:
 def _original(subject: EnumSubject) -> Original:
     name = subject.name.rpartition(":")[2].rpartition(".")[2]
     return Original(
-        name=name.rstrip("*_") if subject.family == "constants" else name,
+        name=(name.rstrip("*_") or "DType") if subject.family == "constants" else name,
         members={member.name: member.value for member in subject.members},
         target=subject.name,
         is_standard=isinstance(subject.obj, enum.EnumMeta),

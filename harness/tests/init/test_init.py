@@ -134,7 +134,7 @@ def test_headers_and_quantizers_are_proposed_and_nothing_is_called(project, init
     project.write("csrc/dtype.h", "enum class DType { kByte, kFloat32, kBFloat16, kNew };")
     project.write("csrc/other.h", "enum Device { kCpu, kByte };")
     project.write("build/dtype.h", "enum class DType { kByte, kFloat32, kBFloat16 };")
-    assert "mylib:to_mxfp4(x, rule)" in init("mylib").stdout
+    assert "mylib:to_mxfp4 (needs rule)" in init("mylib").stdout
     assert config_of(project)["subject"] == [
         {"target": "mylib:DType", "header": "csrc/dtype.h"},
         {"target": "mylib:quantize_fp8"},

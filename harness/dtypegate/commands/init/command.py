@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ from dtypegate.model.wording import count, listing, printable
 
 # A quantizer takes far longer to check than an enum, so among many the user chooses.
 _MOST_QUANTIZERS_ADDED = 8
+_ON_GPU = re.compile(r"cuda|triton")
 
 
 @dataclass
@@ -66,10 +68,7 @@ class ConfigWriter:
         if not chosen and all(each["needs"] for each in self.scan.quantizers):
             raise UsageError(self._nothing_found(packages))
         subjects = self._with_headers(subjects, settings)
-        tables = [
-            _table(target=spec.target, mirror=spec.mirror, header=next(iter(spec.header), None))
-            for spec in subjects
-        ]
+        tables = list(map(_subject_table, subjects))
         add_to_config(self.file, {**self._run_keys(), "subject": tables})
         return subjects
 
@@ -103,7 +102,9 @@ class ConfigWriter:
         """Those that take a tensor alone. The others become notes."""
         found = propose_quantizers(self.scan.quantizers, settings.subjects)
         ready = [target for target, needs in found.items() if not needs]
-        if others := [f"{name}(x, {', '.join(needs)})" for name, needs in found.items() if needs]:
+        if others := [
+            f"{name} (needs {', '.join(needs)})" for name, needs in found.items() if needs
+        ]:
             self.notes.append(
                 f"left out {listing(others, most=20)}: they look like quantizers, and need more "
                 "than a tensor. Name a function that passes the rest, or give the subject an `op`"
@@ -114,7 +115,10 @@ class ConfigWriter:
                 "to add unasked. Add those that you want as subjects"
             )
             return []
-        return [SubjectSpec(target=target) for target in ready]
+        return [
+            SubjectSpec(target=target, device="cuda" if _ON_GPU.search(target) else None)
+            for target in ready
+        ]
 
     def _with_headers(self, subjects: list[SubjectSpec], settings: Settings) -> list[SubjectSpec]:
         targets, folder = {spec.target for spec in subjects}, self.file.parent
@@ -162,6 +166,11 @@ class ConfigWriter:
             "Write a [[tool.dtypegate.subject]] by hand."
         )
         return "\n".join([message, *self.notes])
+
+
+def _subject_table(spec: SubjectSpec) -> dict[str, Any]:
+    header = next(iter(spec.header), None)
+    return _table(target=spec.target, mirror=spec.mirror, header=header, device=spec.device)
 
 
 def _waiver_table(waiver: Waiver) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from dtypegate.worker.subjects.members import Made, constants_on, public_attribu
 
 # An instance of such a class is a number or an array, so the class itself is the dtype.
 _NUMBER_METHODS = ("__float__", "__index__", "__complex__", "__array__", "__add__")
-_NOT_A_TAG = re.compile(r"(?i)max|min|size|bits|bytes|eps")
+_NOT_A_TAG = re.compile(r"(?i)max|min|size|bits|bytes|eps|mask|bias|shift")
 _NO_BASE = ("builtins", "abc", "typing", "types", "functools", "enum")
 
 
@@ -80,16 +80,17 @@ def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     return []
 
 
-def _needs_arguments(function: Callable[..., Any]) -> bool:
-    return any(
-        each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+def required_parameters(function: Callable[..., Any]) -> list[str]:
+    return [
+        each.name
         for each in _parameters(function)
-    )
+        if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    ]
 
 
 def _made_by(name: str, factory: Callable[[], Any]) -> Made | None:
     """None unless it gives a value: one object every time, or one that compares by value."""
-    if not _needs_arguments(factory):
+    if not required_parameters(factory):
         with suppress(Exception):
             obj = factory()
             is_dtype = isinstance(obj, type) or _is_instance(obj)
@@ -104,7 +105,7 @@ def parametric_on(holder: object) -> list[str]:
         name
         for name, each in public_attributes(holder).items()
         if (is_container(name) or is_dtype_alone(name)) and callable(each)
-        if name != "array" and not _is_instance(each) and _needs_arguments(each)
+        if name != "array" and not _is_instance(each) and required_parameters(each)
     ]
 
 

@@ -7,6 +7,7 @@ import re
 from contextlib import suppress
 from types import ModuleType
 
+from dtypegate.worker.subjects.dtypes import required_parameters
 from dtypegate.worker.subjects.members import public_attributes
 from dtypegate.worker.subjects.ownership import is_own
 
@@ -25,15 +26,10 @@ def quantize_functions(module: ModuleType, package: str) -> list[dict[str, objec
         if not _QUANTIZES.search(name) or _DOES_MORE.search(name) or type in type(function).__mro__:
             continue
         with suppress(Exception):  # it is no function, or has no signature or no parameter
-            first, *others = inspect.signature(function).parameters.values()
+            first, *_ = inspect.signature(function).parameters.values()
             is_tensor = _TENSOR.fullmatch(first.name) or "Tensor" in str(first.annotation)
             if is_tensor and is_own(function.__module__, package):
-                needs = [
-                    each.name
-                    for each in others
-                    if each.default is each.empty
-                    and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-                ]
+                needs = [each for each in required_parameters(function) if each != first.name]
                 origin = f"{function.__module__}:{function.__name__}"
                 target = f"{module.__name__}:{name}"
                 found.append({"target": target, "origin": origin, "needs": needs})
