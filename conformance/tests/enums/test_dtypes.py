@@ -69,3 +69,25 @@ def test_a_fault_fails_with_a_repro(checked, exit_status, name, check):
 def test_a_remedy_was_tried_or_says_that_it_is_general(checked, name, check, words):
     first, *_ = entries(checked.of(f"dtypes:{name}", check, "fail"))
     assert words in first.remedy
+
+
+def test_torch_refusing_a_discovered_type_fails_only_where_torch_matters(run, tmp_path):
+    nested = "import enum\nclass Outer:\n    class Kind(enum.Enum):\n        A, B = 0, 1\n"
+    for name, requires in (("tables", ""), ("kernels", "Requires-Dist: torch\n")):
+        files = {
+            f"{name}/__init__.py": nested,
+            f"{name}/side.py": nested,
+            f"{name}-1.dist-info/METADATA": f"Name: {name}\nVersion: 1\n{requires}",
+            f"{name}-1.dist-info/RECORD": f"{name}/__init__.py,,\n",
+        }
+        for path, text in files.items():
+            (tmp_path / path).parent.mkdir(exist_ok=True)
+            (tmp_path / path).write_text(text)
+    checked = run("tables", "kernels", "tables.side:Outer.Kind", path=tmp_path, suites=["pickle"])
+    found = (each for each in checked.results if each.check == "pickle.weights_only")
+    assert {each.subject.partition(":")[0]: each.status for each in found} == {
+        "tables": "warn",
+        "tables.side": "fail",
+        "kernels": "fail",
+        "kernels.side": "warn",
+    }

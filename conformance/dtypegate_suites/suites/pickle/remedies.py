@@ -12,7 +12,7 @@ from dtypegate_suites.enums.forks import status_in_fork
 from dtypegate_suites.enums.roles import target_of
 from dtypegate_suites.suites.pickle.copies import difference
 
-_TRIED = "This was tried on the type, and works."
+_TRIED = "This was tried on these members, and works."
 _REDUCE = "Give the type a `__reduce_ex__` that returns `{}` at every protocol."
 _ARGUMENTS = ("int(self)", "self.value", "str(self)", "self.name")
 _RENAME = "Set the type's `__module__` and `__qualname__` to the names under which it is imported."
