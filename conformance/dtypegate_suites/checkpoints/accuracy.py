@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -118,7 +118,7 @@ def compare(layer: Layer, index: int, readings: Sequence[Rows], leeway: Leeway) 
 
 class _Trial:
     def __init__(self, layer: Layer, index: int, weights: Rows, leeway: Leeway) -> None:
-        self.layer, self.title, self.leeway = layer, layer.title(index), leeway
+        self.layer, self.index, self.title, self.leeway = layer, index, layer.title(index), leeway
         self.matrix, self.weights = matrix_of(layer, index), weights
         self.height = layer.scheme.format.block.rows or 1
         self.may_rescale = Moves.SCALING in leeway.moves
@@ -216,9 +216,14 @@ class _Trial:
         )
         return _relative(squares, found.norm_in(chosen))
 
+    @cached_property
+    def known_mistakes(self) -> tuple[list[Mistake], list[Mistake]]:
+        """Of codes, and of scales."""
+        of_codes = mistakes.of_codes(self.matrix, self.layer.scheme)
+        return list(of_codes), list(mistakes.of_scales(self.matrix, self.layer, self.index))
+
     def single_mistakes(self) -> list[Mistake]:
-        scheme = self.layer.scheme
-        return [*mistakes.of_codes(self.matrix, scheme), *mistakes.of_scales(self.matrix, scheme)]
+        return list(itertools.chain(*self.known_mistakes))
 
     def candidates(self, error: float) -> Iterator[list[Mistake]]:
         """The simplest explanations first."""
@@ -229,9 +234,7 @@ class _Trial:
         if math.isfinite(factor) and factor and not self.may_rescale:
             yield [mistakes.constant_factor(factor)]
         if error > _UNRELATED:
-            scheme = self.layer.scheme
-            kinds = mistakes.of_codes(self.matrix, scheme), mistakes.of_scales(self.matrix, scheme)
-            yield list(itertools.starmap(mistakes.both, itertools.product(*kinds)))
+            yield list(itertools.starmap(mistakes.both, itertools.product(*self.known_mistakes)))
 
     def named_mistake(self, found: _Measure) -> Accuracy | None:
         """One is named only if undoing it mends the whole matrix."""

@@ -54,7 +54,10 @@ class Base:
                 each.text for each in self.model.files.faults if each.text.startswith(unread[0])
             )
             raise UsageError(f"in the base {target}, {text}.")
-        self._weights: dict[str, Tensor | Layer] = {**self.model.matrices, **self.model.layers}
+        self._weights: dict[str, Tensor | Layer] = {
+            **{name.removesuffix(".weight"): each for name, each in self.model.plain.items()},
+            **self.model.layers,
+        }
         self._unwrapped = {names.unwrapped(name): each for name, each in self._weights.items()}
         self._plain = {names.unwrapped(name): each for name, each in self.model.plain.items()}
 
@@ -71,7 +74,7 @@ class Base:
             module, index, own = expert
             name, half = _IN_STACKS.get(own, (own, 0))
             weights = self._unwrapped.get(f"{module}.{name}")
-            if isinstance(weights, Tensor) and index < weights.shape[0]:
+            if isinstance(weights, Tensor) and weights.shape[:1] > (index,):
                 stack, shape = weights.shape[:1], (shape[0] * (1 + (own in _IN_STACKS)), shape[1])
         if not weights:
             return f"it has no {layer.name}"

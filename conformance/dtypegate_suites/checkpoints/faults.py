@@ -34,7 +34,7 @@ def findings(faults: Iterable[Fault]) -> Iterator[Finding]:
         groups.setdefault((fault.status, fault.cause), []).append(fault)
     for first, *others in groups.values():
         members = list(dict.fromkeys(name for each in (first, *others) for name in each.members))
-        more = len(members) - len(first.members)
+        more = len({tuple(each.members) for each in (first, *others)}) - 1
         yield Finding(
             first.status,
             first.text + (f"; likewise {count(more, 'other')}" if more > 0 else ""),

@@ -142,7 +142,8 @@ def _without_index(files: Files, present: list[str]) -> list[str]:
     """The files that are there, and those that their numbers call for."""
     if not present:
         inner = sorted({each.parent.name for each in files.folder.glob("*/*.safetensors")})
-        step = f"Name one of its folders: {listing(inner)}." if inner else "No other kind is read."
+        step = "No other kind is read. To check Python code, name it as you would import it."
+        step = f"Name one of its folders: {listing(inner)}." if inner else step
         raise UsageError(f"{files.folder} holds no .safetensors file. {step}")
     shard = next(filter(None, map(_SHARD.fullmatch, present)), None)
     if not shard or int(shard[4]) < 2:

@@ -31,7 +31,8 @@ def _names_one(target: str, folder: Path) -> bool:
 def _holds_weights(source: str) -> bool:
     path = Path(expanduser(source))  # noqa: PTH111
     if source and isdir(path):  # noqa: PTH112
-        return any(path.glob("*.safetensors*"))
+        is_project = any((path / name).exists() for name in ("pyproject.toml", "setup.py"))
+        return not is_project and any(path.glob("*.safetensors*"))
     return source.startswith(HUB) or source.endswith(_WEIGHT_FILES)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from dtypegate_suites.checkpoints import reading
 from dtypegate_suites.checkpoints.layers import Layer
 from dtypegate_suites.checkpoints.reading import Rows
+from dtypegate_suites.checkpoints.scheme import Part
 from dtypegate_suites.oracle.elements import Array
 from dtypegate_suites.oracle.layouts import Shape, ceil_div, round_up
 from dtypegate_suites.oracle.storage import BlockFormat, Third
@@ -69,8 +70,6 @@ class Matrix:
 def matrix_of(layer: Layer, index: int = 0) -> Matrix:
     """For a layer that `is_readable`. `index` counts through a stack."""
     scheme, parts, element = layer.scheme, layer.parts, layer.scheme.format.element
-    scales = parts[scheme.scales.name]
-    stored = scheme.scales.rows(scales, index, layer.grid)
     zero_points, groups, factor = None, None, 1.0
     if part := scheme.zero_points:
         codes = part.rows(parts[part.name], index, layer.grid)
@@ -90,11 +89,17 @@ def matrix_of(layer: Layer, index: int = 0) -> Matrix:
         format=scheme.format,
         shape=layer.shape,
         codes=scheme.codes.rows(parts[scheme.codes.name], index, layer.shape),
-        scales=lambda a, b: reading.floats(stored(a, b), scales.dtype),
+        scales=scale_rows(layer, index, scheme.scales),
         zero_points=zero_points,
         factor=factor,
         groups=groups,
     )
+
+
+def scale_rows(layer: Layer, index: int, part: Part) -> Rows:
+    tensor = layer.parts[part.name]
+    stored = part.rows(tensor, index, layer.grid)
+    return lambda a, b: reading.floats(stored(a, b), tensor.dtype)
 
 
 def global_scale(layer: Layer, index: int) -> float:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dtypegate_suites.checkpoints.formats.awq import ORDER
-from dtypegate_suites.checkpoints.matrix import Matrix
+from dtypegate_suites.checkpoints.layers import Layer
+from dtypegate_suites.checkpoints.matrix import Matrix, scale_rows
 from dtypegate_suites.checkpoints.reading import Rows
 from dtypegate_suites.checkpoints.scheme import Scheme
 from dtypegate_suites.oracle.elements import Array, decode
 from dtypegate_suites.oracle.formats import IntFormat
-from dtypegate_suites.oracle.layouts import SWIZZLED, SWIZZLED_8X4, Shape, transposed
+from dtypegate_suites.oracle.layouts import SWIZZLED, SWIZZLED_8X4, ScaleLayout, round_up
 
 
 class Mistake(NamedTuple):
@@ -92,7 +93,8 @@ def _reordered(rows: Rows, order: tuple[int, ...], axis: int) -> Rows:
     return reordered
 
 
-def of_scales(matrix: Matrix, scheme: Scheme) -> Iterator[Mistake]:
+def of_scales(matrix: Matrix, layer: Layer, index: int) -> Iterator[Mistake]:
+    scheme = layer.scheme
     if scheme.global_scale:
         verb = scheme.format.third.text.rpartition(" ")[2] if scheme.format.third else ""
         yield Mistake(
@@ -108,29 +110,20 @@ def of_scales(matrix: Matrix, scheme: Scheme) -> Iterator[Mistake]:
             f"Store the reciprocals: {scheme.scales.name} multiplies the codes.",
             lambda it: replace(it, scales=lambda a, b: 1 / it.scales(a, b)),
         )
-    rows, columns = matrix.grid
-    whole = cache(lambda: matrix.scales(0, rows).ravel())
-
-    def laid_out(offset: Callable[[Array, Array, Shape], Array]) -> Callable[[Matrix], Matrix]:
-        def scales(a: int, b: int) -> Array:
-            places = offset(np.arange(a, b)[:, None], np.arange(columns), (rows, columns))
-            return np.asarray(whole()[places])
-
-        return lambda it: replace(it, scales=scales)
-
-    def untransposed(row: Array, column: Array, shape: Shape) -> Array:
-        """For a format that stores them transposed, and a writer that does not."""
-        place = row * columns + column
-        return np.asarray(place % rows * columns + place // rows)
-
     remedy = "Store the scales unpadded and in this format's order; loaders rearrange them."
-    if rows > 1 and columns > 1:
-        undo = laid_out(untransposed if scheme.scales.is_transposed else transposed)
-        yield Mistake("transposed-scales", "the scales are transposed", remedy, undo)
+    if min(matrix.grid) > 1:
+        turned = replace(scheme.scales, is_transposed=not scheme.scales.is_transposed)
+        scales = scale_rows(layer, index, turned)
+        yield Mistake(
+            "transposed-scales",
+            "the scales are transposed",
+            remedy,
+            lambda it: replace(it, scales=scales),
+        )
     for layout in (SWIZZLED, SWIZZLED_8X4):
         if layout.padded(matrix.grid) == matrix.grid:
             text = "the scales are swizzled in {}x{} tiles".format(*layout.multiple)
-            yield Mistake("swizzled-scales", text, remedy, laid_out(layout.offset))
+            yield Mistake("swizzled-scales", text, remedy, partial(_unswizzled, layout))
     if isinstance(matrix.format.element, IntFormat):
         yield from _of_zero_points(matrix)
     if matrix.groups is not None:
@@ -140,6 +133,18 @@ def of_scales(matrix: Matrix, scheme: Scheme) -> Iterator[Mistake]:
             "Save the group index that the codes were made with.",
             lambda it: replace(it, groups=None),
         )
+
+
+def _unswizzled(layout: ScaleLayout, matrix: Matrix) -> Matrix:
+    height, columns = layout.multiple[0], matrix.grid[1]
+
+    def scales(a: int, b: int) -> Array:
+        first = a - a % height
+        tiles = matrix.scales(first, round_up(b, height))
+        rows = np.arange(a - first, b - first)[:, None]
+        return np.asarray(tiles.ravel()[layout.offset(rows, np.arange(columns), tiles.shape)])
+
+    return replace(matrix, scales=scales)
 
 
 def _of_zero_points(matrix: Matrix) -> Iterator[Mistake]:

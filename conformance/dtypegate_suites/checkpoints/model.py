@@ -45,7 +45,7 @@ class Model:
         return {
             layer: tensor
             for (layer, part), tensor in named
-            if part == "weight" and len(tensor.shape) == (2 if tensor.name != layer else 3)
+            if part == "weight" and len(tensor.shape) in ((2, 3) if "experts" in layer else (2,))
         }
 
 

@@ -20,8 +20,8 @@ _MIB = 2**20
 _STRETCH_BYTES = 16 * _MIB
 # What an item costs however small it is, as the bytes that take as long.
 _ITEM_BYTES = 2**17
-# Each holds up to about 100 MB, and more would only wait for the disk.
-_MOST_JOBS = 8
+# Forks are few enough to stay within the first, though each may copy every item's record.
+_MEMORY, _PER_PROCESS, _PER_ITEM = 850 * _MIB, 90 * _MIB, 3000
 
 # Forks inherit it, so that nothing but numbers is sent to them.
 _work: Callable[[int], Any]
@@ -42,9 +42,10 @@ def each_of(
     stretches, total = list(_stretches(sizes)), sum(sizes) // _MIB + 1
     answers: list[Answer] = []
     done = 0
+    most_jobs = _MEMORY // (_PER_PROCESS + _PER_ITEM * len(items)) - 1
     with ExitStack() as stack:
         apply: Any = map
-        if (jobs := min(jobs, len(stretches) // 2, _MOST_JOBS)) > 1:
+        if (jobs := min(jobs, len(stretches) // 2, most_jobs)) > 1:
             gc.freeze()  # a collection in a fork would copy every page of the headers
             stack.callback(gc.unfreeze)
             pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"))

@@ -169,6 +169,8 @@ def setting(table: Any, key: str, kind: type, default: Any = ...) -> Any:
         if default is ...:
             raise ValueError(f"`{key}` is missing")
         return default
+    if kind is int and type(value) is float and value.is_integer():
+        return int(value)
     if type(value) is not kind:
         raise ValueError(f"`{key}` must be {_KINDS.get(kind, 'true or false')}, not {value!r:.60}")
     return value

@@ -1,6 +1,7 @@
 """Sound checkpoints decode to what their writer meant, and raise no alarm."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,26 @@ def test_stacked_experts(format, saved, faults):
     assert faults(toy, base) == {}
 
 
+@pytest.mark.parametrize(
+    ("format", "names"),
+    [
+        ("gpt-oss", {"experts.down_proj_": "mlp2_weight.", "experts.down_proj": "mlp2_weight"}),
+        ("fp8", {"_proj_scale": "_proj.weight_scale", "_proj": "_proj.weight"}),
+    ],
+)
+def test_stacks_under_other_names(format, names, findings):
+    base, toy = stacked_experts(format)
+    for each, (old, new) in zip((toy, base), names.items(), strict=True):
+        each.tensors = {name.replace(old, new): it for name, it in each.tensors.items()}
+    if format == "gpt-oss":
+        del toy.config["quantization_config"]
+    else:
+        toy.tensors = {re.sub("_proj$", "_proj.weight", k): v for k, v in toy.tensors.items()}
+    found = findings(toy, base)
+    assert len(found["accuracy/errors"].layer_errors) == 1
+    assert {each.status for each in found.values()} <= {"pass", "skip"}
+
+
 def test_experts_against_a_base_that_stacks_them(findings):
     apart = decoder(blocks=1, experts=2)
     module = "model.layers.0.mlp.experts"
@@ -58,7 +79,7 @@ def test_experts_against_a_base_that_stacks_them(findings):
         base.tensors[f"{module}.{name}"] = np.stack([np.concatenate(own).T for own in each])
     found = findings(quantized(apart, "ct-nvfp4"), base)
     assert len(found["accuracy/errors"].layer_errors) == 10
-    assert {each.status for each in found.values()} == {"pass"}
+    assert [key for key, each in found.items() if each.status != "pass"] == ["magnitude/compared"]
 
 
 def test_a_base_that_is_quantized_itself(base, faults):
@@ -159,6 +180,20 @@ def test_exclusions(format, key, entry, base, faults):
     toy = quantized(base, format, but=left)
     assert faults(toy) == {"config/not-excluded": ("fail", *left)}
     toy.settings[key] = [*toy.settings.get(key, ()), entry]
+    assert faults(toy, base) == {}
+
+
+def test_settings_that_gptqmodel_gives_some_layers(base, faults):
+    toy, _ = mixed(base, "gptq", "gptq-int8")
+    assert faults(toy)["tensors/shape:scales"][0] == "fail"
+    toy.settings["dynamic"] = {r"+:.*\.mlp\.": {"bits": 8}}
+    assert faults(toy, base) == {}
+
+
+def test_fp4_experts_beside_fp8(faults):
+    base = decoder(blocks=1, experts=2)
+    toy, _ = mixed(base, "fp8-ue8m0", "modelopt-mxfp4")
+    toy.tensors = {k.replace("weight_scale", "scale"): v for k, v in toy.tensors.items()}
     assert faults(toy, base) == {}
 
 

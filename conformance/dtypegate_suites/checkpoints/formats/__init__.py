@@ -53,7 +53,7 @@ def declaration_of(files: Files, config: dict[str, Any]) -> Declaration | None:
         if not own and "_quantization_metadata" in files.metadata:
             raise UnknownFormat("ComfyUI's _quantization_metadata")
         if not own:
-            return None
+            return gpt_oss.read({}) if gpt_oss.is_first_release(files.tensors) else None
         method = setting(own, "quant_method", str, "modelopt" if "quant_algo" in own else ...)
         if method.lower() not in READERS:
             raise UnknownFormat(f"the quant_method {method!r}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from dtypegate_suites.checkpoints.formats.common import scaled
@@ -11,6 +12,11 @@ from dtypegate_suites.oracle.formats import E2M1
 from dtypegate_suites.oracle.storage import E8M0_SCALE, Block
 
 SCHEME = scaled(Part("blocks", ("U8",), 4), Block(1, 32), E2M1, E8M0_SCALE, scales="scales")
+
+
+def is_first_release(tensors: Iterable[str]) -> bool:
+    """Its own loader knows the format, so its config does not name it."""
+    return any(name.endswith((".mlp1_weight.blocks", ".mlp2_weight.blocks")) for name in tensors)
 
 
 def read(config: dict[str, Any]) -> Declaration:

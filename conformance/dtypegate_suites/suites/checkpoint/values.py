@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from dtypegate.authoring import Context, Finding, Status, check
+from dtypegate.authoring import Context, Finding, Status, check, count
 from dtypegate_suites.checkpoints import names
 from dtypegate_suites.checkpoints.faults import Fault, findings
 from dtypegate_suites.suites.checkpoint.record import ON_CHECKPOINTS, left_out, not_measured
@@ -101,6 +101,9 @@ def magnitude(subject: Checkpoint, context: Context) -> Iterator[Finding]:
         for name, title, profile in _not_compared(subject, context)
         if (fault := _out_of_scale(name, title, profile, medians.get(names.role(name)), overall))
     )
+    if compared := subject.comparison(context.jobs).layers:
+        message = f"{count(len(compared), 'layer')} compared with the base instead"
+        yield Finding(Status.SKIP, message, cause="compared")
     yield from not_measured(subject, context)
 
 

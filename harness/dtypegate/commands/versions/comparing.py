@@ -131,7 +131,7 @@ def _obstacle(old: Side, new: Side, subject: SubjectInfo, check: Check) -> Findi
         return Finding(Status.SKIP, "OLD and NEW hold different kinds of subject under this name")
     is_data = registry().kinds[subject.kind].holds_data and earlier.spec == subject.spec
     are_live = isinstance(old, LiveSide) and isinstance(new, LiveSide)
-    if is_data and are_live and old.label != new.label:
+    if check.comparison and is_data and are_live and old.label != new.label:
         return Finding(Status.SKIP, "both sides read the same files; give two as OLD and NEW")
     before, after = old.obstacle(earlier, check), new.obstacle(subject, check)
     if before and not after:
