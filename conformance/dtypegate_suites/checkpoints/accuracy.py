@@ -125,11 +125,14 @@ class _Trial:
         self.may_rescale_rows = rescaling.may_scale_rows(layer.name)
         elements = max(_SAMPLE_ELEMENTS, _FITTED_ROWS * layer.shape[1] * self.may_rescale)
         self.sample = sample(layer.shape, elements, self.height)
-        self.sampled_weights = cache(lambda: gather(weights, self.sample))
         # Every mistake is tried on the same few rows, which are then read only once.
         self.remembering = replace(
             self.matrix, codes=cache(self.matrix.codes), scales=cache(self.matrix.scales)
         )
+
+    @cached_property
+    def sampled_weights(self) -> Array:
+        return gather(self.weights, self.sample)
 
     def verdict(self) -> Accuracy:
         found = self.measure(self.matrix)
@@ -163,10 +166,10 @@ class _Trial:
         """For the sample's values. None where the weights were not rescaled."""
         if not self.may_rescale:
             return None
-        return rescaling.fit(values, self.sampled_weights(), self.may_rescale_rows)
+        return rescaling.fit(values, self.sampled_weights, self.may_rescale_rows)
 
     def on_sample(self, matrix: Matrix) -> float:
-        values, weights = gather(matrix.rows, self.sample), self.sampled_weights()
+        values, weights = gather(matrix.rows, self.sample), self.sampled_weights
         if fit := self.rescaled(values):
             weights = weights * fit.rows[:, None] * fit.columns
         return _relative(float(_squares(values - weights).sum()), float(_squares(weights).sum()))
@@ -228,7 +231,7 @@ class _Trial:
     def candidates(self, error: float) -> Iterator[list[Mistake]]:
         """The simplest explanations first."""
         yield self.single_mistakes()
-        values, weights = gather(self.remembering.rows, self.sample), self.sampled_weights()
+        values, weights = gather(self.remembering.rows, self.sample), self.sampled_weights
         values, weights = values.astype(np.float64).ravel(), weights.astype(np.float64).ravel()
         factor = float(values @ weights / (weights @ weights))
         if math.isfinite(factor) and factor and not self.may_rescale:
