@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from dtypegate.authoring import SubjectSpec
+
 BROADCAST = "one row broadcast"
 
 
@@ -80,6 +82,12 @@ KINDS = {
         ),
     ),
 }
+
+
+def input_kind(spec: SubjectSpec) -> str:
+    """An op's arguments are made in torch, and converted as the kernel is called."""
+    return "torch" if spec.op else spec.array or "torch"
+
 
 #: The same rows in more dimensions. The number of rows must be a multiple of 3.
 RANKS = {

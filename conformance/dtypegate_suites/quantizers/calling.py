@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -25,17 +26,24 @@ from dtypegate.authoring import (
 from dtypegate_suites.oracle.formats import FLOAT16, INPUTS, FloatFormat
 from dtypegate_suites.oracle.layouts import Shape, round_up
 from dtypegate_suites.oracle.storage import BlockFormat
-from dtypegate_suites.quantizers.arrays import DEFAULT_MODE
+from dtypegate_suites.quantizers.arrays import DEFAULT_MODE, input_kind
 from dtypegate_suites.quantizers.by_values.found import Found, padded_tiling
 from dtypegate_suites.quantizers.cases import Case, noise
 from dtypegate_suites.quantizers.lazy import torch
-from dtypegate_suites.quantizers.outputs import Malformed, Output, read_output, read_part
+from dtypegate_suites.quantizers.ops.binding import Binding, bind
+from dtypegate_suites.quantizers.ops.parsing import DELAYED, GEMM, STATIC
+from dtypegate_suites.quantizers.ops.record import Formula
+from dtypegate_suites.quantizers.ops.targets import has_target, target_of
+from dtypegate_suites.quantizers.outputs import Malformed, Output, Target, read_output, read_part
+from dtypegate_suites.quantizers.raw import output_bytes
 from dtypegate_suites.quantizers.repros import program
 
 # Whole blocks for nearly every format, and swizzled scales that need no padding.
 _PLAIN_SHAPES = ((128, 256), (256, 256), (512, 512), (1024, 1024), (384, 768))
 _DIRTY_MEMORY = 'torch.set_deterministic_debug_mode("warn")  # torch.empty now returns junk'
 _JUNK = "[torch.full((n,), 165).byte() for n in {0}], [numpy.full(n, 165, 'u1') for n in {0}]"
+# The launch of an empty grid fails, and only the next launch raises that.
+_NEXT_LAUNCH = 'torch.ones(1, device="cuda") + 1'
 # A first call on a shape that takes longer than this has compiled or tuned something.
 _SET_UP_SECONDS = 0.5
 # The share of the time limit that one check may spend on that.
@@ -69,10 +77,38 @@ class Stop(BaseException):
         self.finding = finding
 
 
+def require_device(context: Context, error: BaseException, doing: str, repro: str) -> None:
+    """After an illegal or misaligned access every CUDA call raises, so the check has to end."""
+    try:
+        if context.device == "cuda":
+            torch.cuda.synchronize()
+    except RuntimeError:
+        finding = Finding(
+            Status.FAIL,
+            f"{doing} faults on the GPU, which ends the CUDA context: {describe(error)}",
+            cause=CUDA_FAULT,
+            repro=repro,
+            law="No input makes a kernel fault.",
+            remedy="Check sizes and alignment before the launch, and raise or fall back.",
+        )
+        raise Stop(finding) from None
+
+
+def bound(subject: QuantizerSubject, context: Context) -> Binding:
+    """Raises `UsageError` for an op that the subject cannot be."""
+    binding = bind(subject, context.device)
+    if binding.declared.scheme != GEMM:
+        return binding
+    from dtypegate_suites.quantizers.gemm.calling import with_storages
+
+    return with_storages(binding, context)
+
+
 @dataclass(eq=False)
 class Quantizer:
     """Making one raises `Raised` if the subject refuses every plain input."""
 
+    #: For an op, this becomes one plain call as a function of `x`.
     subject: QuantizerSubject
     context: Context
     #: Sizes of buffers to fill and free before each call, for memory that torch does not hand out.
@@ -86,20 +122,49 @@ class Quantizer:
     _next: tuple[Case, Output] | None = None
 
     def __post_init__(self) -> None:
-        self.kind = self.subject.spec.array or "torch"
+        self.kind = input_kind(self.subject.spec)
         self._fills_empty = self.kind == "torch"
         self._on_cuda = self.kind == "torch" and self.context.device == "cuda"
         if self._on_cuda and not torch.cuda.is_available():
             raise UsageError("torch sees no CUDA device here. Leave out --device cuda.")
+        self.binding = bound(self.subject, self.context)
+        self.subject = self.binding.direct
         #: Everyday data that the subject takes.
         self.plain = self._first_accepted()
+        if self.binding.declared.scheme in (STATIC, DELAYED):
+            from dtypegate_suites.quantizers.ops.calibration import calibrated
+
+            self.binding = calibrated(self)
         if self.set_up_seconds > _TUNING_SECONDS:
             _tuning[self.subject.name] = self.set_up_seconds
         self.set_up_seconds = 0.0
 
+    @property
+    def whole(self) -> QuantizerSubject:
+        """The function of `x` that the laws apply to."""
+        return self.binding.whole
+
+    def bound_to(self, binding: Binding) -> Quantizer:
+        """The same kernel, called with other arguments."""
+        other = copy.copy(self)
+        other.binding, other._next = binding, None
+        return other
+
+    def tensor(self, case: Case) -> Any:
+        if not (widen := self.binding.widen):
+            return case.tensor(self.context.device, self.kind)
+        return case.viewed(widen.obj(replace(case, view=None).tensor(self.context.device)))
+
+    def source(self, case: Case) -> list[str]:
+        """Statements that leave what `tensor` gives in `x`."""
+        if not (widen := self.binding.widen):
+            return case.source(self.context.device, self.kind)
+        plain = replace(case, view=None).source(self.context.device)
+        return [*plain, f"x = {widen.expr}(x)", *case.view_source("torch")]
+
     def result(self, case: Case, then: Callable[[Any], Any] = lambda result: result) -> Any:
         """What the subject returns, with unwritten memory made to show."""
-        repro, doing = self.program(case, "quantize(x)"), f"quantizing {case}"
+        repro, doing = self.program(case, "quantize(x)"), f"quantizing {case}{self.binding.text}"
         if doing in self._crashed or not self.context.attempt(doing, repro, cause="quantizing"):
             self._crashed.add(doing)
             raise Crashed
@@ -107,7 +172,9 @@ class Quantizer:
             eval(_JUNK.format(self.junk_sizes * 4), {"torch": torch, "numpy": np})
         try:
             with self._in_mode(case) as x, self._timed(case):
-                result = self.subject.obj(x)
+                result = self.whole.obj(x)
+                if self._on_cuda and not case.values.size:
+                    eval(_NEXT_LAUNCH, {"torch": torch})
                 if self._on_cuda:
                     torch.cuda.synchronize()
                 return then(result)
@@ -125,7 +192,24 @@ class Quantizer:
         if known and known[0] is case:
             return known[1]
         output: Output = self.result(case, self._read)
-        return output
+        return replace(output, target=self.target(case)) if has_target(self.binding) else output
+
+    def target(self, case: Case, instead: Formula | None = None) -> Target:
+        try:
+            return target_of(self.binding, case, self.tensor(case), instead)
+        except Exception as error:
+            if self.binding.origin is None:
+                raise
+            raise Raised(ValueError(f"its reference raises {describe(error)}")) from None
+
+    @cached_property
+    def keeps_state(self) -> bool:
+        """Whether a call moves the scale of the next, as delayed scaling with no `update` does."""
+        if self.binding.declared.scheme != DELAYED:
+            return False
+        quantize, x = self.binding.named(self.subject.expr).obj, self.tensor(self.plain)
+        first, _, third = (output_bytes(quantize(each)) for each in (x / 1024, x, x / 1024))
+        return first != third
 
     def _read(self, result: Any) -> Output:
         return read_output(result)
@@ -153,20 +237,8 @@ class Quantizer:
         self._read = read  # type: ignore[method-assign]
 
     def require_device(self, error: BaseException, doing: str, repro: str) -> None:
-        """After an illegal or misaligned access every CUDA call raises, so the check has to end."""
-        try:
-            if self._on_cuda:
-                torch.cuda.synchronize()
-        except RuntimeError:
-            finding = Finding(
-                Status.FAIL,
-                f"{doing} faults on the GPU, which ends the CUDA context: {describe(error)}",
-                cause=CUDA_FAULT,
-                repro=repro,
-                law="No input makes a kernel fault.",
-                remedy="Check sizes and alignment before the launch, and raise or fall back.",
-            )
-            raise Stop(finding) from None
+        if self._on_cuda:
+            require_device(self.context, error, doing, repro)
 
     def in_both_modes(self, cases: Iterable[Case]) -> Iterator[Case]:
         """Each case, and again in torch's default mode if it gives other bytes there."""
@@ -223,7 +295,7 @@ class Quantizer:
         """What the results show the format to be."""
         from dtypegate_suites.quantizers.by_values.finding import find_format
 
-        return find_format(self)
+        return None if self.binding.declared.scheme == GEMM else find_format(self)
 
     @property
     def format(self) -> BlockFormat | None:
@@ -299,17 +371,19 @@ class Quantizer:
 
     def program(self, case: Case, *lines: str, quoting: Iterable[Callable[..., Any]] = ()) -> str:
         """A repro that puts the case in `x` and sets up memory and torch as `result` does."""
-        setup = case.source(self.context.device, self.kind)
+        setup = self.source(case)
         if self._fills_empty and not case.mode:
             setup.append(_DIRTY_MEMORY)
         if self.junk_sizes and self.kind == "torch":
             setup += ["import numpy", _JUNK.format(f"{self.junk_sizes} * 4") + "  # freed junk"]
+        if self._on_cuda and not case.values.size:
+            lines = (*lines, f"{_NEXT_LAUNCH}  # a failed launch shows at the next one")
         if case.mode and case.mode.statement:
             setup.append(case.mode.statement)
         if case.mode and case.mode.context:
             setup.append(f"with {case.mode.context.format(device=self.context.device)}:")
             lines = tuple(f"    {line}" for line in "\n".join(lines).split("\n"))
-        return program(self.subject, [*setup, *lines], list(quoting))
+        return program(self.whole, [*setup, *lines], list(quoting))
 
     def _first_accepted(self) -> Case:
         refusals = []
@@ -331,7 +405,7 @@ class Quantizer:
     @contextlib.contextmanager
     def _in_mode(self, case: Case) -> Iterator[Any]:
         """Gives the input. In deterministic mode, torch fills new memory with NaN or set bits."""
-        x = case.tensor(self.context.device, self.kind)
+        x = self.tensor(case)
         with contextlib.ExitStack() as stack:
             stack.enter_context(warnings.catch_warnings())
             warnings.simplefilter("ignore")

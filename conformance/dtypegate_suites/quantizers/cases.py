@@ -107,16 +107,14 @@ class Case:
         return self.with_values(np.pad(self.values, extra, mode="wrap"))
 
     def tensor(self, device: str, kind: str = "torch") -> Any:
-        x: Any
         if kind == "torch":
             x = torch.tensor(self._bits()).view(getattr(torch, self.dtype.name)).to(device)
-            lines = self._view(kind)
-        else:
-            x, lines = self.values.copy(), [self._conversion(kind), *self._view(kind)]
-        names = {"x": x}
-        if lines:
-            exec("\n".join([f"import {KINDS[kind].imports}", *lines]), names)
-        return names["x"]
+            return self.viewed(x)
+        return _run(self.values.copy(), [self._conversion(kind), *self.view_source(kind)], kind)
+
+    def viewed(self, x: Any) -> Any:
+        """A torch matrix, held as this case is."""
+        return _run(x, self.view_source("torch"), "torch")
 
     def source(self, device: str, kind: str = "torch") -> list[str]:
         """Statements that leave the same array in `x`."""
@@ -128,7 +126,7 @@ class Case:
             lines = (
                 [f"x = {start}", *self._assignments(edits)] if edits is not None else self._packed()
             )
-            return ["import numpy", *lines, self._conversion(kind), *self._view(kind)]
+            return ["import numpy", *lines, self._conversion(kind), *self.view_source(kind)]
         if edits is None:
             lines = self._packed(self.dtype.name)
         elif self.draw:
@@ -140,13 +138,13 @@ class Case:
         lines += self._assignments(edits or [], keeps_nan_bits=True)
         if device != "cpu":
             lines.append(f"x = x.to({device!r})")
-        return lines + self._view(kind)
+        return lines + self.view_source(kind)
 
     def _conversion(self, kind: str) -> str:
         line, extra = KINDS[kind].convert.format(dtype=self.dtype.name), KINDS[kind].bfloat16_from
         return f"import {extra}\nx = {line}" if extra and self.dtype is BFLOAT16 else f"x = {line}"
 
-    def _view(self, kind: str) -> list[str]:
+    def view_source(self, kind: str) -> list[str]:
         views = {**KINDS[kind].views, **RANKS}
         return [f"x = {views[self.view]}  # {self.view}"] if self.view else []
 
@@ -185,6 +183,13 @@ class Case:
             f'data = bytearray(zlib.decompress(base64.b64decode("{packed}")))',
             f"x = {array}",
         ]
+
+
+def _run(x: Any, lines: list[str], kind: str) -> Any:
+    names = {"x": x}
+    if lines:
+        exec("\n".join([f"import {KINDS[kind].imports}", *lines]), names)
+    return names["x"]
 
 
 def drawn(draw: Draw, shape: Shape, dtype: FloatFormat) -> Case:

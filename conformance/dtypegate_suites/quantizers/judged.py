@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -21,6 +22,7 @@ from dtypegate_suites.quantizers.by_values import judge as by_values
 from dtypegate_suites.quantizers.by_values.found import Found, Misfit, Reading
 from dtypegate_suites.quantizers.calling import Quantizer, Raised
 from dtypegate_suites.quantizers.cases import Case, Draw, Position, drawn, noise
+from dtypegate_suites.quantizers.ops.binding import Binding
 from dtypegate_suites.quantizers.outputs import Malformed, OffGrid
 from dtypegate_suites.quantizers.records import AUTO, pins_bytes
 
@@ -88,6 +90,12 @@ class Judged:
     def varied(self, shape: Shape, dtype: FloatFormat, outlier: Position | None = None) -> Case:
         case = drawn(Draw(draws.varied, 0, 1 / 8 if outlier else 1), shape, dtype)
         return case.edited(outlier, -8192.0) if outlier else case
+
+    def bound_to(self, binding: Binding) -> Judged:
+        """The same kernel in the same format, called with other arguments."""
+        other = copy.copy(self)
+        other.quantizer = self.quantizer.bound_to(binding)
+        return other
 
     def read(self, case: Case) -> Reading:
         """Raises `Raised`, `Malformed` or `Misfit`."""

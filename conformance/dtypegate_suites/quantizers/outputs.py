@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,6 +61,16 @@ class Part:
         return (flat.view(np.int8) if self.dtype == "int8" else flat).astype(np.float32)
 
 
+class Target(NamedTuple):
+    """What a result should decode to, where an op makes that other than the input."""
+
+    values: Array
+    #: For each element, the error that the op's own arithmetic may add.
+    slack: Array
+    #: Source for the function of `x` that gives the values.
+    source: str
+
+
 @dataclass(frozen=True, eq=False)
 class Output:
     """`codes`, `scales` and any more by their names, or else `values` alone."""
@@ -68,6 +78,7 @@ class Output:
     parts: Mapping[str, Part]
     #: Whether a dequantize function gets the result whole, not as its items.
     is_object: bool
+    target: Target | None = None
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.parts.values()))

@@ -10,11 +10,11 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from dtypegate.authoring import Finding, QuantizerSubject, Status, describe
+from dtypegate.authoring import Finding, Status, describe
 from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.quantizers.cases import Case
 from dtypegate_suites.quantizers.records import pins_bytes
-from dtypegate_suites.quantizers.repros import program
+from dtypegate_suites.quantizers.repros import evaluate, program
 
 Property = Callable[..., "tuple[str, str] | None"]
 
@@ -27,18 +27,20 @@ def check_property(
     step: str,
     case: Case | None = None,
     quoting: Sequence[Callable[..., Any]] = (),
+    is_whole: bool = False,
     status: Status = Status.FAIL,
     on_error: Callable[[Exception], Status] = lambda error: Status.FAIL,
 ) -> Iterator[Finding]:
     """Call `test(quantize, x, *arguments)`, whose further arguments are given as source text.
 
     `doing` starts the message for an exception or a crash, and `step` is its id. `quoting`
-    holds any more functions that the test calls.
+    holds any more functions that the test calls. For an op, `quantize` is one plain call, or with
+    `is_whole` what the laws apply to.
     """
-    subject, context = quantizer.subject, quantizer.context
+    subject, context = quantizer.whole if is_whole else quantizer.subject, quantizer.context
     case = case or quantizer.unpadded
     call = f"{test.__name__}({', '.join(['quantize', 'x', *arguments])})"
-    body = [*case.source(context.device, quantizer.kind), f"raise SystemExit({call})"]
+    body = [*quantizer.source(case), f"raise SystemExit({call})"]
     repro = program(subject, body, [*quoting, test])
     if not context.attempt(doing, repro, cause=step):
         return
@@ -46,7 +48,7 @@ def check_property(
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            problem = test(subject.obj, case.tensor(context.device, quantizer.kind), *values)
+            problem = test(subject.obj, quantizer.tensor(case), *values)
     except Exception as error:
         quantizer.require_device(error, doing, repro)
         message = f"{doing} raises {describe(error)}"
@@ -62,12 +64,7 @@ def compare_bytes(
     """As `check_property`, for a test that expects two calls to give the same bytes."""
     if not pins_bytes(quantizer.subject.spec) and quantizer.found and quantizer.found.is_stochastic:
         yield Finding(Status.SKIP, "its rounding is stochastic, so two calls cannot be compared")
+    elif quantizer.keeps_state:
+        yield Finding(Status.SKIP, "each call moves its scale, so two calls cannot be compared")
     else:
         yield from check_property(quantizer, test, *arguments, **options)
-
-
-def evaluate(subject: QuantizerSubject, source: str) -> Any:
-    """The value that an expression has in the subject's repros."""
-    names: dict[str, Any] = {}
-    exec("\n".join(line for line in subject.prelude if line.startswith("from ")), names)
-    return eval(source, names)

@@ -18,6 +18,7 @@ from dtypegate.authoring import (
     check,
 )
 from dtypegate_suites.quantizers.lazy import calling, outputs
+from dtypegate_suites.quantizers.ops.parsing import declared_op
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.calling import Quantizer
@@ -42,7 +43,8 @@ QUANTIZER: dict[str, Any] = {
 
 
 def pins_bytes(spec: SubjectSpec) -> bool:
-    return spec.match == "bytes" or (spec.match is None and spec.recipe is not None)
+    """No recipe sets the bytes of an op, whose own arithmetic may round in several ways."""
+    return not spec.op and (spec.match or ("bytes" if spec.recipe else "values")) == "bytes"
 
 
 def quantizer_check(
@@ -68,6 +70,10 @@ def quantizer_check(
         return check(id, **{**QUANTIZER, "skip_reason": unless_torch, **fields})(run)
 
     return record
+
+
+def scheme_of(spec: SubjectSpec) -> str | None:
+    return declared_op(spec).scheme
 
 
 def unless_torch(subject: SubjectInfo) -> str | None:

@@ -6,42 +6,70 @@ import ast
 import importlib
 import inspect
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from dtypegate.authoring import QuantizerSubject
-from dtypegate_suites.quantizers.arrays import KINDS
+from dtypegate_suites.quantizers.arrays import KINDS, input_kind
 from dtypegate_suites.quantizers.draws import DRAWS
 from dtypegate_suites.quantizers.raw import HELPERS
 
 _OWN_IMPORT = re.compile(r"from (dtypegate_suites\.[\w.]+) import (\w+)(?: as (\w+))?")
+_NAME = re.compile(r"(?<![\w.])\w+(?=[(),.])")
 
 
 def program(
-    subject: QuantizerSubject, body: Iterable[str], functions: Sequence[Callable[..., Any]] = ()
+    subject: QuantizerSubject,
+    body: Iterable[str],
+    functions: Sequence[Callable[..., Any]] = (),
+    name: str = "quantize",
 ) -> str:
-    """The lines of `body`, with the subject as `quantize` and the `functions` that they use."""
-    head, definitions = [f"import {KINDS[subject.spec.array or 'torch'].imports}"], []
+    """The lines of `body`, with the subject as `name` and the functions of ours that they use."""
+    head = [f"import {KINDS[input_kind(subject.spec)].imports}"]
     prelude = subject.prelude + (subject.dequantize.prelude if subject.dequantize else ())
-    binding = [f"quantize = {subject.expr}"]
+    binding = [f"{name} = {subject.expr}"]
+    ours = {function.__name__: function for function in (*DRAWS, *HELPERS)}
     for line in dict.fromkeys(prelude):
         if adapter := _OWN_IMPORT.fullmatch(line):
-            module, name, alias = adapter.groups()
-            source = bare_source(getattr(importlib.import_module(module), name))
-            definitions.append(f"{source}\n{alias} = {name}" if alias else source)
+            module, own_name, alias = adapter.groups()
+            ours[alias or own_name] = getattr(importlib.import_module(module), own_name)
         elif line.endswith(f" as {subject.expr}"):
-            head.append(line.removesuffix(subject.expr) + "quantize")
+            head.append(line.removesuffix(subject.expr) + name)
             binding = []
         else:
             head.append(line)
-    main = [*binding, *body]
-    used: list[str] = []
-    for function in reversed(dict.fromkeys([*DRAWS, *HELPERS, *functions])):
-        if f"{function.__name__}(" in "\n".join([*used, *main]):
-            used.insert(0, bare_source(function))
-    definitions += used
-    return "\n\n".join(["\n".join(head), *definitions, "\n".join(main)]) + "\n"
+    ours |= {function.__name__: function for function in functions}
+    main = "\n".join([*binding, *body])
+    return "\n\n".join(["\n".join(head), *_definitions(ours, main), main]) + "\n"
+
+
+def _definitions(functions: Mapping[str, Callable[..., Any]], main: str) -> list[str]:
+    """The source of those that `main` names, and of those that they name in turn."""
+    used: set[str] = set()
+    unread = [main]
+    while unread:
+        for name in (set(_NAME.findall(unread.pop())) & functions.keys()) - used:
+            used.add(name)
+            unread.append(bare_source(functions[name]))
+    return [
+        bare_source(function)
+        + ("" if name == function.__name__ else f"\n{name} = {function.__name__}")
+        for name, function in functions.items()
+        if name in used
+    ]
+
+
+def names_of(subject: QuantizerSubject) -> dict[str, Any]:
+    """What the subject's repros import."""
+    names: dict[str, Any] = {}
+    exec("\n".join(line for line in subject.prelude if line.startswith("from ")), names)
+    return names
+
+
+def evaluate(subject: QuantizerSubject, source: str) -> Any:
+    """The value that an expression has in the subject's repros."""
+    return eval(source, names_of(subject))
 
 
 @cache

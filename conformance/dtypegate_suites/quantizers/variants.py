@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dtypegate.authoring import QuantizerSubject
 from dtypegate_suites.oracle.recipes import FAMILIES
 from dtypegate_suites.quantizers.calling import Quantizer
-from dtypegate_suites.quantizers.properties import evaluate
 from dtypegate_suites.quantizers.raw import output_bytes
+from dtypegate_suites.quantizers.repros import evaluate
 
 _OPTION_VALUES = [each.choices for family in FAMILIES.values() for each in family.options.values()]
 _MOST_MEMBERS = 32

@@ -113,7 +113,7 @@ def _uniquely_named(specs: Sequence[SubjectSpec]) -> tuple[SubjectSpec, ...]:
     uses = Counter(spec.label for spec in distinct)
     named: dict[str, SubjectSpec] = {}
     for spec in distinct:
-        against = spec.recipe or spec.mirror or spec.enum or _file_names(spec.header)
+        against = spec.recipe or spec.op or spec.mirror or spec.enum or _file_names(spec.header)
         if uses[spec.label] > 1 and against and not spec.name:
             spec = dataclasses.replace(spec, name=f"{spec.target}[{against}]")
         if named.setdefault(spec.label, spec) is not spec:

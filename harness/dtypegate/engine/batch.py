@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -85,7 +86,11 @@ def run_batch(
     process = "worker" if stays or check.process == "serial" else check.process
     options = {"process": process, "retry": retry, "does_damage": has_fault}
     calls: list[tuple[SubjectInfo, dict[str, Any]]] = [(each, {"crashed": []}) for each in subjects]
-    for job in call_for_each(pool, settings, check, tasks.run, calls, **options):
+    # One at a time on a GPU, so that no subject inherits a context that the one before has broken.
+    batches = [[call] for call in calls] if stays else [calls]
+    for job in itertools.chain.from_iterable(
+        call_for_each(pool, settings, check, tasks.run, batch, **options) for batch in batches
+    ):
         own = crashes[job.key]
         if job.error and not isinstance(job.error, WorkerDied):
             stage = "start" if isinstance(job.error, UsageError) else "finish"

@@ -46,7 +46,7 @@ class _Measured(NamedTuple):
 
     def __str__(self) -> str:
         allowed = f"where the format allows {self.least:.1%}"
-        return f"{self.error:.1%} at amax {self.reading.amax:.2g}, {allowed}"
+        return f"{self.error:.1%} at amax {self.reading.input_amax:.2g}, {allowed}"
 
 
 def _sound_reading(judged: Judged, case: Case) -> Reading | None:
@@ -54,6 +54,8 @@ def _sound_reading(judged: Judged, case: Case) -> Reading | None:
     try:
         reading = judged.read(case)
     except (Raised, Malformed, Misfit):
+        return None
+    if not np.isfinite(reading.x).all():  # too extreme for an op
         return None
     return None if any(each.law != laws.ACCURATE for each in laws.violations(reading)) else reading
 
@@ -123,17 +125,21 @@ def _sweep(judged: Judged, dtype: FloatFormat) -> list[_Measured]:
 def _extent(judged: Judged, sweep: list[_Measured], lossy: list[_Measured]) -> str:
     """Such as " with amax below 0.041", where all the loss lies to one side."""
     sound = [each for each in sweep if not each.is_lossy and each.is_ordinary]
-    if sound and lossy[-1].reading.amax < sound[0].reading.amax:
-        above = next(each for each in sweep if each.reading.amax > lossy[-1].reading.amax)
+    if sound and lossy[-1].reading.input_amax < sound[0].reading.input_amax:
+        above = next(
+            each for each in sweep if each.reading.input_amax > lossy[-1].reading.input_amax
+        )
         return f" with amax below {_boundary(judged, lossy[-1], above):.2g}"
-    if sound and lossy[0].reading.amax > sound[-1].reading.amax:
-        below = [each for each in sweep if each.reading.amax < lossy[0].reading.amax][-1]
+    if sound and lossy[0].reading.input_amax > sound[-1].reading.input_amax:
+        below = [each for each in sweep if each.reading.input_amax < lossy[0].reading.input_amax][
+            -1
+        ]
         return f" with amax above {_boundary(judged, lossy[0], below):.2g}"
     return ""
 
 
 def _boundary(judged: Judged, lossy: _Measured, sound: _Measured) -> float:
-    bad, good = lossy.reading.amax, sound.reading.amax
+    bad, good = lossy.reading.input_amax, sound.reading.input_amax
     for _ in range(_BISECTIONS):
         middle = math.sqrt(bad * good)
         measured = _measure(judged, lossy.reading.case.dtype, middle)
@@ -146,20 +152,22 @@ def _outside(judged: Judged, sweeps: dict[FloatFormat, list[_Measured]]) -> Iter
     for end, sign in (("small", -1), ("large", 1)):
         by_dtype = {
             dtype: [
-                each for each in sweep if each.is_lossy and sign * math.log(each.reading.amax) > 0
+                each
+                for each in sweep
+                if each.is_lossy and sign * math.log(each.reading.input_amax) > 0
             ]
             for dtype, sweep in sweeps.items()
         }
         lossy = [each for found in by_dtype.values() for each in found]
         if not lossy:
             continue
-        nearest = min(lossy, key=lambda each: abs(math.log(each.reading.amax)))
+        nearest = min(lossy, key=lambda each: abs(math.log(each.reading.input_amax)))
         dtype = nearest.reading.case.dtype
-        reach = abs(math.log(nearest.reading.amax)) + 2
+        reach = abs(math.log(nearest.reading.input_amax)) + 2
         alike = [
             d
             for d, found in by_dtype.items()
-            if any(abs(math.log(each.reading.amax)) < reach for each in found)
+            if any(abs(math.log(each.reading.input_amax)) < reach for each in found)
         ]
         inputs = f"{dtype.name} tensors" if alike == [FLOAT16] else "tensors"
         extent = _extent(judged, sweeps[dtype], by_dtype[dtype])

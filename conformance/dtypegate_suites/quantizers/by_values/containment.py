@@ -52,7 +52,7 @@ def _poisoned(judged: Judged, clean: Reading) -> Iterator[Finding]:
         reading = judged.read(clean.case.edited(at, special))
         if not shares_a_scale and (changed := _changed(clean, reading, at)).any():
             yield _spreads(judged, clean, reading, at, np.argwhere(changed)[0])
-        if np.isnan(special) and np.isfinite(reading.y[at]):
+        if np.isnan(reading.x[at]) and np.isnan(special) and np.isfinite(reading.y[at]):
             yield Finding(
                 Status.WARN,
                 f"NaN comes back as a finite value: NaN at x[{at[0]}, {at[1]}] dequantizes "
@@ -78,7 +78,7 @@ def _spreads(
     test = f"assert abs(got{here} - {literal(was)}) <= {bound:.6g}, got{here}"
     return Finding(
         Status.FAIL,
-        f"{reading.x[at]} at x[{at[0]}, {at[1]}] changes another block: x{here} comes back as "
+        f"{reading.case.values[at]} at x[{at[0]}, {at[1]}] changes another block: x{here} comes back as "
         f"{now:.6g}, not {was:.6g}",
         cause="spreads",
         repro=repro(judged.quantizer, reading, [test]),
@@ -91,4 +91,6 @@ def _changed(clean: Reading, other: Reading, at: Position) -> Array:
     with np.errstate(invalid="ignore"):
         changed = np.asarray(~(np.abs(other.y - clean.y) <= slack) & np.isfinite(clean.y))
     changed[clean.tiling.block_at(at)] = False
+    if clean.output.target:  # a norm carries one element's change along its row
+        changed &= ~clean.spread(clean.tiling.block_max(other.x != clean.x))
     return changed

@@ -19,6 +19,7 @@ from dtypegate_suites.quantizers.by_values.from_values import format_of_values
 from dtypegate_suites.quantizers.calling import Quantizer, Raised
 from dtypegate_suites.quantizers.cases import Case, varied
 from dtypegate_suites.quantizers.outputs import Malformed, Output
+from dtypegate_suites.quantizers.records import pins_bytes
 
 # Several blocks of any usual size each way, and no square grid of them.
 _PROBE = (256, 1024)
@@ -62,15 +63,17 @@ def _probe(quantizer: Quantizer) -> tuple[Case, Output]:
 
 
 def _can_dequantize(quantizer: Quantizer) -> bool:
-    if quantizer.subject.spec.recipe and quantizer.subject.spec.match != "values":
+    if pins_bytes(quantizer.subject.spec):
         return False
     has_method = hasattr(quantizer.result(quantizer.plain), "dequantize")
     return has_method or quantizer.subject.dequantize is not None
 
 
 def _of_values(quantizer: Quantizer, shape: Shape) -> Found | None:
-    def values_of(case: Case) -> Array:
-        return quantizer(case).parts["values"].array.reshape(case.shape)
+    def values_of(case: Case) -> tuple[Array, Array]:
+        output = quantizer(case)
+        wanted = output.target.values if output.target else case.values
+        return output.parts["values"].array.reshape(case.shape), wanted
 
     # Rounding to a narrower dtype would blur the grid.
     dtype = FLOAT32 if FLOAT32 in quantizer.all_dtypes else quantizer.all_dtypes[-1]

@@ -207,6 +207,8 @@ def _sides(reading: Reading, at: Position) -> dict[str, str]:
     shown = ", ".join(f"x[{row}, {column}] = {values[row, column]!s}" for row, column in places)
     is_whole = np.count_nonzero(values) <= np.count_nonzero([values[place] for place in places])
     sides = {"input": f"{case}: {shown}, {'the rest 0' if is_whole else 'and more'}"}
+    if reading.output.target and reading.x[at] != values[at]:
+        sides["op"] = f"gives {reading.x[at]:.6g} at [{at[0]}, {at[1]}]"
     if quantized := reading.quantized:
         scale = quantized.steps(np.float64)[reading.tiling.scale_at(at)]
         code = decode(quantized.codes, reading.tiling.format.element)[at]

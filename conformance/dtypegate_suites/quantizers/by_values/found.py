@@ -150,8 +150,20 @@ class Reading:
 
     @cached_property
     def x(self) -> Array:
+        """What `y` should be: the input, or what an op makes of it."""
+        if self.output.target:
+            return self.output.target.values
         with np.errstate(invalid="ignore"):
             return self.case.seen.astype(np.float64)
+
+    @property
+    def slack(self) -> Array | float:
+        """How far an op's own arithmetic may move each element of `x`."""
+        return self.output.target.slack if self.output.target else 0.0
+
+    @property
+    def input_amax(self) -> float:
+        return float(np.abs(self.case.values).max()) if self.output.target else self.amax
 
     @cached_property
     def y(self) -> Array:

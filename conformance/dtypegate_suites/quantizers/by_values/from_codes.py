@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtypegate_suites.oracle.elements import Array, decode, encode, levels
-from dtypegate_suites.oracle.formats import E4M3, ELEMENTS, ElementFormat, IntFormat
+from dtypegate_suites.oracle.formats import E4M3, ELEMENTS, FLOAT32, ElementFormat, IntFormat
 from dtypegate_suites.oracle.layouts import (
     LAYOUTS,
     LINEAR,
@@ -60,7 +60,16 @@ _HANDICAP = 3
 
 
 def format_of_codes(case: Case, output: Output) -> Found | None:
-    """A faulty quantizer's format is found too, so long as its codes follow the input."""
+    """A faulty quantizer's format is found too, so long as its codes follow the input.
+
+    The result of an op may be anything, so there the types and shapes of the arrays will do.
+    """
+    is_op = output.target is not None
+    if output.target:
+        case, output = (
+            Case(output.target.values.astype("f4"), FLOAT32),
+            replace(output, target=None),
+        )
     sample = tuple(np.random.RandomState(0).randint(0, size, _SAMPLES) for size in case.shape)
     readings = list(_code_readings(output.codes, case.shape))
     # Most quantizers are what the shape of their scales says, and then nothing else need be tried.
@@ -77,7 +86,9 @@ def format_of_codes(case: Case, output: Output) -> Found | None:
         if other and (other.rounds_to_nearest or other.error <= limit):
             best = other
     if best is None or not (
-        best.rounds_to_nearest or _codes_follow(case.values, best.codes, best.format.element)
+        is_op
+        or best.rounds_to_nearest
+        or _codes_follow(case.values, best.codes, best.format.element)
     ):
         return None
     return _with_scale_facts(output, best.format, case.shape)

@@ -21,7 +21,8 @@ from dtypegate_suites.oracle.tiling import Tiling
 from dtypegate_suites.quantizers.by_values.found import Found
 from dtypegate_suites.quantizers.cases import Case, exact_case, gaussian
 
-Values = Callable[[Case], Array]
+#: The values that a case comes back as, and those that it should.
+Values = Callable[[Case], tuple[Array, Array]]
 
 # Powers of two by which an outlier wipes out its block in 4 bits, 8-bit integers, E4M3 and E5M2.
 _OUTLIERS = (6, 11, 21, 35)
@@ -41,8 +42,8 @@ _BLOCKS_TRIED, _VALUES_TRIED = 16, 2048
 def format_of_values(values_of: Values, shape: Shape, dtype: FloatFormat) -> Found | None:
     block = _block(values_of, shape, dtype)
     case = gaussian(shape, dtype, amax=4.3)
-    y = values_of(case)
-    if not np.isfinite(y).all() or np.array_equal(y, case.values):
+    y, x = values_of(case)
+    if not np.isfinite(y).all() or np.array_equal(y, x):
         return None
     tiles = Tiling(BlockFormat(_GRIDS[0], block, FLOAT_SCALE), shape).blocks(y).swapaxes(1, 2)
     blocks = tiles.reshape(-1, tiles.shape[2] * tiles.shape[3]).astype(np.float64)
@@ -67,10 +68,8 @@ def _block(values_of: Values, shape: Shape, dtype: FloatFormat) -> Block:
     level = unit * np.random.RandomState(0).choice([-1.9, -1.6, -1.3, 1.2, 1.5, 1.7], shape)
     for exponent in _OUTLIERS:
         base = exact_case(level, dtype).edited((-1, -1), min(unit * 2.0**exponent, dtype.max))
-        lost = [
-            ~(np.abs(values_of(case) - level) < 0.8 * np.abs(level))
-            for case in (base, base.edited((0, 0), base.values[-1, -1]))
-        ]
+        pairs = map(values_of, (base, base.edited((0, 0), base.values[-1, -1])))
+        lost = [~(np.abs(y - x) < 0.8 * np.abs(x)) for y, x in pairs]
         if lost[0].mean() > 0.6:
             break
         rows, columns = np.nonzero(lost[1] & ~lost[0])

@@ -120,7 +120,7 @@ def _refused(
         taken = varied(judged.quantizer.plain.shape, case.dtype)
         lines = [
             "quantize(x)",
-            *case.source(judged.quantizer.context.device, judged.quantizer.kind),
+            *judged.quantizer.source(case),
             "quantize(x)",
         ]
         yield Finding(
@@ -223,9 +223,13 @@ def _has_wrong_code(reading: Reading, violation: Violation) -> bool:
     )
 
 
-def _breaks(judged: Judged, case: Case, cause: str) -> bool:
+def _breaks(judged: Judged, case: Case, cause: str | None) -> bool:
+    """With no cause, whether it fails in any way."""
     try:
-        return any(each.cause == cause for each in laws.violations(judged.read(case)))
+        return any(
+            each.cause == cause if cause else each.status is Status.FAIL
+            for each in laws.violations(judged.read(case))
+        )
     except (Raised, Malformed, Misfit):
         return False
 
@@ -240,7 +244,9 @@ def _condition(judged: Judged, reading: Reading, violation: Violation) -> _Condi
             "A result does not depend on earlier calls.",
             "Take each scale from the call's own input, or reset the state in a wrapper.",
         )
-    if case.mode and not _breaks(judged, replace(case, mode=None), cause):
+    # Unwritten memory holds other junk in the default mode, and so breaks another law.
+    in_any_way = case.mode is DEFAULT_MODE and violation.status is Status.FAIL
+    if case.mode and not _breaks(judged, replace(case, mode=None), None if in_any_way else cause):
         return _Condition(
             f"wrong-in-mode:{case.mode.id}",
             f"only {case.mode.text}",

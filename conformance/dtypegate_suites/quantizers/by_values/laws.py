@@ -89,7 +89,7 @@ def _finite(reading: Reading, open_blocks: Array) -> Iterator[Violation]:
 
 def finite_bound(reading: Reading, amax: Array) -> Array:
     """The block's amax, and what rounding of the result itself may add."""
-    bound, quantized = amax * (1 + SLACK), reading.quantized
+    bound, quantized = amax * (1 + SLACK) + 2 * reading.slack, reading.quantized
     if quantized is None:
         return np.asarray(bound + (1e-6 if reading.tiling.format.has_zero_points else 0))
     format, spread = quantized.tiling.format, quantized.tiling.per_element
@@ -147,13 +147,14 @@ def scaled_input(reading: Reading) -> tuple[Array, Array]:
             slack += np.where(is_subnormal, reading.scale_dtype.smallest / stored, 0)
     with np.errstate(all="ignore"):
         scaled = reading.x / spread(steps)
+        of_op = reading.slack / np.abs(spread(steps)) if reading.output.target else 0
         if not format.has_zero_points:
-            return scaled, spread(slack) * np.abs(scaled)
+            return scaled, spread(slack) * np.abs(scaled) + of_op
         zero = spread(
             quantized.third if format.third is Third.ZERO_POINTS else -quantized.third / steps
         )
         size = np.maximum(np.maximum(np.abs(scaled), np.abs(zero)), np.abs(scaled + zero))
-        return scaled + zero, spread(slack) * size
+        return scaled + zero, spread(slack) * size + of_op
 
 
 def code_ranges(element: ElementFormat, is_stochastic: bool) -> tuple[Array, Array]:
@@ -186,7 +187,8 @@ def value_slack(reading: Reading) -> Array:
     size = (
         reading.spread(reading.block_amax) if reading.tiling.format.has_zero_points else reading.x
     )
-    return np.asarray(2 * SLACK * np.abs(size) + spacing(reading.x, reading.value_dtype or FLOAT32))
+    rounding = spacing(reading.x, reading.value_dtype or FLOAT32)
+    return np.asarray(2 * (SLACK * np.abs(size) + reading.slack) + rounding)
 
 
 def _nearer_to_another(reading: Reading) -> Array:
@@ -251,6 +253,6 @@ def most_block_error(reading: Reading) -> Array:
         rounding = np.minimum(rounding, size)  # 0 is a code
     if reading.tiling.format.has_zero_points or reading.value_dtype:
         rounding += size * SLACK
-    worst = np.maximum(rounding, size - reading.spread(finest * reading.block_amax))
+    worst = np.maximum(rounding, size - reading.spread(finest * reading.block_amax)) + reading.slack
     margin = 2 if reading.found.is_stochastic else MOST_ERROR
     return np.asarray(margin * np.sqrt(reading.tiling.blocks(worst**2).sum(axis=(1, 3))))

@@ -27,9 +27,12 @@ def decoding(reading: Reading) -> list[str]:
     """
     shape, tiling, output = reading.case.shape, reading.tiling, reading.output
     reader = "from_torch" if all(part.is_torch for part in output.parts.values()) else "to_numpy"
+    given = f"{reader}(x).astype(float)"
+    if output.target:
+        given = f"{output.target.source}(x.flatten(0, -2)).double().cpu().numpy()"
     lines = [
         "import numpy",
-        f"given = {reader}(x).astype(float).reshape{shape}",
+        f"given = {given}.reshape{shape}",
         "result = quantize(x)",
     ]
 

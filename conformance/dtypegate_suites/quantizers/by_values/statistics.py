@@ -28,6 +28,8 @@ def least_error(reading: Reading) -> float:
     """Of rounding under scales made from the amax. A search for better scales may well beat it."""
     least = min(relative_error(reading, y) for y in _references(reading))
     least = max(least, 2.0 ** -(reading.tiling.format.element.precision + 4))  # or luck would count
+    if reading.output.target:  # an op's roundings, each spread evenly over its bound
+        least = math.hypot(least, relative_error(reading, reading.x + reading.slack) / 2)
     return least * math.sqrt(2) if reading.found.is_stochastic else least
 
 

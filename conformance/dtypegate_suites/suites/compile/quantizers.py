@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -155,6 +154,7 @@ def _compiled(quantizer: Quantizer, case: Case, **settings: Any) -> list[Finding
             doing=doing,
             step=backend,
             case=case,
+            is_whole=quantizer.keeps_state,
             on_error=_blame,
         )
     )
@@ -184,10 +184,10 @@ def _is_as_sound(quantizer: Quantizer, case: Case, settings: dict[str, Any]) -> 
 
     if (known := quantizer.found) is None:
         return False
-    quantize, compiled = quantizer.subject.obj, copy.copy(quantizer)
+    quantize = quantizer.whole.obj
     torch.compiler.reset()
     function = torch.compile(lambda x: quantize(x), dynamic=False, **settings)
-    compiled.subject = replace(quantizer.subject, obj=function)
+    compiled = quantizer.bound_to(replace(quantizer.binding, instead=function))
     # Deterministic mode would be another compilation.
     trials = [
         replace(each, mode=DEFAULT_MODE)

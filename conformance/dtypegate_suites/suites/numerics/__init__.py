@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dtypegate.authoring import SubjectSpec, Suite, UsageError
+from dtypegate_suites.quantizers.ops.parsing import DELAYED, GEMM, declared_op
 from dtypegate_suites.quantizers.records import AUTO
 from dtypegate_suites.suites.numerics import (
     arithmetic,
     calls,
     conditions,
     cuda,
+    gemm,
+    ops,
     results,
     shapes,
     values,
@@ -20,7 +23,25 @@ from dtypegate_suites.suites.numerics.versions import SAME_BYTES
 __all__ = ["SUITE"]
 
 
+def _validate_op(spec: SubjectSpec) -> None:
+    scheme = declared_op(spec).scheme
+    if scheme == GEMM:
+        from dtypegate_suites.quantizers.gemm.storage import operand_recipes
+
+        operand_recipes(spec)
+    elif spec.recipe_b:
+        raise UsageError("--recipe-b is for the second operand of --op gemm.")
+    if spec.op and (spec.match == "bytes" or spec.tolerance):
+        raise UsageError("an op is judged on values, so leave out --match bytes and --tolerance.")
+    if scheme == DELAYED and spec.array not in (None, "torch"):
+        raise UsageError("--op delayed takes torch tensors only.")
+
+
 def _validate(spec: SubjectSpec) -> None:
+    try:
+        _validate_op(spec)
+    except UsageError as error:
+        raise UsageError(f"{spec.label}: {error}") from None
     if spec.recipe and spec.recipe != AUTO:
         from dtypegate_suites.oracle.recipes import parse_recipe
 
@@ -36,6 +57,8 @@ SUITE = Suite(
     (
         *results.CHECKS,
         *values.CHECKS,
+        *ops.CHECKS,
+        *gemm.CHECKS,
         *arithmetic.CHECKS,
         *shapes.CHECKS,
         *conditions.CHECKS,

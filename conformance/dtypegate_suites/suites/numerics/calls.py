@@ -8,23 +8,29 @@ from typing import TYPE_CHECKING, Any
 
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties
+from dtypegate_suites.quantizers.ops.parsing import GEMM
 from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
+from dtypegate_suites.quantizers.records import scheme_of
 from dtypegate_suites.suites.numerics.records import (
+    kernel_check,
     numerics_check,
 )
 
 if TYPE_CHECKING:
+    from dtypegate_suites.quantizers.calling import Quantizer
     from dtypegate_suites.quantizers.judged import Judged
 
 
-@numerics_check(
+@kernel_check(
     "input_unchanged",
     why="`x.float()` of a float32 tensor is that tensor, so an in-place step changes the caller's.",
     remedy="Use out-of-place operations on the input.",
+    skip_reason=lambda subject: (
+        "numerics.writes does this for a GEMM" if scheme_of(subject.spec) == GEMM else None
+    ),
 )
-def input_unchanged(judged: Judged) -> Iterator[Finding]:
+def input_unchanged(quantizer: Quantizer) -> Iterator[Finding]:
     """The call leaves its input as it was."""
-    quantizer = judged.quantizer
     for dtype in quantizer.all_dtypes:
         plain = cases.noise(quantizer.plain.shape, dtype)
         special = plain.edited(np.s_[0, :5], [np.nan, np.inf, -0.0, dtype.smallest, dtype.max])
@@ -68,6 +74,8 @@ def repeatable(judged: Judged) -> Iterator[Finding]:
             quantizer,
             repeats_itself,
             repr(is_random),
+            repr(not quantizer.binding.declared.producer),
+            is_whole=True,
             doing="calling it again",
             step="repeating",
             case=case,
@@ -96,7 +104,9 @@ def _stays_sound(judged: Judged) -> bool:
         return False
 
 
-def repeats_itself(quantize: Any, x: Any, is_stochastic: bool) -> tuple[str, str] | None:
+def repeats_itself(
+    quantize: Any, x: Any, is_stochastic: bool, is_linear: bool
+) -> tuple[str, str] | None:
     def steady(result: Any) -> list[bytes]:
         return output_bytes(result)[1:] if is_stochastic else output_bytes(result)
 
@@ -111,7 +121,7 @@ def repeats_itself(quantize: Any, x: Any, is_stochastic: bool) -> tuple[str, str
             "buffer-reused",
             "a later call overwrites the result of an earlier one: a buffer is reused",
         )
-    if kept[1:] and of_other[-len(kept[1:]) :] == kept[1:]:
+    if is_linear and kept[1:] and of_other[-len(kept[1:]) :] == kept[1:]:
         return (
             "stale-scales",
             "values 16 times as large get the same scales: they are constant, or cached",

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.oracle.formats import FLOAT16, INPUTS
-from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS
+from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS, ArrayKind
 from dtypegate_suites.quantizers.lazy import calling, properties, torch
+from dtypegate_suites.quantizers.ops.parsing import GROUPED, MASKED
 from dtypegate_suites.quantizers.raw import output_bytes
-from dtypegate_suites.quantizers.records import unless_torch
+from dtypegate_suites.quantizers.records import scheme_of, unless_torch
 from dtypegate_suites.suites.numerics.records import (
     MATRICES,
     numerics_check,
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 )
 def strided(judged: Judged) -> Iterator[Finding]:
     """A strided view gives what its contiguous copy gives, or is refused."""
-    return _viewed(judged, KINDS[judged.quantizer.kind].strided)
+    return _viewed(judged, _views(judged).strided)
 
 
 @numerics_check(
@@ -40,7 +41,13 @@ def strided(judged: Judged) -> Iterator[Finding]:
 )
 def misaligned(judged: Judged) -> Iterator[Finding]:
     """A tensor that starts at an odd address is right, or is refused."""
-    return _viewed(judged, KINDS[judged.quantizer.kind].misaligned)
+    return _viewed(judged, _views(judged).misaligned)
+
+
+def _views(judged: Judged) -> ArrayKind:
+    """An op's arguments reach JAX and MLX as copies."""
+    spec = judged.quantizer.subject.spec
+    return KINDS["jax" if spec.op and spec.array in ("jax", "mlx") else judged.quantizer.kind]
 
 
 def _viewed(judged: Judged, views: Iterable[str]) -> Iterator[Finding]:
@@ -49,13 +56,18 @@ def _viewed(judged: Judged, views: Iterable[str]) -> Iterator[Finding]:
     if viewed:
         yield from judged.judge(viewed)
     else:
-        yield Finding(Status.SKIP, f"{judged.quantizer.kind} arrays have no such views")
+        yield Finding(
+            Status.SKIP, f"{judged.quantizer.subject.spec.array} arrays have no such views"
+        )
 
 
 @numerics_check(
     "ranks",
     why="Activations come as (batch, tokens, hidden), often straight from a transpose.",
     remedy="Flatten the leading dimensions with `reshape`, or raise on more than two.",
+    skip_reason=lambda subject: (
+        "its op fixes the rank of x" if scheme_of(subject.spec) in (GROUPED, MASKED) else None
+    ),
 )
 def ranks(judged: Judged) -> Iterator[Finding]:
     """In more dimensions it is sound or refuses, and a view gives what its contiguous copy does."""
@@ -75,6 +87,7 @@ def ranks(judged: Judged) -> Iterator[Finding]:
             doing="quantizing a view and its copy",
             step="quantizing",
             case=permuted,
+            is_whole=True,
             on_error=lambda refusal: Status.SKIP,
         )
     elif judged.found.format.layout.is_transposed:

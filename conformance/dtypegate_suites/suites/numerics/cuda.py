@@ -16,26 +16,26 @@ from dtypegate_suites.quantizers.lazy import (
     torch,
 )
 from dtypegate_suites.quantizers.raw import named_parts, output_bytes
-from dtypegate_suites.quantizers.records import unless_torch
+from dtypegate_suites.quantizers.records import pins_bytes, unless_torch
 from dtypegate_suites.suites.numerics.records import (
-    numerics_check,
+    kernel_check,
 )
 
 if TYPE_CHECKING:
-    from dtypegate_suites.quantizers.judged import Judged
+    from dtypegate_suites.quantizers.calling import Quantizer
 
 
-@numerics_check(
+@kernel_check(
     "stream",
     why="On another stream it races with whatever produces its input.",
     remedy="Launch on `torch.cuda.current_stream()`.",
     device="cuda",
     skip_reason=unless_torch,
 )
-def stream(judged: Judged) -> Iterator[Finding]:
+def stream(quantizer: Quantizer) -> Iterator[Finding]:
     """The kernel runs on the current CUDA stream."""
     return properties.compare_bytes(
-        judged.quantizer, follows_the_stream, doing="using a side stream", step="side-stream"
+        quantizer, follows_the_stream, doing="using a side stream", step="side-stream"
     )
 
 
@@ -60,21 +60,25 @@ def follows_the_stream(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None
     return None
 
 
-@numerics_check(
+@kernel_check(
     "cuda_graph",
     why="A value read on the host breaks the capture, or is frozen into the graph.",
     remedy="Keep the amax and the scale on the device.",
     device="cuda",
     skip_reason=unless_torch,
 )
-def cuda_graph(judged: Judged) -> Iterator[Finding]:
+def cuda_graph(quantizer: Quantizer) -> Iterator[Finding]:
     """The call can be captured in a CUDA graph and replayed on new input."""
     for finding in properties.compare_bytes(
-        judged.quantizer, replays_in_a_graph, doing="graph capture", step="graph-capture"
+        quantizer, replays_in_a_graph, doing="graph capture", step="graph-capture"
     ):
         # Only a replay gives wrong values; a call that cannot be captured says so at once.
         is_loud = finding.cause in ("synchronizes", "raises:graph-capture")
-        yield replace(finding, status=Status.WARN) if is_loud and not judged.pinned else finding
+        yield (
+            replace(finding, status=Status.WARN)
+            if is_loud and not pins_bytes(quantizer.subject.spec)
+            else finding
+        )
 
 
 def replays_in_a_graph(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None:
@@ -111,24 +115,24 @@ def replays_in_a_graph(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None
     return None
 
 
-@numerics_check(
+@kernel_check(
     "huge",
     why="A 32-bit offset wraps there, and large activations and embeddings get there.",
     remedy="Widen the program index to 64 bits before multiplying.",
     device="cuda",
     skip_reason=unless_torch,
 )
-def huge(judged: Judged) -> list[Finding]:
+def huge(quantizer: Quantizer) -> list[Finding]:
     """An input of more than 2^31 elements is right at both ends, or is refused."""
     doing = "an input past 2^31 elements"
     # Other checks share the GPU, and would fail if this one took all of it.
     torch.cuda.set_per_process_memory_fraction(0.7)
     found = list(
         properties.compare_bytes(
-            judged.quantizer,
+            quantizer,
             reaches_past_int32,
-            repr(not judged.format.layout.is_transposed),
-            repr(1 if judged.quantizer.tunes_itself else 8),
+            repr(not (quantizer.format and quantizer.format.layout.is_transposed)),
+            repr(1 if quantizer.tunes_itself else 8),
             doing=doing,
             step="huge-input",
             on_error=_after_huge_input,

@@ -9,17 +9,20 @@ from typing import TYPE_CHECKING, Any
 from dtypegate.authoring import (
     Check,
     Finding,
+    Status,
     SubjectInfo,
 )
 from dtypegate_suites.quantizers.lazy import (
     calling,
     outputs,
 )
+from dtypegate_suites.quantizers.ops.parsing import GEMM
 from dtypegate_suites.quantizers.records import (
     NO_OUTPUT,
     QUANTIZER,
     pins_bytes,
     quantizer_check,
+    scheme_of,
 )
 
 if TYPE_CHECKING:
@@ -37,7 +40,17 @@ CASES: dict[str, Callable[[Judged], Iterable[Case]]] = {}
 NUMERICS = {**QUANTIZER, "needs": ("numpy",), "skip_reason": None}
 
 
+SkipReason = Callable[[SubjectInfo], "str | None"]
+_OTHER_OP = Finding(Status.SKIP, "it computes another op than the declared one; see numerics.op")
+
+
+def unless_scheme(scheme: str) -> SkipReason:
+    return lambda subject: None if scheme_of(subject.spec) == scheme else f"it needs --op {scheme}"
+
+
 def unless_bytes(subject: SubjectInfo) -> str | None:
+    if subject.spec.op:
+        return "it compares bytes, and an op is judged on values"
     return None if pins_bytes(subject.spec) else "it compares bytes, which --recipe asks for"
 
 
@@ -46,22 +59,43 @@ def unless_values(subject: SubjectInfo) -> str | None:
 
 
 def numerics_check(
-    name: str, **fields: Any
+    name: str,
+    *,
+    skip_reason: SkipReason = lambda subject: None,
+    of_any_op: bool = False,
+    **fields: Any,
 ) -> Callable[[Callable[[Judged], Iterable[Finding]]], Check]:
+    """A kernel that computes another op than it declares is spared all but `of_any_op` checks."""
+
     def record(function: Callable[[Judged], Iterable[Finding]]) -> Check:
         @functools.wraps(function)
         def run(quantizer: Quantizer) -> Iterable[Finding]:
             from dtypegate_suites.quantizers.judged import Judged
+            from dtypegate_suites.quantizers.ops.fused import find_mistake
 
             try:
                 judged = Judged(quantizer)
             except (calling.Raised, outputs.Malformed):
                 return [NO_OUTPUT]
-            return [NO_OUTPUT] if judged.pinned and judged.pinned.misfit else function(judged)
+            if judged.pinned and judged.pinned.misfit:
+                return [NO_OUTPUT]
+            return [_OTHER_OP] if not of_any_op and find_mistake(judged) else function(judged)
 
-        return quantizer_check(f"numerics.{name}", **{**NUMERICS, **fields})(run)
+        def reason(subject: SubjectInfo) -> str | None:
+            if scheme_of(subject.spec) == GEMM:
+                return "it applies to quantizers, not to a GEMM"
+            return skip_reason(subject)
+
+        return kernel_check(name, skip_reason=reason, **fields)(run)
 
     return record
+
+
+def kernel_check(
+    name: str, **fields: Any
+) -> Callable[[Callable[[Quantizer], Iterable[Finding]]], Check]:
+    """A check that needs no format, and so applies to a GEMM too."""
+    return quantizer_check(f"numerics.{name}", **{**NUMERICS, **fields})
 
 
 def on_cases(name: str, **fields: Any) -> Callable[[Callable[[Judged], Iterable[Case]]], Check]:

@@ -25,8 +25,9 @@ from dtypegate_suites.oracle.formats import (
     IntFormat,
 )
 from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, repros
+from dtypegate_suites.quantizers.ops.parsing import GEMM
 from dtypegate_suites.quantizers.raw import output_bytes
-from dtypegate_suites.quantizers.records import pins_bytes
+from dtypegate_suites.quantizers.records import pins_bytes, scheme_of
 from dtypegate_suites.suites.numerics.records import (
     CASES,
     MATRICES,
@@ -68,10 +69,16 @@ _HIGH_NIBBLE_FIRST = Finding(
 )
 def output(subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
     """The function takes a plain matrix, and returns it in a known or in the declared format."""
+    from dtypegate_suites.quantizers.gemm.trials import Gemm, Trial
     from dtypegate_suites.quantizers.judged import Judged
 
     try:
-        judged = Judged(calling.Quantizer(subject, context))
+        quantizer = calling.Quantizer(subject, context)
+        if scheme_of(subject.spec) == GEMM:
+            gemm = Gemm(quantizer.binding, context)
+            gemm.run(Trial(gemm.plain))
+            return
+        judged = Judged(quantizer)
         if judged.pinned and judged.pinned.misfit:
             yield from _misfit(judged, judged.pinned)
     except calling.Crashed:
@@ -83,6 +90,7 @@ def output(subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
     except outputs.Malformed as error:
         advice = _ANY_GRID if isinstance(error, outputs.OffGrid) else _ANY_RESULT
         advice = _CONTRACT if pins_bytes(subject.spec) else advice
+        advice = "Return the product alone" if scheme_of(subject.spec) == GEMM else advice
         yield Finding(Status.ERROR, f"it returns {error}. {advice}.")
 
 
@@ -93,6 +101,12 @@ def _refuses_everything(
     hints = [f"it refuses every input: {describe(error).rstrip('.')}."]
     if context.device == "cpu" and kind == "torch":
         hints.append("If it runs only on a GPU, add --device cuda.")
+    if subject.spec.op:
+        from dtypegate_suites.quantizers.ops.binding import bind
+
+        signature = bind(subject, context.device).signature
+        hints.append(f"--op {subject.spec.op} calls it as {signature}, with {kind} arrays.")
+        return Finding(Status.ERROR, " ".join(hints))
     if not subject.spec.recipe:
         # Nothing says that this is a quantizer of such input, so nothing is known to be wrong.
         hints.append(f"It is called with one 2-D {kind} array; --array names another kind.")
@@ -150,6 +164,7 @@ def _advice(pinned: Pinned) -> str:
     "recipe",
     why="Variants of one format give other bytes, so a kernel and its consumer must agree on one.",
     remedy="Mend what the message names, or declare the recipe that a run without --recipe prints.",
+    of_any_op=True,
 )
 def recipe(judged: Judged) -> Iterator[Finding]:
     """The quantizer is what it is declared to be. The result says what it is."""
@@ -197,6 +212,8 @@ def _exact_recipe(judged: Judged) -> str | None:
     from dtypegate_suites.quantizers.judged import Judged
 
     quantizer, format = judged.quantizer, judged.quantizer.format
+    if quantizer.subject.spec.op:
+        return None
     if quantizer.tunes_itself:
         return None  # trying a recipe on every shape would take minutes
     match = nearest_recipe(quantizer, format) if format and not judged.found.is_stochastic else None

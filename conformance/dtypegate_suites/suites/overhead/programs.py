@@ -18,7 +18,7 @@ inputs = [
 ]
 for x in inputs:
     with contextlib.suppress(Exception):
-        quantize(x)
+        {call}
         break
 """
 
@@ -41,8 +41,23 @@ def measures(
 def quantize(subject: QuantizerSubject, context: Context) -> Iterator[Operation]:
     if subject.spec.array not in (None, "torch"):
         return
-    body = _QUANTIZE_SETUP.format(quantizer=subject.expr, device=context.device)
+    if subject.spec.op:
+        yield _call_of_op(subject, context)
+        return
+    body = _QUANTIZE_SETUP.format(quantizer=subject.expr, device=context.device, call="quantize(x)")
     yield Operation("quantize", "quantize(x)", subject.program(body, imports="contextlib, torch"))
+
+
+def _call_of_op(subject: QuantizerSubject, context: Context) -> Operation:
+    """Its arguments are made once, so that the time is the kernel's own."""
+    from dtypegate_suites.quantizers.calling import bound
+
+    binding = bound(subject, context)
+    made = f"{binding.widen.expr}(x)" if binding.widen else "x"
+    call = f"quantize(*(arguments := {binding.arguments}({made})))"
+    body = _QUANTIZE_SETUP.format(quantizer=binding.kernel, device=context.device, call=call)
+    setup = binding.direct.program(body, imports="contextlib, torch")
+    return Operation("quantize", "quantize(*arguments)", setup)
 
 
 @measures(

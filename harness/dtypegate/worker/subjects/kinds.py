@@ -28,6 +28,8 @@ def _load_quantizer(spec: SubjectSpec) -> QuantizerSubject:
         )
     maker = type(found.obj).__module__.partition(".")[0]
     is_function = inspect.isroutine(found.obj) or maker in _FUNCTION_WRAPPERS
+    # The checks of an object call it with `x` alone.
+    is_function = is_function or spec.op not in (None, "delayed")
     return QuantizerSubject(
         name=spec.label,
         obj=found.obj,
@@ -54,7 +56,7 @@ QUANTIZER = SubjectKind(
     name="quantizer",
     noun="a quantizer",
     recognises=lambda spec: (
-        any((spec.recipe, spec.match, spec.array, spec.dequantize))
+        any((spec.op, spec.recipe, spec.match, spec.array, spec.dequantize))
         or Target.parse(spec.target).arguments is not None
     ),
     recognises_imported=_names_a_callable,

@@ -1,0 +1,129 @@
+"""Learning how a kernel wants to be called: which way its scale goes, or how long it settles."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+
+import numpy as np
+
+from dtypegate_suites.oracle.formats import E4M3, ELEMENTS, IntFormat
+from dtypegate_suites.oracle.storage import BlockFormat, ScaleUse, Third
+from dtypegate_suites.quantizers.by_values.found import Found, Misfit
+from dtypegate_suites.quantizers.by_values.from_codes import format_of_codes
+from dtypegate_suites.quantizers.calling import Quantizer, Raised
+from dtypegate_suites.quantizers.cases import Case, varied
+from dtypegate_suites.quantizers.ops import calls
+from dtypegate_suites.quantizers.ops.binding import Binding
+from dtypegate_suites.quantizers.ops.parsing import STATIC
+from dtypegate_suites.quantizers.outputs import Malformed, Output
+from dtypegate_suites.quantizers.raw import named_parts, to_numpy
+
+# A scale under which all values either saturate or vanish.
+_FAR = 2.0**24
+# Enough for a short history that does not start at zero to be pushed out.
+_MOST_STEPS = 34
+
+
+def calibrated(quantizer: Quantizer) -> Binding:
+    case = varied(quantizer.plain.shape, quantizer.plain.dtype)
+    if quantizer.binding.declared.scheme != STATIC:
+        return quantizer.binding.changed("", steps=[1] * (1 + _steps_to_settle(quantizer, case)))
+    parts = quantizer.result(case, named_parts)
+    binding = quantizer.binding
+    if list(parts) == ["values"] and (of_values := _for_values(quantizer, case)):
+        return of_values
+    has_blocks = list(parts) == ["codes", "scales"] and to_numpy(parts["scales"]).size > 1
+    binding = binding.changed("", appends=list(parts) == ["values"] or has_blocks)
+    with contextlib.suppress(Raised, Misfit, Malformed):
+        return _for_codes(quantizer.bound_to(binding), case)
+    return _by_amax(binding, E4M3.max, is_inverse=False)
+
+
+def _by_amax(binding: Binding, top: float, *, is_inverse: bool) -> Binding:
+    flags = {"is_inverse": is_inverse, "appends": binding.settings.get("appends")}
+    chosen = {name: True for name, is_set in flags.items() if is_set}
+    return binding.wrapped(calls.with_given_scale, top=top, **chosen)
+
+
+def _under(quantizer: Quantizer, case: Case, **settings: float) -> Output:
+    return quantizer.bound_to(quantizer.binding.changed("", **settings))(case)
+
+
+def _for_values(quantizer: Quantizer, case: Case) -> Binding | None:
+    """For fake quantization; None if the one array that it returns holds codes."""
+    with contextlib.suppress(Raised, Malformed):
+        for scale, is_inverse in ((1 / _FAR, False), (_FAR, True)):
+            values = _under(quantizer, case, reach=scale).parts["values"].array
+            largest = float(np.abs(values).max())
+            if largest >= 1:
+                return None
+            if largest:  # NaN if it does not saturate
+                top = largest * _FAR if np.isfinite(largest) else E4M3.max
+                return _by_amax(quantizer.binding, top, is_inverse=is_inverse)
+    return None
+
+
+def _for_codes(quantizer: Quantizer, case: Case) -> Binding:
+    """Under the scale 1 the direction makes no difference, so the format shows."""
+    output = quantizer(case)
+    if not (found := format_of_codes(case, output)):
+        raise Misfit
+    format = _with_all_its_codes(quantizer, case, found.format)
+    top = format.element.max * (
+        E4M3.max if found.has_e4m3_scales and "third" in output.parts else 1
+    )
+    top = format.element.max * E4M3.max if "global_scale" in output.parts else top
+    assert output.target is not None
+    reach = float(np.abs(output.target.values).mean())
+    wanted = output.target.values.clip(-reach, reach)
+
+    def error(is_inverse: bool) -> float:
+        """Under a scale that clips, since floats would decode well under many another."""
+        clipped = _under(quantizer, case, top=top, reach=reach, is_inverse=is_inverse)
+        return min(
+            np.nan_to_num(np.abs(Found(each).read(case, clipped).y - wanted), nan=reach).sum()
+            for each in _directions(format, quantizer.binding, top)
+        )
+
+    return _by_amax(quantizer.binding, top, is_inverse=error(True) < error(False) / 2)
+
+
+def _with_all_its_codes(quantizer: Quantizer, case: Case, format: BlockFormat) -> BlockFormat:
+    """Under the scale 1, small numbers make wide integers look narrow."""
+    element = format.element
+    if not isinstance(element, IntFormat) or element.bias is not None or format.packing.is_paired:
+        return format
+    top = max(_under(quantizer, case, reach=scale).codes.numbers.max() for scale in (1 / 256, 256))
+    signed = [
+        each for each in ELEMENTS.values() if isinstance(each, IntFormat) and each.bias is None
+    ]
+    fitting = [each for each in signed if each.max >= max(top, element.max)]
+    return replace(format, element=min(fitting, key=lambda each: each.bits, default=element))
+
+
+def _directions(format: BlockFormat, binding: Binding, top: float) -> list[BlockFormat]:
+    """The ways to read the tensor's scale. One that we append is a factor."""
+    count = 1 if binding.settings.get("appends") else 2
+    if top > format.element.max:
+        return [replace(format, third=way) for way in (Third.MULTIPLIES, Third.DIVIDES)[:count]]
+    return [
+        replace(format, scale_use=way) for way in (ScaleUse.MULTIPLIES, ScaleUse.DIVIDES)[:count]
+    ]
+
+
+def _steps_to_settle(quantizer: Quantizer, case: Case) -> int:
+    """After how many steps on one input its scale stops moving, for a small and a large one."""
+    last = 1
+    for factor in (2.0**-12, 1):
+        binding = quantizer.binding.wrapped(calls.every_step, steps=[factor] * _MOST_STEPS)
+        with contextlib.suppress(Raised):
+            seen = quantizer.bound_to(binding).result(case)
+            last = max([last, *(n for n in range(1, len(seen)) if _moves(seen[n - 1], seen[n]))])
+    return last
+
+
+def _moves(before: object, after: object) -> bool:
+    """By all but the codes, which stochastic rounding changes by itself."""
+    old, new = (list(named_parts(each).values())[-1] for each in (before, after))
+    return not np.allclose(*(np.abs(to_numpy(each)).max() for each in (old, new)), 0.01, 0)

@@ -1,0 +1,264 @@
+"""Judging delayed scaling: how the scale follows the amaxes of earlier steps."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtypegate.authoring import Finding, Status, count
+from dtypegate_suites.oracle.elements import Array
+from dtypegate_suites.quantizers.by_values import laws
+from dtypegate_suites.quantizers.by_values.findings import repro
+from dtypegate_suites.quantizers.by_values.found import Misfit, Reading
+from dtypegate_suites.quantizers.calling import Raised
+from dtypegate_suites.quantizers.cases import varied
+from dtypegate_suites.quantizers.judged import Judged
+from dtypegate_suites.quantizers.ops import calls
+from dtypegate_suites.quantizers.ops.calls import stepping
+from dtypegate_suites.quantizers.ops.variations import UNDER_ANY_SCALE, Variation, judge_variation
+from dtypegate_suites.quantizers.outputs import Malformed, read_output
+from dtypegate_suites.quantizers.properties import check_property
+from dtypegate_suites.quantizers.raw import output_bytes
+
+#: A factor for the input, or one of `_IDLE`.
+Step = float | str
+
+# So small that even a norm's result is, for its eps.
+_QUIET = 2.0**-16
+# Lengths of history to look for. 1024 is a common default.
+_HORIZONS = (24, 300, 1100, 5000)
+_IDLE: dict[Step, str] = {"no rows": "with no rows", 0: "of zeros", "no call": "with no call"}
+
+
+class Memory(NamedTuple):
+    """How a quantizer answers one loud step among quiet ones."""
+
+    #: Steps until the scale rises, and for how many it stays up.
+    lag: int
+    window: int
+    #: Whether it holds the loud step's level for all of them.
+    takes_max: bool
+
+
+class _History:
+    def __init__(self, judged: Judged) -> None:
+        self.judged, self.quantizer = judged, judged.quantizer
+        self.case = varied(judged.fitted((2, 128)), self.quantizer.plain.dtype)
+        #: As many steps as a repeated input needs.
+        self.settling = len(self.quantizer.binding.settings["steps"])
+        self.tolerance = 2.02 if judged.found.has_pow2_scales else 1.02
+        self._amaxes: dict[float, float] = {}
+
+    def amax(self, step: float) -> float:
+        if step not in self._amaxes:
+            scaled = self.case.with_values(self.case.values * np.float32(step))
+            target = (
+                self.quantizer.target(scaled) if self.quantizer.binding.declared.producer else None
+            )
+            self._amaxes[step] = float(np.abs(target.values if target else scaled.values).max())
+        return self._amaxes[step]
+
+    def reaches(self, steps: Sequence[Step]) -> Array:
+        """At each step, the largest value that its scale can hold. NaN at an idle one."""
+        binding = self.quantizer.binding.wrapped(calls.every_step, " in steps", steps=list(steps))
+        results = self.quantizer.bound_to(binding).result(self.case)
+        return np.array(
+            [
+                np.nan
+                if step in _IDLE
+                else _reach(self.judged.found.read(self.case, read_output(each)))
+                for step, each in zip(steps, results, strict=True)
+            ]
+        )
+
+    def finding(self, steps: Sequence[Step], low: float, high: float, **fields: Any) -> Finding:
+        """With a repro that fails unless the last step's reach lies between the two."""
+        other = self.judged.bound_to(self.quantizer.binding.changed(" in steps", steps=list(steps)))
+        reading = other.read(self.case)
+        format = reading.tiling.format
+        lines = [f"reach = abs(scale).max() * {format.element.max:g}"]
+        if format.two_level:
+            lines.append(
+                f"reach *= {_reach(reading) / _block_reach(reading):.6g}  # of the global scale"
+            )
+        lines.append(f'assert {low:.6g} <= reach <= {high:.6g}, f"the scale reaches {{reach}}"')
+        return Finding(repro=repro(other.quantizer, reading, lines), **fields)
+
+
+def _block_reach(reading: Reading) -> float:
+    assert reading.quantized is not None
+    return float(
+        np.abs(reading.quantized.steps(np.float64)).max() * reading.tiling.format.element.max
+    )
+
+
+def _reach(reading: Reading) -> float:
+    format, quantized = reading.tiling.format, reading.quantized
+    assert quantized is not None
+    if format.two_level:
+        return float(quantized.tensor_factor(np.float64) * format.full_range)
+    return _block_reach(reading)
+
+
+def judge_history(judged: Judged) -> Iterator[Finding]:
+    history, binding = _History(judged), judged.quantizer.binding
+    if overwritten := list(
+        check_property(
+            judged.quantizer,
+            keeps_its_results,
+            f"lambda: {binding.kernel}",
+            binding.producer_arguments,
+            doing="taking several steps",
+            step="stepping",
+        )
+    ):
+        yield from overwritten
+        return
+    yield from _after(judged, "saturation", "when the input outgrows its history", 2.0**-6)
+    try:
+        if not judged.found.has_codes:
+            yield Finding(Status.SKIP, "it gives values alone, which do not show its scale")
+        elif history.amax(1) < 4 * history.amax(_QUIET):
+            yield Finding(Status.SKIP, "its op gives the same amax whatever the input's size")
+        else:
+            yield from _follows(history)
+    except (Raised, Malformed, Misfit) as error:
+        yield Finding(Status.ERROR, f"a sequence of steps on {history.case} gives {error}.")
+
+
+def keeps_its_results(quantize: Any, x: Any, make: Any, arguments: Any) -> tuple[str, str] | None:
+    steps = stepping(make, arguments, x, [1, 2.0**-8, 16, 1])
+    results = [(result, output_bytes(result)) for result in steps]
+    if any(output_bytes(result) != then for result, then in results):
+        return (
+            "result-overwritten",
+            "a later step or its update() changes the scale or the codes of an earlier result",
+        )
+    return None
+
+
+def _after(judged: Judged, id: str, text: str, step: float, **fields: Any) -> Iterator[Finding]:
+    """The laws for an input that follows steps of another."""
+    binding = judged.quantizer.binding
+    variation = Variation(
+        id=id,
+        text=text,
+        binding=binding.changed("", steps=[*[step] * len(binding.settings["steps"]), 1]),
+        **{"laws": UNDER_ANY_SCALE, "remedy": "Clamp before the cast.", **fields},
+    )
+    return judge_variation(judged, variation, [varied(judged.shape, judged.quantizer.plain.dtype)])
+
+
+def _follows(history: _History) -> Iterator[Finding]:
+    memory = _memory(history, history.settling)
+    if isinstance(memory, Finding):
+        yield memory
+        return
+    way = "the largest amax" if memory.takes_max else "the amaxes"
+    yield Finding(Status.PASS, f"its scale follows {way} of {count(memory.window, 'step')}")
+    stray = _stray(history, memory)
+    # One that updates only every few steps remembers for longer at some steps than at others.
+    if stray and memory.takes_max and memory.lag > 1:
+        stray = _stray(history, Memory(0, memory.window + 2 * memory.lag, takes_max=False))
+    yield from filter(None, [stray, _moves_when_idle(history, memory)])
+    for id, step in (("infinity", math.inf), ("nan", math.nan)):
+        yield from _after(
+            history.judged,
+            f"history-of-{id}",
+            f"after a step with {'NaN' if math.isnan(step) else id}",
+            step,
+            laws=[laws.FINITE],
+            status=Status.WARN,
+            may_refuse=True,
+            remedy="If a step may overflow, keep the scale where the amax is not finite.",
+        )
+
+
+def _memory(history: _History, before: int) -> Memory | Finding:
+    for horizon in _HORIZONS:
+        steps = [*[_QUIET] * before, 1, *[_QUIET] * horizon]
+        reaches = history.reaches(steps)
+        quiet, after = reaches[before - 1], reaches[before:]
+        raised = np.flatnonzero(after > 1.5 * quiet)
+        if not len(raised):
+            return history.finding(
+                steps[: before + 2],
+                1.5 * quiet,
+                1e300,
+                status=Status.FAIL,
+                message=f"the scale ignores its history: after a step with amax {history.amax(1):.3g} it "
+                f"still reaches only {after[1]:.3g}",
+                cause="ignores-history",
+            )
+        if raised[-1] < horizon:
+            level = after[raised[0] : raised[-1] + 1]
+            takes_max = level.max() <= 1.001 * level.min() and (
+                level.min() * history.tolerance >= quiet * history.amax(1) / history.amax(_QUIET)
+            )
+            return Memory(int(raised[0]), len(level), bool(takes_max))
+    return history.finding(
+        steps,
+        0,
+        1.5 * quiet,
+        status=Status.FAIL,
+        message=f"the scale never forgets: {horizon} steps after one with amax {history.amax(1):.3g}, "
+        f"it reaches {after[-1]:.3g} for an amax of {history.amax(_QUIET):.3g}",
+        cause="never-forgets",
+    )
+
+
+def _stray(history: _History, memory: Memory) -> Finding | None:
+    """The first step, in rising, falling and random runs, whose scale its window cannot explain."""
+    lag, window, random = memory.lag, memory.window, np.random.RandomState(0)
+    levels = [(2.0 ** -int(random.randint(17)), 1) for _ in range(24)]
+    levels += [(2.0**-exponent, window // 3 + 1) for exponent in (0, 3, 12, 6, 14, 16, 9)]
+    start = history.settling + lag
+    steps = [_QUIET] * start
+    steps += itertools.chain.from_iterable([level] * length for level, length in levels)
+    amaxes, reaches = np.array([history.amax(step) for step in steps]), history.reaches(steps)
+    margin = reaches[start - 1] / amaxes[0]
+    for now in range(start, len(steps)):
+        seen = amaxes[max(now - lag - window + 1, 0) : now - lag + 1]
+        low = (seen.max() if memory.takes_max else seen.min()) * margin / history.tolerance
+        high = amaxes[max(now - lag - window, 0) : now + 1].max() * margin * history.tolerance
+        if not low <= reaches[now] <= high:
+            return history.finding(
+                steps[: now + 1],
+                low,
+                high,
+                status=Status.FAIL,
+                message=f"the scale leaves its history: at step {now} it is made for an amax of "
+                f"{reaches[now] / margin:.3g}, where its window of {count(window, 'step')} holds "
+                f"amaxes from {seen.min():.3g} to {seen.max():.3g}",
+                cause="leaves-history",
+            )
+    return None
+
+
+def _moves_when_idle(history: _History, memory: Memory) -> Finding | None:
+    for idle, text in _IDLE.items():
+        if idle == 0 and history.amax(0):
+            continue  # a bias is data
+        steps = [*[1] * history.settling, *[idle] * (memory.window + memory.lag + 1), 1]
+        try:
+            reaches = history.reaches(steps)
+        except Raised:
+            continue  # numerics.empty speaks of that
+        before, after = reaches[history.settling - 1], reaches[-1]
+        if not before / 1.02 <= after <= before * 1.02:
+            return history.finding(
+                steps,
+                before / 1.02,
+                before * 1.02,
+                status=Status.WARN,
+                message=f"steps with no data move the scale: after {count(len(steps) - history.settling - 1, 'step')} {text}, "
+                f"it reaches {after:.3g}, not {before:.3g}",
+                cause="moves-when-idle",
+                law="A layer that is skipped for a while, as an idle expert is, keeps its scale.",
+                remedy="Leave the history and the scale alone in a step whose amax is 0.",
+            )
+    return None

@@ -1,0 +1,129 @@
+"""Judging a producer: whether it is the declared one, and right for other arguments."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from dtypegate.authoring import Finding, Status
+from dtypegate_suites.quantizers.by_values import laws
+from dtypegate_suites.quantizers.by_values.findings import harm_finding
+from dtypegate_suites.quantizers.by_values.found import Misfit, Reading
+from dtypegate_suites.quantizers.calling import Raised
+from dtypegate_suites.quantizers.cases import gaussian, varied
+from dtypegate_suites.quantizers.judged import Judged
+from dtypegate_suites.quantizers.ops.parsing import STATIC
+from dtypegate_suites.quantizers.ops.record import Formula
+from dtypegate_suites.quantizers.ops.variations import (
+    UNDER_ANY_SCALE,
+    WRONG_ANYWAY,
+    Variation,
+    judge_variation,
+)
+from dtypegate_suites.quantizers.outputs import Malformed
+
+_USUAL_EPS = (1e-5, 1e-6, 1e-4, 1e-8, 1e-12, 0.0)
+
+
+class Mistake(NamedTuple):
+    text: str
+    remedy: str
+    formula: Formula
+
+
+def _probes(judged: Judged) -> list[Reading]:
+    """Everyday rows, rows whose mean is not 0, and rows so small that eps counts."""
+    dtype = judged.quantizer.plain.dtype
+    usual = varied(judged.shape, dtype)
+    cases = [usual, usual.with_values(abs(usual.values)), gaussian(judged.shape, dtype, 4e-3)]
+    with contextlib.suppress(Raised, Malformed, Misfit):
+        return [judged.read(case) for case in cases]
+    return []
+
+
+def _failures(judged: Judged, reading: Reading) -> list[laws.Violation]:
+    """A given scale was made for the right result, so under it a wrong one may clip."""
+    is_static = judged.quantizer.binding.declared.scheme == STATIC
+    return [
+        each
+        for each in laws.violations(reading)
+        if each.status is Status.FAIL and (each.law in UNDER_ANY_SCALE or not is_static)
+    ]
+
+
+def _mistakes(judged: Judged) -> Iterator[Mistake]:
+    binding = judged.quantizer.binding
+    op, name = binding.op, binding.declared.producer
+    for eps in _USUAL_EPS if "eps" in op.options else ():
+        yield Mistake(
+            f"its eps is {eps:g}, not {binding.options['eps']:g}",
+            f"Pass the model's eps to the kernel, or declare this one: --op {name}:eps={eps:g}.",
+            partial(_with_eps, op.reference, eps),
+        )
+    for text, formula in op.mistakes.items():
+        yield Mistake(
+            text, "Compute the declared op, or name your own: --op pkg.mod:NAME.", formula
+        )
+
+
+def _with_eps(reference: Formula, eps: float, /, *given: Any, **options: float) -> Any:
+    return reference(*given, **{**options, "eps": eps})
+
+
+def find_mistake(judged: Judged) -> Mistake | None:
+    """One under which every result is sound, though under the declared op some are not."""
+    readings = _probes(judged) if judged.quantizer.binding.declared.producer else []
+    if not any(_failures(judged, each) for each in readings):
+        return None
+
+    def as_if(reading: Reading, mistake: Mistake) -> Reading:
+        target = judged.quantizer.target(reading.case, mistake.formula)
+        return replace(reading, output=replace(reading.output, target=target))
+
+    fitting = (
+        mistake
+        for mistake in _mistakes(judged)
+        if not any(_failures(judged, as_if(each, mistake)) for each in readings)
+    )
+    return next(fitting, None)
+
+
+def judge_producer(judged: Judged) -> Iterator[Finding]:
+    readings = _probes(judged)
+    wrong = [(reading, each) for reading in readings for each in _failures(judged, reading)]
+    if wrong and (mistake := find_mistake(judged)):
+        finding = harm_finding(judged.quantizer, *wrong[0], judged.unit)
+        evidence = finding.message.partition(": ")[2]
+        yield replace(
+            finding,
+            message=f"it does not compute {judged.quantizer.binding.declared.producer}, for "
+            f"{mistake.text}: {evidence}",
+            cause="other-op",
+            law=None,
+            remedy=mistake.remedy,
+        )
+    elif wrong or not readings:
+        yield Finding(
+            Status.SKIP, "no usual mistake explains its values; see the checks of the laws"
+        )
+
+
+def judge_arguments(judged: Judged) -> Iterator[Finding]:
+    binding = judged.quantizer.binding
+    cases = [varied(judged.shape, dtype) for dtype in judged.quantizer.all_dtypes]
+    if not binding.op.variants:
+        yield Finding(Status.SKIP, "its op has no other argument to vary")
+    for variant in binding.op.variants:
+        variation = Variation(
+            id=variant.id,
+            text=variant.text,
+            binding=replace(binding, variant=variant),
+            may_refuse=variant.may_refuse,
+        )
+        for finding in judge_variation(judged, variation, cases):
+            yield finding
+            if finding is WRONG_ANYWAY:
+                return

@@ -1,0 +1,79 @@
+"""Outputs for kernels that write into their arguments: full of junk, between guard bands."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import torch
+
+#: Bytes on each side. A multiple of every alignment that a kernel may ask for.
+_BAND = 4096
+#: NaN in every float type but the FNUZ ones.
+NAN_BYTE = 0xFF
+
+
+class Allocation(NamedTuple):
+    tensor: torch.Tensor
+    #: The bytes of the tensor and of both bands.
+    memory: torch.Tensor
+    band: int
+
+    def overrun(self, junk: int) -> str | None:
+        """Where the first stray write lies, if there is one."""
+        before, after = self.memory[: self.band].flip(0), self.memory[-self.band :]
+        for band, where in ((after, "past the end"), (before, "before the start")):
+            if len(written := (band != junk).nonzero()):
+                dtype = str(self.tensor.dtype).removeprefix("torch.")
+                return (
+                    f"it writes up to {int(written[-1]) + 1} bytes {where} of its {dtype} output "
+                    f"of shape {tuple(self.tensor.shape)}"
+                )
+        return None
+
+
+@dataclass
+class _Watch:
+    junk: int = NAN_BYTE
+    allocations: list[Allocation] = field(default_factory=list)
+
+
+_watches: list[_Watch] = []
+
+
+def guarded_empty(
+    shape: Sequence[int],
+    dtype: torch.dtype,
+    device: torch.device | str = "cpu",
+    *,
+    strides: Sequence[int] | None = None,
+) -> torch.Tensor:
+    """As `torch.empty`, but `numerics.guards` sees what a kernel leaves unwritten or overruns."""
+    import torch
+
+    if strides is None:
+        strides = torch.empty(tuple(shape), device="meta").stride()
+    if torch.compiler.is_compiling():
+        return torch.empty_strided(tuple(shape), tuple(strides), dtype=dtype, device=device)
+    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    length = (last + 1) * dtype.itemsize if all(shape) else 0
+    # A kernel that rounds its rows up to a tile overruns by whole rows.
+    band = _BAND * (1 + min(length // _BAND, 256))
+    watch = _watches[-1] if _watches else _Watch()
+    memory = torch.full((length + 2 * band,), watch.junk, dtype=torch.uint8, device=device)
+    tensor = memory[band : band + length].view(dtype).as_strided(tuple(shape), tuple(strides))
+    watch.allocations.append(Allocation(tensor, memory, band))
+    return tensor
+
+
+@contextlib.contextmanager
+def watching(junk: int) -> Iterator[list[Allocation]]:
+    """Fill guarded outputs with this byte, and give a list that collects them."""
+    _watches.append(watch := _Watch(junk))
+    try:
+        yield watch.allocations
+    finally:
+        _watches.pop()

@@ -1,0 +1,82 @@
+"""Judging a kernel that is given its scale."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from dtypegate.authoring import Finding, Status
+from dtypegate_suites.quantizers.by_values import laws
+from dtypegate_suites.quantizers.by_values.findings import repro
+from dtypegate_suites.quantizers.by_values.found import Misfit
+from dtypegate_suites.quantizers.calling import Raised
+from dtypegate_suites.quantizers.cases import Case, literal, varied
+from dtypegate_suites.quantizers.judged import Judged
+from dtypegate_suites.quantizers.ops.variations import (
+    UNDER_ANY_SCALE,
+    WRONG_ANYWAY,
+    Variation,
+    is_broken,
+    judge_variation,
+)
+from dtypegate_suites.quantizers.outputs import Malformed
+
+_USE_IT = "Make the codes with the scale that is given, and clamp them before the cast."
+_CHECK_ITS_DTYPE = "Convert the scale to float32, or raise on another dtype."
+
+
+def judge_given_scale(judged: Judged) -> Iterator[Finding]:
+    cases = [varied(judged.shape, dtype) for dtype in judged.quantizer.all_dtypes]
+    if is_broken(judged, cases[0]):
+        yield WRONG_ANYWAY
+        return
+    amax, top = judged.read(cases[0]).amax, judged.quantizer.binding.settings["top"]
+    way = "multiplies" if judged.quantizer.binding.settings.get("is_inverse") else "divides"
+    yield Finding(Status.PASS, f"it {way} by the scale that it is given")
+    tries = [
+        ("clipping-scale", "under a scale that clips", float(f"{amax / 5:.3g}"), "float32"),
+        ("clipping-scale", "under a scale that clips", float(f"{amax / 700:.3g}"), "float32"),
+        ("roomy-scale", "under a scale with room to spare", float(f"{amax * 3.3:.3g}"), "float32"),
+    ]
+    # A power of two is the same scale in every dtype.
+    exact = top * 2.0 ** np.floor(np.log2(amax / top) - 1)
+    tries += [
+        ("scale-dtype", f"with a {dtype} scale", float(exact), dtype)
+        for dtype in ("bfloat16", "float16", "float64")
+    ]
+    for id, text, reach, dtype in tries:
+        is_other = dtype != "float32"
+        settings = {"reach": reach, "dtype": dtype} if is_other else {"reach": reach}
+        variation = Variation(
+            id=id,
+            text=text,
+            binding=judged.quantizer.binding.changed(f" {text}", **settings),
+            remedy=_CHECK_ITS_DTYPE if is_other else _USE_IT,
+            laws=UNDER_ANY_SCALE,
+            may_refuse=is_other,
+        )
+        found = list(judge_variation(judged, variation, cases))
+        if found := found or list(_reaches(judged, variation, cases[0], reach)):
+            yield from found
+            if found[0].status is Status.FAIL:
+                return
+
+
+def _reaches(judged: Judged, variation: Variation, case: Case, reach: float) -> Iterator[Finding]:
+    """Codes may suit the scales that come with them, and yet those not follow the given one."""
+    other = judged.bound_to(variation.binding)
+    with contextlib.suppress(Raised, Malformed, Misfit):
+        reading = other.read(case)
+        largest = float(np.abs(reading.y).max())
+        if reach < reading.amax and not abs(largest / reach - 1) <= 2 * laws.SLACK:
+            test = f"assert abs(abs(got).max() / {literal(reach)} - 1) <= {2 * laws.SLACK}"
+            yield Finding(
+                Status.FAIL,
+                f"{variation.text}, values should saturate at {reach:.6g}, but the largest "
+                f"comes back as {largest:.6g}: it does not use the scale as it is given",
+                cause=f"wrong-with:{variation.id}",
+                repro=repro(other.quantizer, reading, [f"{test}, abs(got).max()"]),
+                remedy=variation.remedy,
+            )

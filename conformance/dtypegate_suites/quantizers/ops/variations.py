@@ -1,0 +1,98 @@
+"""Holding a kernel to the laws under other arguments than its usual ones."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from dtypegate.authoring import Finding, Status
+from dtypegate_suites.oracle.layouts import Shape
+from dtypegate_suites.quantizers.by_values import laws
+from dtypegate_suites.quantizers.by_values.findings import harm_finding
+from dtypegate_suites.quantizers.by_values.found import Misfit
+from dtypegate_suites.quantizers.calling import Crashed, Raised
+from dtypegate_suites.quantizers.cases import Case
+from dtypegate_suites.quantizers.judged import Judged
+from dtypegate_suites.quantizers.ops.binding import Binding
+from dtypegate_suites.quantizers.outputs import Malformed
+
+#: Under a scale that was not made for the input, accuracy is not the kernel's to answer for.
+UNDER_ANY_SCALE = (laws.FINITE, laws.NEAREST)
+WRONG_ANYWAY = Finding(
+    Status.SKIP, "its values are wrong with the usual arguments too; see the checks of the laws"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variation:
+    id: str
+    #: Starts a message.
+    text: str
+    binding: Binding
+    remedy: str | None = None
+    laws: Collection[str] = (*UNDER_ANY_SCALE, laws.ACCURATE)
+    may_refuse: bool = False
+    status: Status = Status.FAIL
+    #: Shrinking keeps to multiples of this, if not of the quantizer's own.
+    unit: Shape | None = None
+
+
+def judge_variation(
+    judged: Judged, variation: Variation, cases: Iterable[Case]
+) -> Iterator[Finding]:
+    """At most one finding: the first thing that goes wrong."""
+    other = judged.bound_to(replace(variation.binding, text=f" {variation.text}"))
+    for case in cases:
+        try:
+            reading = other.read(case)
+        except Crashed:
+            return
+        except Raised as refusal:
+            if not judged.quantizer.takes(case):
+                continue
+            if not variation.may_refuse:
+                yield refused(variation.id, variation.text, refusal, other, case)
+            return
+        except (Malformed, Misfit) as error:
+            yield Finding(
+                Status.ERROR,
+                f"{variation.text}, its result cannot be read: it lacks {error}. Return the "
+                "scales of each group or expert in one piece, in their order.",
+            )
+            return
+        for violation in laws.violations(reading):
+            if violation.status is not Status.FAIL or violation.law not in variation.laws:
+                continue
+            if is_broken(judged, case):
+                yield WRONG_ANYWAY
+                return
+            finding = harm_finding(
+                other.quantizer, reading, violation, variation.unit or judged.unit
+            )
+            yield replace(
+                finding,
+                status=variation.status,
+                message=f"{variation.text}, {finding.message}",
+                cause=f"wrong-with:{variation.id}",
+                law=None,
+                remedy=variation.remedy,
+            )
+            return
+
+
+def refused(id: str, text: str, refusal: Exception, judged: Judged, case: Case) -> Finding:
+    return Finding(
+        Status.WARN,
+        f"{text}, it raises {refusal}",
+        cause=f"refuses:{id}",
+        repro=judged.quantizer.program(case, "quantize(x)"),
+        law="A refusal is safe, but callers have to work round it.",
+        remedy="Handle such input, or say in the function's documentation that it is refused.",
+    )
+
+
+def is_broken(judged: Judged, case: Case) -> bool:
+    try:
+        return any(each.status is Status.FAIL for each in laws.violations(judged.read(case)))
+    except (Raised, Malformed, Misfit):
+        return False

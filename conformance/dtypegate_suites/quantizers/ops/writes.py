@@ -1,0 +1,71 @@
+"""Judging what a kernel leaves in its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from dtypegate.authoring import Finding, Status
+from dtypegate_suites.quantizers.calling import Quantizer
+from dtypegate_suites.quantizers.cases import varied
+from dtypegate_suites.quantizers.properties import check_property
+from dtypegate_suites.quantizers.raw import to_numpy
+
+
+def judge_writes(quantizer: Quantizer) -> Iterator[Finding]:
+    binding = quantizer.binding
+    if len(binding.parameters) == 1:
+        yield Finding(Status.SKIP, "x is its only argument; see numerics.input_unchanged")
+        return
+    written = ", ".join(
+        f"{name!r}: {binding.formula(formula, f'.writes[{name!r}]')}"
+        for name, formula in binding.op.writes.items()
+    )
+    rows, columns = quantizer.plain.shape
+    shapes = [quantizer.plain.shape, (rows, 20 * columns), (rows + 1, columns + 2)]
+    cases = [varied(quantizer.plain.shape, dtype) for dtype in quantizer.all_dtypes[1:]]
+    cases += [varied(shape, quantizer.plain.dtype) for shape in shapes]
+    for case in filter(quantizer.takes, cases):
+        found = check_property(
+            quantizer,
+            writes_what_it_should,
+            binding.kernel,
+            binding.arguments,
+            repr(binding.parameters),
+            f"{{{written}}}",
+            doing=f"quantizing {case} again",
+            step="quantizing",
+            case=case,
+        )
+        if first := next(found, None):
+            yield first
+            return
+
+
+def writes_what_it_should(
+    quantize: Any, x: Any, kernel: Any, arguments: Any, names: tuple[str, ...], written: Any
+) -> tuple[str, str] | None:
+    import torch
+
+    given = arguments(x)
+    before = [
+        each.view(torch.uint8).clone() if each.itemsize == 1 else each.clone() for each in given
+    ]
+    wanted = {name: exact(x) for name, exact in written.items()}
+    kernel(*given)
+    for name, old, new in zip(names, before, given, strict=True):
+        if name not in wanted:
+            if name != "x" and to_numpy(old).tobytes() != to_numpy(new).tobytes():
+                return f"argument-overwritten:{name}", f"the call overwrites its {name}"
+            continue
+        if torch.equal(old, new):
+            return f"not-written:{name}", f"the call leaves its {name} as it was"
+        exact, info = wanted[name].reshape(new.shape), torch.finfo(new.dtype)
+        wrong = ~((new.double() - exact).abs() <= info.eps * (exact.abs() + info.tiny))
+        if wrong.any():
+            at = tuple(wrong.nonzero()[0].tolist())
+            return (
+                f"wrongly-written:{name}",
+                f"after the call {name}{list(at)} is {new[at]:.6g}, not {exact[at]:.6g}",
+            )
+    return None

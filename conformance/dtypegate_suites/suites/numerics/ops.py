@@ -1,0 +1,127 @@
+"""Checks of what only an op has: its other arguments, its history, its groups and its outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from dtypegate.authoring import Finding, SubjectInfo
+from dtypegate_suites.quantizers.ops.parsing import DELAYED, GROUPED, MASKED, STATIC, declared_op
+from dtypegate_suites.quantizers.records import unless_torch
+from dtypegate_suites.suites.numerics.records import kernel_check, numerics_check, unless_scheme
+
+if TYPE_CHECKING:
+    from dtypegate_suites.quantizers.calling import Quantizer
+    from dtypegate_suites.quantizers.judged import Judged
+
+
+def _unless_fused(subject: SubjectInfo) -> str | None:
+    return None if declared_op(subject.spec).producer else "it needs an --op such as rmsnorm"
+
+
+@numerics_check(
+    "op",
+    why="A norm with another eps, or an activation with its halves swapped, still looks plausible.",
+    remedy="Compute the declared op.",
+    skip_reason=_unless_fused,
+    of_any_op=True,
+)
+def op(judged: Judged) -> Iterator[Finding]:
+    """A fused kernel computes the op that it is declared to."""
+    from dtypegate_suites.quantizers.ops.fused import judge_producer
+
+    return judge_producer(judged)
+
+
+@numerics_check(
+    "arguments",
+    why="Tests use weights of one and small gates. Trained models have neither.",
+    remedy="Widen each argument from its own dtype to float32, and take the amax of the result.",
+    skip_reason=_unless_fused,
+)
+def arguments(judged: Judged) -> Iterator[Finding]:
+    """A fused kernel is right for other weights, biases, residuals and gates too."""
+    from dtypegate_suites.quantizers.ops.fused import judge_arguments
+
+    return judge_arguments(judged)
+
+
+@kernel_check(
+    "writes",
+    why="The next layer reads the residual, and the next call the weights and the scale.",
+    remedy="Store the sum to every element of the residual, and write to no other argument.",
+    skip_reason=lambda subject: None if subject.spec.op else "it needs an --op",
+)
+def writes(quantizer: Quantizer) -> Iterator[Finding]:
+    """A kernel writes the arguments that its op writes, and leaves the others alone."""
+    from dtypegate_suites.quantizers.ops.writes import judge_writes
+
+    return judge_writes(quantizer)
+
+
+@kernel_check(
+    "guards",
+    why="The allocator hands out zeros and spare room, so neither fault shows in a test.",
+    remedy="Round the grid up, and mask every store.",
+    skip_reason=unless_torch,
+)
+def guards(quantizer: Quantizer) -> Iterator[Finding]:
+    """A kernel writes all of each output from `guarded_empty`, and nothing beside it."""
+    from dtypegate_suites.quantizers.ops.bounds import judge_bounds
+
+    return judge_bounds(quantizer)
+
+
+@numerics_check(
+    "given_scale",
+    why="A calibrated scale meets larger values in service, and checkpoints store it in any dtype.",
+    remedy="Make the codes with the scale that is given, and clamp them before the cast.",
+    skip_reason=unless_scheme(STATIC),
+)
+def given_scale(judged: Judged) -> Iterator[Finding]:
+    """Under any given scale each code is the nearest, and values past the range saturate."""
+    from dtypegate_suites.quantizers.ops.static import judge_given_scale
+
+    return judge_given_scale(judged)
+
+
+@numerics_check(
+    "history",
+    why="A scale that forgets too soon clips, and one that never forgets wastes the range.",
+    remedy="Take the scale from the largest amax of the window, and rotate the history once a step.",
+    skip_reason=unless_scheme(DELAYED),
+)
+def history(judged: Judged) -> Iterator[Finding]:
+    """A delayed scale follows the amaxes within its window, and leaves earlier results alone."""
+    from dtypegate_suites.quantizers.ops.delayed import judge_history
+
+    return judge_history(judged)
+
+
+@numerics_check(
+    "groups",
+    why="Routing leaves some experts no rows, and the buffer's tail holds whatever it held before.",
+    remedy="Start a new block at each offset and stop at the last, or raise on such offsets.",
+    skip_reason=unless_scheme(GROUPED),
+)
+def groups(judged: Judged) -> Iterator[Finding]:
+    """Each group is quantized as if alone, whatever lies past the last offset."""
+    from dtypegate_suites.quantizers.ops.groups import judge_groups
+
+    return judge_groups(judged)
+
+
+@numerics_check(
+    "dead_rows",
+    why="An expert's dead rows hold whatever the buffer held before, NaN included.",
+    remedy="Mask the loads of dead rows with 0 before they reach an amax.",
+    skip_reason=unless_scheme(MASKED),
+)
+def dead_rows(judged: Judged) -> Iterator[Finding]:
+    """Each expert's live rows are right, whatever its dead rows hold."""
+    from dtypegate_suites.quantizers.ops.groups import judge_masks
+
+    return judge_masks(judged)
+
+
+CHECKS = (op, arguments, writes, guards, given_scale, history, groups, dead_rows)
