@@ -243,8 +243,7 @@ class Quantizer:
     def in_both_modes(self, cases: Iterable[Case]) -> Iterator[Case]:
         """Each case, and again in torch's default mode if it gives other bytes there."""
         for case in cases:
-            if not self._has_time_for(case):
-                self.left_out.append("{}x{} {}".format(*case.shape, case.dtype.name))
+            if not self.has_time_for(case):
                 continue
             usual, outputs = replace(case, mode=DEFAULT_MODE), []
             for each in (case, usual) if self._fills_empty and not case.mode else ():
@@ -339,13 +338,17 @@ class Quantizer:
         """Such a kernel is given no width or dtype that a check can do without."""
         return self.subject.name in _tuning
 
-    def _has_time_for(self, case: Case) -> bool:
-        """Kernels tune for a width far more often than for a number of rows."""
+    def has_time_for(self, case: Case) -> bool:
+        """If not, the case is noted as left out."""
+        # Kernels tune for a width far more often than for a number of rows.
         limit = _SET_UP_SHARE * self.context.timeout
         is_known = any(
             (shape[1], dtype) == (case.shape[1], case.dtype) for shape, dtype in self._called_on
         )
-        return self.set_up_seconds <= 4 * limit if is_known else not self.is_out_of_time
+        has_time = self.set_up_seconds <= 4 * limit if is_known else not self.is_out_of_time
+        if not has_time:
+            self.left_out.append("{}x{} {}".format(*case.shape, case.dtype.name))
+        return has_time
 
     def shapes_left_out(self) -> Iterator[Finding]:
         if shapes := list(dict.fromkeys(self.left_out)):

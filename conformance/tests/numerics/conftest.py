@@ -80,7 +80,7 @@ def statuses(run):
         own = [c for c in CHECKS.values() if c.suite == "numerics" and c.run and not c.device]
         names = [check.id.removeprefix("numerics.") for check in own]
         found = {name: {str(f.status) for f in run(name, subject)} - {"pass"} for name in names}
-        for optional in ("dequantize", "ranks"):
+        for optional in ("dequantize", "ranks", "guards"):
             found[optional] -= {"skip"}
         return {name: each for name, each in found.items() if each}
 

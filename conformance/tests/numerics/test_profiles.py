@@ -69,7 +69,7 @@ def test_the_reference_profile_has_every_recipe_and_option(backend):
     recipes = [
         parse_recipe(each["recipe"])
         for each in subjects_of("refquant")
-        if f"backend='{backend}'" in each["target"]
+        if f"backend='{backend}'" in each["target"] and "op" not in each
     ]
     expected = {"fp8-current", "fp8-block", "mxfp8", "mxfp4", "nvfp4"}
     expected |= {"mxfp6"} if backend == "torch" else set()

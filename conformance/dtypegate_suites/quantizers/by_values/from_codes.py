@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -85,6 +85,11 @@ def format_of_codes(case: Case, output: Output) -> Found | None:
         limit = min(_DECODES, best.error / _HANDICAP if best else math.inf)
         if other and (other.rounds_to_nearest or other.error <= limit):
             best = other
+    if is_op and best and best.error > _DECODES:
+        # Values that are simply others still have about the right size, if read rightly.
+        best = _best(
+            case, output, sample, readings, [(best.format.block, best.format.layout)], _size_error
+        )
     if best is None or not (
         is_op
         or best.rounds_to_nearest
@@ -110,15 +115,26 @@ class _Fit(NamedTuple):
         return bool(self.error < _DECODES and is_same.mean() > 0.8)
 
 
+def _error(reading: Reading) -> float:
+    size = np.abs(reading.x)
+    return float(np.fmin(reading.error, 2 * size + size.mean()).sum() / size.sum())
+
+
+def _size_error(reading: Reading) -> float:
+    with np.errstate(all="ignore"):
+        ratio = np.nanmean(np.abs(reading.y)) / np.abs(reading.x).mean()
+        return float(np.nan_to_num(1 + np.abs(np.log(ratio)), nan=np.inf))
+
+
 def _best(
     case: Case,
     output: Output,
     sample: tuple[Array, ...],
     readings: list[tuple[ElementFormat, Packing, Array]],
     geometries: Iterable[tuple[Block, ScaleLayout]],
+    error_of: Callable[[Reading], float] = _error,
 ) -> _Fit | None:
     sampled, best = Case(case.values[sample][None], case.dtype), None
-    size = np.abs(sampled.values)
     for format, scales, third in _scalings(output, case.shape, sample, geometries):
         for element, packing, codes in readings:
             if _needs_zero_points(element) and not format.has_zero_points:
@@ -126,7 +142,7 @@ def _best(
             tiling = Tiling(replace(format, element=element, block=Block(1, 1)), sampled.shape)
             quantized = Quantized(tiling, codes[sample][None], scales, third)
             reading = Reading(Found(tiling.format), sampled, output, tiling, quantized)
-            error = np.fmin(reading.error, 2 * size + size.mean()).sum() / size.sum()
+            error = error_of(reading)
             if best is None or error < 0.999 * best.error:  # the first wins a tie
                 best = _Fit(
                     replace(format, element=element, packing=packing), codes, error, reading

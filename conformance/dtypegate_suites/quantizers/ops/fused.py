@@ -99,8 +99,8 @@ def judge_producer(judged: Judged) -> Iterator[Finding]:
         evidence = finding.message.partition(": ")[2]
         yield replace(
             finding,
-            message=f"it does not compute {judged.quantizer.binding.declared.producer}, for "
-            f"{mistake.text}: {evidence}",
+            message=f"this is not {judged.quantizer.binding.declared.producer}: "
+            f"{mistake.text}. So {evidence}",
             cause="other-op",
             law=None,
             remedy=mistake.remedy,

@@ -76,7 +76,7 @@ def keeps_groups_apart(
         if codes(dirty)[:last].tobytes() != usual[:last].tobytes():
             return (
                 "junk-changes-live-rows",
-                f"{junk} past the last offset changes the rows before it",
+                f"{junk:g} past the last offset changes the rows before it",
             )
     for start, stop in zip([0, *ends], ends, strict=False):
         others = x.clone()
@@ -141,7 +141,7 @@ def ignores_dead_rows(quantize: Any, x: Any, kernel: Any, arguments: Any) -> tup
     usual = live_codes(0)
     for junk in (3e4, float("inf"), float("nan")):
         if live_codes(junk) != usual:
-            return "junk-changes-live-rows", f"{junk} in dead rows changes the codes of live ones"
+            return "junk-changes-live-rows", f"{junk:g} in dead rows changes the codes of live ones"
     return None
 
 

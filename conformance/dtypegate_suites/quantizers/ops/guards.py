@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     import torch
@@ -64,16 +64,35 @@ def guarded_empty(
     band = _BAND * (1 + min(length // _BAND, 256))
     watch = _watches[-1] if _watches else _Watch()
     memory = torch.full((length + 2 * band,), watch.junk, dtype=torch.uint8, device=device)
-    tensor = memory[band : band + length].view(dtype).as_strided(tuple(shape), tuple(strides))
+    # A storage of its own, so that the tensor is no view and has no offset.
+    storage = memory.untyped_storage()[band : band + length]
+    tensor = memory.new_empty(0, dtype=dtype).set_(storage, 0, tuple(shape), tuple(strides))
     watch.allocations.append(Allocation(tensor, memory, band))
     return tensor
 
 
 @contextlib.contextmanager
 def watching(junk: int) -> Iterator[list[Allocation]]:
-    """Fill guarded outputs with this byte, and give a list that collects them."""
+    """Guard what `torch.empty` and its kin return too. Gives a list that collects all of them."""
+    import torch
+
+    makers = (torch.empty, torch.empty_like, torch.empty_strided)
+    methods = (torch.Tensor.new_empty, torch.Tensor.new_empty_strided)
+
+    class Guarding(torch.overrides.TorchFunctionMode):
+        def __torch_function__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            made = func(*args, **(kwargs or {}))
+            if func not in makers + methods or type(made) is not torch.Tensor:
+                return made
+            if not made.numel() or made.is_meta or made.requires_grad or made.is_pinned():
+                return made
+            return guarded_empty(made.shape, made.dtype, made.device, strides=made.stride())
+
     _watches.append(watch := _Watch(junk))
     try:
-        yield watch.allocations
+        with Guarding():
+            yield watch.allocations
     finally:
         _watches.pop()

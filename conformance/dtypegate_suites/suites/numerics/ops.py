@@ -66,7 +66,7 @@ def writes(quantizer: Quantizer) -> Iterator[Finding]:
     skip_reason=unless_torch,
 )
 def guards(quantizer: Quantizer) -> Iterator[Finding]:
-    """A kernel writes all of each output from `guarded_empty`, and nothing beside it."""
+    """A kernel writes all of each output, and nothing beside it."""
     from dtypegate_suites.quantizers.ops.bounds import judge_bounds
 
     return judge_bounds(quantizer)
