@@ -64,9 +64,8 @@ def guarded_empty(
     band = _BAND * (1 + min(length // _BAND, 256))
     watch = _watches[-1] if _watches else _Watch()
     memory = torch.full((length + 2 * band,), watch.junk, dtype=torch.uint8, device=device)
-    # A storage of its own, so that the tensor is no view and has no offset.
-    storage = memory.untyped_storage()[band : band + length]
-    tensor = memory.new_empty(0, dtype=dtype).set_(storage, 0, tuple(shape), tuple(strides))
+    tensor = memory.new_empty(0, dtype=dtype)
+    tensor.set_(memory.untyped_storage(), band // dtype.itemsize, tuple(shape), tuple(strides))
     watch.allocations.append(Allocation(tensor, memory, band))
     return tensor
 
@@ -88,7 +87,11 @@ def watching(junk: int) -> Iterator[list[Allocation]]:
                 return made
             if not made.numel() or made.is_meta or made.requires_grad or made.is_pinned():
                 return made
-            return guarded_empty(made.shape, made.dtype, made.device, strides=made.stride())
+            guarded = guarded_empty(made.shape, made.dtype, made.device, strides=made.stride())
+            # Its caller may rely on a storage that holds just this tensor.
+            start, length = guarded.storage_offset() * made.itemsize, len(made.untyped_storage())
+            storage = guarded.untyped_storage()[start : start + length]
+            return made.set_(storage, 0, made.shape, made.stride())
 
     _watches.append(watch := _Watch(junk))
     try:
