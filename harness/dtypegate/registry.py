@@ -52,7 +52,7 @@ class Registry:
     packages: Mapping[str, str]
     #: In the order in which they may claim a spec.
     kinds: Mapping[str, SubjectKind]
-    #: The entry points that publish kinds.
+    #: The entry points that workers need in order to load subjects.
     kind_sources: tuple[str, ...]
 
     def kind_of(self, spec: SubjectSpec) -> SubjectKind:
@@ -101,7 +101,7 @@ def registry() -> Registry:
                         f"unique and start with '{suite.name}.'."
                     )
                 sources[check.id] = point.value
-            if suite.kinds:
+            if suite.kinds or suite.validate_loaded:
                 kinds.setdefault(point.value, []).extend(suite.kinds)
             known = suites.setdefault(suite.name, dataclasses.replace(suite, checks=()))
             suites[suite.name] = dataclasses.replace(known, checks=(*known.checks, *suite.checks))

@@ -16,7 +16,7 @@ from dtypegate_suites.quantizers.draws import DRAWS
 from dtypegate_suites.quantizers.raw import HELPERS
 
 _OWN_IMPORT = re.compile(r"from (dtypegate_suites\.[\w.]+) import (\w+)(?: as (\w+))?")
-_NAME = re.compile(r"(?<![\w.])\w+(?=[(),.])")
+_NAME = re.compile(r"(?<![\w.])\w+(?=[(),.]|$)", re.MULTILINE)
 
 
 def program(

@@ -1,5 +1,7 @@
 """Kernels for each op. A `fault` plants one mistake; without one, each is sound."""
 
+import ctypes
+
 import torch
 from torch.nn import functional
 
@@ -35,7 +37,7 @@ def by_tensor(y):
 def normed(x, weight, fault="", eps=1e-6):
     """Rounds twice, as transformers does."""
     wide = x if fault == "narrow-squares" else x.float()
-    squares = wide.square()[..., :4096] if fault == "short-sum" else wide.square()
+    squares = wide.square()
     unit = wide * torch.rsqrt(
         squares.float().mean(-1, keepdim=True) + (1e-5 if fault == "eps" else eps)
     )
@@ -69,11 +71,11 @@ def numpy_rmsnorm(x, weight):
 def add_rmsnorm(fault=""):
     def kernel(x, residual, weight):
         total = x + residual
-        if fault == "partly-written":
+        if fault == "partly":
             residual[..., :4096] = total[..., :4096]
         elif fault != "unwritten":
             residual.copy_(total)
-        if fault == "scratch-weight":
+        if fault == "scratch":
             y = normed(total, weight)
             weight.zero_()
             return by_rows(y)
@@ -151,7 +153,7 @@ def static(fault="", kind="fp8", multiplies=False):
             scaled = scaled.round() if fault == "wraps" else scaled.round().clamp(-127, 127)
             return scaled.int().to(torch.int8)
         codes = cast(scaled)
-        if fault == "nan-past-range":
+        if fault == "nan":
             codes = cast(scaled.where(scaled.abs() <= 464, torch.nan))
         return {"fp8": codes, "pair": (codes, scale), "fake": codes.float() * step}[kind]
 
@@ -172,6 +174,10 @@ def static_rmsnorm(x, weight, scale):
     return static()(normed(x, weight), scale)
 
 
+def static_silu_mul(x, scale):
+    return cast(activated(x).float() * scale.float()), 1 / scale.float()
+
+
 class Delayed:
     def __init__(self, fault="", length=4):
         self.fault, self.history, self.scale = fault, torch.zeros(length), torch.ones(())
@@ -180,7 +186,7 @@ class Delayed:
         amax = functional.pad(x.float().abs().flatten(), (0, 1)).max()
         self.history[0] = torch.maximum(self.history[0], amax.detach())
         scaled = x.float() / self.scale
-        if self.fault == "nan-past-range":
+        if self.fault == "nan":
             scaled = scaled.where(scaled.abs() <= 464, torch.nan)
         return cast(scaled), self.scale if self.fault == "aliased" else self.scale.clone()
 
@@ -239,30 +245,31 @@ def masked(fault="", height=1, gated=False):
     def kernel(x, counts):
         y = activated(x) if gated else x
         is_live = (torch.arange(x.shape[1]) < counts[:, None])[..., None]
-        y = y * is_live if fault == "multiplies-by-mask" else y.where(is_live, 0)
+        y = y * is_live if fault == "times-mask" else y.where(is_live, 0)
         parts = [by_blocks(each, height) for each in y]
         codes = torch.stack([each.view(torch.uint8) for each, _ in parts]).view(E4M3)
         scales = torch.stack([each for _, each in parts])
         if fault == "dead-scales":
             scales = scales.where(is_live, torch.empty(scales.shape))
-        if fault == "first-experts-scales":
+        if fault == "first-scales":
             scales = scales[:1].expand_as(scales).clone()
         return codes, scales
 
     return kernel
 
 
-def into_outputs(fault=""):
+def into_outputs(fault="", allocator="guarded"):
     """As the adapter of a kernel that takes its outputs as arguments."""
 
     def adapter(x):
         codes, scales = by_rows(x)
-        out = guarded_empty(x.shape, torch.uint8)
+        make = guarded_empty if allocator == "guarded" else torch.empty
+        out = make(x.shape, dtype=torch.uint8)
         kept = x.shape[1] // 16 * 16 if fault == "tail" else x.shape[1]
         out[:, :kept] = codes.view(torch.uint8)[:, :kept]
         if fault == "overruns":
-            out.as_strided((-(-x.numel() // 16) * 16,), (1,))[x.numel() :] = 0
-        return out.view(E4M3), guarded_empty(scales.shape, torch.float32).copy_(scales)
+            ctypes.memset(out.data_ptr() + x.numel(), 0, -x.numel() % 16)
+        return out.view(E4M3), make(scales.shape, dtype=torch.float32).copy_(scales)
 
     return adapter
 
@@ -303,7 +310,7 @@ def gemm(fault="", a_block=(1, 128), b_block=(128, 128)):
             for left, right in zip(a.split(16, 1), b.split(16, 1), strict=True):
                 total += left @ right.t()
             return total
-        if fault == "scratch-scales":
+        if fault == "scratch":
             a_scales.zero_()
         return (a @ b.t()).bfloat16()
 

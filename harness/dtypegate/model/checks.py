@@ -87,6 +87,8 @@ class Suite:
     in_diff: bool = False
     #: New kinds of subject, which get the first claim on a spec.
     kinds: Sequence[SubjectKind] = ()
+    #: As `validate`, but called in a worker, for each subject once it is loaded.
+    validate_loaded: Callable[[Any], object] | None = None
 
 
 def check(id: str, *, why: str, remedy: str, **fields: Any) -> Callable[[Probe], Check]:

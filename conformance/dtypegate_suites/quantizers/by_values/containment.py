@@ -78,8 +78,8 @@ def _spreads(
     test = f"assert abs(got{here} - {literal(was)}) <= {bound:.6g}, got{here}"
     return Finding(
         Status.FAIL,
-        f"{reading.case.values[at]} at x[{at[0]}, {at[1]}] changes another block: x{here} comes back as "
-        f"{now:.6g}, not {was:.6g}",
+        f"{reading.case.values[at]} at x[{at[0]}, {at[1]}] changes another block: "
+        f"x{here} comes back as {now:.6g}, not {was:.6g}",
         cause="spreads",
         repro=repro(judged.quantizer, reading, [test]),
     )

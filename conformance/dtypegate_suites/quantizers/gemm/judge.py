@@ -152,10 +152,11 @@ def _judge(gemm: Gemm, trials: Iterable[Trial], cause: str) -> Iterator[Finding]
                     found[finding.cause] = finding
     yield from found.values()
     if refusals:
-        trial, error = next(iter(refusals.values()))
+        trial, first = next(iter(refusals.values()))
+        more = " and more" if len(refusals) > 2 else ""
         yield Finding(
             Status.WARN,
-            f"it refuses {'; '.join(list(refusals)[:2])}{' and more' if len(refusals) > 2 else ''}: {error}",
+            f"it refuses {'; '.join(list(refusals)[:2])}{more}: {first}",
             cause=f"refuses:{'views' if trial.view else 'sizes'}",
             repro=gemm.program(trial),
             law="A refusal is safe, but callers have to work round it.",
@@ -173,8 +174,8 @@ def _finding(gemm: Gemm, product: Product, mistake: Mistake | None, cause: str) 
     if ONE_A_ROW not in product.trial.fills and not mistake and product.error < _INEXACT:
         return Finding(
             Status.WARN,
-            f"sums that are exact in float32 are {product.error:.2%} off with {product.trial.size}: "
-            "the accumulator is narrower",
+            f"sums that are exact in float32 are {product.error:.2%} off with "
+            f"{product.trial.size}: the accumulator is narrower",
             cause="drifts",
             repro=gemm.program(
                 product.trial,
@@ -187,14 +188,16 @@ def _finding(gemm: Gemm, product: Product, mistake: Mistake | None, cause: str) 
     at = f"[{row}, {column}]"
     test = f"assert abs(got{at} - wanted{at}) <= {product.rounding} * abs(wanted{at})"
     wrong = f"{product.wrong.sum()} of {product.wrong.size} elements are wrong"
-    codes = " among all the codes" if EVERY_CODE in product.trial.fills else ""
+    what = mistake.text if mistake else "the product is wrong"
+    if EVERY_CODE in product.trial.fills:
+        what += " for some codes, though not for small integers"
     return Finding(
         Status.FAIL,
-        f"{mistake.text if mistake else 'the product is wrong'}{codes}: with {_described(product.trial)}, "
+        f"{what}: with {_described(product.trial)}, "
         f"{wrong}, and c{at} is {product.got[row, column]:g}, not {product.wanted[row, column]:g}",
         cause=mistake.id if mistake else cause,
         repro=gemm.program(product.trial, f'{test}, f"{{got{at}}}, not {{wanted{at}}}"'),
-        remedy=mistake.remedy if mistake else None,
+        remedy=mistake.remedy if mistake else "",
     )
 
 

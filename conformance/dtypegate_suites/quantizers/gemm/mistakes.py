@@ -38,8 +38,9 @@ def _values(operand: Operand, scales: Array) -> Array:
 def _read_as(layout: ScaleLayout, operand: Operand, *, is_padded: bool = False) -> Array:
     own = _tiling(operand)
     shape = own.stored_shape if is_padded else layout.padded(own.grid)
-    offsets = layout.offset(*np.indices(own.grid), shape)
-    return np.asarray(own.store_scales(operand.scales).take(offsets, mode="wrap"))
+    row, column = np.indices(own.grid)
+    stored = own.store_scales(operand.scales)
+    return np.asarray(stored.take(layout.offset(row, column, shape), mode="wrap"))
 
 
 def _floored(operand: Operand) -> Array:

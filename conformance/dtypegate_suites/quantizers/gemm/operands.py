@@ -86,7 +86,7 @@ def gemm_numbers(fill: str, seed: int, shape: tuple[int, int], grid: tuple[float
     if fill == "every code":
         sizes = numpy.exp(random.uniform(numpy.log(smallest), numpy.log(top), shape))
     elif fill == "positive":
-        numbers, sizes = 1, random.uniform(smallest, top, shape)
+        numbers, sizes = abs(numbers), random.uniform(smallest, top, shape)
     else:
         return numbers
     step = numpy.maximum(2 ** (numpy.floor(numpy.log2(sizes)) - bits), smallest)
@@ -94,7 +94,7 @@ def gemm_numbers(fill: str, seed: int, shape: tuple[int, int], grid: tuple[float
 
 
 def gemm_scales(seed: int, grid: tuple[int, int], choices: list[float]) -> Any:
-    """No block has the scale of the one before it in its row, nor a lone one that of another seed."""
+    """Neighbours in a row differ, and so do the lone scales of different seeds."""
     import numpy
 
     steps = numpy.random.RandomState(seed).randint(1, max(len(choices), 2), grid).cumsum(1)

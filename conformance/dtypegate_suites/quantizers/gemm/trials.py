@@ -148,10 +148,11 @@ class Gemm:
         lines, device = [], self.context.device
         sides = zip("ab", self.storages, trial.fills, trial.size[:2], strict=True)
         for seed, (side, storage, fill, rows) in enumerate(sides):
+            shape = rows, trial.size.k
             made = f"gemm_operand({side}_storage, {side}_numbers, {{}}, choices, {device!r})"
             lines += [
                 f"{side}_storage = {replace(storage, padding=trial.padding).source}",
-                f"{side}_numbers = gemm_numbers({fill!r}, {seed}, {(rows, trial.size.k)}, {storage.grid})",
+                f"{side}_numbers = gemm_numbers({fill!r}, {seed}, {shape}, {storage.grid})",
                 f"choices = {_scale_choices(storage, trial.fills)}",
                 f"{side}, earlier_{side} = {made.format(seed)}, {made.format(seed + 2)}",
             ]

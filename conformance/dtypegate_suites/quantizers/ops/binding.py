@@ -10,26 +10,23 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from dtypegate.authoring import QuantizerSubject, Reference, UsageError, describe, resolve
+from dtypegate.authoring import QuantizerSubject, Reference, UsageError, describe
 from dtypegate_suites.oracle import layouts
 from dtypegate_suites.quantizers.gemm import operands
 from dtypegate_suites.quantizers.gemm.storage import Storage
 from dtypegate_suites.quantizers.lazy import torch
 from dtypegate_suites.quantizers.ops import calls, formulas
+from dtypegate_suites.quantizers.ops.loading import load_op
 from dtypegate_suites.quantizers.ops.parsing import (
     DELAYED,
     GROUPED,
     MASKED,
     STATIC,
     Declared,
-    declared_op,
-    require_options,
 )
-from dtypegate_suites.quantizers.ops.producers import PRODUCERS
-from dtypegate_suites.quantizers.ops.record import Op, Variant
+from dtypegate_suites.quantizers.ops.record import Maker, Op, Variant
 from dtypegate_suites.quantizers.repros import evaluate
 
-_NO_PRODUCER = Op(reference=formulas.exact_copy)
 #: What a scheme adds to the call, where the result is only compared with another call's.
 _LAST_ARGUMENT = {STATIC: calls.unit_scale, GROUPED: calls.every_row, MASKED: calls.every_row}
 
@@ -38,9 +35,9 @@ _LAST_ARGUMENT = {STATIC: calls.unit_scale, GROUPED: calls.every_row, MASKED: ca
 class Binding:
     subject: QuantizerSubject
     declared: Declared
-    op: Op = _NO_PRODUCER
+    op: Op
     #: Where an op or a reference function of the user's comes from.
-    origin: Reference | None = None
+    origin: Reference | None
     #: The width of the floats that the reference takes.
     bits: int = 64
     variant: Variant | None = None
@@ -182,46 +179,19 @@ class Binding:
 
 def bind(subject: QuantizerSubject, device: str) -> Binding:
     """Raises `UsageError` if the op is none, or the function does not take its arguments."""
-    declared = declared_op(subject.spec)
-    binding = Binding(subject=subject, declared=declared)
-    if declared.producer in PRODUCERS:
-        binding = replace(binding, op=PRODUCERS[declared.producer])
-    elif declared.producer:
-        binding = _with_own_producer(binding, resolve(declared.producer, "reference"), device)
-        require_options(declared.producer, declared.options, binding.op.options)
-    require_signature(subject, binding.parameters)
+    declared, op, origin = load_op(subject)
+    binding = Binding(subject=subject, declared=declared, op=op, origin=origin)
+    if origin and op is not origin.obj:
+        binding = _fitted_to_reference(binding, origin, device)
     if declared.scheme == DELAYED:
-        if inspect.isroutine(subject.obj) and not subject.expr.endswith(")"):
-            raise UsageError(
-                f"{subject.name} is a function, but --op delayed needs an object that can be made "
-                "anew. Name it as pkg.mod:Quantizer(arguments)."
-            )
         return binding.wrapped(calls.after_steps, steps=[1])
     if declared.scheme == STATIC:
         return binding.wrapped(calls.with_given_scale, top=1, reach=1)
     return binding.wrapped(calls.as_an_expert) if declared.scheme == MASKED else binding
 
 
-def require_signature(subject: QuantizerSubject, parameters: tuple[str, ...]) -> None:
-    try:
-        signature = inspect.signature(getattr(subject.obj, "forward", subject.obj))
-    except (TypeError, ValueError):
-        return  # a native function tells nothing, and then refuses every input
-    try:
-        signature.bind(*parameters)
-    except TypeError:
-        plain = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
-        op = subject.spec.op
-        raise UsageError(
-            f"{subject.name} takes {inspect.Signature(plain)}, but "
-            f"{f'--op {op} calls it' if op else 'with no --op it is called'} as "
-            f"f({', '.join(parameters)}). Name its op, or bind the other arguments in an adapter."
-        ) from None
-
-
-def _with_own_producer(binding: Binding, origin: Reference, device: str) -> Binding:
-    if isinstance(origin.obj, Op):
-        return replace(binding, op=origin.obj, origin=origin)
+def _fitted_to_reference(binding: Binding, origin: Reference, device: str) -> Binding:
+    """Learn the dtype that a reference function takes, and the shape that it gives."""
     x, problem = torch.linspace(-1, 1, 2**17, device=device).view(256, 512), ""
     for bits in (64, 32):  # its own constants may be float32
         try:
@@ -229,10 +199,13 @@ def _with_own_producer(binding: Binding, origin: Reference, device: str) -> Bind
         except Exception as error:
             problem = f"raises {describe(error)}"
             continue
-        widen = {(256, 256): formulas.behind_gates, (512, 256): formulas.transposed_copy}
+        widen: dict[tuple[int, ...], Maker] = {
+            (256, 256): formulas.behind_gates,
+            (512, 256): formulas.transposed_copy,
+        }
         if shape == x.shape or shape in widen:
             op = Op(reference=origin.obj, widen=widen.get(shape))
-            return replace(binding, op=op, origin=origin, bits=bits)
+            return replace(binding, op=op, bits=bits)
         problem = f"has the shape {shape}"
     raise UsageError(
         f"the reference {origin.name} must map a torch matrix to one of its shape, of half its "

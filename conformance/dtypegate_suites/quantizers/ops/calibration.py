@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +44,7 @@ def calibrated(quantizer: Quantizer) -> Binding:
 
 def _by_amax(binding: Binding, top: float, *, is_inverse: bool) -> Binding:
     flags = {"is_inverse": is_inverse, "appends": binding.settings.get("appends")}
-    chosen = {name: True for name, is_set in flags.items() if is_set}
+    chosen: dict[str, Any] = {name: True for name, is_set in flags.items() if is_set}
     return binding.wrapped(calls.with_given_scale, top=top, **chosen)
 
 
@@ -82,7 +84,9 @@ def _for_codes(quantizer: Quantizer, case: Case) -> Binding:
         """Under a scale that clips, since floats would decode well under many another."""
         clipped = _under(quantizer, case, top=top, reach=reach, is_inverse=is_inverse)
         return min(
-            np.nan_to_num(np.abs(Found(each).read(case, clipped).y - wanted), nan=reach).sum()
+            float(
+                np.nan_to_num(np.abs(Found(each).read(case, clipped).y - wanted), nan=reach).sum()
+            )
             for each in _directions(format, quantizer.binding, top)
         )
 
@@ -125,5 +129,6 @@ def _steps_to_settle(quantizer: Quantizer, case: Case) -> int:
 
 def _moves(before: object, after: object) -> bool:
     """By all but the codes, which stochastic rounding changes by itself."""
-    old, new = (list(named_parts(each).values())[-1] for each in (before, after))
-    return not np.allclose(*(np.abs(to_numpy(each)).max() for each in (old, new)), 0.01, 0)
+    last = (list(named_parts(each).values())[-1] for each in (before, after))
+    old, new = (float(np.abs(to_numpy(each)).max()) for each in last)
+    return not math.isclose(old, new, rel_tol=0.01)

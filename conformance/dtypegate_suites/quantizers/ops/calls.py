@@ -97,7 +97,9 @@ def stepping(make: Function, arguments: Function, x: Any, steps: Sequence[Any]) 
     """A new quantizer's result at each step, before it is updated. A step is a factor for `x`."""
     import torch
 
-    quantizer = (torch.compiler.disable(make) if torch.compiler.is_compiling() else make)()
+    if torch.compiler.is_compiling():
+        make = torch.compiler.disable(make)  # type: ignore[no-untyped-call]
+    quantizer = make()
     for step in steps:
         if step == "no call":
             yield None

@@ -11,6 +11,7 @@ import numpy as np
 
 from dtypegate.authoring import Finding, Status, count
 from dtypegate_suites.oracle.elements import Array
+from dtypegate_suites.oracle.storage import Third
 from dtypegate_suites.quantizers.by_values import laws
 from dtypegate_suites.quantizers.by_values.findings import repro
 from dtypegate_suites.quantizers.by_values.found import Misfit, Reading
@@ -81,19 +82,12 @@ class _History:
         reading = other.read(self.case)
         format = reading.tiling.format
         lines = [f"reach = abs(scale).max() * {format.element.max:g}"]
-        if format.two_level:
-            lines.append(
-                f"reach *= {_reach(reading) / _block_reach(reading):.6g}  # of the global scale"
-            )
+        if format.two_level and (third := reading.output.third(format)):
+            power = -1 if format.third is Third.DIVIDES else 1
+            factor = _reach(reading) / float(third.numbers[0]) ** power
+            lines = [f"reach = {factor:.6g} * to_numpy({third.source}).item() ** {power}"]
         lines.append(f'assert {low:.6g} <= reach <= {high:.6g}, f"the scale reaches {{reach}}"')
         return Finding(repro=repro(other.quantizer, reading, lines), **fields)
-
-
-def _block_reach(reading: Reading) -> float:
-    assert reading.quantized is not None
-    return float(
-        np.abs(reading.quantized.steps(np.float64)).max() * reading.tiling.format.element.max
-    )
 
 
 def _reach(reading: Reading) -> float:
@@ -101,7 +95,7 @@ def _reach(reading: Reading) -> float:
     assert quantized is not None
     if format.two_level:
         return float(quantized.tensor_factor(np.float64) * format.full_range)
-    return _block_reach(reading)
+    return float(np.abs(quantized.steps(np.float64)).max() * format.element.max)
 
 
 def judge_history(judged: Judged) -> Iterator[Finding]:
@@ -190,8 +184,8 @@ def _memory(history: _History, before: int) -> Memory | Finding:
                 1.5 * quiet,
                 1e300,
                 status=Status.FAIL,
-                message=f"the scale ignores its history: after a step with amax {history.amax(1):.3g} it "
-                f"still reaches only {after[1]:.3g}",
+                message=f"the scale ignores its history: after a step with amax "
+                f"{history.amax(1):.3g} it still reaches only {after[1]:.3g}",
                 cause="ignores-history",
             )
         if raised[-1] < horizon:
@@ -205,8 +199,8 @@ def _memory(history: _History, before: int) -> Memory | Finding:
         0,
         1.5 * quiet,
         status=Status.FAIL,
-        message=f"the scale never forgets: {horizon} steps after one with amax {history.amax(1):.3g}, "
-        f"it reaches {after[-1]:.3g} for an amax of {history.amax(_QUIET):.3g}",
+        message=f"the scale never forgets: {horizon} steps after one with amax "
+        f"{history.amax(1):.3g}, it reaches {after[-1]:.3g} for one of {history.amax(_QUIET):.3g}",
         cause="never-forgets",
     )
 
@@ -243,7 +237,8 @@ def _moves_when_idle(history: _History, memory: Memory) -> Finding | None:
     for idle, text in _IDLE.items():
         if idle == 0 and history.amax(0):
             continue  # a bias is data
-        steps = [*[1] * history.settling, *[idle] * (memory.window + memory.lag + 1), 1]
+        pause = memory.window + memory.lag + 1
+        steps = [*[1] * history.settling, *[idle] * pause, 1]
         try:
             reaches = history.reaches(steps)
         except Raised:
@@ -255,8 +250,8 @@ def _moves_when_idle(history: _History, memory: Memory) -> Finding | None:
                 before / 1.02,
                 before * 1.02,
                 status=Status.WARN,
-                message=f"steps with no data move the scale: after {count(len(steps) - history.settling - 1, 'step')} {text}, "
-                f"it reaches {after:.3g}, not {before:.3g}",
+                message=f"steps with no data move the scale: after {count(pause, 'step')} "
+                f"{text}, it reaches {after:.3g}, not {before:.3g}",
                 cause="moves-when-idle",
                 law="A layer that is skipped for a while, as an idle expert is, keeps its scale.",
                 remedy="Leave the history and the scale alone in a step whose amax is 0.",

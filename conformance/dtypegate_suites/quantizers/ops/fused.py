@@ -102,7 +102,7 @@ def judge_producer(judged: Judged) -> Iterator[Finding]:
             message=f"this is not {judged.quantizer.binding.declared.producer}: "
             f"{mistake.text}. So {evidence}",
             cause="other-op",
-            law=None,
+            law="",
             remedy=mistake.remedy,
         )
     elif wrong or not readings:

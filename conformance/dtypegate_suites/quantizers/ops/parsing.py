@@ -53,7 +53,8 @@ def declared_op(spec: SubjectSpec) -> Declared:
             f"--op {spec.op} is no op. One producer combines with one of {', '.join(SCHEMES)}, as "
             "in masked+silu-mul."
         )
-    return Declared(*(producers[0] if producers else (None, {})), schemes[0] if schemes else None)
+    producer, settings = producers[0] if producers else (None, {})
+    return Declared(producer, settings, schemes[0] if schemes else None)
 
 
 def require_options(name: str, given: Mapping[str, float], known: Mapping[str, float]) -> None:

@@ -109,7 +109,7 @@ PRODUCERS = {
         arguments={"residual": formulas.mirrored_residual, "weight": formulas.column_weights},
         options={"eps": 1e-6},
         # The sum is rounded as it is stored, and may be read back so.
-        leeway=lambda unit, *given, eps: unit * exact_add_rmsnorm(*given, eps=eps).abs(),
+        leeway=lambda unit, *given, **options: unit * exact_add_rmsnorm(*given, **options).abs(),
         writes={"residual": formulas.exact_sum},
         variants=[
             *_WEIGHTS,

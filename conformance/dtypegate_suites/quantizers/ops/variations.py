@@ -29,7 +29,7 @@ class Variation:
     #: Starts a message.
     text: str
     binding: Binding
-    remedy: str | None = None
+    remedy: str = ""
     laws: Collection[str] = (*UNDER_ANY_SCALE, laws.ACCURATE)
     may_refuse: bool = False
     status: Status = Status.FAIL
@@ -74,7 +74,7 @@ def judge_variation(
                 status=variation.status,
                 message=f"{variation.text}, {finding.message}",
                 cause=f"wrong-with:{variation.id}",
-                law=None,
+                law="",
                 remedy=variation.remedy,
             )
             return

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dtypegate.authoring import SubjectSpec, Suite, UsageError
+from dtypegate.authoring import QuantizerSubject, SubjectSpec, Suite, UsageError
+from dtypegate_suites.quantizers.ops.loading import load_op
 from dtypegate_suites.quantizers.ops.parsing import DELAYED, GEMM, declared_op
 from dtypegate_suites.quantizers.records import AUTO
 from dtypegate_suites.suites.numerics import (
@@ -69,4 +70,5 @@ SUITE = Suite(
         SAME_BYTES,
     ),
     validate=_validate,
+    validate_loaded=lambda subject: isinstance(subject, QuantizerSubject) and load_op(subject),
 )

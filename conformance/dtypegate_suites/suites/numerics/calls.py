@@ -12,6 +12,7 @@ from dtypegate_suites.quantizers.ops.parsing import GEMM
 from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
 from dtypegate_suites.quantizers.records import scheme_of
 from dtypegate_suites.suites.numerics.records import (
+    FOR_OTHER_OPS,
     kernel_check,
     numerics_check,
 )
@@ -25,9 +26,7 @@ if TYPE_CHECKING:
     "input_unchanged",
     why="`x.float()` of a float32 tensor is that tensor, so an in-place step changes the caller's.",
     remedy="Use out-of-place operations on the input.",
-    skip_reason=lambda subject: (
-        "numerics.writes does this for a GEMM" if scheme_of(subject.spec) == GEMM else None
-    ),
+    skip_reason=lambda subject: FOR_OTHER_OPS if scheme_of(subject.spec) == GEMM else None,
 )
 def input_unchanged(quantizer: Quantizer) -> Iterator[Finding]:
     """The call leaves its input as it was."""

@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING
 from dtypegate.authoring import Finding, SubjectInfo
 from dtypegate_suites.quantizers.ops.parsing import DELAYED, GROUPED, MASKED, STATIC, declared_op
 from dtypegate_suites.quantizers.records import unless_torch
-from dtypegate_suites.suites.numerics.records import kernel_check, numerics_check, unless_scheme
+from dtypegate_suites.suites.numerics.records import (
+    FOR_OTHER_OPS,
+    kernel_check,
+    numerics_check,
+    unless_scheme,
+)
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.calling import Quantizer
@@ -16,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def _unless_fused(subject: SubjectInfo) -> str | None:
-    return None if declared_op(subject.spec).producer else "it needs an --op such as rmsnorm"
+    return None if declared_op(subject.spec).producer else FOR_OTHER_OPS
 
 
 @numerics_check(
@@ -50,7 +55,7 @@ def arguments(judged: Judged) -> Iterator[Finding]:
     "writes",
     why="The next layer reads the residual, and the next call the weights and the scale.",
     remedy="Store the sum to every element of the residual, and write to no other argument.",
-    skip_reason=lambda subject: None if subject.spec.op else "it needs an --op",
+    skip_reason=lambda subject: None if subject.spec.op else FOR_OTHER_OPS,
 )
 def writes(quantizer: Quantizer) -> Iterator[Finding]:
     """A kernel writes the arguments that its op writes, and leaves the others alone."""
@@ -88,7 +93,7 @@ def given_scale(judged: Judged) -> Iterator[Finding]:
 @numerics_check(
     "history",
     why="A scale that forgets too soon clips, and one that never forgets wastes the range.",
-    remedy="Take the scale from the largest amax of the window, and rotate the history once a step.",
+    remedy="Take the scale from the largest amax of the window, and rotate that once a step.",
     skip_reason=unless_scheme(DELAYED),
 )
 def history(judged: Judged) -> Iterator[Finding]:

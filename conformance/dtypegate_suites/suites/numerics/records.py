@@ -41,16 +41,17 @@ NUMERICS = {**QUANTIZER, "needs": ("numpy",), "skip_reason": None}
 
 
 SkipReason = Callable[[SubjectInfo], "str | None"]
+FOR_OTHER_OPS = "it is for another kind of kernel; see --op"
 _OTHER_OP = Finding(Status.SKIP, "it computes another op than the declared one; see numerics.op")
 
 
 def unless_scheme(scheme: str) -> SkipReason:
-    return lambda subject: None if scheme_of(subject.spec) == scheme else f"it needs --op {scheme}"
+    return lambda subject: None if scheme_of(subject.spec) == scheme else FOR_OTHER_OPS
 
 
 def unless_bytes(subject: SubjectInfo) -> str | None:
     if subject.spec.op:
-        return "it compares bytes, and an op is judged on values"
+        return FOR_OTHER_OPS
     return None if pins_bytes(subject.spec) else "it compares bytes, which --recipe asks for"
 
 
@@ -83,7 +84,7 @@ def numerics_check(
 
         def reason(subject: SubjectInfo) -> str | None:
             if scheme_of(subject.spec) == GEMM:
-                return "it applies to quantizers, not to a GEMM"
+                return FOR_OTHER_OPS
             return skip_reason(subject)
 
         return kernel_check(name, skip_reason=reason, **fields)(run)

@@ -190,8 +190,8 @@ def checkpoint(quantizer: Quantizer) -> Iterator[Finding]:
         return
     unsafe: list[str] = []
     try:
-        new = properties.evaluate(subject, subject.expr) if is_object else subject.obj
-        saved = Checkpoint.of(contents(new, quantizer.unpadded.tensor(context.device), is_object))
+        new = repros.evaluate(subject, subject.expr) if is_object else subject.obj
+        saved = Checkpoint.of(contents(new, quantizer.tensor(quantizer.unpadded), is_object))
         if unsafe := saved.unsafe(subject.spec.target.partition(":")[0]):
             names = ", ".join(unsafe)
             problem = (
@@ -237,7 +237,7 @@ def _repro(quantizer: Quantizer, unsafe: list[str]) -> str:
     )
     body = [
         "import io, os, subprocess, sys",
-        *quantizer.unpadded.source(quantizer.context.device),
+        *quantizer.source(quantizer.unpadded),
         f"torch.save(contents(quantize, x, {is_object}), file := io.BytesIO())",
         f"child = {child!r}",
         'env = {**os.environ, "PYTHONHASHSEED": "random"}',

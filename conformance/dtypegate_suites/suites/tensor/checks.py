@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from dtypegate.authoring import Check, Finding, Status
-from dtypegate_suites.quantizers.lazy import properties, torch
+from dtypegate_suites.quantizers.lazy import properties, repros, torch
 from dtypegate_suites.quantizers.records import QUANTIZER, quantizer_check
 from dtypegate_suites.suites.tensor import modules, steps
 
@@ -80,7 +80,7 @@ def _module_property(
 def _new_module(quantizer: Quantizer) -> str:
     """Source for another module in its first state. `None` if the target names the only one."""
     subject = quantizer.subject
-    return "None" if properties.evaluate(subject, subject.expr) is subject.obj else subject.expr
+    return "None" if repros.evaluate(subject, subject.expr) is subject.obj else subject.expr
 
 
 def _module_copies(quantizer: Quantizer) -> Iterator[Finding]:

@@ -51,7 +51,7 @@ class Setup:
         self.quantizer, subject, plain = quantizer, quantizer.subject, quantizer.plain
         largest = abs(draws.varied(0, plain.shape)).max()
         self.case = drawn(Draw(draws.varied, 0, _AMAX / float(largest)), plain.shape, plain.dtype)
-        self.x = self.case.tensor(quantizer.context.device)
+        self.x = quantizer.tensor(self.case)
         self.values: Any = quoted.values
         self._declared = []
         if declared := subject.dequantize:
@@ -67,7 +67,7 @@ class Setup:
 
     def program(self, lines: Sequence[str]) -> str:
         imports = ["import copy"] if any("copy.deepcopy" in line for line in lines) else []
-        body = [*imports, *self.case.source(self.x.device.type), *self._declared, *lines]
+        body = [*imports, *self.quantizer.source(self.case), *self._declared, *lines]
         return repros.program(self.quantizer.subject, body, quoted.FUNCTIONS)
 
     def attempt(self, script: Script) -> bool:

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from dtypegate.model.checks import Suite
 from dtypegate.model.errors import UsageError
 from dtypegate.model.kinds import SubjectKind
 from dtypegate.model.spec import SubjectSpec
@@ -19,10 +20,13 @@ from dtypegate.worker.subjects.kinds import BUILT_IN
 _by_spec: dict[str, dict[str, Subject]] = {}
 
 
-def kind_in_worker(spec: SubjectSpec) -> SubjectKind:
+def _suites() -> list[Suite]:
     sources = peers.interpreter.kind_sources if peers.interpreter else ()
-    suites = [suite for source in sources for suite in suites_from(source)]
-    kinds = [*(kind for suite in suites for kind in suite.kinds), *BUILT_IN]
+    return [suite for source in sources for suite in suites_from(source)]
+
+
+def kind_in_worker(spec: SubjectSpec) -> SubjectKind:
+    kinds = [*(kind for suite in _suites() for kind in suite.kinds), *BUILT_IN]
     return next(kind for kind in kinds if kind.recognises(spec) or kind.recognises_imported(spec))
 
 
@@ -30,7 +34,11 @@ def load(spec: SubjectSpec) -> list[Subject]:
     """Import and resolve everything that the spec names. Raises `UsageError` for what is wrong."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a scan touches deprecated names too
-        return list(kind_in_worker(spec).load(spec))
+        subjects = list(kind_in_worker(spec).load(spec))
+    for validate in filter(None, (suite.validate_loaded for suite in _suites())):
+        for subject in subjects:
+            validate(subject)
+    return subjects
 
 
 def subjects_of(spec: Mapping[str, Any]) -> dict[str, Subject]:
