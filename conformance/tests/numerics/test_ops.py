@@ -197,7 +197,7 @@ def test_an_op_is_traced_and_timed(kernel, run, target, op, keys):
 
 
 def test_a_fused_kernel_that_reads_a_value_breaks_the_graph(kernel, run):
-    (finding,) = run("compile.quantizer_graph", kernel("grouped()", "grouped"))
+    (finding,) = run("compile.quantizer_graph", kernel("branching_rmsnorm", "rmsnorm"))
     assert finding.status == "warn"
 
 

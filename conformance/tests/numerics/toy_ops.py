@@ -53,6 +53,10 @@ def rmsnorm(fault="", int8=False):
     return lambda x, weight: by_rows(normed(x, weight, fault), int8)
 
 
+def branching_rmsnorm(x, weight):
+    return by_rows(normed(x, weight) if x.any() else x)
+
+
 def fake_rmsnorm(x, weight):
     codes, scale = by_rows(normed(x, weight))
     return codes.float() * scale
