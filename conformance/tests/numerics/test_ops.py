@@ -104,7 +104,7 @@ def test_an_op_takes_numpy_arrays(kernel, run):
         ("add_rmsnorm('unwritten')", "add-rmsnorm", "writes", "fail not-written:residual", ""),
         ("add_rmsnorm('partly')", "add-rmsnorm", "writes", "fail wrongly-written:residual", "4096"),
         ("add_rmsnorm('scratch')", "add-rmsnorm", "writes", "fail argument-overwritten:weight", ""),
-        ("static('scale-bits')", "static", "given_scale", "fail wrong-with:scale-dtype", ""),
+        ("static('scale-bits')", "static", "given_scale", "warn wrong-with:scale-dtype", ""),
         ("static('dynamic')", "static", "given_scale", "fail wrong-with:clipping-scale", "not use"),
         ("static('wraps', 'int8')", "static", "given_scale", "fail wrong-with:clipping-scale", ""),
         ("static('nan')", "static", "given_scale", "fail wrong-with:clipping-scale", "NaN"),

@@ -41,7 +41,7 @@ def judge_plain(gemm: Gemm) -> Iterator[Finding]:
     sizes = [
         gemm.plain,
         gemm.whole(128, 128, 128),
-        gemm.whole(640, 128, 1152),
+        gemm.whole(640, 256, 1152),
         gemm.whole(128, 256, 7168),
     ]
     trials = [trial for size in sizes for trial in _both_ways(size)]

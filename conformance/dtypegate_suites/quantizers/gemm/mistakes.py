@@ -152,8 +152,9 @@ def find_mistake(product: Product) -> Mistake | None:
     for axis, name in ((1, "M"), (0, "N")):
         first = int(product.wrong.any(axis).argmax())
         tail = is_blank[first:] if axis else is_blank[:, first:]
-        if first and tail.all():
-            size = product.got.shape[1 - axis]
+        size = product.got.shape[1 - axis]
+        # Scales that are read past their end may blank whole tiles too.
+        if tail.all() and any(first == size - size % tile for tile in _TILES[2:]):
             text = f"it drops the tail of {name}: the last {size - first} of {size} are not written"
             return Mistake("dropped-tail", text, _ROUND_UP)
     return None

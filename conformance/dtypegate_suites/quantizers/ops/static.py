@@ -56,12 +56,13 @@ def judge_given_scale(judged: Judged) -> Iterator[Finding]:
             remedy=_CHECK_ITS_DTYPE if is_other else _USE_IT,
             laws=UNDER_ANY_SCALE,
             may_refuse=is_other,
+            # The op promises float32, so only a caller who breaks that is harmed.
+            status=Status.WARN if is_other else Status.FAIL,
         )
         found = list(judge_variation(judged, variation, cases))
         if found := found or list(_reaches(judged, variation, cases[0], reach)):
             yield from found
-            if found[0].status is Status.FAIL:
-                return
+            return
 
 
 def _reaches(judged: Judged, variation: Variation, case: Case, reach: float) -> Iterator[Finding]:
@@ -73,7 +74,7 @@ def _reaches(judged: Judged, variation: Variation, case: Case, reach: float) -> 
         if reach < reading.amax and not abs(largest / reach - 1) <= 2 * laws.SLACK:
             test = f"assert abs(abs(got).max() / {literal(reach)} - 1) <= {2 * laws.SLACK}"
             yield Finding(
-                Status.FAIL,
+                variation.status,
                 f"{variation.text}, values should saturate at {reach:.6g}, but the largest "
                 f"comes back as {largest:.6g}: it does not use the scale as it is given",
                 cause=f"wrong-with:{variation.id}",

@@ -75,7 +75,7 @@ VIEWS = (
     Step("chunk(columns)", "{t}.chunk(2, -1)[1]"),
 )
 GATHERS = (
-    Step("index", "{t}[torch.tensor([2, 0])]"),
+    Step("index", "{t}[torch.tensor([-1, 0])]"),
     Step("cat", "torch.cat([{t}, {other}])", keeps_subclass=True, may_round=True),
     Step("cat(columns)", "torch.cat([{t}, {other}], -1)", may_round=True),
 )
