@@ -94,6 +94,22 @@ def test_an_empty_run_says_so(show):
     assert "No check ran" in texts(show(Report("check", [], {})), "header")[0]
 
 
+def test_keys_type_move_the_focus_and_close_the_details(show):
+    def press(key, code, **more):
+        page.call(
+            "Input.dispatchKeyEvent", type="keyDown", key=key, windowsVirtualKeyCode=code, **more
+        )
+
+    page = show(large_report())
+    press("Escape", 27)
+    assert page.evaluate("document.getElementById('details').hidden")
+    page.click("#search")
+    press("7", 55, text="7")
+    assert page.evaluate("document.getElementById('search').value") == "7"
+    press("Tab", 9)
+    assert page.evaluate("document.activeElement.matches('.chip')")
+
+
 def test_the_error_of_each_layer_is_drawn(show):
     errors = {f"layers.{n}.proj": [0.1, 0.095] for n in range(5000)}
     errors |= {"layers.70.proj": [1.4, 0.095], "<b>layers.9</b>": [None, 0.0]}

@@ -47,7 +47,8 @@ function start() {
   byId("search").oninput = draw;
   byId("matrix").onclick = (event) => selectCell(event.target.closest("td"));
   byId("matrix").onkeydown = onMatrixKey;
-  document.onkeydown = (event) => event.key === "Escape" && closeDetails();
+  // Not `onkeydown`, which cancels the key when its handler returns false.
+  document.addEventListener("keydown", (event) => event.key === "Escape" && closeDetails());
   draw();
   byId("filters").hidden = false;
   byId("without-scripts").remove();
