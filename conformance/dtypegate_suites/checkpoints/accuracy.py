@@ -242,7 +242,7 @@ class _Trial:
     def named_mistake(self, found: _Measure) -> Accuracy | None:
         """One is named only if undoing it mends the whole matrix."""
         before = self.on_sample(self.remembering)
-        for candidates in self.candidates(found.error):
+        for candidates in filter(None, self.candidates(found.error)):
             scored = [(self.on_sample(each.undo(self.remembering)), each) for each in candidates]
             after, mistake = min(scored, key=lambda pair: pair[0])
             if not after < min(0.8 * before, _UNRELATED):

@@ -5,7 +5,16 @@ import sys
 
 import numpy as np
 import pytest
-from toy_checkpoints import decoder, pack, quantized, smoothed, stacked_experts, swapped, swizzled
+from toy_checkpoints import (
+    FORMATS,
+    decoder,
+    pack,
+    quantized,
+    smoothed,
+    stacked_experts,
+    swapped,
+    swizzled,
+)
 
 BLOCK = "model.layers.1"
 DOWN, UP, GATE = (f"{BLOCK}.mlp.{name}_proj" for name in ("down", "up", "gate"))
@@ -160,6 +169,14 @@ def test_two_mistakes_at_once(base, faults):
     toy.change(f"{DOWN}.weight", swapped)
     toy.change(f"{DOWN}.weight_scale", swizzled)
     assert faults(toy, base) == {"accuracy/swapped-nibbles-and-swizzled-scales": ("fail", DOWN)}
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_tensors_of_another_layer(format, base, faults):
+    toy = quantized(base, format)
+    for name in [name for name in toy.tensors if name.startswith(DOWN)]:
+        toy.tensors[name] = toy.tensors[name.replace(".1.", ".2.")]
+    assert faults(toy, base) == {"accuracy/far-off": ("fail", DOWN)}
 
 
 def test_smoothing_hides_no_fault(base, faults):
