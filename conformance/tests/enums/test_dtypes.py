@@ -5,7 +5,7 @@ import pytest
 from dtypegate.reports.digest import entries
 
 NAMED = """IntAliases PlainAliases LostValues Synonyms Converts EqualsNone ByWidth CachesOnFirstUse
-RebuiltFromName Opaque Kind Truncates"""
+RebuiltFromName Opaque Kind Truncates Sized Signed Packed"""
 WITH_VALUES = "Caseless HashesItsCase ByIdentity"
 
 
@@ -21,7 +21,7 @@ def checked(run, tmp_path_factory):
     return run(config=config, suites=["equality", "pickle"])
 
 
-@pytest.mark.parametrize("name", ["IntAliases", "Synonyms", "Caseless"])
+@pytest.mark.parametrize("name", ["IntAliases", "Synonyms", "Caseless", "Sized"])
 def test_equal_objects_that_are_sound_raise_no_alarm(checked, name):
     assert {result.status for result in checked.of(f"dtypes:{name}")} <= {"pass", "skip"}
 
@@ -44,6 +44,8 @@ def test_a_convention_that_can_bite_only_warns(checked, exit_status, name, check
     ("name", "check"),
     [
         ("LostValues", "pickle.roundtrip"),
+        ("Signed", "pickle.copy"),
+        ("Packed", "pickle.copy"),
         ("EqualsNone", "equality.foreign"),
         ("Truncates", "equality.foreign"),
         ("ByWidth", "equality.distinct"),

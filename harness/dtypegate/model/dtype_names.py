@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ _OTHER = re.compile(
     r"|timestamp|duration"
 )
 _CONTAINERS = re.compile(r"(large_|fixed_size_)?list|struct|map|dictionary|array|union|vector")
+_SWITCH = re.compile(r"(?i)(^|_)(allow|(en|dis)able|force|has|is|supports?|use)_?$")
 _SUFFIX = re.compile(r"(_?(d|data)?type|_t|_)$")
 _WORD_START = re.compile(r"(?<=_)|(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z])")
 _TYPE = re.compile(r"(^|_|(?<![A-Z])(?=[A-Z]))(?i:(d|data|scalar|elem(ent)?)_?type(s|_t)?)$")
@@ -88,10 +90,18 @@ def number_types(names: Iterable[str]) -> set[DtypeName]:
 
 def are_dtypes(names: Collection[str]) -> bool:
     """Whether enough of the names are those of number types that it can be no accident."""
-    numbers = number_types(names)
+    # Dtypes share a prefix. Switches such as ALLOW_TF32 and USE_FP8 name a dtype, and are none.
+    by_prefix: dict[str, list[str]] = defaultdict(list)
+    for name in names:
+        if (read := read_name(name)) and not _SWITCH.search(read.prefix):
+            by_prefix[read.prefix].append(name)
+    is_no_accident = any(_are_several(number_types(each)) for each in by_prefix.values())
+    return is_no_accident and 10 * len(number_types(names)) >= len(names)
+
+
+def _are_several(numbers: Collection[DtypeName]) -> bool:
     is_machine = len(numbers) >= 3 and any(_MACHINE.fullmatch(each.word) for each in numbers)
-    has_widths = sum(each.is_sized for each in numbers) >= 2
-    return (has_widths or is_machine) and 10 * len(numbers) >= len(names)
+    return is_machine or sum(each.is_sized for each in numbers) >= 2
 
 
 def is_dtype_class_name(name: str) -> bool:

@@ -20,6 +20,7 @@ from dtypegate.model.subjects import EnumSubject
 from dtypegate.model.target import is_identifier
 from dtypegate.worker.subjects.dtypes import parametric_on, shared_classes
 from dtypegate.worker.subjects.enums import load_enums
+from dtypegate.worker.subjects.holders import held_by
 from dtypegate.worker.subjects.ownership import is_native, is_own
 from dtypegate.worker.subjects.quantize_functions import quantize_functions
 from dtypegate.worker.subjects.references import import_module
@@ -156,7 +157,7 @@ def _offers(module: ModuleType, name: str) -> bool:
 def _described(subject: EnumSubject, module: ModuleType, package: str) -> FoundEnum:
     obj, name = subject.obj, subject.name.partition(":")[2]
     members = {member.name: member.value for member in subject.members}
-    if obj is module:  # dtypes whose type has no name here
+    if obj is module or held_by(obj):  # dtypes whose type has no name here
         shared = shared_classes(member.obj for member in subject.members)
         obj = next((cls for cls in shared if is_own(str(cls.__module__), package)), module)
     if isinstance(obj, type):
@@ -188,7 +189,14 @@ def _parametric(subject: EnumSubject, module: ModuleType) -> list[str]:
     name = made.expr.removesuffix("()").rpartition(".")[2]
     homes = [subject.obj, module, sys.modules.get(getattr(made.make, "__module__", ""))]
     holder = next((each for each in homes if hasattr(each, name)), None)
-    return [f"{holder.__name__}.{each}" for each in parametric_on(holder)] if holder else []
+    if holder is None:
+        return []
+    # Beside dtypes that are classes, a function such as `date` makes a value of one.
+    is_class = isinstance(made.make, type)
+    names = [
+        x for x in parametric_on(holder) if not is_class or isinstance(getattr(holder, x), type)
+    ]
+    return [f"{getattr(holder, '__name__', subject.expr)}.{each}" for each in names]
 
 
 def _origin(cls: type) -> str:

@@ -83,6 +83,42 @@ def test_dtypes_come_first_and_all_else_is_accounted_for(project):
     assert list(named.values()) == [["FP8", "INT8", "INT4"], ["DT_FLOAT32", "DT_INT8"]]
 
 
+@pytest.mark.parametrize(
+    ("source", "found", "named"),
+    [
+        ("class dtypes:\n    int8, int16 = Tag(8), Tag(16)", "pkg:Tag", "pkg:dtypes"),
+        (
+            "class DTypes:\n    int8, int16 = Tag(8), Tag(16)\ndtypes = DTypes()",
+            "pkg:Tag",
+            "pkg:DTypes",
+        ),
+        ("class Types:\n    int8, int16 = lambda: Tag(8), lambda: Tag(16)", "pkg:Tag", "pkg:Types"),
+        (
+            "import types\ndtypes = types.SimpleNamespace(int8=Tag(8), int16=Tag(16))\ndel Tag",
+            "pkg:dtypes",
+            "pkg:dtypes",
+        ),
+    ],
+)
+def test_dtypes_that_a_namespace_holds_are_found_once(project, source, found, named):
+    write(project, {"__init__": VALUE.format("Tag") + source})
+    assert loaded(project, "pkg")[0] == {found: ["int8", "int16"]}
+    assert loaded(project, named)[0] == {named: ["int8", "int16"]}
+
+
+def test_a_function_beside_dtype_classes_is_no_parametric_dtype(project):
+    more = "class List(ScalarType):\n    def __init__(self, item): ...\ndef date(year): ...\n"
+    write(project, {"__init__": PACKAGE["classes"] + more})
+    assert loaded(project, "pkg")[1] == {"pkg.List": "parametric"}
+
+
+def test_switches_that_name_dtypes_are_no_dtypes(project):
+    switch = "class Var:\n    __eq__ = lambda self, other: NotImplemented\n"
+    switches = "FLOAT16, ALLOW_TF32, DEFAULT_INT, USE_FP8, USE_BF16 = (Var() for _ in range(5))\n"
+    write(project, {"__init__": ENUM.format("Side") + switch + switches})
+    assert list(loaded(project, "pkg")[0]) == ["pkg:Side"]
+
+
 def test_side_enums_alone_are_said_to_be_no_dtype(project):
     private = VALUE.format("Tag") + "int8, int16 = Tag(8), Tag(16)\n"
     write(project, {"__init__": ENUM.format("Side") + "import pkg._t", "_t": private, "ops": ""})
@@ -148,6 +184,8 @@ def test_a_snapshot_never_makes_its_values(project):
         ("IntegerType LongType FloatType", True),
         ("INT FLOAT BOOL STRING", False),
         ("f1 f2 i0", False),
+        ("FLOAT16 CACHE_INT8", False),
+        ("ENABLE_FP8 ENABLE_FP4", False),
         ("INT8_MAX INT16_MAX", False),
     ],
 )

@@ -47,7 +47,7 @@ def difference(member: Member, back: Any) -> str | None:
     """How `back` is not the member, as a key of `DIFFERENCES`; None if it is."""
     if back is member.obj:
         return None
-    if type(back) is not type(member.obj):
+    if type(back) not in (type(member.obj), _public_type(member.obj)):
         return "another-type"
     if integer_of(back) != member.value:
         return "another-member"
@@ -70,7 +70,21 @@ def assert_same(member: Member, how: str | None) -> str:
     if how == "another-member" and member.value is not None:
         same = (value_source(member.obj, each) for each in ("back", "member"))
         return f"assert {' == '.join(same)}, back"
-    return "assert back is member or (type(back) is type(member) and back == member), back"
+    is_typed = "type(back) is type(member)"
+    if _public_type(member.obj) is not type(member.obj):
+        is_typed = "isinstance(member, type(back))"
+    return f"assert back is member or ({is_typed} and back == member), back"
+
+
+def _public_type(obj: object) -> type:
+    """The class that users know it by, past private subclasses that add nothing public."""
+    public = next(
+        cls
+        for cls in type(obj).__mro__
+        if not all(name.startswith("_") for name in (cls.__name__, *vars(cls)))
+    )
+    package, own = (str(cls.__module__).partition(".")[0] for cls in (public, type(obj)))
+    return public if package == own else type(obj)
 
 
 def _is_singleton(member: Member) -> bool:

@@ -142,3 +142,34 @@ class Layout(Numbered):
 
 
 Layout.__members__ = {"DENSE": Layout(0), "SPARSE": Layout(1)}
+
+
+class Sized(Numbered):
+    def __reduce__(self):
+        return Sized, (self.value,)
+
+
+class _Interned(Sized):
+    pass
+
+
+class Signed(Sized):
+    pass
+
+
+Sized.int8, Sized.int16 = _Interned(8), _Interned(16)
+Signed.int8, Signed.int16 = Signed(8), Signed(16)
+
+
+class Packed(Numbered):
+    per_byte = 1
+
+    def __reduce__(self):
+        return Packed, (self.value,)
+
+
+class _Nibbles(Packed):
+    per_byte = 2
+
+
+Packed.int4, Packed.int8 = _Nibbles(4), Packed(8)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -14,7 +15,7 @@ from dtypegate.model.subjects import EnumSubject, Family, Member, Reference
 from dtypegate.model.target import Target
 from dtypegate.model.wording import listing
 from dtypegate.worker.subjects.dtypes import lineage
-from dtypegate.worker.subjects.holders import members_on, modules_near
+from dtypegate.worker.subjects.holders import held_by, members_on, modules_near, namespaces_in
 from dtypegate.worker.subjects.members import build_members, constants_on, declared_members
 from dtypegate.worker.subjects.packages import distribution_of
 from dtypegate.worker.subjects.pairing import Outline, counterparts
@@ -111,7 +112,8 @@ def _with_values(
     subjects: list[EnumSubject], values: list[Member], module: Reference
 ) -> list[EnumSubject]:
     def is_of(subject: EnumSubject, value: Member) -> bool:
-        if not isinstance(subject.obj, type):  # a factory, or a module's dtypes
+        # A factory, or a module or namespace with dtypes.
+        if not isinstance(subject.obj, type) or held_by(subject.obj):
             return not subject.discovered
         return any(subject.obj is cls for cls in lineage(value.obj))
 
@@ -173,14 +175,25 @@ def _members_of(
     if declared := declared_members(named.obj):
         return named, *declared
     if not isinstance(named.obj, type):
-        return named, "constants", {}
+        return named, "instances", held_by(named.obj)
+    held = held_by(named.obj)
     for holder in (named, parent):
-        if found := members_on(holder.obj, named.obj):
+        # The one instance of a namespace's class is no member of it.
+        if (found := members_on(holder.obj, named.obj)) and (len(found) > 1 or not held):
             return holder, "instances", found
     if constants := constants_on(named.obj):
         return named, "constants", constants
-    for name in modules_near(named.obj, parent.obj) if isinstance(parent.obj, ModuleType) else ():
+    if held:
+        return named, "instances", held
+    for name in _holders_near(named.obj, parent) if isinstance(parent.obj, ModuleType) else ():
         holder = resolve(name, f"{alias}_members")
         if found := members_on(holder.obj, named.obj):
             return holder, "instances", found
     return named, "constants", {}
+
+
+def _holders_near(cls: type, module: Reference) -> Iterator[str]:
+    yield from (f"{module.name}:{each}" for each in namespaces_in(module.obj))
+    for name in modules_near(cls, module.obj):
+        yield name
+        yield from (f"{name}:{each}" for each in namespaces_in(sys.modules[name]))

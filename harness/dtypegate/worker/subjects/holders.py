@@ -1,4 +1,4 @@
-"""Finding a type's members, on the type itself or on a module near it."""
+"""Finding a type's members, on the type itself, in a namespace or on a module near it."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ from types import ModuleType
 from typing import Any
 
 from dtypegate.model.errors import UsageError
-from dtypegate.worker.subjects.dtypes import dtypes_on, lineage, makes_numbers
-from dtypegate.worker.subjects.members import instances_on
+from dtypegate.worker.subjects.dtypes import dtypes_on, families, lineage, makes_numbers
+from dtypegate.worker.subjects.members import declared_members, instances_on
 from dtypegate.worker.subjects.references import import_module
 
 _HOLDS_TYPES = re.compile(r"[a-z_]*types?")
+_NAMESPACE = re.compile(r"(?i)(?!_)\w*types?")
 
 
 def members_on(holder: object, cls: type) -> dict[str, Any]:
@@ -25,6 +26,24 @@ def members_on(holder: object, cls: type) -> dict[str, Any]:
     if own and makes_numbers(cls) and all(isinstance(each, type) for each in own.values()):
         return own  # its instances, such as NumPy's `True_`, are numbers and not dtypes
     return {**own, **instances_on(holder, cls)}
+
+
+def held_by(holder: object) -> dict[str, Any]:
+    """The dtypes that a class or an object keeps without being their type, as in `dtypes.int8`."""
+    with suppress(Exception):  # a lazy object may raise at any touch
+        if not isinstance(holder, ModuleType) and not declared_members(holder):
+            family = next(iter(families(dtypes_on(holder))), {})
+            classes = [cls for each in family.values() for cls in lineage(each)]
+            if classes and not any(holder is cls for cls in classes):
+                return family
+    return {}
+
+
+def namespaces_in(module: object) -> dict[str, dict[str, Any]]:
+    """What each of them holds. Only those named like `dtypes` are looked into."""
+    named = getattr(module, "__dict__", {}).items()
+    held = {name: held_by(each) for name, each in list(named) if _NAMESPACE.fullmatch(str(name))}
+    return {name: family for name, family in held.items() if family}
 
 
 def modules_near(cls: type, module: ModuleType) -> Iterator[str]:

@@ -17,7 +17,7 @@ from dtypegate.model.subjects import Family
 from dtypegate.model.target import is_identifier
 from dtypegate.model.wording import show
 from dtypegate.worker.subjects import dtypes
-from dtypegate.worker.subjects.holders import members_on, modules_near
+from dtypegate.worker.subjects.holders import members_on, modules_near, namespaces_in
 from dtypegate.worker.subjects.members import (
     Made,
     constants_on,
@@ -54,12 +54,18 @@ def scan(module: ModuleType) -> ModuleScan:
     found, offered = ModuleScan(), dict(_offered(module, attributes))
     # Its own base classes and subclasses would only repeat the members of a dtype's type.
     covered: set[str] = set()
-    for family in _own_families(module):
+    families = list(_own_families(module))
+    for family in families:
         if name := _name_of_type(family, module, offered):
             found.names.append(name)
             covered |= family.keys() | by_class[id(offered[name])].keys()
         elif "*" not in found.names:
             found.names.append("*")
+    for holder, family in namespaces_in(module).items():
+        is_new = not any(_are_alike(family, other) for other in families)
+        if is_new and _is_own_family(family, module):
+            families.append(family)
+            found.names.append(_name_of_type(family, module, offered) or holder)
     for name, obj in offered.items():
         kept = by_class[id(obj)]
         with suppress(Exception):  # a stand-in for a missing dependency raises at any touch
@@ -88,13 +94,20 @@ def unnamed_dtypes(module: ModuleType) -> tuple[Family, dict[str, Any]]:
 
 
 def _own_families(module: ModuleType) -> Iterator[dict[str, Any]]:
-    for family in dtypes.families(dtypes.dtypes_on(module)):
-        objects = [each.obj if isinstance(each, Made) else each for each in family.values()]
-        classes = [each if isinstance(each, type) else type(each) for each in objects]
-        is_listed = any(declared_members(cls) or _holds_settings(cls) for cls in classes)
-        homes = {str(cls.__module__) for cls in classes} - {"builtins"}
-        if not is_listed and any(is_own(home, module.__name__) for home in homes):
-            yield family
+    families = dtypes.families(dtypes.dtypes_on(module))
+    return (family for family in families if _is_own_family(family, module))
+
+
+def _is_own_family(family: dict[str, Any], module: ModuleType) -> bool:
+    objects = [each.obj if isinstance(each, Made) else each for each in family.values()]
+    classes = [each if isinstance(each, type) else type(each) for each in objects]
+    is_listed = any(declared_members(cls) or _holds_settings(cls) for cls in classes)
+    homes = {str(cls.__module__) for cls in classes} - {"builtins"}
+    return not is_listed and any(is_own(home, module.__name__) for home in homes)
+
+
+def _are_alike(family: dict[str, Any], other: dict[str, Any]) -> bool:
+    return bool(dtypes.shared_classes([*family.values(), *other.values()]))
 
 
 def _name_of_type(family: dict[str, Any], module: ModuleType, offered: dict[str, Any]) -> str:
