@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtypegate.authoring import Status
-from dtypegate_suites.checkpoints import mistakes, rescaling
+from dtypegate_suites.checkpoints import mistakes, names, rescaling
 from dtypegate_suites.checkpoints.faults import Fault
 from dtypegate_suites.checkpoints.floor import least_error
 from dtypegate_suites.checkpoints.layers import Layer
@@ -40,6 +40,8 @@ _MENDED = 2.5
 _NEGLIGIBLE = 2.0**-8
 # Values that have nothing to do with the weights err by 1 or more.
 _UNRELATED = 0.85
+# Clipping, and the rounding of a smoothed norm, stay below this.
+_UNMATCHED = 0.1
 _SAMPLE_ELEMENTS, _FITTED_ROWS = 2**16, 64
 
 
@@ -49,6 +51,9 @@ class Leeway(NamedTuple):
     moves: Moves
     #: False where GPTQ may have chosen the codes without the config saying so.
     is_named: bool
+    #: For each block whose norms are known, those that changed, each with the factors on inputs
+    #: that would make up for it.
+    norms: Mapping[str, Mapping[str, Sequence[Array]]]
 
 
 class Accuracy(NamedTuple):
@@ -61,6 +66,8 @@ class Accuracy(NamedTuple):
     fault: Fault | None = None
     #: It was rotated, or may have been, so that the error says nothing.
     is_rotated: bool = False
+    #: The changed norms that it makes up for.
+    norms: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -100,6 +107,10 @@ def _squares(values: Array) -> Array:
     if not np.isfinite(sums).all():
         sums = np.einsum("ij,ij->i", values, values, dtype=np.float64)
     return np.asarray(sums)
+
+
+def _error(values: Array, weights: Array) -> float:
+    return _relative(float(_squares(values - weights).sum()), float(_squares(weights).sum()))
 
 
 def _divided(rows: Rows, factors: Array) -> Rows:
@@ -149,7 +160,40 @@ class _Trial:
             least = self.least(found, list(bands(self.layer.shape, self.height)))
         if found.error > self.limit(least) and Moves.ROTATION in self.leeway.moves:
             return Accuracy(found.error, least, is_rotated=True)
-        return Accuracy(found.error, least, found.gain, self.far_off(found, least))
+        accuracy = Accuracy(found.error, least, found.gain, self.far_off(found, least))
+        may_follow = self.may_rescale and Moves.ROTATION not in self.leeway.moves
+        may_follow &= names.block(self.layer.name) in self.leeway.norms
+        return self.under_norms(accuracy) if may_follow and not accuracy.fault else accuracy
+
+    def under_norms(self, accuracy: Accuracy) -> Accuracy:
+        """Factors that are fitted mend much, so hold them to those that the norms call for."""
+        values = gather(self.remembering.rows, self.sample)
+
+        def error_with(columns: Array | float) -> float:
+            weights = self.sampled_weights * columns
+            if self.may_rescale_rows:
+                weights *= rescaling.along_rows(values, weights)[:, None]
+            return _error(values, weights) if weights.any() else math.inf
+
+        errors = {
+            norm: min(map(error_with, factors))
+            for norm, factors in self.leeway.norms[names.block(self.layer.name)].items()
+            if len(factors[0]) == values.shape[1]
+        }
+        best = min([error_with(1.0), *errors.values()])
+        fitted = max(accuracy.error, self.on_sample(self.remembering))
+        if values.any() and best > max(_FAIL * fitted, _UNMATCHED):
+            text = (
+                f"the inputs of {self.title} are rescaled, and no norm of its block makes up for "
+                f"that: the error is {best:.3g}, where its format allows {accuracy.least:.3g}"
+            )
+            remedy = "Save the smoothed norms, and the scales that the codes were made with."
+            if rescaling.reads_a_norm(self.layer.name):
+                fault = self.fault("unmatched-factors", text, remedy=remedy)
+                return accuracy._replace(error=best, fault=fault)
+            return accuracy
+        fitting = (norm for norm, error in errors.items() if error <= _NEAREST * best + _NEGLIGIBLE)
+        return accuracy._replace(norms=tuple(fitting))
 
     def fault(self, cause: str, text: str, status: Status = Status.FAIL, remedy: str = "") -> Fault:
         return Fault(cause, [self.layer.name], text, status, remedy=remedy)
@@ -172,7 +216,7 @@ class _Trial:
         values, weights = gather(matrix.rows, self.sample), self.sampled_weights
         if fit := self.rescaled(values):
             weights = weights * fit.rows[:, None] * fit.columns
-        return _relative(float(_squares(values - weights).sum()), float(_squares(weights).sum()))
+        return _error(values, weights)
 
     def best_on_sample(self) -> float:
         undone = (each.undo(self.remembering) for each in self.single_mistakes())

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from dtypegate.authoring import UsageError
 from dtypegate_suites.checkpoints import names, reading
 from dtypegate_suites.checkpoints.files import Tensor
@@ -59,7 +57,8 @@ class Base:
             **self.model.layers,
         }
         self._unwrapped = {names.unwrapped(name): each for name, each in self._weights.items()}
-        self._plain = {names.unwrapped(name): each for name, each in self.model.plain.items()}
+        tensors = self.model.files.tensors
+        self._tensors = {names.unwrapped(name): each for name, each in tensors.items()}
 
     def source_of(self, layer: Layer) -> Source | str:
         """Or what the base has instead."""
@@ -91,10 +90,10 @@ class Base:
         return Source(weights, index, half * layer.shape[0], readings)
 
     def twin(self, tensor: Tensor) -> Tensor | None:
-        """Of an unquantized tensor."""
-        own = self.model.plain.get(tensor.name) or self._plain.get(names.unwrapped(tensor.name))
-        is_alike = own and own.shape == tensor.shape and own.size
-        return own if own and is_alike and {own.dtype, tensor.dtype} <= {*reading.FLOATS} else None
+        """Of an unquantized tensor. It may have another shape."""
+        own = self.model.files.tensors.get(tensor.name)
+        own = own or self._tensors.get(names.unwrapped(tensor.name))
+        return own if own and {own.dtype, tensor.dtype} <= {*reading.FLOATS} else None
 
     def lost_in(self, model: Model) -> list[str]:
         """The base's layers of which the checkpoint has nothing."""
@@ -102,6 +101,7 @@ class Base:
         # Experts may be stacked on one side only, and a head that is tied need not be saved.
         stacks = {expert[0] for name in held if (expert := names.expert(name))}
         layers = (split(name) for name in self.model.files.tensors)
+        is_tied = model.config.get("tie_word_embeddings") is not False
         wanted = dict.fromkeys(layer for layer, part in layers if part == "weight")
         return [
             name
@@ -109,15 +109,16 @@ class Base:
             if (bare := names.unwrapped(name)) not in held
             and bare.rpartition(".")[0] not in stacks
             and names.leaf(name) != "lm_head"
+            and not (bare == "embed_tokens" and is_tied and "lm_head" in held)
         ]
 
-
-def difference(tensor: Tensor, twin: Tensor) -> float:
-    """The relative error of an unquantized tensor."""
-    error = norm = 0.0
-    for start, piece in reading.pieces(twin):
-        ours = reading.floats(reading.read(tensor, start, len(piece)), tensor.dtype)
-        theirs = reading.floats(piece, twin.dtype)
-        apart = np.subtract(ours, theirs, out=ours)
-        error, norm = error + float(apart @ apart), norm + float(theirs @ theirs)
-    return math.sqrt(error / norm) if norm else float(error > 0)
+    def biases_lost_in(self, model: Model) -> list[Tensor]:
+        """Of the layers that the checkpoint has."""
+        held = {split(names.unwrapped(name)) for name in model.files.tensors}
+        layers = {names.unwrapped(name) for name in model.layers}
+        layers |= {layer for layer, part in held if part == "weight"}
+        return [
+            tensor
+            for name, tensor in self._tensors.items()
+            if name.endswith("bias") and split(name)[0] in layers and split(name) not in held
+        ]

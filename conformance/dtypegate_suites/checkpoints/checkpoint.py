@@ -6,14 +6,14 @@ import hashlib
 from dataclasses import dataclass, field
 
 from dtypegate.authoring import SubjectSpec, UsageError
-from dtypegate_suites.checkpoints import reading
+from dtypegate_suites.checkpoints import architecture, reading
 from dtypegate_suites.checkpoints.base import Base
 from dtypegate_suites.checkpoints.comparison import Comparison, compare_models
 from dtypegate_suites.checkpoints.faults import Fault
 from dtypegate_suites.checkpoints.files import Tensor
 from dtypegate_suites.checkpoints.formats import unknown_format
 from dtypegate_suites.checkpoints.layers import Layer, has_codes
-from dtypegate_suites.checkpoints.matrix import global_scale
+from dtypegate_suites.checkpoints.matrix import global_scale, input_range
 from dtypegate_suites.checkpoints.model import open_model
 from dtypegate_suites.checkpoints.parallel import each_of
 from dtypegate_suites.checkpoints.values import Profile, Scan, scan_matrix, scan_tensor
@@ -49,6 +49,9 @@ class Checkpoint:
             f"{self.name} has nothing quantized in it{said}. To check a checkpoint against "
             "these weights, give them as --base."
         )
+
+    def architecture_faults(self) -> list[Fault]:
+        return list(architecture.faults_of(self.model))
 
     def values(self, jobs: int) -> Values:
         if self._values is None:
@@ -96,6 +99,11 @@ class Checkpoint:
     def tensor_scale(self, layer: str) -> float:
         """The global scale of a layer that has one, or its only scale."""
         return global_scale(self.model.layers[layer], 0)
+
+    def input_ranges(self) -> dict[str, float]:
+        """The largest input that each layer with a static input scale was calibrated for."""
+        found = ((name, input_range(layer)) for name, layer in self.model.layers.items())
+        return {name: size for name, size in found if size}
 
     def digests(self, jobs: int) -> dict[str, str]:
         """Of the bytes of each tensor."""

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
 from dtypegate.authoring import Status, count
-from dtypegate_suites.checkpoints import names, reading, rescaling
+from dtypegate_suites.checkpoints import names, reading, rescaling, unquantized
 from dtypegate_suites.checkpoints.accuracy import Accuracy, Leeway, compare
-from dtypegate_suites.checkpoints.base import Base, Source, difference
+from dtypegate_suites.checkpoints.base import Base, Source
 from dtypegate_suites.checkpoints.faults import Fault
 from dtypegate_suites.checkpoints.layers import Layer
 from dtypegate_suites.checkpoints.model import Model
 from dtypegate_suites.checkpoints.parallel import each_of
 from dtypegate_suites.checkpoints.scheme import Moves
-
-# A cast between float types changes a tensor by less, and other weights differ by more.
-_CHANGED, _UNRELATED = 0.01, 0.85
+from dtypegate_suites.checkpoints.unquantized import Change
+from dtypegate_suites.oracle.elements import Array
 
 
 @dataclass
@@ -38,11 +37,11 @@ def compare_models(
     sources = {name: each for name, each in found.items() if isinstance(each, Source)}
     if strangers := _other_architecture(model, base, label, found):
         return Comparison([strangers])
-    changed = _changed_tensors(model, base, jobs)
+    changed = unquantized.changes(model, base, jobs)
     leeway = _leeway(model, base, changed)
     result = Comparison(moves=leeway.moves)
     result.faults += [
-        Fault("not-in-base", [name], f"the base {label} does not fit: {why}", Status.ERROR)
+        _misfit(model.layers[name], base, label, why)
         for name, why in found.items()
         if isinstance(why, str)
     ]
@@ -69,8 +68,18 @@ def compare_models(
         return Comparison([others])
     sound = {name: each.gain for name, each in result.layers.items() if not each.fault}
     result.faults += rescaling.unbalanced(sound)
-    result.faults += _beside_the_layers(model, base, label, changed, leeway.moves)
+    balanced = _balanced_norms(model, result, changed, leeway)
+    result.faults += unquantized.unexplained(changed.values(), leeway.moves, balanced)
+    result.faults += unquantized.reshaped(model, base)
+    result.faults += unquantized.lost(model, base, label) if model.files.is_whole else ()
     return result
+
+
+def _misfit(layer: Layer, base: Base, label: str, why: str) -> Fault:
+    if isinstance(base.source_of(replace(layer, shape=layer.shape[::-1])), Source):
+        text = f"{layer.name} has the shape {list(layer.shape)}, which is its base's transposed"
+        return Fault("transposed", [layer.name], text, remedy="Store outputs by inputs.")
+    return Fault("not-in-base", [layer.name], f"the base {label} does not fit: {why}", Status.ERROR)
 
 
 def _gap(accuracy: Accuracy) -> tuple[bool, float]:
@@ -92,34 +101,60 @@ def _other_architecture(
     return Fault("other-architecture", [], text, Status.ERROR)
 
 
-def _changed_tensors(model: Model, base: Base, jobs: int) -> dict[str, float]:
-    pairs = [(tensor, twin) for tensor in model.plain.values() if (twin := base.twin(tensor))]
-    errors = each_of(
-        pairs,
-        lambda pair: difference(*pair),
-        lambda pair: pair[0].size + pair[1].size,
-        jobs=jobs,
-        doing="comparing unquantized tensors",
-    )
-    return {
-        pair[0].name: e for pair, e in zip(pairs, errors, strict=True) if _CHANGED < e < math.inf
-    }
-
-
-def _leeway(model: Model, base: Base, changed: dict[str, float]) -> Leeway:
+def _leeway(model: Model, base: Base, changed: dict[str, Change]) -> Leeway:
     """compressed-tensors' config names no smoothing or folded rotation, but norms show them."""
     declared = model.declaration
     moves = declared.moves if declared else Moves.NONE
-    norms = [model.plain[name] for name in changed if names.is_norm(name)]
-    if len(norms) > 1 and all(len(set(reading.read_floats(each))) == 1 for each in norms):
+    norms = {name: each for name, each in changed.items() if names.is_norm(name)}
+    are_constant = all(len(set(reading.read_floats(each.tensor))) == 1 for each in norms.values())
+    # Norms are folded away to rotate the residual stream, which starts at the embedding.
+    keeps_embedding = any(
+        names.leaf(name) == "embed_tokens" and base.twin(weight) and weight.name not in changed
+        for name, weight in model.matrices.items()
+    )
+    if len(norms) > 1 and are_constant and not keeps_embedding:
         moves |= Moves.ROTATION
-    elif any(names.block(each.name) for each in norms):
+    elif any(map(names.block, norms)):
         moves |= Moves.SCALING
-    return Leeway(moves, bool(declared and declared.names_its_method))
+    factors: dict[str, dict[str, list[Array]]] = {
+        names.block(name): {}
+        for name, tensor in model.plain.items()
+        if names.is_norm(name) and base.twin(tensor)
+    }
+    for name, (tensor, twin, *_) in norms.items():
+        own = rescaling.called_for(reading.read_floats(tensor), reading.read_floats(twin))
+        factors[names.block(name)][name] = own
+    if any(each.files.elsewhere or each.files.unread for each in (model, base.model)):
+        factors = {}
+    return Leeway(moves, bool(declared and declared.names_its_method), factors)
+
+
+def _balanced_norms(
+    model: Model, result: Comparison, changed: dict[str, Change], leeway: Leeway
+) -> set[str]:
+    """Those that a layer makes up for, and those beside a layer of which that cannot be told."""
+    if not leeway.norms:
+        return set(changed) if Moves.SCALING in leeway.moves else set()
+    sound = {name: each for name, each in result.layers.items() if not each.fault}
+    unknown = [
+        *(model.layers.keys() - sound.keys()),
+        *model.unknown,
+        *model.partial,
+        *(name for name, each in changed.items() if len(each.tensor.shape) > 1),
+    ]
+    found = {
+        norm for block in set(map(names.block, unknown)) for norm in leeway.norms.get(block, ())
+    }
+    for group in names.fused_groups(sound):
+        # A factor on every row would pass for one on the norm.
+        if not all(map(rescaling.may_scale_rows, group)):
+            for name in filter(rescaling.may_scale_rows, group):
+                del sound[name]
+    return found.union(*(each.norms for each in sound.values()))
 
 
 def _other_weights(
-    model: Model, result: Comparison, label: str, changed: dict[str, float]
+    model: Model, result: Comparison, label: str, changed: dict[str, Change]
 ) -> Fault | None:
     """No method changes the embedding and leaves no layer near its base, but for a rotation."""
     embeddings = [name for name in changed if names.is_embedding(name.rpartition(".")[0])]
@@ -128,28 +163,7 @@ def _other_weights(
         return None
     text = (
         f"the base {label} holds other weights, or the checkpoint was rotated without its config "
-        f"saying so: even the unquantized {embeddings[0]} differs by {changed[embeddings[0]]:.3g}"
+        f"saying so: even the unquantized {embeddings[0]} differs by "
+        f"{changed[embeddings[0]].error:.3g}"
     )
     return Fault("other-weights", [], text, Status.ERROR)
-
-
-def _beside_the_layers(
-    model: Model, base: Base, label: str, changed: dict[str, float], moves: Moves
-) -> Iterator[Fault]:
-    for name, error in changed.items():
-        is_embedding = names.is_embedding(name.rpartition(".")[0])
-        if Moves.ROTATION not in moves and (is_embedding or Moves.SCALING not in moves):
-            text = f"{name} is not quantized, yet it differs from the base's by {error:.3g}"
-            status = Status.FAIL if error > _UNRELATED and is_embedding else Status.WARN
-            yield Fault("changed", [name], text, status)
-    depth = model.setting("num_hidden_layers") or math.inf
-    roles = {names.role(names.unwrapped(name)) for name in (*model.layers, *model.matrices)}
-    for name in base.lost_in(model) if model.files.is_whole else ():
-        number = names.block(name).rstrip(".").rpartition(".")[2]
-        # Whole parts are dropped on purpose: a vision tower, or layers that predict further tokens.
-        is_optional = names.is_prediction_head(name) or int(number or 0) >= depth
-        is_optional |= not number or not any(
-            names.role(names.unwrapped(names.block(name))) in role for role in roles
-        )
-        text = f"the base {label} has {name}, and the checkpoint has nothing of it"
-        yield Fault("lost-layer", [name], text, Status.WARN if is_optional else Status.FAIL)

@@ -104,6 +104,8 @@ def _transposed(scheme: Scheme) -> Scheme:
 def _fitted(layer: Layer) -> Layer:
     scheme = layer.scheme
     faults = list(_present(layer, scheme.codes.name, scheme.codes.dtypes))
+    if faults and (weight := layer.parts.get("weight")) and weight.dtype in reading.FLOATS:
+        faults = [_never_quantized(layer, weight, faults[0])]
     if not faults:
         layer, faults = _shaped(layer)
     if not faults:
@@ -111,7 +113,18 @@ def _fitted(layer: Layer) -> Layer:
     is_readable = not faults
     for name in scheme.other_scales:
         faults += _present(layer, name, reading.FLOATS) if layer.shape[0] else ()
+    if is_readable and "bias" in layer.parts and not layer.stack:
+        faults += _present(layer, "bias", reading.FLOATS, [layer.shape[:1]])
     return dataclasses.replace(layer, faults=faults, is_readable=is_readable)
+
+
+def _never_quantized(layer: Layer, weight: Tensor, fault: Fault) -> Fault:
+    if not (scales := layer.parts.get(layer.scheme.scales.name)):
+        return fault
+    return fault._replace(
+        text=f"{weight.name} is {weight.dtype}, not quantized, yet {scales.name} lies beside it",
+        remedy="Quantize the layer, or drop its scales and add it to the config's exclusions.",
+    )
 
 
 def _shaped(layer: Layer) -> tuple[Layer, list[Fault]]:

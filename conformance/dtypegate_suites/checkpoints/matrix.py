@@ -12,6 +12,7 @@ from dtypegate_suites.checkpoints.layers import Layer
 from dtypegate_suites.checkpoints.reading import Rows
 from dtypegate_suites.checkpoints.scheme import Part
 from dtypegate_suites.oracle.elements import Array
+from dtypegate_suites.oracle.formats import E2M1, E4M3
 from dtypegate_suites.oracle.layouts import Shape, ceil_div, round_up
 from dtypegate_suites.oracle.storage import BlockFormat, Third
 from dtypegate_suites.oracle.tiling import Tiling
@@ -111,6 +112,19 @@ def input_factors(layer: Layer) -> Array | None:
     """ModelOpt's AWQ and SmoothQuant multiply the input by these, and divide the weight."""
     tensor = layer.parts.get("pre_quant_scale")
     return reading.read_floats(tensor) if tensor else None
+
+
+def input_range(layer: Layer) -> float | None:
+    """None where there is no static input scale, or it is not positive and finite."""
+    for name in layer.scheme.other_scales:
+        tensor = layer.parts.get(name)
+        if name == "weight_scale_2" or not tensor or tensor.dtype not in reading.FLOATS:
+            continue
+        if tensor.size and 0 < (scale := float(reading.read_floats(tensor).max())) < np.inf:
+            # Inputs are taken to be stored as the weight is, or else in FP8.
+            largest = E4M3.max * (E2M1.max if layer.scheme.global_scale else 1)
+            return largest / scale if name == "input_global_scale" else largest * scale
+    return None
 
 
 def bands(shape: Shape, multiple: int = 1) -> Iterator[Band]:

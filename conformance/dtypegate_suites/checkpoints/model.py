@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from dtypegate.authoring import report_progress
-from dtypegate_suites.checkpoints import hub
+from dtypegate_suites.checkpoints import hub, names
+from dtypegate_suites.checkpoints.faults import Fault
 from dtypegate_suites.checkpoints.files import Files, Tensor, open_files, read_json
 from dtypegate_suites.checkpoints.formats import declaration_of
 from dtypegate_suites.checkpoints.formats.undeclared import guess
 from dtypegate_suites.checkpoints.kind import HUB
-from dtypegate_suites.checkpoints.layers import Layer, by_layer, fit, is_quantized, split
+from dtypegate_suites.checkpoints.layers import Layer, by_layer, fit, has_codes, is_quantized, split
 from dtypegate_suites.checkpoints.scheme import Declaration, Parts, UnknownFormat
 
 
@@ -65,7 +66,33 @@ def open_model(target: str) -> Model:
         else:
             model.plain.update({tensor.name: tensor for tensor in parts.values()})
     model.partial &= grouped.keys()
+    _pair_stacked_scales(model)
     return model
+
+
+def _pair_stacked_scales(model: Model) -> None:
+    """Experts that were saved apart while their scales stayed stacked have one fault, not two."""
+    stacks = {
+        name.rpartition(".")[0]: scales
+        for name, layer in model.layers.items()
+        if not has_codes(layer.parts) and (scales := layer.parts.get(layer.scheme.scales.name))
+    }
+    paired = set()
+    for name, layer in model.layers.items() if stacks else ():
+        module = (names.expert(name) or ("",))[0]
+        if module in stacks and layer.scheme.scales.name not in layer.parts:
+            text = f"{name} has no scales of its own: the experts' codes are saved apart, but"
+            fault = Fault(
+                "stacked-scales",
+                [name],
+                f"{text} their scales stacked, as in {stacks[module].name}",
+                remedy="Save codes and scales alike: both for each expert, or both stacked.",
+            )
+            model.layers[name] = replace(layer, faults=[fault])
+            paired.add(module)
+    for name, layer in list(model.layers.items()) if paired else ():
+        if name.rpartition(".")[0] in paired and not has_codes(layer.parts):
+            del model.layers[name]
 
 
 def _add_layer(model: Model, name: str, parts: Parts) -> None:

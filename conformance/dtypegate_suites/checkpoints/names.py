@@ -60,6 +60,10 @@ def is_in_tower(name: str) -> bool:
     return bool(re.search(r"vis(ion|ual)|audio|image|vpm\.", name))
 
 
+def is_cross_attention(layer: str) -> bool:
+    return bool(_CROSS_ATTENTION.fullmatch(layer.rpartition(".")[0]))
+
+
 def is_norm(tensor: str) -> bool:
     return bool(re.search(r"(norm|ln)\w*\.weight$", tensor))
 
@@ -75,7 +79,7 @@ def fused_groups(names: Iterable[str]) -> list[list[str]]:
         parent, _, own = name.rpartition(".")
         group = _FUSED_WITH.get(own)
         # There the query has another input than the key and the value.
-        if group and not (own == group[0] and _CROSS_ATTENTION.fullmatch(parent)):
+        if group and not (own == group[0] and is_cross_attention(name)):
             groups.setdefault((parent, group), []).append(name)
     return [group for group in groups.values() if len(group) > 1]
 

@@ -15,6 +15,8 @@ from dtypegate_suites.oracle.elements import Array
 
 # What follows these is not linear, or is the residual stream, so their outputs keep their size.
 _KEEP_OUTPUTS = {"q_proj", "k_proj", "o_proj", "out_proj", "gate_proj", "down_proj", "w1", "w2"}
+# These read a norm of their own block, so nothing else can make up for factors on their inputs.
+_READ_A_NORM = {"q_proj", "k_proj", "qkv_proj", "gate_proj", "gate_up_proj", "w1"}
 # Two paths from one input, on which the factors have the same product.
 _PATHS = (
     (("q_proj",), ("k_proj",)),
@@ -29,6 +31,18 @@ _MOST_IMBALANCE = 1.5
 
 def may_scale_rows(layer: str) -> bool:
     return names.leaf(layer) not in _KEEP_OUTPUTS
+
+
+def reads_a_norm(layer: str) -> bool:
+    is_usual = bool(names.block(layer)) and not names.is_cross_attention(layer)
+    return is_usual and names.leaf(layer) in _READ_A_NORM
+
+
+def called_for(norm: Array, original: Array) -> list[Array]:
+    """The factors on inputs that make up for a changed norm. Gemma's adds one to its weight."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = [(original + offset) / (norm + offset) for offset in (0, 1)]
+    return [np.nan_to_num(each, nan=1, posinf=0, neginf=0) for each in ratios]
 
 
 def along_rows(values: Array, weights: Array) -> Array:

@@ -150,6 +150,8 @@ class Declaration:
     #: Whether a matrix has to be quantized unless it is excluded. None leaves that to whether
     #: the layers of the same role are.
     demands: Callable[[str, Tensor], bool | None] = lambda name, weight: None
+    #: Loaders convert every linear layer of a block that is not excluded.
+    covers_every_linear: bool = False
     moves: Moves = Moves.NONE
     #: False where the config does not tell whether a method such as GPTQ chose the codes.
     names_its_method: bool = True

@@ -37,6 +37,7 @@ _OTHER_SCALES = {
 # The first bit pattern, less the sign, that is not finite.
 _NOT_FINITE = {"F8_E4M3": 0x7F, "F8_E5M2": 0x7C, "BF16": 0x7F80, "F16": 0x7C00, "F32": 0x7F800000}
 _SMALLEST_E8M0 = 2.0**-127
+_BEYOND_ANY_WEIGHT = 1e4
 
 #: By cause: what to call such values, and how to find them.
 Tests = dict[str, tuple[str, Callable[[Array], Array]]]
@@ -64,6 +65,8 @@ class Profile(NamedTuple):
     ends: tuple[float, float]
     #: What `rms` would be with the scales, or the global scale, inverted. 0 if not tried.
     rms_if_inverted: float
+    #: The largest value of the whole matrix, if a scale allows one beyond any weight; else 0.
+    peak: float
 
 
 class Scan(NamedTuple):
@@ -88,7 +91,7 @@ def scan_matrix(layer: Layer, index: int) -> Scan:
     scales = list(_scale_faults(layer, index, matrix, can_decode=not codes))
     spoilt = any(each.status is Status.FAIL and each.cause not in _POWER_TEST for each in scales)
     spoilt |= bool(codes) or any(each.cause.endswith("pre_quant_scale") for each in scale_faults)
-    profile = None if spoilt else _profile(layer, matrix)
+    profile = None if spoilt else _profile(layer, matrix, _peak(layer, index, matrix))
     return Scan(scales + scale_faults, codes + code_faults, profile)
 
 
@@ -107,7 +110,7 @@ def scan_tensor(tensor: Tensor, member: str) -> Scan:
     if _is_finite(tensor):
         return Scan([], [])
     tests: Tests = {"nan-value": ("NaN", np.isnan)}
-    if leaf(tensor.name) == "weight":  # masks and clamps may well be infinite
+    if leaf(tensor.name) in ("weight", "bias"):  # masks and clamps may well be infinite
         tests["infinite-value"] = "infinite", np.isinf
     return Scan([], list(_faults_in(tensor, member, tests)))
 
@@ -241,7 +244,7 @@ def _lost_blocks(layer: Layer, index: int, matrix: Matrix) -> Iterator[Fault]:
         yield fault._replace(text=text, status=Status.WARN if zero else Status.FAIL)
 
 
-def _profile(layer: Layer, matrix: Matrix) -> Profile:
+def _profile(layer: Layer, matrix: Matrix, peak: float) -> Profile:
     chosen = sample(layer.shape, _SAMPLE_ELEMENTS, places=2)
     # The global scale comes last, in float64, since a wrong one may overflow float32.
     unscaled = replace(matrix, codes=cache(matrix.codes), factor=1.0)
@@ -265,7 +268,20 @@ def _profile(layer: Layer, matrix: Matrix) -> Profile:
         codes = codes[np.abs(values).reshape(-1, width) @ np.ones(width, np.float32) != 0]
         low, high = (np.count_nonzero(codes == levels(element).codes[end]) for end in (0, -1))
         ends = int(low) / codes.size, int(high) / codes.size
-    return Profile(rms * matrix.factor, float(values.mean()) * matrix.factor, ends, inverted)
+    return Profile(rms * matrix.factor, float(values.mean()) * matrix.factor, ends, inverted, peak)
+
+
+def _peak(layer: Layer, index: int, matrix: Matrix) -> float:
+    """One wild scale is seldom in the sample. Those in E4M3 cannot be wild."""
+    scales = layer.parts[layer.scheme.scales.name]
+    if scales.dtype in reading.FP8:
+        return 0.0
+    pieces = reading.pieces(scales, *_share(scales, layer, index))
+    largest = max(float(np.abs(reading.floats(it, scales.dtype)).max()) for _, it in pieces)
+    if largest * levels(matrix.format.element).values[-1] < _BEYOND_ANY_WEIGHT:
+        return 0.0
+    peak = max(float(np.abs(matrix.rows(*band)).max()) for band in bands(matrix.shape))
+    return peak if peak >= _BEYOND_ANY_WEIGHT else 0.0
 
 
 def _rms(values: Array) -> float:

@@ -280,7 +280,10 @@ def test_no_settings(format, base, faults):
 def test_layers_that_are_gone(base, faults):
     toy = quantized(base, "modelopt-nvfp4")
     toy.drop(DOWN)
-    assert faults(toy, base) == {"accuracy/lost-layer": ("fail", DOWN)}
+    assert faults(toy, base) == {
+        "accuracy/lost-layer": ("fail", DOWN),
+        "config/missing-layer": ("fail", DOWN),
+    }
     toy.drop(BLOCK)
     assert faults(toy) == {"config/missing-block": ("fail", BLOCK)}
 

@@ -29,6 +29,7 @@ def read(config: dict[str, Any]) -> Declaration:
         writer="AWQ",
         scheme_of=lambda name, parts: own,
         excluded=Patterns(strings(config, "modules_to_not_convert"), by_parts=True),
+        covers_every_linear=True,
         moves=Moves.ROUNDING | Moves.SCALING,
     )
 

@@ -65,4 +65,5 @@ def read(config: dict[str, Any]) -> Declaration:
         scheme_of=scheme_of,
         excluded=Patterns(excluded, by_parts=True),
         demands=demands,
+        covers_every_linear=True,
     )

@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from dtypegate_suites.checkpoints.model import Model
     from dtypegate_suites.checkpoints.scheme import Declaration
 
-_DECODER_BLOCK = re.compile(r"layers\.(\d{1,6})\.")
-_WRITES_THE_RESIDUAL = re.compile(r"layers\.\d+\.(self_attn\.o_proj|mlp\.down_proj)")
+_PLAIN_LINEAR = re.compile(r"self_attn\.[qkvo]_proj|mlp\.(gate|up|down)_proj")
 # Engines' names for the layers that they fuse, which a list of exclusions may use.
 _FUSED_NAMES = {"qkv_proj": names.FUSED[0], "gate_up_proj": names.FUSED[1]}
 
@@ -40,7 +39,7 @@ def config(subject: Checkpoint, context: Context) -> Iterator[Finding]:
     elif model.layers:
         yield _without_settings(model)
     if model.files.is_whole:
-        yield from findings(_against_the_architecture(model))
+        yield from findings(subject.architecture_faults())
     yield from left_out(subject, reads_values=False)
 
 
@@ -71,63 +70,20 @@ def _unquantized(model: Model, declared: Declaration) -> Iterator[Fault]:
     def kind(name: str) -> tuple[bool, str]:
         return names.is_in_tower(name), ".".join(names.role(name).split(".")[-2:])
 
-    quantized = set(map(kind, model.layers))
+    quantized, blocks = set(map(kind, model.layers)), set(map(names.block, model.layers))
     for name, weight in model.matrices.items():
         parent, _, own = name.rpartition(".")
         fused = [f"{parent}.{whole}" for whole, parts in _FUSED_NAMES.items() if own in parts]
         if names.is_embedding(name) or any(map(declared.excluded.may_name, (name, *fused))):
             continue
         demanded = declared.demands(name, weight)
-        if demanded or (demanded is None and kind(name) in quantized):
+        if demanded is None:
+            block = names.block(name)
+            is_plain = block in blocks and _PLAIN_LINEAR.fullmatch(name.removeprefix(block))
+            demanded = kind(name) in quantized or bool(is_plain and declared.covers_every_linear)
+        if demanded:
             text = f"{weight.name} is {weight.dtype}, but the config does not exclude it"
             yield Fault("not-excluded", [name], f"{text}, so loaders expect it quantized")
-
-
-def _against_the_architecture(model: Model) -> Iterator[Fault]:
-    """For a whole decoder, whose embedding has the width that the config gives."""
-    width, depth = model.setting("hidden_size"), model.setting("num_hidden_layers")
-    embedding = next((t for n, t in model.matrices.items() if n.endswith("embed_tokens")), None)
-    if not embedding or embedding.shape[-1] != width:
-        return
-    prefix = embedding.name.rpartition("embed_tokens")[0]
-    own = [name.removeprefix(prefix) for name in model.files.tensors if name.startswith(prefix)]
-    blocks = {int(match[1]) for name in own if (match := _DECODER_BLOCK.match(name))}
-    if blocks and depth:
-        for number in sorted(set(range(min(depth, 10**4))) - blocks):
-            name = f"{prefix}layers.{number}"
-            text = f"the config has {depth} blocks, but the files have nothing of {name}"
-            yield Fault("missing-block", [name], text)
-        yield from _prediction_heads(model, f"{prefix}layers.{depth}", depth in blocks)
-    for name, layer in model.layers.items():
-        is_output = layer.is_readable and _WRITES_THE_RESIDUAL.fullmatch(name.removeprefix(prefix))
-        if is_output and layer.shape[0] != width:
-            text = f"{name} has {layer.shape[0]} outputs, and the config's hidden_size is {width}"
-            yield Fault("hidden-size", [name], text)
-    yield from _cache_scales(model)
-
-
-def _prediction_heads(model: Model, block: str, has_block: bool) -> Iterator[Fault]:
-    keys = ("num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_layers")
-    has_one = has_block or any(map(names.is_prediction_head, model.files.tensors))
-    if model.setting(*keys) and not has_one:
-        key = next(filter(model.setting, keys))
-        text = f"the config sets {key}, but the files hold no MTP layer, such as {block}"
-        remedy = "Copy the MTP layer from the base and exclude it, or set its count to 0."
-        yield Fault("missing-mtp", [block], text, Status.WARN, remedy=remedy)
-
-
-def _cache_scales(model: Model) -> Iterator[Fault]:
-    if not (model.declaration and model.declaration.has_cache_scales):
-        return
-    tensors = model.files.tensors
-    for name in (*model.layers, *model.matrices):
-        parent, _, own = name.rpartition(".")
-        if own in ("k_proj", "v_proj") and not names.is_in_tower(name):
-            scale = f"{own[0]}_scale"
-            if not any(f"{owner}.{scale}" in tensors for owner in (name, parent, f"{parent}.attn")):
-                text = f"the config quantizes the KV cache, but {parent} has no {scale}"
-                remedy = "Calibrate the KV cache, unless a scale of 1 is meant."
-                yield Fault("no-cache-scale", [parent], text, Status.WARN, remedy=remedy)
 
 
 @check(

@@ -23,6 +23,8 @@ _AMONG_SIBLINGS, _AMONG_ALL = (20, 64), (64, 300)
 _FEWEST_SIBLINGS = 3
 # The root mean square of any trained matrix lies well within these.
 _SMALLEST, _LARGEST = 1e-6, 300.0
+# The largest input of a layer: of most, of one with massive activations, and of none.
+_USUAL_INPUT, _LARGEST_INPUT, _IMPOSSIBLE_INPUT = 5e3, 2e5, 1e9
 
 
 @check(
@@ -35,7 +37,21 @@ _SMALLEST, _LARGEST = 1e-6, 300.0
 def scales(subject: Checkpoint, context: Context) -> Iterator[Finding]:
     """Scales are finite and positive, zero only over zeros, and powers of two where declared."""
     yield from findings(subject.values(context.jobs).scale_faults)
+    yield from findings(_out_of_range(subject.input_ranges()))
     yield from left_out(subject)
+
+
+def _out_of_range(ranges: dict[str, float]) -> Iterator[Fault]:
+    """No base holds an input's scale, so only the range that it stands for can show it wrong."""
+    is_usual = not ranges or statistics.median(ranges.values()) < _USUAL_INPUT
+    for name, size in ranges.items():
+        text = f"the input scale of {name} stands for inputs up to {size:.3g}"
+        if not 1 / _IMPOSSIBLE_INPUT < size < _IMPOSSIBLE_INPUT:
+            yield Fault("input-range", [name], f"{text}, as no activation has")
+        elif size > (_LARGEST_INPUT if is_usual else _USUAL_INPUT):
+            text += ", which is seldom so unless the scale is inverted"
+            remedy = "input_scale multiplies the codes, and input_global_scale divides them."
+            yield Fault("large-input-range", [name], text, Status.WARN, remedy=remedy)
 
 
 @check(
@@ -121,6 +137,9 @@ def _out_of_scale(
         if (ratio := max(size / median, median / size)) > warning:
             usual, whose = median, scope
             status = Status.FAIL if ratio > failure or status is Status.FAIL else Status.WARN
+    if profile.peak and status is not Status.FAIL:
+        text = f"{title} holds a value of {profile.peak:.3g}, as no weight does, among others of"
+        return Fault("wild-block", [name], f"{text} about {size:.3g}: a block's scale is wrong")
     if status is Status.PASS:
         return None
     is_large = not size < (usual or _SMALLEST * 2)

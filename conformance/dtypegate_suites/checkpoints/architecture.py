@@ -1,0 +1,112 @@
+"""What the config's architecture, and a block's siblings, say that the files must hold."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from dtypegate.authoring import Status
+from dtypegate_suites.checkpoints import names
+from dtypegate_suites.checkpoints.faults import Fault
+from dtypegate_suites.checkpoints.layers import split
+from dtypegate_suites.checkpoints.model import Model
+
+_DECODER_BLOCK = re.compile(r"layers\.(\d{1,6})\.")
+_WRITES_THE_RESIDUAL = re.compile(r"layers\.\d+\.(self_attn\.o_proj|mlp\.down_proj)")
+# Some models share keys and values between blocks; none does without these.
+_NEVER_SHARED = {"q_proj", "o_proj", "out_proj", "gate_proj", "up_proj", "down_proj", "fc1", "fc2"}
+_LANGUAGE_MODEL = re.compile(r"\w+For(CausalLM|ConditionalGeneration)")
+
+
+def faults_of(model: Model) -> Iterator[Fault]:
+    """For a model of which every file was read."""
+    yield from _of_the_decoder(model)
+    yield from _gaps(model)
+    yield from _ends(model)
+
+
+def _of_the_decoder(model: Model) -> Iterator[Fault]:
+    """For a whole decoder, whose embedding has the width that the config gives."""
+    width, depth = model.setting("hidden_size"), model.setting("num_hidden_layers")
+    embedding = next((t for n, t in model.matrices.items() if n.endswith("embed_tokens")), None)
+    if not embedding or embedding.shape[-1] != width:
+        return
+    prefix = embedding.name.rpartition("embed_tokens")[0]
+    own = [name.removeprefix(prefix) for name in model.files.tensors if name.startswith(prefix)]
+    blocks = {int(match[1]) for name in own if (match := _DECODER_BLOCK.match(name))}
+    if blocks and depth:
+        for number in sorted(set(range(min(depth, 10**4))) - blocks):
+            name = f"{prefix}layers.{number}"
+            text = f"the config has {depth} blocks, but the files have nothing of {name}"
+            yield Fault("missing-block", [name], text)
+        yield from _prediction_heads(model, f"{prefix}layers.{depth}", depth in blocks)
+    for name, layer in model.layers.items():
+        is_output = layer.is_readable and _WRITES_THE_RESIDUAL.fullmatch(name.removeprefix(prefix))
+        if is_output and layer.shape[0] != width:
+            text = f"{name} has {layer.shape[0]} outputs, and the config's hidden_size is {width}"
+            yield Fault("hidden-size", [name], text)
+    yield from _cache_scales(model)
+
+
+def _prediction_heads(model: Model, block: str, has_block: bool) -> Iterator[Fault]:
+    keys = ("num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_layers")
+    has_one = has_block or any(map(names.is_prediction_head, model.files.tensors))
+    if model.setting(*keys) and not has_one:
+        key = next(filter(model.setting, keys))
+        text = f"the config sets {key}, but the files hold no MTP layer, such as {block}"
+        remedy = "Copy the MTP layer from the base and exclude it, or set its count to 0."
+        yield Fault("missing-mtp", [block], text, Status.WARN, remedy=remedy)
+
+
+def _cache_scales(model: Model) -> Iterator[Fault]:
+    if not (model.declaration and model.declaration.has_cache_scales):
+        return
+    tensors = model.files.tensors
+    for name in (*model.layers, *model.matrices):
+        parent, _, own = name.rpartition(".")
+        if own in ("k_proj", "v_proj") and not names.is_in_tower(name):
+            scale = f"{own[0]}_scale"
+            if not any(f"{owner}.{scale}" in tensors for owner in (name, parent, f"{parent}.attn")):
+                text = f"the config quantizes the KV cache, but {parent} has no {scale}"
+                remedy = "Calibrate the KV cache, unless a scale of 1 is meant."
+                yield Fault("no-cache-scale", [parent], text, Status.WARN, remedy=remedy)
+
+
+def _gaps(model: Model) -> Iterator[Fault]:
+    """A module with only some of the layers that most of its siblings have."""
+    modules: dict[str, set[str]] = defaultdict(set)
+    for name in (*model.layers, *model.matrices, *model.unknown):
+        if not names.expert(name):  # `experts` reports those
+            parent, _, own = name.rpartition(".")
+            modules[parent].add(own)
+    forms: dict[str, Counter[frozenset[str]]] = defaultdict(Counter)
+    for parent, held in modules.items():
+        forms[names.role(parent)][frozenset(held)] += 1
+    for parent, held in modules.items():
+        siblings = forms[names.role(parent)]
+        usual, number = siblings.most_common(1)[0]
+        if held < usual and 2 * number > siblings.total():
+            for name in (f"{parent}.{own}" for own in sorted((usual - held) & _NEVER_SHARED)):
+                text = f"the files have nothing of {name}, though {number} other blocks have theirs"
+                yield Fault("missing-layer", [name], text)
+
+
+def _ends(model: Model) -> Iterator[Fault]:
+    """A language model's embedding, and its head unless the two are tied."""
+    classes = model.config.get("architectures")
+    if not (isinstance(classes, list) and classes and _LANGUAGE_MODEL.fullmatch(str(classes[0]))):
+        return
+    layers = {split(name)[0] for name in model.files.tensors}
+    leaves = set(map(names.leaf, layers))
+    # Other naming, or a draft model that borrows both from its target.
+    if "model.norm" not in layers or leaves.isdisjoint(("lm_head", "embed_tokens")):
+        return
+    if "eagle" in str(classes[0]).lower() or "draft_vocab_size" in model.config:
+        return
+    is_untied = model.config.get("tie_word_embeddings") is False
+    ends = [name for name in layers if not names.block(name) and name != "model.norm"]
+    if is_untied and len(ends) == 1:
+        name = "model.embed_tokens" if "lm_head" in leaves else "lm_head"
+        text = f"the files have nothing of {name}, and the config's tie_word_embeddings is false"
+        yield Fault("missing-layer", [name], text)
