@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from dtypegate.authoring import EnumSubject, are_dtypes
+from dtypegate.authoring import EnumSubject, Status, are_dtypes
 
 
 def target_of(subject: EnumSubject) -> tuple[str, str]:
@@ -22,3 +22,9 @@ def is_side_enum(subject: EnumSubject) -> bool:
     """No dtype, and found in a module below the one that was named."""
     is_below = subject.discovered and target_of(subject)[0] != subject.spec.target
     return is_below and not is_dtype(subject)
+
+
+def status_of_refusal(subject: EnumSubject, error: Exception) -> Status:
+    """An enum that only the package's own code uses need not offer a hash or a pickle."""
+    is_spared = subject.is_internal and type(error) is TypeError and not is_dtype(subject)
+    return Status.WARN if is_spared else Status.FAIL

@@ -75,21 +75,56 @@ def test_a_remedy_was_tried_or_says_that_it_is_general(checked, name, check, wor
 
 def test_torch_refusing_a_discovered_type_fails_only_where_torch_matters(run, tmp_path):
     nested = "import enum\nclass Outer:\n    class Kind(enum.Enum):\n        A, B = 0, 1\n"
-    for name, requires in (("tables", ""), ("kernels", "Requires-Dist: torch\n")):
+    requirements = {
+        "tables": "torch; extra == 'test'",
+        "kernels": "torch",
+        "bridge": "bridge-native; extra == 'pytorch'",
+    }
+    for name, requires in requirements.items():
         files = {
             f"{name}/__init__.py": nested,
             f"{name}/side.py": nested,
-            f"{name}-1.dist-info/METADATA": f"Name: {name}\nVersion: 1\n{requires}",
+            f"{name}-1.dist-info/METADATA": f"Name: {name}\nVersion: 1\nRequires-Dist: {requires}",
             f"{name}-1.dist-info/RECORD": f"{name}/__init__.py,,\n",
         }
         for path, text in files.items():
             (tmp_path / path).parent.mkdir(exist_ok=True)
             (tmp_path / path).write_text(text)
-    checked = run("tables", "kernels", "tables.side:Outer.Kind", path=tmp_path, suites=["pickle"])
+    checked = run(*requirements, "tables.side:Outer.Kind", path=tmp_path, suites=["pickle"])
     found = (each for each in checked.results if each.check == "pickle.weights_only")
     assert {each.subject.partition(":")[0]: each.status for each in found} == {
         "tables": "warn",
         "tables.side": "fail",
         "kernels": "fail",
         "kernels.side": "warn",
+        "bridge": "fail",
+        "bridge.side": "warn",
     }
+
+
+REFUSES = """
+class {0}:
+    __hash__ = None
+    def __reduce_ex__(self, protocol): raise TypeError("cannot pickle")
+{0}.{1}, {0}.{2} = {0}(), {0}()
+{0}.{1}.value, {0}.{2}.value = 0, 1
+"""
+
+
+def test_a_refusal_to_hash_or_pickle_only_warns_for_an_internal_enum(run, tmp_path):
+    types = [(name, "A", "B") for name in ("Used", "Listed", "Lifted", "Named")]
+    files = {
+        "__init__": "",
+        "_core": "".join(REFUSES.format(*each) for each in [*types, ("Tag", "int8", "int16")]),
+        "api": "from lib._core import Listed, Named, Tag, Used\n__all__ = ['Listed']",
+        "sub/__init__": "from lib._core import Lifted",
+    }
+    for name, text in files.items():
+        (tmp_path / "lib" / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "lib" / f"{name}.py").write_text(text)
+    checked = run("lib", "lib.api:Named", path=tmp_path, suites=["equality", "pickle"])
+    refused = {"equality.hashable", "pickle.roundtrip", "pickle.copy"}
+    assert not checked.failing("lib.api:Used")
+    assert refused <= {each.check for each in checked.of("lib.api:Used", status="warn")}
+    for name in ("api:Listed", "sub:Lifted", "api:Named", "api:Tag"):
+        assert refused <= checked.failing(f"lib.{name}")

@@ -19,6 +19,8 @@ from dtypegate.worker.subjects.enums import nothing_in
 
 _REASONS = {
     "no-values": "nothing makes a value of it without arguments. Name it, with --value EXPR",
+    "factories": "a call without arguments gives nothing that compares by value. Name their type, "
+    "with --value EXPR",
     "presets": "its instances look like settings, not like members. Name it to check it",
     "private": "it has the names of dtypes, but is in a private module. Name it to check it",
     "borrowed": "it is another project's. Name it to check it",

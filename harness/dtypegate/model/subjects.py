@@ -62,6 +62,8 @@ class EnumSubject(Reference):
     #: It was discovered, or calls make its values, and its distribution declares no use of torch.
     #: What torch refuses to trace or load is then only a warning.
     is_outside_torch: bool = False
+    #: It was discovered in a package whose Python modules do not offer it to their users.
+    is_internal: bool = False
     mirror: EnumSubject | None = None
     roundtrip: tuple[Reference, ...] = ()
     maps: tuple[Reference, ...] = ()

@@ -21,7 +21,7 @@ from dtypegate.model.target import is_identifier
 from dtypegate.worker.subjects.dtypes import parametric_on, shared_classes
 from dtypegate.worker.subjects.enums import load_enums
 from dtypegate.worker.subjects.holders import held_by
-from dtypegate.worker.subjects.ownership import is_native, is_own
+from dtypegate.worker.subjects.ownership import is_native, is_own, offers
 from dtypegate.worker.subjects.quantize_functions import quantize_functions
 from dtypegate.worker.subjects.references import import_module
 from dtypegate.worker.subjects.scan import scan
@@ -95,7 +95,7 @@ def read_module(name: str, package: str) -> dict[str, Any]:
             "left_out": {
                 f"{name}:{each}": reason
                 for each, reason in found.left_out.items()
-                if name == package or _offers(module, each)
+                if name == package or offers(module, each)
             },
             "failures": failures,
             "loaded": [
@@ -146,14 +146,6 @@ def _native_submodules(name: str, module: ModuleType, package: str) -> Iterator[
                 yield other
 
 
-def _offers(module: ModuleType, name: str) -> bool:
-    """Whether the name is there for the module's users, and not only for its own code."""
-    outer = name.partition(".")[0]
-    home = getattr(getattr(module, outer, None), "__module__", module.__name__)
-    is_exported = outer in (vars(module).get("__all__") or ())
-    return is_exported or f"{home}.".startswith(f"{module.__name__}.")
-
-
 def _described(subject: EnumSubject, module: ModuleType, package: str) -> FoundEnum:
     obj, name = subject.obj, subject.name.partition(":")[2]
     members = {member.name: member.value for member in subject.members}
@@ -167,6 +159,7 @@ def _described(subject: EnumSubject, module: ModuleType, package: str) -> FoundE
     else:  # a protobuf wrapper
         home, origin = module.__name__, obj.DESCRIPTOR.full_name
     holds_members = subject.family == "instances" and sum(n in vars(module) for n in members) > 2
+    is_made = any(each.make for each in subject.members)  # only dtypes' factories are called
     return FoundEnum(
         target=subject.name,
         origin=origin,
@@ -174,8 +167,8 @@ def _described(subject: EnumSubject, module: ModuleType, package: str) -> FoundE
         family=subject.family,
         is_native=is_native(home) or any(mark in vars(obj) for mark in _BINDING_MARKS),
         is_own=is_own(home, package),
-        is_offered=holds_members or (name != "*" and _offers(module, name)),
-        is_dtype=are_dtypes(members) or is_dtype_class_name(name),
+        is_offered=holds_members or (name != "*" and offers(module, name)),
+        is_dtype=are_dtypes(members) or is_dtype_class_name(name) or is_made,
         is_bare=name == "*" and all(type(each.obj) in (int, type) for each in subject.members),
         bases=list(map(_origin, obj.__mro__[1:])) if isinstance(obj, type) else [],
         parametric=_parametric(subject, module),

@@ -112,6 +112,29 @@ def test_a_function_beside_dtype_classes_is_no_parametric_dtype(project):
     assert loaded(project, "pkg")[1] == {"pkg.List": "parametric"}
 
 
+def test_a_class_that_claims_builtins_is_found_and_pythons_own_are_not(project):
+    claims = "class {0}:\n    __module__ = 'builtins'\n{0}.{1}, {0}.{2} = {0}(), {0}()\n"
+    source = claims.format("Mode", "FAST", "SLOW") + VALUE.format("Tag")
+    source += "Tag.__module__ = 'builtins'\nint8, int16 = Tag(8), Tag(16)\n"
+    source += "float16, float32, Text, Span = range(16), range(32), str, range\n"
+    write(project, {"__init__": source})
+    assert loaded(project, "pkg")[0] == {"pkg:Tag": ["int8", "int16"], "pkg:Mode": ["FAST", "SLOW"]}
+
+
+def test_one_factory_without_arguments_shows_the_type_of_the_others(project):
+    factories = "def Bool(): return Type(1)\nInt = UInt = Float = lambda bits: Type(bits)\n"
+    write(project, {"__init__": ENUM.format("Side") + VALUE.format("Type") + factories})
+    members, left_out, _ = loaded(project, "pkg")
+    assert list(members.items()) == [("pkg:Type", ["Bool"]), ("pkg:Side", ["A", "B"])]
+    assert left_out == dict.fromkeys(["pkg.Int", "pkg.UInt", "pkg.Float"], "parametric")
+
+
+def test_factories_that_give_no_value_are_said_to_be_left_out(project):
+    factories = "class Schema: ...\ndef int8(): return Schema()\ndef int16(): return Schema()\n"
+    write(project, {"__init__": ENUM.format("Side") + factories})
+    assert loaded(project, "pkg")[1] == {"pkg:int8": "factories", "pkg:int16": "factories"}
+
+
 def test_switches_that_name_dtypes_are_no_dtypes(project):
     switch = "class Var:\n    __eq__ = lambda self, other: NotImplemented\n"
     switches = "FLOAT16, ALLOW_TF32, DEFAULT_INT, USE_FP8, USE_BF16 = (Var() for _ in range(5))\n"

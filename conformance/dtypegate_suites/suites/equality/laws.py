@@ -18,6 +18,7 @@ from dtypegate.authoring import (
 )
 from dtypegate_suites.enums.aliases import may_be_equal
 from dtypegate_suites.enums.repros import program
+from dtypegate_suites.enums.roles import status_of_refusal
 from dtypegate_suites.suites.equality.operands import (
     Reported,
     Violation,
@@ -186,7 +187,7 @@ def distinct(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     "equality.hashable",
     why="An unhashable member cannot key a dispatch table, a cache or a set.",
     remedy="A class that defines `__eq__` loses its `__hash__`. Define it too, as in "
-    "`__hash__ = int.__hash__`.",
+    "`__hash__ = int.__hash__`. In PyO3, write `hash` and `frozen` beside `eq`.",
 )
 def hashable(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Every member has a hash, and it does not change."""
@@ -196,11 +197,12 @@ def hashable(subject: EnumSubject, context: Context) -> Iterator[Finding]:
         try:
             if hash(member.obj) == hash(member.obj):
                 continue
-            cause, problem = "unstable-hash", "changes from call to call"
+            cause, problem, status = "unstable-hash", "changes from call to call", Status.FAIL
         except Exception as error:
             cause, problem = f"not-hashable:{type(error).__name__}", f"raises {describe(error)}"
+            status = status_of_refusal(subject, error)
         yield Finding(
-            Status.FAIL,
+            status,
             f"hash({member.expr}) {problem}",
             members=[member.name],
             cause=cause,

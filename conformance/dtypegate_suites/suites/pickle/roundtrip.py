@@ -14,6 +14,7 @@ from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, c
 from dtypegate_suites.enums.aliases import is_separate_alias
 from dtypegate_suites.enums.forks import status_in_fork
 from dtypegate_suites.enums.repros import loop_over
+from dtypegate_suites.enums.roles import status_of_refusal
 from dtypegate_suites.suites.pickle.copies import (
     DIFFERENCES,
     assert_same,
@@ -91,7 +92,7 @@ def _faults(
             back = trip(member.obj)
         except Exception as error:
             kind, problem = f"raises:{type(error).__name__}", f"raises {describe(error)}"
-            status = Status.WARN if trip.is_obsolete else Status.FAIL
+            status = Status.WARN if trip.is_obsolete else status_of_refusal(subject, error)
         else:
             if (how := difference(member, back)) is None:
                 continue

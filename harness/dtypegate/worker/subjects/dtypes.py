@@ -22,6 +22,7 @@ from dtypegate.model.dtype_names import (
     read_name,
 )
 from dtypegate.worker.subjects.members import Made, constants_on, public_attributes
+from dtypegate.worker.subjects.ownership import is_unplaced
 
 # An instance of such a class is a number or an array, so the class itself is the dtype.
 _NUMBER_METHODS = ("__float__", "__index__", "__complex__", "__array__", "__add__")
@@ -46,9 +47,23 @@ def dtypes_on(holder: object) -> dict[str, Any]:
     return found
 
 
+def unused_factories(holder: object, found: Mapping[str, Any]) -> dict[str, Any]:
+    """Functions with the names of dtypes, if `dtypes_on` has `found` a value through none."""
+    functions = {
+        name: each
+        for name, each in public_attributes(holder).items()
+        if is_dtype_alone(name) and inspect.isroutine(each)
+    }
+    return functions if are_dtypes(functions) and functions.keys().isdisjoint(found) else {}
+
+
+def _is_of_a_library(cls: type) -> bool:
+    return cls.__module__ not in _NO_BASE or is_unplaced(cls)
+
+
 def _is_instance(obj: object) -> bool:
     with suppress(Exception):  # a lazy object may raise at any touch
-        if not isinstance(obj, type) and type(obj).__module__ not in _NO_BASE:
+        if not isinstance(obj, type) and _is_of_a_library(type(obj)):
             # A compiled or wrapped function need not look like one to `inspect`.
             return not (callable(obj) and (inspect.isroutine(obj) or hasattr(obj, "__qualname__")))
     return False
@@ -101,19 +116,31 @@ def _made_by(name: str, factory: Callable[[], Any]) -> Made | None:
 
 def parametric_on(holder: object) -> list[str]:
     """The dtypes that only their arguments make, such as a list of something."""
+    made = dtypes_on(holder)
+    # Native functions have no signature. Beside a factory `Bool`, an `i8` is something else.
+    cases = {name[0].isupper() for name in made}
     return [
         name
         for name, each in public_attributes(holder).items()
         if (is_container(name) or is_dtype_alone(name)) and callable(each)
-        if name != "array" and not _is_instance(each) and required_parameters(each)
+        if name != "array" and not _is_instance(each)
+        if required_parameters(each)
+        or (name not in made and name[0].isupper() in cases and not _has_signature(each))
     ]
+
+
+def _has_signature(function: Callable[..., Any]) -> bool:
+    with suppress(Exception):
+        inspect.signature(function)
+        return True
+    return False
 
 
 def lineage(dtype: object) -> list[type]:
     """The classes that a dtype counts as one of, nearest first."""
     obj = dtype.obj if isinstance(dtype, Made) else dtype
     classes = [*obj.__mro__[1:], *type(obj).__mro__] if isinstance(obj, type) else type(obj).__mro__
-    return [cls for cls in classes if cls.__module__ not in _NO_BASE]
+    return [cls for cls in classes if _is_of_a_library(cls)]
 
 
 def families(found: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,11 +18,14 @@ from dtypegate.model.wording import listing
 from dtypegate.worker.subjects.dtypes import lineage
 from dtypegate.worker.subjects.holders import held_by, members_on, modules_near, namespaces_in
 from dtypegate.worker.subjects.members import build_members, constants_on, declared_members
+from dtypegate.worker.subjects.ownership import is_internal
 from dtypegate.worker.subjects.packages import distribution_of
 from dtypegate.worker.subjects.pairing import Outline, counterparts
 from dtypegate.worker.subjects.references import locate, resolve
 from dtypegate.worker.subjects.scan import scan, unnamed_dtypes
 from dtypegate.worker.subjects.values import make_value
+
+_EXTRA = re.compile(r"""extra\s*==\s*["']([^"']*)""")
 
 
 def load_enums(spec: SubjectSpec) -> list[EnumSubject]:
@@ -85,9 +89,13 @@ def _discovered(
     subjects, errors = [], []
     for name in found or [f"{module.name}:{name}" for name in scan(module.obj).names]:
         try:
-            subjects.append(dataclasses.replace(_enum(name, spec, alias), discovered=True))
+            subject = _enum(name, spec, alias)
         except UsageError as error:
             errors.append(error)
+            continue
+        home, _, target = name.partition(":")
+        internal = is_internal(home, target, module.name)
+        subjects.append(dataclasses.replace(subject, discovered=True, is_internal=internal))
     if not subjects or (errors and not found):
         raise errors[0] if errors else UsageError(nothing_in(module.name))
     return subjects
@@ -96,8 +104,12 @@ def _discovered(
 def _is_outside_torch(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None)
     distribution = distribution_of(Path(file)) if file else None
-    names = [distribution.name, *(distribution.requires or ())] if distribution else None
-    return names is not None and not any("torch" in name.lower() for name in names)
+    if distribution is None:
+        return False
+    # An extra such as `test` or `examples` that needs torch promises nothing about it.
+    extras = [(_EXTRA.findall(each), each) for each in distribution.requires or ()]
+    names = [distribution.name, *(name for its, each in extras for name in its or [each])]
+    return not any("torch" in name.lower() for name in names)
 
 
 def nothing_in(module: str) -> str:

@@ -2,11 +2,39 @@
 
 from __future__ import annotations
 
+import builtins
 import sys
+import types
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from dtypegate.worker.subjects.packages import package_of
+
+_PYTHONS_OWN = {
+    id(each) for module in (builtins, types) for each in vars(module).values() if type(each) is type
+}
+
+
+def is_unplaced(cls: type) -> bool:
+    """A library's class that claims `builtins`, as a C or Rust type without a dotted name does."""
+    is_pythons = id(cls) in _PYTHONS_OWN or cls.__name__ == "PyCapsule"
+    return cls.__module__ == "builtins" and not is_pythons
+
+
+def offers(module: types.ModuleType, name: str) -> bool:
+    """Whether the name is there for the module's users, and not only for its own code."""
+    outer = name.partition(".")[0]
+    home = getattr(getattr(module, outer, None), "__module__", module.__name__)
+    is_exported = outer in (vars(module).get("__all__") or ())
+    return is_exported or f"{home}.".startswith(f"{module.__name__}.")
+
+
+def is_internal(name: str, target: str, package: str) -> bool:
+    """Whether a Python package has it only in its extension, or imports it for its own use."""
+    module = sys.modules.get(name)
+    if name == package or is_native(package) or not isinstance(module, types.ModuleType):
+        return False
+    return is_native(name) or not ("__path__" in vars(module) or offers(module, target))
 
 
 def _file_of(name: str) -> str:

@@ -26,7 +26,7 @@ from dtypegate.worker.subjects.members import (
     integer_of,
     public_attributes,
 )
-from dtypegate.worker.subjects.ownership import is_own
+from dtypegate.worker.subjects.ownership import is_own, is_unplaced
 
 _DEEPEST_NESTING = 3
 # Without a list of members, only numbers set an enum apart from a class with a default instance.
@@ -54,7 +54,8 @@ def scan(module: ModuleType) -> ModuleScan:
     found, offered = ModuleScan(), dict(_offered(module, attributes))
     # Its own base classes and subclasses would only repeat the members of a dtype's type.
     covered: set[str] = set()
-    families = list(_own_families(module))
+    named = dtypes.dtypes_on(module)
+    families = [each for each in dtypes.families(named) if _is_own_family(each, module)]
     for family in families:
         if name := _name_of_type(family, module, offered):
             found.names.append(name)
@@ -66,6 +67,17 @@ def scan(module: ModuleType) -> ModuleScan:
         if is_new and _is_own_family(family, module):
             families.append(family)
             found.names.append(_name_of_type(family, module, offered) or holder)
+    # Where most factories need a width, as `Int(8)` does, the few that need none show the type.
+    placed = {name for family in dtypes.families(named) for name in family}
+    for name, each in named.items():
+        if isinstance(each, Made) and name not in placed and _is_own_family({name: each}, module):
+            is_new = not any(_are_alike({name: each}, other) for other in families)
+            if is_new and (type_name := _name_of_type({name: each}, module, offered)):
+                families.append({name: each})
+                found.names.append(type_name)
+    for name, each in dtypes.unused_factories(module, named).items():
+        if is_own(str(getattr(each, "__module__", "")), module.__name__):
+            found.left_out[name] = "factories"
     for name, obj in offered.items():
         kept = by_class[id(obj)]
         with suppress(Exception):  # a stand-in for a missing dependency raises at any touch
@@ -102,8 +114,12 @@ def _is_own_family(family: dict[str, Any], module: ModuleType) -> bool:
     objects = [each.obj if isinstance(each, Made) else each for each in family.values()]
     classes = [each if isinstance(each, type) else type(each) for each in objects]
     is_listed = any(declared_members(cls) or _holds_settings(cls) for cls in classes)
-    homes = {str(cls.__module__) for cls in classes} - {"builtins"}
+    homes = {str(cls.__module__) for cls in classes if not _is_pythons(cls)}
     return not is_listed and any(is_own(home, module.__name__) for home in homes)
+
+
+def _is_pythons(cls: type) -> bool:
+    return cls.__module__ == "builtins" and not is_unplaced(cls)
 
 
 def _are_alike(family: dict[str, Any], other: dict[str, Any]) -> bool:
@@ -144,7 +160,7 @@ def _offered(module: ModuleType, attributes: dict[str, Any]) -> Iterator[tuple[s
 def _is_of_project(cls: type, module: ModuleType) -> bool:
     """Generated code, such as protobuf's, may claim a module that does not exist."""
     home = str(cls.__module__)
-    return home not in ("builtins", "enum") and is_own(home, module.__name__)
+    return home != "enum" and not _is_pythons(cls) and is_own(home, module.__name__)
 
 
 def _inside(cls: type) -> dict[str, Any]:
@@ -170,8 +186,8 @@ def _is_offered(module: ModuleType, name: str, obj: object) -> bool:
     if not isinstance(obj, type) or name in getattr(module, "__all__", ()):
         return True
     package = _package(obj)
-    # `Enum("Name", ...)` and C types without a dotted name claim these two as their module.
-    unplaced = package in ("enum", "builtins") and declared_members(obj) is not None
+    # `Enum("Name", ...)` may claim `enum` as its module.
+    unplaced = is_unplaced(obj) or (package == "enum" and declared_members(obj) is not None)
     return unplaced or package == _package(module) or package not in sys.stdlib_module_names
 
 
@@ -179,7 +195,7 @@ def _verdict(module: ModuleType, obj: object, kept_on_module: dict[str, object])
     """`enum`, the reason to leave out what looks like one, or None for anything else."""
     if declared := declared_members(obj):
         return "enum" if declared[1] else None
-    if not isinstance(obj, type) or obj.__module__ == "builtins":
+    if not isinstance(obj, type) or _is_pythons(obj):
         return None
     kept = instances_on(obj, obj)
     is_on_class = len(set(map(id, kept.values()))) >= _FEWEST_ON_A_CLASS
