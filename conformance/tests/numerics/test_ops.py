@@ -55,6 +55,12 @@ def test_sound_kernels_keep_the_laws(kernel, run, target, op, words):
         ("static('', 'int8', True)", "static", "given_scale", "it multiplies by the scale"),
         ("static('', 'pair', True)", "static", "given_scale", "it multiplies by the scale"),
         ("static('', 'fake')", "static", "given_scale", "it divides by the scale"),
+        ("static_affine('codes')", "static", "given_scale", "it divides by the scale"),
+        ("static_affine('fake')", "static", "given_scale", "it divides by the scale"),
+        ("static_by_amax", "static", "given_scale", "it is given the amax"),
+        ("static_with_floor", "static", "given_scale", "it divides by the scale"),
+        ("static_int4", "static", "given_scale", "it divides by the scale"),
+        ("grouped('limit')", "grouped", "groups", None),
         ("static_nvfp4", "static", "given_scale", "it multiplies by the scale"),
         ("static_silu_mul", "static+silu-mul", "given_scale", "it multiplies by the scale"),
         ("Delayed('', 7)", "delayed", "history", "the largest amax of 7 steps"),
@@ -76,6 +82,12 @@ def test_a_convention_passes(kernel, run, target, op, check, words):
     assert not words or words in found[0].message
 
 
+def test_a_fixed_zero_point_is_no_inaccuracy(kernel, run):
+    subject = kernel("static_affine('codes')", "static")
+    assert [each.status for each in run("accurate", subject)] == ["skip"]
+    assert not faults(run("nearest", subject))
+
+
 def test_an_op_takes_numpy_arrays(kernel, run):
     pytest.importorskip("ml_dtypes")
     subject = kernel("numpy_rmsnorm", "rmsnorm", array="numpy")
@@ -91,6 +103,9 @@ def test_an_op_takes_numpy_arrays(kernel, run):
         ("rmsnorm('gemma')", "rmsnorm", "op", "fail other-op", "1 + weight"),
         ("layernorm('no-bias')", "layernorm", "op", "fail other-op", "leaves out the bias"),
         ("add_rmsnorm('no-residual')", "add-rmsnorm", "op", "fail other-op", "without the resid"),
+        ("rmsnorm('eps-after-root')", "rmsnorm", "op", "fail other-op", "after the square root"),
+        ("layernorm('uncentred')", "layernorm", "op", "fail other-op", "variance before"),
+        ("quick_gelu_mul", "gelu-mul", "op", "fail other-op", "QuickGELU"),
         ("silu_mul('swapped')", "silu-mul", "op", "fail other-op", "second half"),
         ("silu_mul()", "gelu-mul", "op", "fail other-op", "its activation is SiLU"),
         ("smooth('multiplies')", "toy_ops:SMOOTH", "op", "fail other-op", "by the factors"),
@@ -104,12 +119,15 @@ def test_an_op_takes_numpy_arrays(kernel, run):
         ("add_rmsnorm('unwritten')", "add-rmsnorm", "writes", "fail not-written:residual", ""),
         ("add_rmsnorm('partly')", "add-rmsnorm", "writes", "fail wrongly-written:residual", "4096"),
         ("add_rmsnorm('scratch')", "add-rmsnorm", "writes", "fail argument-overwritten:weight", ""),
+        ("add_rmsnorm('dense')", "add-rmsnorm", "writes", "fail wrongly-written:residual", "slice"),
+        ("static('inverts')", "static", "writes", "fail argument-overwritten:scale", ""),
         ("static('scale-bits')", "static", "given_scale", "warn wrong-with:scale-dtype", ""),
         ("static('dynamic')", "static", "given_scale", "fail wrong-with:clipping-scale", "not use"),
         ("static('wraps', 'int8')", "static", "given_scale", "fail wrong-with:clipping-scale", ""),
         ("static('nan')", "static", "given_scale", "fail wrong-with:clipping-scale", "NaN"),
         ("Delayed('aliased')", "delayed", "history", "fail result-overwritten", ""),
         ("Delayed('nan')", "delayed", "history", "fail wrong-with:saturation", "NaN"),
+        ("UpdatesTooSoon()", "delayed", "history", "fail scale-of-next-step", "next step's"),
         ("Delayed('frozen')", "delayed", "history", "fail ignores-history", ""),
         ("Delayed('stuck-slot')", "delayed", "history", "fail leaves-history", "4 steps"),
         ("Delayed('never-forgets')", "delayed", "history", "fail never-forgets", ""),
@@ -118,6 +136,9 @@ def test_an_op_takes_numpy_arrays(kernel, run):
         ("grouped('to-the-end')", "grouped", "groups", "fail junk-changes-live-rows", ""),
         ("grouped('straddles')", "grouped", "groups", "fail groups-share-a-scale", "0 to 37"),
         ("grouped('skips-empty')", "grouped", "groups", "fail wrong-with:groups", ""),
+        ("grouped('table')", "grouped", "groups", "fail wrong-with:many-groups", "260"),
+        ("masked('table')", "masked", "dead_rows", "fail wrong-with:many-experts", "68"),
+        ("masked('first-count')", "masked", "dead_rows", "fail wrong-with:dead-rows", ""),
         ("masked('times-mask', 128)", "masked", "dead_rows", "fail junk-changes-live-rows", "inf"),
         ("masked('first-scales')", "masked", "dead_rows", "fail wrong-with:dead-rows", ""),
         ("masked('dead-scales')", "masked", "dead_rows", "warn dead-scales-unwritten", ""),
@@ -167,6 +188,8 @@ def test_a_sound_gemm_passes(kernel, run, target, recipes, checks):
         ("gemm('late')", "gemm", "fail stale-scales", "a block late"),
         ("gemm('cached')", "gemm", "fail stale-scales", "the call before"),
         ("gemm('flushes')", "gemm", "fail wrong-product", "for some codes"),
+        ("gemm('half-scales')", "gemm", "warn wrong-for-far-scales", "is wrong: with scales near"),
+        ("gemm('mid-size')", "gemm_ragged", "fail dropped-tail", "of M: the last 18 of 50"),
         ("gemm('tail')", "gemm_ragged", "fail dropped-tail", "the last 16 of"),
         ("gemm('ignores-strides')", "gemm_strided", "fail wrong-for-view", "b_codes"),
         ("gemm('bfloat16-sums')", "gemm", "warn drifts", "narrower"),
@@ -234,4 +257,4 @@ def test_a_wrong_op_exits_with_2(arguments, words):
     command = [sys.executable, "-m", "dtypegate", "check", "-j1", *f"toy_ops:{arguments}".split()]
     done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parent)
     assert done.returncode == 2
-    assert words in " ".join(done.stderr.split())
+    assert words in " ".join((done.stdout + done.stderr).split())

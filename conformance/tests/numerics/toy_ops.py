@@ -41,6 +41,8 @@ def normed(x, weight, fault="", eps=1e-6):
     unit = wide * torch.rsqrt(
         squares.float().mean(-1, keepdim=True) + (1e-5 if fault == "eps" else eps)
     )
+    if fault == "eps-after-root":
+        unit = wide / (squares.mean(-1, keepdim=True).sqrt() + eps)
     if fault == "weight-bits":
         weight = weight.view(x.dtype)[: len(weight)] if weight.dtype == torch.float32 else weight
     if fault == "weight-tile":
@@ -77,6 +79,8 @@ def add_rmsnorm(fault=""):
         total = x + residual
         if fault == "partly":
             residual[..., :4096] = total[..., :4096]
+        elif fault == "dense":
+            residual.as_strided(x.shape, total.stride()).copy_(total)
         elif fault != "unwritten":
             residual.copy_(total)
         if fault == "scratch":
@@ -91,6 +95,9 @@ def add_rmsnorm(fault=""):
 def layernorm(fault=""):
     def kernel(x, weight, bias):
         unit = functional.layer_norm(x.float(), x.shape[-1:]).to(x.dtype)
+        if fault == "uncentred":
+            squares = x.float().square().mean(-1, keepdim=True)
+            unit = (x - x.float().mean(-1, keepdim=True)) * (squares + 1e-5).rsqrt()
         return by_rows(unit * weight + (0 if fault == "no-bias" else bias))
 
     return kernel
@@ -111,6 +118,10 @@ def gelu_mul(approximate):
     return lambda x: by_rows(
         activated(x, "", lambda gate: functional.gelu(gate, approximate=approximate))
     )
+
+
+def quick_gelu_mul(x):
+    return by_rows(activated(x.float(), "", lambda gate: gate * (1.702 * gate).sigmoid()))
 
 
 def squared_relu(x):
@@ -153,6 +164,8 @@ def static(fault="", kind="fp8", multiplies=False):
             return by_tensor(x)
         step = 1 / scale.float() if multiplies else scale.float()
         scaled = x.float() / step
+        if fault == "inverts":
+            scale.reciprocal_()
         if kind == "int8":
             scaled = scaled.round() if fault == "wraps" else scaled.round().clamp(-127, 127)
             return scaled.int().to(torch.int8)
@@ -162,6 +175,32 @@ def static(fault="", kind="fp8", multiplies=False):
         return {"fp8": codes, "pair": (codes, scale), "fake": codes.float() * step}[kind]
 
     return kernel
+
+
+def static_affine(kind):
+    """Its zero point leaves 100 codes below and 155 above."""
+
+    def kernel(x, scale):
+        codes = (x.float() / scale.float()).round().add(100).clamp(0, 255)
+        if kind == "fake":
+            return (codes - 100) * scale.float()
+        return codes.byte(), scale, torch.tensor([100], dtype=torch.uint8)
+
+    return kernel
+
+
+def static_by_amax(x, amax):
+    scale = amax.float() / 448
+    return cast(x.float() / scale), scale
+
+
+def static_with_floor(x, scale):
+    """As libraries do, it takes a scale below float32's eps for that of an empty tensor."""
+    return static("", "fake")(x, scale.float().where(scale.float() > 2**-23, 1))
+
+
+def static_int4(x, scale):
+    return (x.float() / scale.float()).round().clamp(-8, 7).to(torch.int8)
 
 
 def static_nvfp4(x, scale):
@@ -215,6 +254,11 @@ class SelfUpdating(Delayed):
         return result
 
 
+class UpdatesTooSoon(SelfUpdating):
+    def __call__(self, x):
+        return super().__call__(x)[0], self.scale.clone()
+
+
 class DelayedNorm(Delayed):
     def __call__(self, x, weight):
         return super().__call__(normed(x, weight))
@@ -223,6 +267,10 @@ class DelayedNorm(Delayed):
 def grouped(fault="", kind="tensor"):
     def kernel(x, offsets):
         ends = offsets.tolist()
+        if fault == "table":
+            ends = [min(end, ends[:256][-1]) for end in ends]
+        if fault == "limit" and len(ends) > 256:
+            raise ValueError("too many groups")
         if fault == "to-the-end":
             ends = [len(x) if end == ends[-1] else end for end in ends]
         if fault == "straddles":
@@ -248,6 +296,10 @@ def grouped(fault="", kind="tensor"):
 def masked(fault="", height=1, gated=False):
     def kernel(x, counts):
         y = activated(x) if gated else x
+        if fault == "first-count":
+            counts = counts.clamp(max=counts[0])
+        if fault == "table":
+            counts = counts * (torch.arange(len(counts)) < 64)
         is_live = (torch.arange(x.shape[1]) < counts[:, None])[..., None]
         y = y * is_live if fault == "times-mask" else y.where(is_live, 0)
         parts = [by_blocks(each, height) for each in y]
@@ -290,7 +342,7 @@ def _decoded(codes, scales, block, fault=""):
         codes = codes.as_strided(codes.shape, (codes.shape[1], 1))
     if fault == "flushes":
         codes = codes.float() * (codes.float().abs() >= 2**-6)
-    scales = scales.float()
+    scales = (scales.half() if fault == "half-scales" else scales).float()
     if fault == "transposed":
         scales = scales.reshape(scales.shape[::-1]).t()
     if fault == "late":
@@ -314,6 +366,8 @@ def gemm(fault="", a_block=(1, 128), b_block=(128, 128)):
             for left, right in zip(a.split(16, 1), b.split(16, 1), strict=True):
                 total += left @ right.t()
             return total
+        if fault == "mid-size" and 32 < len(a) <= 64:
+            a[32:] = 0
         if fault == "scratch":
             a_scales.zero_()
         return (a @ b.t()).bfloat16()

@@ -85,7 +85,7 @@ def format_of_codes(case: Case, output: Output) -> Found | None:
         limit = min(_DECODES, best.error / _HANDICAP if best else math.inf)
         if other and (other.rounds_to_nearest or other.error <= limit):
             best = other
-    if is_op and best and best.error > _DECODES:
+    if is_op and best and best.error > _DECODES and not best.is_only_coarse:
         # Values that are simply others still have about the right size, if read rightly.
         best = _best(
             case, output, sample, readings, [(best.format.block, best.format.layout)], _size_error
@@ -107,12 +107,21 @@ class _Fit(NamedTuple):
     sample: Reading
 
     @property
-    def rounds_to_nearest(self) -> bool:
+    def _is_nearest(self) -> Array:
         assert self.sample.quantized is not None
         element, codes = self.format.element, self.sample.quantized.codes
         nearest = encode(laws.scaled_input(self.sample)[0], element)
-        is_same = decode(nearest, element) == decode(codes, element)
-        return bool(self.error < _DECODES and is_same.mean() > 0.8)
+        return np.asarray(decode(nearest, element) == decode(codes, element))
+
+    @property
+    def rounds_to_nearest(self) -> bool:
+        return bool(self.error < _DECODES and self._is_nearest.mean() > 0.8)
+
+    @property
+    def is_only_coarse(self) -> bool:
+        """Few bits under one scale round most values to 0, and the rest rightly."""
+        kept = self._is_nearest[self.sample.y != 0]
+        return bool(kept.size and kept.mean() > 0.8)
 
 
 def _error(reading: Reading) -> float:
@@ -171,6 +180,8 @@ def _code_readings(codes: Part, shape: Shape) -> Iterator[tuple[ElementFormat, P
             elements = [each for each in ELEMENTS.values() if each.bits == 4]
         else:
             elements = _byte_elements(codes.flat)
+            if codes.dtype == "uint8":  # a low zero point may leave no code over 127 in the sample
+                elements.sort(key=lambda each: not _needs_zero_points(each))
         packings = (Packing.LOW, Packing.HIGH) if is_paired else (Packing.NONE,)
         for element, packing in itertools.product(elements, packings):
             format = BlockFormat(element, Block(1, 1), FLOAT_SCALE, packing=packing)

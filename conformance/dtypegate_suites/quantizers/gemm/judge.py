@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from dtypegate.authoring import Finding, Status
+from dtypegate_suites.oracle.formats import E4M3
 from dtypegate_suites.quantizers.calling import Crashed, Raised
 from dtypegate_suites.quantizers.gemm.mistakes import Mistake, find_mistake
 from dtypegate_suites.quantizers.gemm.trials import (
@@ -29,6 +30,8 @@ from dtypegate_suites.quantizers.outputs import Malformed
 MOST_DRIFT = 0.01
 # A narrow accumulator stays below this on sums of both signs.
 _INEXACT = 0.1
+# An exponent that float16 lacks.
+_FAR = 26
 _VIEWS = {"transposed": "a transposed view", "sliced": "a slice of wider rows"}
 _WRONG_ANYWAY = Finding(Status.SKIP, "it is wrong on plain operands too; see numerics.gemm")
 
@@ -48,7 +51,26 @@ def judge_plain(gemm: Gemm) -> Iterator[Finding]:
     trials += [
         Trial(gemm.plain, fills) for fills in ((ONE_A_ROW, EVERY_CODE), (EVERY_CODE, ONE_A_ROW))
     ]
-    return _judge(gemm, [*trials, Trial(gemm.plain, (SMALL, SMALL))], "wrong-product")
+    found = list(_judge(gemm, [*trials, Trial(gemm.plain, (SMALL, SMALL))], "wrong-product"))
+    yield from found
+    if all(each.status is not Status.FAIL for each in found):
+        yield from _judge_far_scales(gemm)
+
+
+def _judge_far_scales(gemm: Gemm) -> Iterator[Finding]:
+    """Gradients have such scales. A kernel for weights alone may do without them."""
+    if any(each.recipe.format.scale.format is E4M3 for each in gemm.storages):
+        return
+    trials = [Trial(gemm.whole(128, 128, 128), shift=shift) for shift in (-_FAR, _FAR)]
+    for finding in _judge(gemm, trials, "wrong-for-far-scales"):
+        if finding.status is Status.FAIL:
+            yield replace(
+                finding,
+                status=Status.WARN,
+                cause="wrong-for-far-scales",
+                remedy="If such scales occur, apply them in float32 or bfloat16, not float16.",
+            )
+            return
 
 
 def judge_ragged(gemm: Gemm) -> Iterator[Finding]:
@@ -56,7 +78,7 @@ def judge_ragged(gemm: Gemm) -> Iterator[Finding]:
         return iter([_WRONG_ANYWAY])
     m, n, k = gemm.whole(128, 256, 384)
     # Matrix units want multiples of 16, so a kernel that refuses other sizes is tried on those.
-    sizes = [(rows, n, k) for rows in (1, 7, 20, m + 4, m + 37, 0)]
+    sizes = [(rows, n, k) for rows in (1, 7, 20, 50, m + 4, m + 37, 0)]
     sizes += [(m, columns, k) for columns in (16, n + 48, n + 3)]
     sizes += [(m, n, depth) for depth in (k + 16, k + 96, k + 2, 32)] + [(37, n + 16, k + 32)]
     trials = [trial for size in sizes for trial in _both_ways(Size(*size))]
@@ -165,6 +187,8 @@ def _judge(gemm: Gemm, trials: Iterable[Trial], cause: str) -> Iterator[Finding]
 
 
 def _described(trial: Trial) -> str:
+    if trial.shift:
+        return f"scales near 2^{trial.shift} for a and 2^{-trial.shift} for b"
     if trial.view:
         return f"{_VIEWS[trial.view[1]]} for {trial.view[0]}"
     return f"{trial.size}" + (" and NaN in the padding of the scales" if trial.padding else "")

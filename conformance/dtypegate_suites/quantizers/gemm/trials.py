@@ -45,6 +45,8 @@ class Trial:
     view: tuple[str, str] | None = None
     #: The byte in the padding of the scales.
     padding: int = 0
+    #: The scales of `a` are multiplied by this power of two, and those of `b` divided.
+    shift: int = 0
 
 
 class Operand(NamedTuple):
@@ -148,12 +150,12 @@ class Gemm:
         lines, device = [], self.context.device
         sides = zip("ab", self.storages, trial.fills, trial.size[:2], strict=True)
         for seed, (side, storage, fill, rows) in enumerate(sides):
-            shape = rows, trial.size.k
+            shape, factor = (rows, trial.size.k), 2.0 ** (-trial.shift if seed else trial.shift)
             made = f"gemm_operand({side}_storage, {side}_numbers, {{}}, choices, {device!r})"
             lines += [
                 f"{side}_storage = {replace(storage, padding=trial.padding).source}",
                 f"{side}_numbers = gemm_numbers({fill!r}, {seed}, {shape}, {storage.grid})",
-                f"choices = {_scale_choices(storage, trial.fills)}",
+                f"choices = {[each * factor for each in _scale_choices(storage, trial.fills)]}",
                 f"{side}, earlier_{side} = {made.format(seed)}, {made.format(seed + 2)}",
             ]
         lines.append("earlier = [*earlier_a[2:], *earlier_b[2:]]")

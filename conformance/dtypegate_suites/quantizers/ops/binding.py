@@ -28,7 +28,7 @@ from dtypegate_suites.quantizers.ops.record import Maker, Op, Variant
 from dtypegate_suites.quantizers.repros import evaluate
 
 #: What a scheme adds to the call, where the result is only compared with another call's.
-_LAST_ARGUMENT = {STATIC: calls.unit_scale, GROUPED: calls.every_row, MASKED: calls.every_row}
+_LAST_ARGUMENT = {STATIC: calls.fixed_scale, GROUPED: calls.every_row, MASKED: calls.every_row}
 
 
 @dataclass(frozen=True, kw_only=True)

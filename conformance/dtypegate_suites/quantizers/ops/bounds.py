@@ -42,7 +42,7 @@ def judge_bounds(quantizer: Quantizer) -> Iterator[Finding]:
     cases += [varied((rows, columns), other) for other in quantizer.all_dtypes[1:]]
     callers = [quantizer]
     if quantizer.binding.declared.scheme == MASKED:
-        among = quantizer.binding.wrapped(calls.as_an_expert, " among experts", is_alone=False)
+        among = quantizer.binding.wrapped(calls.as_an_expert, " among experts", experts=5)
         callers.append(quantizer.bound_to(among))
     found: dict[str, Finding] = {}
     for case in filter(quantizer.has_time_for, cases):

@@ -9,20 +9,24 @@ from typing import Any
 
 import numpy as np
 
+from dtypegate_suites.oracle.elements import levels
 from dtypegate_suites.oracle.formats import E4M3, ELEMENTS, IntFormat
 from dtypegate_suites.oracle.storage import BlockFormat, ScaleUse, Third
-from dtypegate_suites.quantizers.by_values.found import Found, Misfit
+from dtypegate_suites.quantizers.by_values.found import Found, Misfit, Reading
 from dtypegate_suites.quantizers.by_values.from_codes import format_of_codes
 from dtypegate_suites.quantizers.calling import Quantizer, Raised
-from dtypegate_suites.quantizers.cases import Case, varied
+from dtypegate_suites.quantizers.cases import Case, gaussian, varied
 from dtypegate_suites.quantizers.ops import calls
 from dtypegate_suites.quantizers.ops.binding import Binding
 from dtypegate_suites.quantizers.ops.parsing import STATIC
+from dtypegate_suites.quantizers.ops.reach import reach_of
 from dtypegate_suites.quantizers.outputs import Malformed, Output
 from dtypegate_suites.quantizers.raw import named_parts, to_numpy
 
-# A scale under which all values either saturate or vanish.
-_FAR = 2.0**24
+# A scale under which values saturate or all but vanish. Kernels take a far smaller one for 0.
+_FAR = 2.0**18
+# The mean relative error of a format that the input fits.
+_DECODES = 0.15
 # Enough for a short history that does not start at zero to be pushed out.
 _MOST_STEPS = 34
 
@@ -54,31 +58,57 @@ def _under(quantizer: Quantizer, case: Case, **settings: float) -> Output:
 
 def _for_values(quantizer: Quantizer, case: Case) -> Binding | None:
     """For fake quantization; None if the one array that it returns holds codes."""
-    with contextlib.suppress(Raised, Malformed):
-        for scale, is_inverse in ((1 / _FAR, False), (_FAR, True)):
+    for scale, is_inverse in ((1 / _FAR, False), (_FAR, True)):
+        with contextlib.suppress(Raised, Malformed):
             values = _under(quantizer, case, reach=scale).parts["values"].array
             largest = float(np.abs(values).max())
-            if largest >= 1:
-                return None
-            if largest:  # NaN if it does not saturate
-                top = largest * _FAR if np.isfinite(largest) else E4M3.max
+            if not np.isfinite(largest):  # it does not saturate
+                return _by_amax(quantizer.binding, E4M3.max, is_inverse=is_inverse)
+            # Codes that nearly vanish are small too, but few of them are the largest.
+            if 0 < largest < 1 and (np.abs(values) >= largest / 2).mean() > 0.25:
+                top = _nearer_end(float(values.min()), float(values.max())) * _FAR
                 return _by_amax(quantizer.binding, top, is_inverse=is_inverse)
     return None
 
 
-def _for_codes(quantizer: Quantizer, case: Case) -> Binding:
-    """Under the scale 1 the direction makes no difference, so the format shows."""
-    output = quantizer(case)
-    if not (found := format_of_codes(case, output)):
+def _nearer_end(lowest: float, highest: float) -> float:
+    """A zero point leaves less room on one side. Where it leaves none, the other side counts."""
+    return min(-lowest, highest) if lowest < 0 < highest else max(-lowest, highest)
+
+
+def _under_unit_scale(quantizer: Quantizer, case: Case) -> Reading:
+    """There the direction makes no difference, so the format shows, unless too much saturates."""
+    readings = []
+    # These fit the ranges of 4-bit codes, and of a kernel that takes the scale for the amax.
+    for scaled in (case, *(gaussian(case.shape, case.dtype, amax) for amax in (12, 1.5))):
+        if found := format_of_codes(scaled, output := quantizer(scaled)):
+            readings.append(found.read(scaled, output))
+            if _relative_error(readings[-1]) < _DECODES:
+                break
+    if not readings:
         raise Misfit
+    return min(readings, key=_relative_error)
+
+
+def _relative_error(reading: Reading) -> float:
+    return reading.total_error() / float(np.abs(reading.x).sum())
+
+
+def _for_codes(quantizer: Quantizer, case: Case) -> Binding:
+    reading = _under_unit_scale(quantizer, case)
+    found, output, case = reading.found, reading.output, reading.case
+    if math.isclose(reach_of(reading), 1, rel_tol=1e-3) and found.format.element.max > 1:
+        return _by_amax(quantizer.binding, 1, is_inverse=False)  # it is given the amax
     format = _with_all_its_codes(quantizer, case, found.format)
     top = format.element.max * (
         E4M3.max if found.has_e4m3_scales and "third" in output.parts else 1
     )
     top = format.element.max * E4M3.max if "global_scale" in output.parts else top
-    assert output.target is not None
-    reach = float(np.abs(output.target.values).mean())
-    wanted = output.target.values.clip(-reach, reach)
+    if format.third is Third.ZERO_POINTS and (zeros := output.third(format)):
+        grid, zero = levels(format.element).values, float(zeros.numbers[0])
+        top = _nearer_end(float(grid[0]) - zero, float(grid[-1]) - zero)
+    reach = float(np.abs(reading.x).mean())
+    wanted = reading.x.clip(-reach, reach)
 
     def error(is_inverse: bool) -> float:
         """Under a scale that clips, since floats would decode well under many another."""
@@ -94,22 +124,28 @@ def _for_codes(quantizer: Quantizer, case: Case) -> Binding:
 
 
 def _with_all_its_codes(quantizer: Quantizer, case: Case, format: BlockFormat) -> BlockFormat:
-    """Under the scale 1, small numbers make wide integers look narrow."""
+    """Under the scale 1, small numbers make wide integers look narrow, and unsigned ones signed."""
     element = format.element
-    if not isinstance(element, IntFormat) or element.bias is not None or format.packing.is_paired:
+    if not isinstance(element, IntFormat) or element.bias or format.packing.is_paired:
         return format
-    top = max(_under(quantizer, case, reach=scale).codes.numbers.max() for scale in (1 / 256, 256))
-    signed = [
-        each for each in ELEMENTS.values() if isinstance(each, IntFormat) and each.bias is None
+    codes = np.stack(
+        [_under(quantizer, case, reach=scale).codes.numbers for scale in (1 / 256, 256)]
+    )
+    bias = 0 if format.has_zero_points and codes.min() >= 0 else None
+    fitting = [
+        each
+        for each in ELEMENTS.values()
+        if isinstance(each, IntFormat)
+        and each.bias == bias
+        and each.max >= max(codes.max(), element.max)
     ]
-    fitting = [each for each in signed if each.max >= max(top, element.max)]
     return replace(format, element=min(fitting, key=lambda each: each.bits, default=element))
 
 
 def _directions(format: BlockFormat, binding: Binding, top: float) -> list[BlockFormat]:
     """The ways to read the tensor's scale. One that we append is a factor."""
     count = 1 if binding.settings.get("appends") else 2
-    if top > format.element.max:
+    if top > format.element.max and not format.has_zero_points:
         return [replace(format, third=way) for way in (Third.MULTIPLIES, Third.DIVIDES)[:count]]
     return [
         replace(format, scale_use=way) for way in (ScaleUse.MULTIPLIES, ScaleUse.DIVIDES)[:count]

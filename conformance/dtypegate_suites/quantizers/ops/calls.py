@@ -48,10 +48,11 @@ def on_arrays(kernel: Function, kind: str) -> Function:
     return lambda *tensors: kernel(*map(convert, tensors))
 
 
-def unit_scale(x: Any) -> Any:
+def fixed_scale(x: Any) -> Any:
+    """Not 1, which is its own reciprocal."""
     import torch
 
-    return torch.ones(1, dtype=torch.float32, device=x.device)
+    return torch.full((1,), 0.75, dtype=torch.float32, device=x.device)
 
 
 def every_row(x: Any) -> Any:
@@ -130,21 +131,21 @@ def regathered(parts: dict[str, Any]) -> Any:
 
 
 def as_an_expert(
-    kernel: Function, arguments: Function, *, is_alone: bool = True, junk: float = 0
+    kernel: Function, arguments: Function, *, experts: int = 1, junk: float = 0
 ) -> Function:
-    """Alone, or as the third of four: after a full and an idle one, and before one with one row."""
+    """Alone, or as the last but one: the second is full, the outer two have one row each."""
     import torch
 
     def quantize(x: Any) -> Any:
         rows, stack, counts, place = len(x), x[None], [len(x)], 0
-        if not is_alone:
-            stack, place = x.new_full((4, rows // 128 * 128 + 128, x.shape[1]), junk), 2
-            stack[0], stack[2, :rows], stack[3, 0] = x[-1] * 0.75, x, x[0] * 0.3
-            counts = [stack.shape[1], 0, rows, 1]
+        if experts > 1:
+            stack, place = x.new_full((experts, rows // 128 * 128 + 128, x.shape[1]), junk), -2
+            stack[1], stack[-2, :rows], stack[:: experts - 1, 0] = x[-1] * 0.75, x, x[0] * 0.3
+            counts = [1, stack.shape[1], *[0] * (experts - 4), rows, 1]
         live = torch.tensor(counts, dtype=torch.int32, device=x.device)
         parts = named_parts(kernel(*arguments(stack), live))
         for name, part in parts.items():
-            if not part.shape or (len(part) == 1 and not is_alone):
+            if not part.shape or (len(part) == 1 and experts > 1):
                 continue  # one number for all the experts
             if len(part) != len(stack):
                 part = part.reshape(len(stack), len(part) // len(stack), *part.shape[1:])
@@ -164,10 +165,12 @@ def as_a_group(
     others: int,
     block: tuple[int | None, int | None],
     layout: str,
+    groups: int = 6,
 ) -> Function:
-    """As the fourth of six groups, three of them empty, before rows of NaN.
+    """As the last group but two, before rows of NaN.
 
-    The other two have `others` rows. `layout` is that of the scales: rows, columns or tiles.
+    All the rest are empty but two, which have `others` rows. `layout` is that of the scales:
+    rows, columns or tiles.
     """
     import torch
 
@@ -175,16 +178,17 @@ def as_a_group(
         rows, (height, width) = len(x), block
         filling = x[-1] * 3, x[0] / 3, x[0] * float("nan")
         before, after, dead = (row.expand(others, -1) for row in filling)
-        ends = torch.tensor([0, others, 0, rows, others, 0], device=x.device).cumsum(0).int()
+        sizes, place = [0, others, *[0] * (groups - 5), rows, others, 0], groups - 3
+        ends = torch.tensor(sizes, device=x.device).cumsum(0).int()
         parts = named_parts(kernel(*arguments(torch.cat([before, x, after, dead])), ends))
         for name, part in parts.items():
             flat, size = part.reshape(-1), len(part.reshape(-1))
             if name in ("codes", "values"):
                 parts[name] = part[others : others + rows]
-            elif len(part.shape) == 3 and len(part) == 6:
-                parts[name] = part[3]
-            elif size > 1 and (height is None or (size == 6 and name != "scales")):
-                parts[name] = flat[3 * size // 6 : 4 * size // 6]
+            elif len(part.shape) == 3 and len(part) == groups:
+                parts[name] = part[place]
+            elif size > 1 and (height is None or (size == groups and name != "scales")):
+                parts[name] = flat[place * size // groups : (place + 1) * size // groups]
             elif size > 1 and height:
                 own = slice(others // height, -(-(others + rows) // height))
                 if layout == "tiles" or len(part.shape) == 1:

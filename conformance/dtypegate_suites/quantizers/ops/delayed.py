@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,13 @@ from dtypegate_suites.oracle.elements import Array
 from dtypegate_suites.oracle.storage import Third
 from dtypegate_suites.quantizers.by_values import laws
 from dtypegate_suites.quantizers.by_values.findings import repro
-from dtypegate_suites.quantizers.by_values.found import Misfit, Reading
+from dtypegate_suites.quantizers.by_values.found import Misfit
 from dtypegate_suites.quantizers.calling import Raised
 from dtypegate_suites.quantizers.cases import varied
 from dtypegate_suites.quantizers.judged import Judged
 from dtypegate_suites.quantizers.ops import calls
 from dtypegate_suites.quantizers.ops.calls import stepping
+from dtypegate_suites.quantizers.ops.reach import reach_of
 from dtypegate_suites.quantizers.ops.variations import UNDER_ANY_SCALE, Variation, judge_variation
 from dtypegate_suites.quantizers.outputs import Malformed, read_output
 from dtypegate_suites.quantizers.properties import check_property
@@ -30,6 +32,7 @@ Step = float | str
 
 # So small that even a norm's result is, for its eps.
 _QUIET = 2.0**-16
+_OUTGROWN = 2.0**-6
 # Lengths of history to look for. 1024 is a common default.
 _HORIZONS = (24, 300, 1100, 5000)
 _IDLE: dict[Step, str] = {"no rows": "with no rows", 0: "of zeros", "no call": "with no call"}
@@ -71,7 +74,7 @@ class _History:
             [
                 np.nan
                 if step in _IDLE
-                else _reach(self.judged.found.read(self.case, read_output(each)))
+                else reach_of(self.judged.found.read(self.case, read_output(each)))
                 for step, each in zip(steps, results, strict=True)
             ]
         )
@@ -84,18 +87,10 @@ class _History:
         lines = [f"reach = abs(scale).max() * {format.element.max:g}"]
         if format.two_level and (third := reading.output.third(format)):
             power = -1 if format.third is Third.DIVIDES else 1
-            factor = _reach(reading) / float(third.numbers[0]) ** power
+            factor = reach_of(reading) / float(third.numbers[0]) ** power
             lines = [f"reach = {factor:.6g} * to_numpy({third.source}).item() ** {power}"]
         lines.append(f'assert {low:.6g} <= reach <= {high:.6g}, f"the scale reaches {{reach}}"')
         return Finding(repro=repro(other.quantizer, reading, lines), **fields)
-
-
-def _reach(reading: Reading) -> float:
-    format, quantized = reading.tiling.format, reading.quantized
-    assert quantized is not None
-    if format.two_level:
-        return float(quantized.tensor_factor(np.float64) * format.full_range)
-    return float(np.abs(quantized.steps(np.float64)).max() * format.element.max)
 
 
 def judge_history(judged: Judged) -> Iterator[Finding]:
@@ -112,7 +107,16 @@ def judge_history(judged: Judged) -> Iterator[Finding]:
     ):
         yield from overwritten
         return
-    yield from _after(judged, "saturation", "when the input outgrows its history", 2.0**-6)
+    for finding in _after(judged, "saturation", "when the input outgrows its history", _OUTGROWN):
+        if finding.status is Status.FAIL and _gives_the_next_scale(judged):
+            yield replace(
+                finding,
+                message=f"its codes come with the next step's scale, so {finding.message}",
+                cause="scale-of-next-step",
+                remedy="Return the scale that the codes were made with, and update it afterwards.",
+            )
+        else:
+            yield finding
     try:
         if not judged.found.has_codes:
             yield Finding(Status.SKIP, "it gives values alone, which do not show its scale")
@@ -133,6 +137,23 @@ def keeps_its_results(quantize: Any, x: Any, make: Any, arguments: Any) -> tuple
             "a later step or its update() changes the scale or the codes of an earlier result",
         )
     return None
+
+
+def _gives_the_next_scale(judged: Judged) -> bool:
+    """Whether the codes are right under the scale that the step before returned."""
+    binding, case = judged.quantizer.binding, varied(judged.shape, judged.quantizer.plain.dtype)
+    steps = [_OUTGROWN] * len(binding.settings["steps"])
+    try:
+        before, now = (
+            judged.quantizer.bound_to(binding.changed("", steps=each))(case)
+            for each in (steps, [*steps, 1])
+        )
+        if now.values:
+            return False
+        reading = judged.found.read(case, replace(now, parts={**before.parts, "codes": now.codes}))
+    except (Raised, Malformed, Misfit):
+        return False
+    return not any(each.law in UNDER_ANY_SCALE for each in laws.violations(reading))
 
 
 def _after(judged: Judged, id: str, text: str, step: float, **fields: Any) -> Iterator[Finding]:

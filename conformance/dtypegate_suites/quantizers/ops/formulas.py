@@ -47,6 +47,12 @@ def large_residual(x: Any) -> Any:
     return mirrored_residual(x).roll(1, 0) * 64
 
 
+def sliced_residual(x: Any) -> Any:
+    import torch
+
+    return torch.cat([mirrored_residual(x), x.detach() * 3], -1)[..., : x.shape[-1]]
+
+
 def behind_gates(x: Any) -> Any:
     import torch
 

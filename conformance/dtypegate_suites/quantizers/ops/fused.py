@@ -83,12 +83,16 @@ def find_mistake(judged: Judged) -> Mistake | None:
         target = judged.quantizer.target(reading.case, mistake.formula)
         return replace(reading, output=replace(reading.output, target=target))
 
-    fitting = (
-        mistake
-        for mistake in _mistakes(judged)
-        if not any(_failures(judged, as_if(each, mistake)) for each in readings)
-    )
-    return next(fitting, None)
+    def fits(mistake: Mistake, readings: list[Reading]) -> bool:
+        return not any(_failures(judged, as_if(each, mistake)) for each in readings)
+
+    fitting = [mistake for mistake in _mistakes(judged) if fits(mistake, readings)]
+    if len(fitting) > 1:
+        # Only far smaller rows tell one small eps from another, or from one after the root.
+        with contextlib.suppress(Raised, Malformed, Misfit):
+            tiny = [judged.read(gaussian(judged.shape, judged.quantizer.plain.dtype, 4e-6))]
+            fitting.sort(key=lambda mistake: not fits(mistake, tiny))
+    return next(iter(fitting), None)
 
 
 def judge_producer(judged: Judged) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.oracle.layouts import round_up, row_major
-from dtypegate_suites.quantizers.cases import varied
+from dtypegate_suites.quantizers.cases import Case, varied
 from dtypegate_suites.quantizers.judged import Judged
 from dtypegate_suites.quantizers.ops import calls
 from dtypegate_suites.quantizers.ops.variations import Variation, judge_variation
@@ -17,6 +17,8 @@ from dtypegate_suites.quantizers.raw import named_parts, to_numpy
 
 _ALIGNED = [0, 128, 128, 384, 512, 512]
 _UNALIGNED = [0, 37, 37, 38, 201, 201]
+# More than a table of 256 holds, and than two warps scan.
+_MANY_GROUPS, _MANY_EXPERTS = 260, 68
 
 
 def judge_groups(judged: Judged) -> Iterator[Finding]:
@@ -57,7 +59,24 @@ def judge_groups(judged: Judged) -> Iterator[Finding]:
         unit=(step, judged.unit[1]),
     )
     shapes = dict.fromkeys((round_up(rows, step), judged.shape[1]) for rows in (5, 1, 130))
-    yield from judge_variation(judged, variation, [varied(shape, dtype) for shape in shapes])
+    cases = [varied(shape, dtype) for shape in shapes]
+    yield from _among_few_or_many(judged, variation, cases, "groups", _MANY_GROUPS)
+
+
+def _among_few_or_many(
+    judged: Judged, few: Variation, cases: list[Case], noun: str, number: int
+) -> list[Finding]:
+    many = replace(
+        few,
+        id=f"many-{noun}",
+        text=f"as one of {number} {noun}",
+        binding=few.binding.changed("", **{noun: number}),
+        remedy=f"Loop over all the {noun}, or raise if there are too many.",
+        may_refuse=True,
+    )
+    return list(judge_variation(judged, few, cases)) or list(
+        judge_variation(judged, many, cases[:1])
+    )
 
 
 def keeps_groups_apart(
@@ -106,11 +125,11 @@ def judge_masks(judged: Judged) -> Iterator[Finding]:
     variation = Variation(
         id="dead-rows",
         text="as one of several experts, with NaN in the dead rows",
-        binding=binding.wrapped(calls.as_an_expert, is_alone=False, junk=float("nan")),
+        binding=binding.wrapped(calls.as_an_expert, experts=5, junk=float("nan")),
         remedy="Take each expert's rows from its count, and index its scales by the full height.",
     )
     cases = [varied((rows, judged.shape[1]), dtype) for rows in (5, 1, 130)]
-    yield from judge_variation(judged, variation, cases)
+    yield from _among_few_or_many(judged, variation, cases, "experts", _MANY_EXPERTS)
     if judged.found.has_codes:
         for finding in check_property(
             quantizer,

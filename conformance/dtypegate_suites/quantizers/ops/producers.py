@@ -118,6 +118,12 @@ PRODUCERS = {
                 text="with a residual far above x",
                 arguments={"residual": formulas.large_residual},
             ),
+            Variant(
+                id="sliced-residual",
+                text="with a residual that is a slice of wider rows",
+                arguments={"residual": formulas.sliced_residual},
+                may_refuse=True,
+            ),
         ],
         mistakes={
             **_with_weight(exact_add_rmsnorm, 2),
@@ -150,11 +156,25 @@ PRODUCERS = {
             "it adds the bias before the weight": lambda x, weight, bias, eps: exact_layernorm(
                 x, weight, bias * weight, eps
             ),
+            "it takes the variance before it subtracts the mean": lambda x, weight, bias, eps: (
+                (x - x.mean(-1, keepdim=True))
+                * (x.square().mean(-1, keepdim=True) + eps).rsqrt()
+                * weight
+                + bias
+            ),
             "it does not subtract the mean": lambda x, weight, bias, eps: (
                 exact_rmsnorm(x, weight, eps) + bias
             ),
         },
     ),
     "silu-mul": _gated(exact_silu_mul, {"its activation is GELU": exact_gelu_mul}),
-    "gelu-mul": _gated(exact_gelu_mul, {"its activation is SiLU": exact_silu_mul}),
+    "gelu-mul": _gated(
+        exact_gelu_mul,
+        {
+            "its activation is SiLU": exact_silu_mul,
+            "its activation is QuickGELU, gate * sigmoid(1.702 * gate)": lambda x: (
+                exact_silu_mul(1.702 * x) / 1.702**2
+            ),
+        },
+    ),
 }

@@ -34,7 +34,8 @@ def judge_given_scale(judged: Judged) -> Iterator[Finding]:
         return
     amax, top = judged.read(cases[0]).amax, judged.quantizer.binding.settings["top"]
     way = "multiplies" if judged.quantizer.binding.settings.get("is_inverse") else "divides"
-    yield Finding(Status.PASS, f"it {way} by the scale that it is given")
+    use = "is given the amax" if top == 1 else f"{way} by the scale that it is given"
+    yield Finding(Status.PASS, f"it {use}")
     tries = [
         ("clipping-scale", "under a scale that clips", float(f"{amax / 5:.3g}"), "float32"),
         ("clipping-scale", "under a scale that clips", float(f"{amax / 700:.3g}"), "float32"),
@@ -70,9 +71,14 @@ def _reaches(judged: Judged, variation: Variation, case: Case, reach: float) -> 
     other = judged.bound_to(variation.binding)
     with contextlib.suppress(Raised, Malformed, Misfit):
         reading = other.read(case)
-        largest = float(np.abs(reading.y).max())
+        # The two ends differ under a zero point, and for integers that use their lowest code.
+        ends = float(-reading.y.min()), float(reading.y.max())
+        largest = min(ends, key=lambda end: abs(end - reach))
         if reach < reading.amax and not abs(largest / reach - 1) <= 2 * laws.SLACK:
-            test = f"assert abs(abs(got).max() / {literal(reach)} - 1) <= {2 * laws.SLACK}"
+            test = (
+                f"assert min(abs(end / {literal(reach)} - 1) for end in (-got.min(), got.max())) "
+                f"<= {2 * laws.SLACK}"
+            )
             yield Finding(
                 variation.status,
                 f"{variation.text}, values should saturate at {reach:.6g}, but the largest "

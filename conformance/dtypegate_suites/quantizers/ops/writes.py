@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.quantizers.calling import Quantizer
-from dtypegate_suites.quantizers.cases import varied
+from dtypegate_suites.quantizers.cases import Case, varied
 from dtypegate_suites.quantizers.properties import check_property
 from dtypegate_suites.quantizers.raw import to_numpy
 
@@ -17,29 +18,40 @@ def judge_writes(quantizer: Quantizer) -> Iterator[Finding]:
     if len(binding.parameters) == 1:
         yield Finding(Status.SKIP, "x is its only argument; see numerics.input_unchanged")
         return
-    written = ", ".join(
-        f"{name!r}: {binding.formula(formula, f'.writes[{name!r}]')}"
-        for name, formula in binding.op.writes.items()
-    )
     rows, columns = quantizer.plain.shape
     shapes = [quantizer.plain.shape, (rows, 20 * columns), (rows + 1, columns + 2)]
     cases = [varied(quantizer.plain.shape, dtype) for dtype in quantizer.all_dtypes[1:]]
     cases += [varied(shape, quantizer.plain.dtype) for shape in shapes]
-    for case in filter(quantizer.takes, cases):
-        found = check_property(
-            quantizer,
-            writes_what_it_should,
-            binding.kernel,
-            binding.arguments,
-            repr(binding.parameters),
-            f"{{{written}}}",
-            doing=f"quantizing {case} again",
-            step="quantizing",
-            case=case,
-        )
-        if first := next(found, None):
-            yield first
+    tries = [(quantizer, case) for case in cases]
+    tries += [
+        (quantizer.bound_to(replace(binding, variant=variant)), quantizer.plain)
+        for variant in binding.op.variants
+        if variant.arguments.keys() & binding.op.writes.keys()
+    ]
+    for caller, case in tries:
+        if caller.takes(case) and (first := next(_judge(caller, case), None)):
+            variant = caller.binding.variant
+            yield replace(first, message=f"{variant.text}, {first.message}") if variant else first
             return
+
+
+def _judge(quantizer: Quantizer, case: Case) -> Iterator[Finding]:
+    binding = quantizer.binding
+    written = ", ".join(
+        f"{name!r}: {binding.formula(formula, f'.writes[{name!r}]')}"
+        for name, formula in binding.op.writes.items()
+    )
+    return check_property(
+        quantizer,
+        writes_what_it_should,
+        binding.kernel,
+        binding.arguments,
+        repr(binding.parameters),
+        f"{{{written}}}",
+        doing=f"quantizing {case} again",
+        step="quantizing",
+        case=case,
+    )
 
 
 def writes_what_it_should(

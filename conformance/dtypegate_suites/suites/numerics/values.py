@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from dtypegate.authoring import Finding, Status
+from dtypegate_suites.quantizers.ops.parsing import STATIC
+from dtypegate_suites.quantizers.records import scheme_of
 from dtypegate_suites.suites.numerics.records import (
     numerics_check,
     unless_values,
@@ -52,6 +54,9 @@ def accurate(judged: Judged) -> Iterator[Finding]:
     """On ordinary tensors, the error is at most 1.5 times the least that the format allows."""
     from dtypegate_suites.quantizers.by_values import accuracy, inputs, judge, laws
 
+    if scheme_of(judged.quantizer.subject.spec) == STATIC and judged.format.has_zero_points:
+        yield Finding(Status.SKIP, "its zero point is fixed, so no scale uses all of its range")
+        return
     on_tensors = list(accuracy.judge_accuracy(judged))
     yield from on_tensors
     # Where whole tensors are off, single blocks would only show the same again.
