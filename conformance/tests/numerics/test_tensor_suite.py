@@ -120,6 +120,12 @@ def test_modules(faults, repro_fails, trait, check, cause):
     assert not repro_fails(finding.repro.replace(trait, ""))
 
 
+def test_a_module_that_saves_nothing_until_it_is_used_is_cast(faults):
+    assert faults("toy_tensors:SavesOnceUsed()", "tensor.module_cast") == []
+    finding, *_ = faults("toy_tensors:SavesOnceUsed('cast_narrows_amax')", "tensor.module_cast")
+    assert finding.cause == "narrowed-state"
+
+
 def test_a_module_that_is_named_and_not_built(faults, repro_fails):
     finding, _ = faults("toy_tensors:NARROWING", "tensor.state_dict", "tensor.module_cast")
     assert finding.cause == "narrowed-state"

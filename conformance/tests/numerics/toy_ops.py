@@ -55,6 +55,25 @@ def rmsnorm(fault="", int8=False):
     return lambda x, weight: by_rows(normed(x, weight, fault), int8)
 
 
+def caching(kernel, by_version=False):
+    """It keeps a copy of its last argument."""
+    cache = {}
+
+    def cached(x, last):
+        key = id(last), by_version and last._version
+        return kernel(x, cache.setdefault(key, (last, last.clone()))[1])
+
+    return cached
+
+
+def caching_rmsnorm(by_version=False):
+    return caching(rmsnorm(), by_version)
+
+
+def caching_static():
+    return caching(static())
+
+
 def branching_rmsnorm(x, weight):
     return by_rows(normed(x, weight) if x.any() else x)
 
@@ -79,6 +98,8 @@ def add_rmsnorm(fault=""):
         total = x + residual
         if fault == "partly":
             residual[..., :4096] = total[..., :4096]
+        elif fault == "truncates" and x.dtype == torch.bfloat16:
+            residual.copy_(((x.float() + residual).view(torch.int32) & -65536).view(torch.float32))
         elif fault == "dense":
             residual.as_strided(x.shape, total.stride()).copy_(total)
         elif fault != "unwritten":
@@ -95,6 +116,9 @@ def add_rmsnorm(fault=""):
 def layernorm(fault=""):
     def kernel(x, weight, bias):
         unit = functional.layer_norm(x.float(), x.shape[-1:]).to(x.dtype)
+        if fault == "narrow-mean":
+            centred = x.float() - x.mean(-1, keepdim=True)
+            unit = centred * (centred.square().mean(-1, keepdim=True) + 1e-5).rsqrt()
         if fault == "uncentred":
             squares = x.float().square().mean(-1, keepdim=True)
             unit = (x - x.float().mean(-1, keepdim=True)) * (squares + 1e-5).rsqrt()
@@ -105,6 +129,8 @@ def layernorm(fault=""):
 
 def activated(x, fault="", activation=functional.silu):
     gate, up = x.chunk(2, -1)[:: -1 if fault == "swapped" else 1] if x.shape[-1] else (x, x)
+    if fault == "cuts-off":
+        gate = gate * (gate > -5)
     if fault == "overflows":
         return gate.float() * gate.float().exp() / (1 + gate.float().exp()) * up
     return activation(gate) * up
@@ -358,6 +384,10 @@ def gemm(fault="", a_block=(1, 128), b_block=(128, 128)):
     def kernel(a_codes, a_scales, b_codes, b_scales):
         if fault == "cached":
             b_scales = cache.setdefault(b_scales.shape, b_scales.clone())
+        if fault in ("bfloat16-scales", "e4m3-scales"):
+            a_scales = a_scales.bfloat16() if "bfloat16" in fault else a_scales.to(E4M3)
+        if fault == "ratios":
+            a_scales = a_scales * (a_scales / a_scales)
         a, b = _decoded(a_codes, a_scales, a_block), _decoded(b_codes, b_scales, b_block, fault)
         if fault == "tail":
             a, b = (each[:, : each.shape[1] // 128 * 128] for each in (a, b))
@@ -366,6 +396,12 @@ def gemm(fault="", a_block=(1, 128), b_block=(128, 128)):
             for left, right in zip(a.split(16, 1), b.split(16, 1), strict=True):
                 total += left @ right.t()
             return total
+        if fault == "short-grid":
+            b[4096:] = 0
+        if (fault == "seam" and a.shape[1] > 4096) or (fault == "few-rows" and len(a) == 1):
+            a[:, 2050:2051] = 0
+        if fault == "one-output":
+            return cache.setdefault((len(a), len(b)), torch.zeros(len(a), len(b))).copy_(a @ b.t())
         if fault == "mid-size" and 32 < len(a) <= 64:
             a[32:] = 0
         if fault == "scratch":

@@ -168,6 +168,13 @@ class Delayed(torch.nn.Module):
         return twin
 
 
+class SavesOnceUsed(Delayed):
+    """A new one has no amax to save, and so cannot load its own state."""
+
+    def state_dict(self):
+        return {name: each for name, each in super().state_dict().items() if each != 1e-3}
+
+
 NARROWING = Delayed("cast_narrows_amax")
 
 

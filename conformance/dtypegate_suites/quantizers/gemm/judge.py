@@ -13,11 +13,17 @@ from dtypegate_suites.oracle.formats import E4M3
 from dtypegate_suites.quantizers.calling import Crashed, Raised
 from dtypegate_suites.quantizers.gemm.mistakes import Mistake, find_mistake
 from dtypegate_suites.quantizers.gemm.trials import (
+    A_RUN_A_ROW,
     ARGUMENTS,
     EVERY_CODE,
+    FINE_SCALES,
+    HUGE_SCALES,
+    LATER_CALL,
     ONE_A_ROW,
     POSITIVE,
     SMALL,
+    TINY_SCALES,
+    ZERO_SCALES,
     Gemm,
     Product,
     Size,
@@ -30,8 +36,15 @@ from dtypegate_suites.quantizers.outputs import Malformed
 MOST_DRIFT = 0.01
 # A narrow accumulator stays below this on sums of both signs.
 _INEXACT = 0.1
-# An exponent that float16 lacks.
-_FAR = 26
+# Gradients have far scales, and some quantizers give a zero block 0. A kernel may never meet them.
+_FAR = Status.WARN, "wrong-for-far-scales", "If such scales occur, keep them out of float16."
+_TWISTS = {
+    LATER_CALL: (Status.FAIL, "result-overwritten", "Allocate the result anew for each call."),
+    FINE_SCALES: (Status.FAIL, "rounds-scales", "Apply the scales as they are stored."),
+    ZERO_SCALES: (Status.WARN, "wrong-for-zero-scales", "If a scale may be 0, divide by none."),
+    TINY_SCALES: _FAR,
+    HUGE_SCALES: _FAR,
+}
 _VIEWS = {"transposed": "a transposed view", "sliced": "a slice of wider rows"}
 _WRONG_ANYWAY = Finding(Status.SKIP, "it is wrong on plain operands too; see numerics.gemm")
 
@@ -51,26 +64,32 @@ def judge_plain(gemm: Gemm) -> Iterator[Finding]:
     trials += [
         Trial(gemm.plain, fills) for fills in ((ONE_A_ROW, EVERY_CODE), (EVERY_CODE, ONE_A_ROW))
     ]
+    trials += [
+        Trial(gemm.whole(128, 128, 7168), (SMALL, A_RUN_A_ROW)),
+        Trial(gemm.whole(4224, 128, 128)),
+        Trial(gemm.whole(128, 4224, 128), (SMALL, ONE_A_ROW)),
+    ]
     found = list(_judge(gemm, [*trials, Trial(gemm.plain, (SMALL, SMALL))], "wrong-product"))
     yield from found
     if all(each.status is not Status.FAIL for each in found):
-        yield from _judge_far_scales(gemm)
+        yield from _judge_twists(gemm)
 
 
-def _judge_far_scales(gemm: Gemm) -> Iterator[Finding]:
-    """Gradients have such scales. A kernel for weights alone may do without them."""
-    if any(each.recipe.format.scale.format is E4M3 for each in gemm.storages):
-        return
-    trials = [Trial(gemm.whole(128, 128, 128), shift=shift) for shift in (-_FAR, _FAR)]
-    for finding in _judge(gemm, trials, "wrong-for-far-scales"):
-        if finding.status is Status.FAIL:
-            yield replace(
-                finding,
-                status=Status.WARN,
-                cause="wrong-for-far-scales",
-                remedy="If such scales occur, apply them in float32 or bfloat16, not float16.",
-            )
-            return
+def _judge_twists(gemm: Gemm) -> Iterator[Finding]:
+    twists = [LATER_CALL]
+    if any(each.takes_any_scale for each in gemm.storages):
+        twists += [FINE_SCALES, ZERO_SCALES]
+    if all(each.recipe.format.scale.format is not E4M3 for each in gemm.storages):
+        twists += [TINY_SCALES, HUGE_SCALES]
+    found: dict[str, Finding] = {}
+    for twist in twists:
+        status, cause, remedy = _TWISTS[twist]
+        for each in _judge(gemm, [Trial(gemm.whole(128, 128, 256), twist=twist)], cause):
+            if each.status is Status.FAIL:
+                found.setdefault(cause, replace(each, status=status, remedy=remedy))
+        if any(each.status is Status.FAIL for each in found.values()):
+            break
+    yield from found.values()
 
 
 def judge_ragged(gemm: Gemm) -> Iterator[Finding]:
@@ -78,10 +97,14 @@ def judge_ragged(gemm: Gemm) -> Iterator[Finding]:
         return iter([_WRONG_ANYWAY])
     m, n, k = gemm.whole(128, 256, 384)
     # Matrix units want multiples of 16, so a kernel that refuses other sizes is tried on those.
-    sizes = [(rows, n, k) for rows in (1, 7, 20, 50, m + 4, m + 37, 0)]
+    sizes = [(rows, n, k) for rows in (1, 3, 7, 12, 20, 50, 100, m + 4, m + 37, 0)]
     sizes += [(m, columns, k) for columns in (16, n + 48, n + 3)]
     sizes += [(m, n, depth) for depth in (k + 16, k + 96, k + 2, 32)] + [(37, n + 16, k + 32)]
     trials = [trial for size in sizes for trial in _both_ways(Size(*size))]
+    # For a few tokens, kernels split a long K among their threads.
+    for rows in (1, 16):
+        long = Size(rows, *gemm.whole(1, 128, 4096)[1:])
+        trials += [Trial(long, (SMALL, fill)) for fill in (ONE_A_ROW, A_RUN_A_ROW)]
     return _judge(gemm, trials, "wrong-when-ragged")
 
 
@@ -118,7 +141,8 @@ def judge_drift(gemm: Gemm) -> Iterator[Finding]:
             product = gemm.run(trial := Trial(gemm.whole(128, 128, depth), (POSITIVE, POSITIVE)))
             drifts[trial] = float(np.abs(product.got / product.wanted - 1).mean())
     figures = " and ".join(
-        f"{drift:.2%} off at K={trial.size.k}" for trial, drift in drifts.items()
+        f"{f'{drift:.2%} off' if np.isfinite(drift) else 'not finite'} at K={trial.size.k}"
+        for trial, drift in drifts.items()
     )
     if not drifts:
         yield Finding(Status.SKIP, "it takes no K of 4096 or more")
@@ -187,19 +211,19 @@ def _judge(gemm: Gemm, trials: Iterable[Trial], cause: str) -> Iterator[Finding]
 
 
 def _described(trial: Trial) -> str:
-    if trial.shift:
-        return f"scales near 2^{trial.shift} for a and 2^{-trial.shift} for b"
+    if trial.twist:
+        return trial.twist
     if trial.view:
         return f"{_VIEWS[trial.view[1]]} for {trial.view[0]}"
     return f"{trial.size}" + (" and NaN in the padding of the scales" if trial.padding else "")
 
 
 def _finding(gemm: Gemm, product: Product, mistake: Mistake | None, cause: str) -> Finding:
-    if ONE_A_ROW not in product.trial.fills and not mistake and product.error < _INEXACT:
+    if product.trial.fills == (SMALL, SMALL) and not mistake and product.error < _INEXACT:
         return Finding(
             Status.WARN,
             f"sums that are exact in float32 are {product.error:.2%} off with "
-            f"{product.trial.size}: the accumulator is narrower",
+            f"{product.trial.size}: it rounds before the end, as a narrower accumulator does",
             cause="drifts",
             repro=gemm.program(
                 product.trial,

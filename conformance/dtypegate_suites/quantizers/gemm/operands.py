@@ -83,6 +83,8 @@ def gemm_numbers(fill: str, seed: int, shape: tuple[int, int], grid: tuple[float
         )
         picks[:1], picks[-1:] = 0, columns - 1
         return numbers * (numpy.arange(columns) == picks[:, None])
+    if fill == "a run a row":
+        return numbers * (numpy.arange(columns) * rows // columns == numpy.arange(rows)[:, None])
     if fill == "every code":
         sizes = numpy.exp(random.uniform(numpy.log(smallest), numpy.log(top), shape))
     elif fill == "positive":
@@ -141,6 +143,13 @@ def called_again(gemm: Function, earlier: list[Any], now: list[Any]) -> Any:
         bits = torch.uint8 if old.itemsize == 1 else torch.int32
         old.view(bits).copy_(new.view(bits))
     return gemm(*earlier)
+
+
+def called_before(gemm: Function, later: list[Any], now: list[Any]) -> Any:
+    """Its result, as a later call leaves it."""
+    result = gemm(*now)
+    gemm(*later)
+    return result
 
 
 def operands_from(storage_a: Any, storage_b: Any) -> Function:

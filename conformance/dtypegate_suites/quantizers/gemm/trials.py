@@ -22,9 +22,21 @@ from dtypegate_suites.quantizers.outputs import Malformed, read_output
 from dtypegate_suites.quantizers.repros import names_of, program
 
 ONE_A_ROW, SMALL, EVERY_CODE, POSITIVE = "one a row", "small integers", "every code", "positive"
+#: Each column has one number, so no term is left out, and yet the sums are small.
+A_RUN_A_ROW = "a run a row"
+#: What a trial may have besides its sizes, each in the words of a message.
+TINY_SCALES = "scales near 2^-26 for a and 2^26 for b"
+HUGE_SCALES = "scales near 2^26 for a and 2^-26 for b"
+FINE_SCALES = "scales that use every bit of their type"
+ZERO_SCALES = "some scales of 0"
+LATER_CALL = "a later call before the result is read"
 ARGUMENTS = ("a_codes", "a_scales", "b_codes", "b_scales")
 # What a reciprocal in place of a division may add in float32.
 _LEAST_ROUNDING = 2.0**-21
+# Two scales, their product and a partial sum, each rounded to bfloat16.
+_SCALE_ROUNDING = 2.0**-6
+# An exponent that float16 lacks.
+_SHIFTS = {TINY_SCALES: -26, HUGE_SCALES: 26}
 
 
 class Size(NamedTuple):
@@ -45,8 +57,7 @@ class Trial:
     view: tuple[str, str] | None = None
     #: The byte in the padding of the scales.
     padding: int = 0
-    #: The scales of `a` are multiplied by this power of two, and those of `b` divided.
-    shift: int = 0
+    twist: str = ""
 
 
 class Operand(NamedTuple):
@@ -108,6 +119,7 @@ class Gemm:
         """Raises `Raised` or `Malformed`."""
         doing = f"multiplying with {trial.size}, {trial.fills[0]} by {trial.fills[1]}"
         doing += " and {} {}".format(*trial.view) if trial.view else ""
+        doing += f" and {trial.twist}" if trial.twist else ""
         if not self.context.attempt(doing, repro := self.program(trial), cause="multiplying"):
             raise Crashed
         names = {**names_of(self.binding.direct), "gemm": self._kernel, "torch": torch}
@@ -134,7 +146,9 @@ class Gemm:
         )
         bits = INPUTS.get(result.dtype, FLOAT32).mantissa_bits
         got, wanted = result.array.astype(np.float64), names["a"][0] @ names["b"][0].T
-        return Product(trial, operands, got, wanted, max(2.0 ** -(bits + 1), _LEAST_ROUNDING))
+        rounding = max(2.0 ** -(bits + 1), _LEAST_ROUNDING)
+        rounding += _SCALE_ROUNDING if trial.twist == FINE_SCALES else 0
+        return Product(trial, operands, got, wanted, rounding)
 
     def program(self, trial: Trial, *assertion: str) -> str:
         results = ["got, wanted = to_numpy(result), a[0] @ b[0].T"] if assertion else []
@@ -147,30 +161,39 @@ class Gemm:
 
     def _lines(self, trial: Trial) -> list[str]:
         """The last leaves the product in `result`. A call with other scales comes first."""
-        lines, device = [], self.context.device
+        lines, device, shift = [], self.context.device, _SHIFTS.get(trial.twist, 0)
         sides = zip("ab", self.storages, trial.fills, trial.size[:2], strict=True)
         for seed, (side, storage, fill, rows) in enumerate(sides):
-            shape, factor = (rows, trial.size.k), 2.0 ** (-trial.shift if seed else trial.shift)
+            shape, factor = (rows, trial.size.k), 2.0 ** (-shift if seed else shift)
             made = f"gemm_operand({side}_storage, {side}_numbers, {{}}, choices, {device!r})"
             lines += [
                 f"{side}_storage = {replace(storage, padding=trial.padding).source}",
                 f"{side}_numbers = gemm_numbers({fill!r}, {seed}, {shape}, {storage.grid})",
-                f"choices = {[each * factor for each in _scale_choices(storage, trial.fills)]}",
+                f"choices = {[each * factor for each in _scale_choices(storage, trial)]}",
                 f"{side}, earlier_{side} = {made.format(seed)}, {made.format(seed + 2)}",
             ]
         lines.append("earlier = [*earlier_a[2:], *earlier_b[2:]]")
         if trial.view:
             place = ARGUMENTS.index(trial.view[0])
             lines.append(f"earlier[{place}] = restrided(earlier[{place}], {trial.view[1]!r})")
+        caller = "called_before" if trial.twist == LATER_CALL else "called_again"
         return [
             *lines,
             'torch.set_deterministic_debug_mode("warn")  # torch.empty now returns junk\n'
-            "result = called_again(gemm, earlier, [*a[2:], *b[2:]])",
+            f"result = {caller}(gemm, earlier, [*a[2:], *b[2:]])",
         ]
 
 
-def _scale_choices(storage: Storage, fills: tuple[str, str]) -> list[float]:
+def _scale_choices(storage: Storage, trial: Trial) -> list[float]:
     """As many as leave each product exact in bfloat16, and each sum in float32."""
+    fills = trial.fills
+    if trial.twist == ZERO_SCALES and storage.takes_any_scale:
+        return [2.0, 0.0, 1.0, 0.5]
+    if trial.twist == FINE_SCALES and storage.takes_any_scale:
+        is_byte = storage.recipe.format.scale.is_byte
+        return [1.375, 0.5625, 3.75, 0.40625] if is_byte else [1.06, 0.53, 2.9, 0.43]
+    if A_RUN_A_ROW in fills:
+        return [0.5]
     if POSITIVE in fills:
         return [2.0 ** -int(np.ceil(np.log2(storage.grid[0])))]
     if set(fills) != {ONE_A_ROW, SMALL}:

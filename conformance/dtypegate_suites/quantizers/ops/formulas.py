@@ -66,7 +66,8 @@ def behind_extreme_gates(x: Any) -> Any:
     import torch
 
     row, column = (torch.arange(size, device=x.device) for size in x.shape)
-    gates = x.new_tensor([-128, 96, -12, 0, 12, -96, 40])[(row[:, None] + column) % 7]
+    gates = x.new_tensor([-128, 96, -12, 0, 12, -96, 40, -3.5, 6, -5.5, -7])
+    gates = gates[(row[:, None] + column) % 11]
     return torch.cat([gates, x], 1)
 
 

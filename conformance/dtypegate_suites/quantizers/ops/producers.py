@@ -50,10 +50,10 @@ def _with_weight(formula: Formula, place: int) -> dict[str, Formula]:
 
 
 def _layernorm_leeway(unit: float, x: Any, weight: Any, bias: Any, eps: float) -> Any:
-    """The bias may cancel the rest, and float32's error in the mean is divided by the deviation."""
+    """The bias may cancel the rest, and the rounding of the mean is divided by the deviation."""
     mean = x.mean(-1, keepdim=True)
     deviation = ((x - mean).square().mean(-1, keepdim=True) + eps).sqrt()
-    return 4 * unit * bias.abs() + 2.0**-20 * (mean * weight).abs() / deviation
+    return 4 * unit * bias.abs() + max(unit, 2.0**-20) * (mean * weight).abs() / deviation
 
 
 def _gate_leeway(unit: float, x: Any) -> Any:

@@ -9,8 +9,9 @@ from typing import Any
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.quantizers.cases import Case, varied
-from dtypegate_suites.quantizers.properties import check_property
-from dtypegate_suites.quantizers.raw import to_numpy
+from dtypegate_suites.quantizers.ops.parsing import DELAYED, GEMM
+from dtypegate_suites.quantizers.properties import check_property, compare_bytes
+from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
 
 
 def judge_writes(quantizer: Quantizer) -> Iterator[Finding]:
@@ -33,6 +34,29 @@ def judge_writes(quantizer: Quantizer) -> Iterator[Finding]:
             variant = caller.binding.variant
             yield replace(first, message=f"{variant.text}, {first.message}") if variant else first
             return
+    if binding.declared.scheme not in (DELAYED, GEMM):  # numerics.gemm finds stale scales
+        yield from _judge_caches(quantizer)
+
+
+def _judge_caches(quantizer: Quantizer) -> Iterator[Finding]:
+    binding = quantizer.binding
+    for finding in compare_bytes(
+        quantizer,
+        reads_its_arguments_anew,
+        binding.kernel,
+        binding.arguments,
+        repr(binding.parameters),
+        doing="calling it again with a changed argument",
+        step="changed-argument",
+        case=quantizer.unpadded,
+    ):
+        # The writes were judged, so a kernel whose calls cannot be compared is not skipped.
+        if finding.status is not Status.SKIP:
+            yield replace(
+                finding,
+                law="Optimizers and checkpoints change weights and scales in place.",
+                remedy="Read each argument in every call, or key the cache on its `_version`.",
+            )
 
 
 def _judge(quantizer: Quantizer, case: Case) -> Iterator[Finding]:
@@ -80,4 +104,25 @@ def writes_what_it_should(
                 f"wrongly-written:{name}",
                 f"after the call {name}{list(at)} is {new[at]:.6g}, not {exact[at]:.6g}",
             )
+        growth = new.double().abs() - exact.abs()
+        if (growth < 0).sum() > 100 + 10 * (growth > 0).sum():
+            return f"truncated:{name}", f"the call rounds its {name} toward 0, not to nearest"
+    return None
+
+
+def reads_its_arguments_anew(
+    quantize: Any, x: Any, kernel: Any, arguments: Any, names: tuple[str, ...]
+) -> tuple[str, str] | None:
+    for place, name in list(enumerate(names))[1:]:
+        given = arguments(x.clone())
+        if given[place].is_floating_point():
+            kernel(*given)
+            given[place].mul_(1.5)
+            fresh = [each.clone() for each in given]
+            if output_bytes(kernel(*given)) != output_bytes(kernel(*fresh)):
+                return (
+                    f"stale-argument:{name}",
+                    f"once its {name} has changed in place, it gives another result than for a "
+                    "copy: it keeps something from the call before",
+                )
     return None

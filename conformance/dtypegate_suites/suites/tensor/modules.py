@@ -55,7 +55,7 @@ def cast_keeps_state(
 
     if new is None:
         new, control = copy.deepcopy(quantize), copy.deepcopy(quantize)
-    control.to(x.device).load_state_dict(new.to(x.device).state_dict())
+    control.to(x.device).load_state_dict(new.to(x.device).state_dict(), strict=False)
     for module in (new, control):
         train(module, x, 3.0, 0.7)
     getattr(new, cast)()
