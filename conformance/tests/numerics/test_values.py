@@ -126,6 +126,11 @@ def test_a_harmless_difference_hides_no_fault(load, run, broken, habits):
     assert "fail" in {each.status for each in run(check, subject)}
 
 
+def test_the_block_of_a_grid_with_an_offset_is_found(load, run):
+    message = run("recipe", load("toy_values:from_the_least"))[0].message
+    assert "UINT4 grid, with one float scale for each 1x64 block" in message
+
+
 def test_a_fault_of_small_blocks_is_not_blamed_on_the_size(load, run):
     subject = load(target("e2m1 1x16 two_level misreads_subnormal_scales"))
     assert [each.cause for each in run("nearest", subject)] == ["not-nearest"]

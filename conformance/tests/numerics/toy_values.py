@@ -251,3 +251,11 @@ def faults_when_misaligned(x):
         x.flatten()[torch.tensor([x.numel() + 99], device=x.device)].item()
     scale = x.float().abs().amax(-1, keepdim=True).clamp(min=1e-30) / 448
     return (x / scale).clamp(-448, 448).to(torch.float8_e4m3fn), scale
+
+
+def from_the_least(x):
+    """Values on 16 levels from each 1x64 block's least to its greatest, in the input's dtype."""
+    blocks = x.unflatten(-1, (-1, 64))
+    low, high = blocks.aminmax(dim=-1, keepdim=True)
+    step = ((high - low) / 15).clamp(min=1e-7)
+    return (((blocks - low) / step).round().clamp(0, 15) * step + low).flatten(-2)

@@ -68,12 +68,16 @@ def _block(values_of: Values, shape: Shape, dtype: FloatFormat) -> Block:
     level = unit * np.random.RandomState(0).choice([-1.9, -1.6, -1.3, 1.2, 1.5, 1.7], shape)
     for exponent in _OUTLIERS:
         base = exact_case(level, dtype).edited((-1, -1), min(unit * 2.0**exponent, dtype.max))
-        pairs = map(values_of, (base, base.edited((0, 0), base.values[-1, -1])))
+        pairs = list(map(values_of, (base, base.edited((0, 0), base.values[-1, -1]))))
         lost = [~(np.abs(y - x) < 0.8 * np.abs(x)) for y, x in pairs]
         if lost[0].mean() > 0.6:
             break
         rows, columns = np.nonzero(lost[1] & ~lost[0])
         if len(rows) > 1:
+            (before, _), (after, x) = pairs
+            if np.array_equal(before[-1], after[-1]):  # it is not stochastic
+                # A grid that starts at the block's least value loses few outright.
+                rows, columns = np.nonzero((before != after) & ~(abs(after - x) < 0.4 * abs(x)))
             return _covering(int(rows.max()) + 1, int(columns.max()) + 1, shape)
     return TENSOR
 
