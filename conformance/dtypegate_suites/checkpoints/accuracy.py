@@ -27,6 +27,7 @@ from dtypegate_suites.checkpoints.matrix import (
 )
 from dtypegate_suites.checkpoints.mistakes import Mistake
 from dtypegate_suites.checkpoints.reading import Rows
+from dtypegate_suites.checkpoints.rescaling import Factors
 from dtypegate_suites.checkpoints.scheme import Moves
 from dtypegate_suites.oracle.elements import Array
 
@@ -43,6 +44,7 @@ _UNRELATED = 0.85
 # Clipping, and the rounding of a smoothed norm, stay below this.
 _UNMATCHED = 0.1
 _SAMPLE_ELEMENTS, _FITTED_ROWS = 2**16, 64
+_UNMOVED = Factors()
 
 
 class Leeway(NamedTuple):
@@ -61,8 +63,8 @@ class Accuracy(NamedTuple):
 
     error: float
     least: float
-    #: What the whole weight was found multiplied by, as channels were rescaled. NaN if unknown.
-    gain: float = 1.0
+    #: What its channels were found rescaled by. None if unknown.
+    factors: Factors | None = _UNMOVED
     fault: Fault | None = None
     #: It was rotated, or may have been, so that the error says nothing.
     is_rotated: bool = False
@@ -77,7 +79,7 @@ class _Measure:
     errors: Array
     norms: Array
     amax: float
-    gain: float
+    factors: Factors | None
 
     @property
     def norm(self) -> float:
@@ -159,11 +161,22 @@ class _Trial:
         if not is_typical or found.error > self.limit(least, warning=True):
             least = self.least(found, list(bands(self.layer.shape, self.height)))
         if found.error > self.limit(least) and Moves.ROTATION in self.leeway.moves:
-            return Accuracy(found.error, least, is_rotated=True)
-        accuracy = Accuracy(found.error, least, found.gain, self.far_off(found, least))
+            return Accuracy(found.error, least, fault=self.resized(found), is_rotated=True)
+        accuracy = Accuracy(found.error, least, found.factors, self.far_off(found, least))
         may_follow = self.may_rescale and Moves.ROTATION not in self.leeway.moves
         may_follow &= names.block(self.layer.name) in self.leeway.norms
         return self.under_norms(accuracy) if may_follow and not accuracy.fault else accuracy
+
+    def resized(self, found: _Measure) -> Fault | None:
+        """A rotation keeps a weight's size, unless a norm was folded into that weight."""
+        may_be_folded = any(self.leeway.norms.values()) or not self.leeway.norms
+        if self.may_rescale or (may_be_folded and not rescaling.ends_a_path(self.layer.name)):
+            return None
+        each = (_squares(self.matrix.rows(*band)).sum() for band in bands(self.matrix.shape))
+        if 1 / _WARN < (ratio := _relative(float(sum(each)), found.norm)) < _WARN:
+            return None
+        text = f"{self.title} is {ratio:.3g} times as large as its base, as no rotation makes it"
+        return self.fault("resized", text, Status.WARN)
 
     def under_norms(self, accuracy: Accuracy) -> Accuracy:
         """Factors that are fitted mend much, so hold them to those that the norms call for."""
@@ -171,7 +184,7 @@ class _Trial:
 
         def error_with(columns: Array | float) -> float:
             weights = self.sampled_weights * columns
-            if self.may_rescale_rows:
+            if self.may_rescale_rows and accuracy.factors is not _UNMOVED:
                 weights *= rescaling.along_rows(values, weights)[:, None]
             return _error(values, weights) if weights.any() else math.inf
 
@@ -240,13 +253,13 @@ class _Trial:
             errors[a:b], norms[a:b] = _squares(values), _squares(weights)
             amax = max(amax, float(weights.max()), -float(weights.min()))
         if not fit:
-            return _Measure(self.weights, errors, norms, amax, 1.0)
+            return _Measure(self.weights, errors, norms, amax, _UNMOVED)
 
         def moved(a: int, b: int) -> Array:
             return np.asarray(self.weights(a, b) * rows[a:b, None] * fit.columns)
 
-        gain = rescaling.gain(rows, fit.columns) if fit.is_exact else math.nan
-        return _Measure(moved, errors, norms, amax, gain)
+        factors = Factors.of(rows, fit.columns) if fit.is_exact else None
+        return _Measure(moved, errors, norms, amax, factors)
 
     def least(self, found: _Measure, chosen: Sequence[Band]) -> float:
         """From some bands of rows."""
@@ -301,7 +314,7 @@ class _Trial:
                     f"that undone {mended.error:.3g}, where the format allows {least:.3g}"
                 )
                 fault = self.fault(mistake.cause, text, remedy=mistake.remedy)
-                return Accuracy(found.error, least, mended.gain, fault)
+                return Accuracy(found.error, least, mended.factors, fault)
         return None
 
     def far_off(self, found: _Measure, least: float) -> Fault | None:

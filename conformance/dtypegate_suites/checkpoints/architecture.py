@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from dtypegate.authoring import Status
+from dtypegate.authoring import Status, count
 from dtypegate_suites.checkpoints import names
 from dtypegate_suites.checkpoints.faults import Fault
 from dtypegate_suites.checkpoints.layers import split
@@ -15,7 +15,15 @@ from dtypegate_suites.checkpoints.model import Model
 _DECODER_BLOCK = re.compile(r"layers\.(\d{1,6})\.")
 _WRITES_THE_RESIDUAL = re.compile(r"layers\.\d+\.(self_attn\.o_proj|mlp\.down_proj)")
 # Some models share keys and values between blocks; none does without these.
-_NEVER_SHARED = {"q_proj", "o_proj", "out_proj", "gate_proj", "up_proj", "down_proj", "fc1", "fc2"}
+_NEVER_SHARED = {
+    *("q_proj", "o_proj", "out_proj", "gate_proj", "up_proj", "down_proj", "fc1", "fc2"),
+    *("q_norm", "experts", "gate", "router"),
+}
+# A block that does without one of a pair does without the other too.
+_PAIRS = ({"input_layernorm", "self_attn"}, {"post_attention_layernorm", "mlp"})
+# torch.compile, FSDP, activation checkpointing, DDP and PEFT leave these in a state dict's names.
+_WRAPPED = re.compile(r"_orig_mod|_(fsdp|checkpoint)_wrapped_module|^module(?=\.)|\bbase_layer\b")
+_MTP_COUNTS = ("num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_layers")
 _LANGUAGE_MODEL = re.compile(r"\w+For(CausalLM|ConditionalGeneration)")
 
 
@@ -24,6 +32,10 @@ def faults_of(model: Model) -> Iterator[Fault]:
     yield from _of_the_decoder(model)
     yield from _gaps(model)
     yield from _ends(model)
+    for name in model.files.tensors:
+        if match := _WRAPPED.search(name):
+            text = f"{name} has a wrapper's `{match[0]}` in its name, so loaders do not find it"
+            yield Fault("wrapped-name", [name], text, remedy="Unwrap the model before saving it.")
 
 
 def _of_the_decoder(model: Model) -> Iterator[Fault]:
@@ -41,6 +53,14 @@ def _of_the_decoder(model: Model) -> Iterator[Fault]:
             text = f"the config has {depth} blocks, but the files have nothing of {name}"
             yield Fault("missing-block", [name], text)
         yield from _prediction_heads(model, f"{prefix}layers.{depth}", depth in blocks)
+        # A block that predicts further tokens follows the last, and has layers that no other has.
+        if depth in blocks and _parts_of(depth, own) == _parts_of(depth - 1, own):
+            extra = [f"{prefix}layers.{number}" for number in sorted(blocks) if number >= depth]
+            text = f"the config has {count(depth, 'block')}, so loaders leave out {extra[0]}"
+            yield from [] if model.setting(*_MTP_COUNTS) else [Fault("extra-block", extra, text)]
+    if (tokens := model.setting("vocab_size") or 0) > embedding.shape[0]:
+        text = f"{embedding.name} has {embedding.shape[0]} rows, and the config's vocab_size is"
+        yield Fault("vocabulary", [embedding.name], f"{text} {tokens}")
     for name, layer in model.layers.items():
         is_output = layer.is_readable and _WRITES_THE_RESIDUAL.fullmatch(name.removeprefix(prefix))
         if is_output and layer.shape[0] != width:
@@ -49,11 +69,15 @@ def _of_the_decoder(model: Model) -> Iterator[Fault]:
     yield from _cache_scales(model)
 
 
+def _parts_of(number: int, tensors: list[str]) -> set[str]:
+    start = f"layers.{number}."
+    return {name.split(".")[2] for name in tensors if name.startswith(start)}
+
+
 def _prediction_heads(model: Model, block: str, has_block: bool) -> Iterator[Fault]:
-    keys = ("num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_layers")
     has_one = has_block or any(map(names.is_prediction_head, model.files.tensors))
-    if model.setting(*keys) and not has_one:
-        key = next(filter(model.setting, keys))
+    if model.setting(*_MTP_COUNTS) and not has_one:
+        key = next(filter(model.setting, _MTP_COUNTS))
         text = f"the config sets {key}, but the files hold no MTP layer, such as {block}"
         remedy = "Copy the MTP layer from the base and exclude it, or set its count to 0."
         yield Fault("missing-mtp", [block], text, Status.WARN, remedy=remedy)
@@ -76,33 +100,42 @@ def _cache_scales(model: Model) -> Iterator[Fault]:
 def _gaps(model: Model) -> Iterator[Fault]:
     """A module with only some of the layers that most of its siblings have."""
     modules: dict[str, set[str]] = defaultdict(set)
-    for name in (*model.layers, *model.matrices, *model.unknown):
-        if not names.expert(name):  # `experts` reports those
-            parent, _, own = name.rpartition(".")
-            modules[parent].add(own)
+    for layer in {split(name)[0] for name in model.files.tensors}:
+        expert = names.expert(layer)  # `experts` reports what is missing within those
+        name = expert[0] if expert else layer
+        while names.block(name):
+            name, _, own = name.rpartition(".")
+            modules[name].add(own)
     forms: dict[str, Counter[frozenset[str]]] = defaultdict(Counter)
     for parent, held in modules.items():
         forms[names.role(parent)][frozenset(held)] += 1
-    for parent, held in modules.items():
+    for parent, held in sorted(modules.items()):
         siblings = forms[names.role(parent)]
         usual, number = siblings.most_common(1)[0]
         if held < usual and 2 * number > siblings.total():
-            for name in (f"{parent}.{own}" for own in sorted((usual - held) & _NEVER_SHARED)):
+            needed = _NEVER_SHARED.union(*(p for p in _PAIRS if p <= usual and p & held))
+            for name in (f"{parent}.{own}" for own in sorted((usual - held) & needed)):
                 text = f"the files have nothing of {name}, though {number} other blocks have theirs"
                 yield Fault("missing-layer", [name], text)
 
 
 def _ends(model: Model) -> Iterator[Fault]:
-    """A language model's embedding, and its head unless the two are tied."""
+    """A language model's embedding and last norm, and its head unless the two are tied."""
     classes = model.config.get("architectures")
     if not (isinstance(classes, list) and classes and _LANGUAGE_MODEL.fullmatch(str(classes[0]))):
         return
     layers = {split(name)[0] for name in model.files.tensors}
     leaves = set(map(names.leaf, layers))
     # Other naming, or a draft model that borrows both from its target.
-    if "model.norm" not in layers or leaves.isdisjoint(("lm_head", "embed_tokens")):
+    if leaves.isdisjoint(("lm_head", "embed_tokens")):
         return
     if "eagle" in str(classes[0]).lower() or "draft_vocab_size" in model.config:
+        return
+    if "model.norm" not in layers:
+        outside = {name for name in layers if not names.block(name)} - {"lm_head"}
+        if outside == {"model.embed_tokens"} and "model.layers.0.input_layernorm" in layers:
+            text = "the files have no norm after the last block, such as model.norm"
+            yield Fault("missing-layer", ["model.norm"], text)
         return
     is_untied = model.config.get("tie_word_embeddings") is False
     ends = [name for name in layers if not names.block(name) and name != "model.norm"]

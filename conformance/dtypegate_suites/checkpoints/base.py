@@ -12,10 +12,19 @@ from dtypegate_suites.checkpoints.layers import Layer, split
 from dtypegate_suites.checkpoints.matrix import matrix_of
 from dtypegate_suites.checkpoints.model import Model, open_model
 from dtypegate_suites.checkpoints.reading import Rows
+from dtypegate_suites.oracle.elements import Array
 from dtypegate_suites.oracle.layouts import Shape
 
 # One expert's layer, as a part of a stack: the stack's name, and which half of its outputs.
 _IN_STACKS = {"gate_proj": ("gate_up_proj", 0), "up_proj": ("gate_up_proj", 1)}
+# An expert's layers, as Mixtral's files name them.
+_NUMBERED = {"gate_proj": "w1", "down_proj": "w2", "up_proj": "w3"}
+# In these architectures, the stack's outputs are of the gate and the up layer by turns.
+_INTERLEAVED = ("gpt_oss",)
+# Early BERT files call a norm's weight and bias so.
+_OLD_PARTS = {"gamma": "weight", "beta": "bias"}
+# Learned tensors of a module that holds layers. Others there are buffers, which need not be saved.
+_PARAMETERS = ("sinks", "A_log", "D", "dt_bias")
 # GPT-2's Conv1D holds inputs by outputs.
 _CONV1D = ("c_attn", "c_fc", "c_proj")
 
@@ -24,9 +33,10 @@ class Source(NamedTuple):
     """Where a layer's weights lie in the base."""
 
     weights: Tensor | Layer
-    #: The matrix in a stack, if the layer is one expert of it, and the layer's first row there.
+    #: The matrix in a stack, if the layer is one expert of it, and the layer's rows there.
     first_matrix: int = 0
     first_row: int = 0
+    step: int = 1
     #: Each way in which the stored matrix may be meant: its shape, and whether it is transposed.
     readings: tuple[tuple[Shape, bool], ...] = ()
 
@@ -35,13 +45,17 @@ class Source(NamedTuple):
         return [self._rows(self.first_matrix + index, *each) for each in self.readings]
 
     def _rows(self, index: int, shape: Shape, transposed: bool) -> Rows:
-        if isinstance(weights := self.weights, Layer):
-            return matrix_of(weights, index).rows
-        stored = reading.stored_rows(
-            weights, index * math.prod(shape), shape, transposed=transposed
-        )
-        first = self.first_row
-        return lambda a, b: reading.floats(stored(first + a, first + b), weights.dtype)
+        weights, first, step = self.weights, self.first_row, self.step
+        if isinstance(weights, Layer):
+            rows = matrix_of(weights, index).rows
+        else:
+            start = index * math.prod(shape)
+            stored = reading.stored_rows(weights, start, shape, transposed=transposed)
+
+            def rows(a: int, b: int, /) -> Array:
+                return reading.floats(stored(a, b), weights.dtype)
+
+        return lambda a, b: rows(first + a * step, first + (b - 1) * step + 1)[::step]
 
 
 class Base:
@@ -56,30 +70,50 @@ class Base:
             **{name.removesuffix(".weight"): each for name, each in self.model.plain.items()},
             **self.model.layers,
         }
-        self._unwrapped = {names.unwrapped(name): each for name, each in self._weights.items()}
-        tensors = self.model.files.tensors
-        self._tensors = {names.unwrapped(name): each for name, each in tensors.items()}
+        self._type = str(self.model.config.get("model_type"))
+        self._unwrapped = {self._bare(name): each for name, each in self._weights.items()}
+        self._tensors = {self._key(name): each for name, each in self.model.files.tensors.items()}
+
+    def _bare(self, name: str) -> str:
+        """A class with a head also puts the architecture's name before those of its body."""
+        return names.unwrapped(name).removeprefix(f"{self._type.rpartition('-')[2]}.")
+
+    def _key(self, tensor: str) -> tuple[str, str]:
+        layer, part = split(self._bare(tensor))
+        return layer, _OLD_PARTS.get(part, part) if names.is_norm(f"{layer}.weight") else part
+
+    def other_name(self, layer: str) -> str | None:
+        """Of an expert's layer that the base has only under that."""
+        parent, _, own = self._bare(layer).rpartition(".")
+        other = f"{parent}.{_NUMBERED.get(own)}"
+        return (
+            other if other in self._unwrapped and self._bare(layer) not in self._unwrapped else None
+        )
 
     def source_of(self, layer: Layer) -> Source | str:
         """Or what the base has instead."""
         index, half, stack, shape = 0, 0, layer.stack, layer.shape
-        weights = self._weights.get(layer.name) or self._unwrapped.get(names.unwrapped(layer.name))
+        weights = self._weights.get(layer.name) or self._unwrapped.get(self._bare(layer.name))
+        weights = weights or self._unwrapped.get(self.other_name(layer.name) or "")
         if not weights and names.leaf(layer.name) == "lm_head":  # tied to the embedding
             tied = (
                 w for name, w in self._weights.items() if name.endswith(("embed_tokens", "wte"))
             )
             weights = next(tied, None)
-        if not weights and (expert := names.expert(names.unwrapped(layer.name))):
+        if not weights and (expert := names.expert(self._bare(layer.name))):
             module, index, own = expert
             name, half = _IN_STACKS.get(own, (own, 0))
             weights = self._unwrapped.get(f"{module}.{name}")
-            if isinstance(weights, Tensor) and weights.shape[:1] > (index,):
-                stack, shape = weights.shape[:1], (shape[0] * (1 + (own in _IN_STACKS)), shape[1])
+            held = weights.stack if isinstance(weights, Layer) else weights and weights.shape[:1]
+            if held and held > (index,):
+                stack, shape = held, (shape[0] * (1 + (own in _IN_STACKS)), shape[1])
+        is_interleaved = shape != layer.shape and self._type in _INTERLEAVED
+        place = (index, half, 2) if is_interleaved else (index, half * layer.shape[0], 1)
         if not weights:
             return f"it has no {layer.name}"
         if isinstance(weights, Layer):
             if weights.is_readable and (weights.stack, weights.shape) == (stack, shape):
-                return Source(weights, readings=((shape, False),))
+                return Source(weights, *place, ((shape, False),))
             return f"its {weights.name} is quantized, and has another shape or cannot be read"
         may_turn = bool(stack) or names.leaf(layer.name) in _CONV1D
         ways = [(shape, False), *([(shape[::-1], True)] if may_turn else [])]
@@ -87,38 +121,46 @@ class Base:
         if not readings or weights.dtype not in reading.FLOATS:
             found = f"{weights.dtype} {list(weights.shape)}"
             return f"its {weights.name} is {found}, where the checkpoint has {[*stack, *shape]}"
-        return Source(weights, index, half * layer.shape[0], readings)
+        return Source(weights, *place, readings)
 
     def twin(self, tensor: Tensor) -> Tensor | None:
-        """Of an unquantized tensor. It may have another shape."""
-        own = self.model.files.tensors.get(tensor.name)
-        own = own or self._tensors.get(names.unwrapped(tensor.name))
-        return own if own and {own.dtype, tensor.dtype} <= {*reading.FLOATS} else None
+        """Of an unquantized tensor. It may have another shape, but both hold floats."""
+        own = self.float_for(tensor)
+        return own if tensor.dtype in (*reading.FLOATS, *reading.FP8) else None
+
+    def float_for(self, tensor: Tensor) -> Tensor | None:
+        own = self.model.files.tensors.get(tensor.name) or self._tensors.get(self._key(tensor.name))
+        return own if own and own.dtype in reading.FLOATS else None
 
     def lost_in(self, model: Model) -> list[str]:
         """The base's layers of which the checkpoint has nothing."""
-        held = {names.unwrapped(split(name)[0]) for name in model.files.tensors}
+        held = {self._key(name)[0] for name in model.files.tensors}
+        held.update(filter(None, map(self.other_name, model.layers)))
         # Experts may be stacked on one side only, and a head that is tied need not be saved.
         stacks = {expert[0] for name in held if (expert := names.expert(name))}
-        layers = (split(name) for name in self.model.files.tensors)
         is_tied = model.config.get("tie_word_embeddings") is not False
-        wanted = dict.fromkeys(layer for layer, part in layers if part == "weight")
+        has_head = any(map(names.is_head, held))
         return [
-            name
-            for name in wanted
-            if (bare := names.unwrapped(name)) not in held
-            and bare.rpartition(".")[0] not in stacks
-            and names.leaf(name) != "lm_head"
-            and not (bare == "embed_tokens" and is_tied and "lm_head" in held)
+            split(tensor.name)[0]
+            for (layer, part), tensor in self._tensors.items()
+            if part == "weight" and layer not in held
+            if layer.rpartition(".")[0] not in stacks
+            if not (names.is_head(layer) and (is_tied or has_head))
+            if not (layer == "embed_tokens" and is_tied and has_head)
+            # Old T5 files have a table of positions there, which nothing reads.
+            if not (names.is_cross_attention(layer) and names.is_embedding(layer))
         ]
 
-    def biases_lost_in(self, model: Model) -> list[Tensor]:
-        """Of the layers that the checkpoint has."""
-        held = {split(names.unwrapped(name)) for name in model.files.tensors}
-        layers = {names.unwrapped(name) for name in model.layers}
+    def parts_lost_in(self, model: Model) -> list[Tensor]:
+        """Biases and other parameters, of the modules that the checkpoint has."""
+        held = set(map(self._key, model.files.tensors))
+        layers = set(map(self._bare, model.layers))
         layers |= {layer for layer, part in held if part == "weight"}
+        parents = {layer.rpartition(".")[0] for layer in layers}
         return [
             tensor
-            for name, tensor in self._tensors.items()
-            if name.endswith("bias") and split(name)[0] in layers and split(name) not in held
+            for (layer, part), tensor in self._tensors.items()
+            if (layer, part) not in held
+            if (part.endswith("bias") and layer in layers)
+            or (part in _PARAMETERS and layer in parents)
         ]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from dtypegate.authoring import Status, count
-from dtypegate_suites.checkpoints import names, reading, rescaling, unquantized
+from dtypegate_suites.checkpoints import names, reading, rescaling, settings, unquantized
 from dtypegate_suites.checkpoints.accuracy import Accuracy, Leeway, compare
 from dtypegate_suites.checkpoints.base import Base, Source
 from dtypegate_suites.checkpoints.faults import Fault
@@ -45,6 +45,7 @@ def compare_models(
         for name, why in found.items()
         if isinstance(why, str)
     ]
+    result.faults += _renamed(sources, base)
     layers = [layer for layer in layers if layer.name in sources and layer.name not in spoilt]
     items = [(layer, index) for layer in layers for index in range(layer.matrices)]
 
@@ -66,11 +67,13 @@ def compare_models(
     result.rotated = list(dict.fromkeys(result.rotated))
     if others := _other_weights(model, result, label, changed):
         return Comparison([others])
-    sound = {name: each.gain for name, each in result.layers.items() if not each.fault}
-    result.faults += rescaling.unbalanced(sound)
+    if Moves.SCALING in leeway.moves:
+        result.faults += _unbalanced(result.layers, leeway)
+        result.faults += _unsmoothed(model, base, result.layers, leeway)
     balanced = _balanced_norms(model, result, changed, leeway)
     result.faults += unquantized.unexplained(changed.values(), leeway.moves, balanced)
     result.faults += unquantized.reshaped(model, base)
+    result.faults += settings.changed(model, base.model)
     result.faults += unquantized.lost(model, base, label) if model.files.is_whole else ()
     return result
 
@@ -80,6 +83,13 @@ def _misfit(layer: Layer, base: Base, label: str, why: str) -> Fault:
         text = f"{layer.name} has the shape {list(layer.shape)}, which is its base's transposed"
         return Fault("transposed", [layer.name], text, remedy="Store outputs by inputs.")
     return Fault("not-in-base", [layer.name], f"the base {label} does not fit: {why}", Status.ERROR)
+
+
+def _renamed(layers: Collection[str], base: Base) -> Iterator[Fault]:
+    for name in layers:
+        if other := base.other_name(name):
+            text = f"{name} is called {names.leaf(other)} in the base, so a loader may not find it"
+            yield Fault("renamed", [name], text, Status.WARN, remedy="Keep the base's names.")
 
 
 def _gap(accuracy: Accuracy) -> tuple[bool, float]:
@@ -127,6 +137,46 @@ def _leeway(model: Model, base: Base, changed: dict[str, Change]) -> Leeway:
     if any(each.files.elsewhere or each.files.unread for each in (model, base.model)):
         factors = {}
     return Leeway(moves, bool(declared and declared.names_its_method), factors)
+
+
+def _unbalanced(layers: dict[str, Accuracy], leeway: Leeway) -> Iterator[Fault]:
+    known = {
+        name: (each.factors, each.error)
+        for name, each in layers.items()
+        if each.factors and not each.fault
+        # Some architectures have a further norm before the last layer of a path.
+        if not (rescaling.ends_a_path(name) and each.norms)
+    }
+    return rescaling.unbalanced(known, Status.FAIL if leeway.norms else Status.WARN)
+
+
+def _unsmoothed(
+    model: Model, base: Base, layers: dict[str, Accuracy], leeway: Leeway
+) -> Iterator[Fault]:
+    """A router, or a layer left unquantized, reads the same norm as the layers beside it."""
+    readers: dict[str, list[Accuracy]] = {}
+    for name, each in layers.items():
+        if each.norms and rescaling.reads_a_norm(name):
+            readers.setdefault(names.sublayer(name), []).append(each)
+    for name, weight in model.matrices.items():
+        twin, peers = base.twin(weight), readers.get(names.sublayer(name))
+        is_reader = names.is_router(name) or rescaling.reads_a_norm(name)
+        if not (is_reader and peers and twin and twin.shape == weight.shape and weight.size):
+            continue
+        of_block = leeway.norms[names.block(name)]
+        errors = {
+            norm: min(unquantized.error_under(weight, twin, each) for each in of_block[norm])
+            for norm in sorted({norm for peer in peers for norm in peer.norms})
+            if len(of_block[norm][0]) == weight.shape[-1]
+        }
+        norm = min(errors, key=errors.__getitem__, default="")
+        if norm and errors[norm] > max(0.05, min(peer.error for peer in peers)):
+            text = (
+                f"{norm} was smoothed, and {name}, which reads it, does not make up for that: "
+                f"its outputs are off by {errors[norm]:.3g}"
+            )
+            remedy = "Smooth every layer that reads the norm, also those that are not quantized."
+            yield Fault("not-smoothed", [name], text, remedy=remedy)
 
 
 def _balanced_norms(

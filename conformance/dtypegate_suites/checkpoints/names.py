@@ -42,6 +42,12 @@ def block(name: str) -> str:
     return match[1] if (match := _BLOCK.match(name)) else ""
 
 
+def sublayer(name: str) -> str:
+    """Such as `model.layers.3.mlp`."""
+    own = block(name)
+    return own + name.removeprefix(own).partition(".")[0]
+
+
 def expert(name: str) -> tuple[str, int, str] | None:
     """The experts' module, this one's number, and the rest of the name."""
     return (match[1], int(match[2]), match[3]) if (match := _EXPERT.fullmatch(name)) else None
@@ -55,6 +61,14 @@ def is_embedding(name: str) -> bool:
     return bool(_EMBEDDING.fullmatch(leaf(name.rstrip(".0123456789"))))
 
 
+def is_head(layer: str) -> bool:
+    return leaf(layer) in ("lm_head", "embed_out")
+
+
+def is_router(layer: str) -> bool:
+    return leaf(layer) in ("gate", "router", "shared_expert_gate")
+
+
 def is_in_tower(name: str) -> bool:
     """Of an encoder of images or sound, which is often left as it is."""
     return bool(re.search(r"vis(ion|ual)|audio|image|vpm\.", name))
@@ -65,7 +79,7 @@ def is_cross_attention(layer: str) -> bool:
 
 
 def is_norm(tensor: str) -> bool:
-    return bool(re.search(r"(norm|ln)\w*\.weight$", tensor))
+    return bool(re.search(r"(norm|ln)\w*\.weight$", tensor, re.IGNORECASE))
 
 
 def is_prediction_head(name: str) -> bool:
@@ -91,21 +105,24 @@ class Patterns:
         """With `by_parts`, an entry names every layer whose name has those dotted parts."""
         self._by_parts = by_parts
         self._names: set[str] = set()
-        self._expressions: list[re.Pattern[str]] = []
+        self._expressions: dict[str, re.Pattern[str]] = {}
         for entry in entries:
             if entry.startswith("re:"):
-                self._expressions.append(re.compile(entry.removeprefix("re:")))
+                self._expressions[entry] = re.compile(entry.removeprefix("re:"))
             elif set(entry) & set("*?["):
-                self._expressions.append(re.compile(fnmatch.translate(entry)))
+                self._expressions[entry] = re.compile(fnmatch.translate(entry))
             else:
                 self._names.add(entry)
         self._unwrapped = set(map(unwrapped, self._names))
 
     def names(self, layer: str) -> bool:
         """Whether every loader takes the list to name the layer."""
-        if self._by_parts and not self._names.isdisjoint(_runs(layer)):
-            return True
-        return layer in self._names or any(each.match(layer) for each in self._expressions)
+        return self.entry_for(layer) is not None
+
+    def entry_for(self, layer: str) -> str | None:
+        if found := self._names.intersection(_runs(layer) if self._by_parts else [layer]):
+            return min(found)
+        return next((entry for entry, each in self._expressions.items() if each.match(layer)), None)
 
     def may_name(self, layer: str) -> bool:
         """The same, under any name that a loader may have for the layer."""

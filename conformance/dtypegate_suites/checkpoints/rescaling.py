@@ -14,7 +14,10 @@ from dtypegate_suites.checkpoints.faults import Fault
 from dtypegate_suites.oracle.elements import Array
 
 # What follows these is not linear, or is the residual stream, so their outputs keep their size.
-_KEEP_OUTPUTS = {"q_proj", "k_proj", "o_proj", "out_proj", "gate_proj", "down_proj", "w1", "w2"}
+_KEEP_OUTPUTS = {
+    *("q_proj", "k_proj", "o_proj", "out_proj", "gate_proj", "down_proj", "w1", "w2"),
+    *("fc2", "dense_4h_to_h", "lm_head"),
+}
 # These read a norm of their own block, so nothing else can make up for factors on their inputs.
 _READ_A_NORM = {"q_proj", "k_proj", "qkv_proj", "gate_proj", "gate_up_proj", "w1"}
 # Two paths from one input, on which the factors have the same product.
@@ -24,6 +27,14 @@ _PATHS = (
     (("gate_proj",), ("up_proj", "down_proj")),
     (("w1",), ("w3", "w2")),
 )
+# The last outputs of the first are the last inputs of the second, even where heads share values.
+_FEEDS = {
+    **dict.fromkeys(("v_proj", "qkv_proj"), "o_proj"),
+    **dict.fromkeys(("up_proj", "gate_up_proj"), "down_proj"),
+    "w3": "w2",
+    "fc1": "fc2",
+}
+_LAST_CHANNELS = 32
 # No method moves a whole layer further; an inverted scale does.
 _MOST_GAIN = 1000.0
 _MOST_IMBALANCE = 1.5
@@ -36,6 +47,10 @@ def may_scale_rows(layer: str) -> bool:
 def reads_a_norm(layer: str) -> bool:
     is_usual = bool(names.block(layer)) and not names.is_cross_attention(layer)
     return is_usual and names.leaf(layer) in _READ_A_NORM
+
+
+def ends_a_path(layer: str) -> bool:
+    return names.leaf(layer) in _FEEDS.values()
 
 
 def called_for(norm: Array, original: Array) -> list[Array]:
@@ -76,30 +91,67 @@ def fit(values: Array, weights: Array, rows_too: bool) -> Fit | None:
     return Fit(rows, columns, bool(is_lost.mean() < 0.02))
 
 
+class Factors(NamedTuple):
+    """What is kept of a layer's factors, to hold them to its neighbours'."""
+
+    #: What the whole weight was multiplied by.
+    gain: float = 1.0
+    #: Those of the last outputs and inputs.
+    rows: Array = np.ones(_LAST_CHANNELS, np.float32)
+    columns: Array = rows
+
+    @classmethod
+    def of(cls, rows: Array, columns: Array) -> Factors:
+        last = (each[-_LAST_CHANNELS:].copy() for each in (rows, columns))
+        return cls(gain(rows, columns), *last)
+
+
 def gain(*factors: Array) -> float:
     """The geometric mean of what the factors do to a weight."""
     logs = (np.log(each[each > 0]) for each in factors)
     return float(np.exp(sum(float(each.mean()) if each.size else -math.inf for each in logs)))
 
 
-def unbalanced(gains: Mapping[str, float]) -> Iterator[Fault]:
-    """A factor that is fitted could hide a wrong scale, but that would not cancel."""
-    known = {name: gain for name, gain in gains.items() if not math.isnan(gain)}
-    parents = dict.fromkeys(name.rpartition(".")[0] for name in known)
+def unbalanced(known: Mapping[str, tuple[Factors, float]], status: Status) -> Iterator[Fault]:
+    """A factor that is fitted could hide a wrong scale, but that would not cancel.
+
+    Each layer comes with its error, which is also the noise in its factors.
+    """
+    for parent in dict.fromkeys(name.rpartition(".")[0] for name in known):
+        fault = next(_of_layers(parent, known), None) or next(_of_channels(parent, known), None)
+        if fault:
+            yield fault._replace(status=status)
+
+
+def _of_layers(parent: str, known: Mapping[str, tuple[Factors, float]]) -> Iterator[Fault]:
     for first, second in _PATHS:
-        faults, tried = [], 0
-        for parent in parents:
-            one, other = ([f"{parent}.{each}" for each in path] for path in (first, second))
-            if not all(name in known for name in (*one, *other)):
-                continue
-            tried += 1
-            ours, theirs = (math.prod(known[name] for name in path) for path in (one, other))
-            if not ours / _MOST_IMBALANCE <= theirs <= ours * _MOST_IMBALANCE:
-                text = (
-                    f"in {parent}, {first[0]} is rescaled by {ours:.3g} and "
-                    f"{' with '.join(second)} by {theirs:.3g}; smoothing would give both the same"
-                )
-                faults.append(Fault("unbalanced", [*one, *other], text))
-        # Where most blocks are so, the architecture may pass factors on in a way of its own.
-        status = Status.WARN if 2 * len(faults) > tried else Status.FAIL
-        yield from (fault._replace(status=status) for fault in faults)
+        one, other = ([f"{parent}.{each}" for each in path] for path in (first, second))
+        if not all(name in known for name in (*one, *other)):
+            continue
+        ours, theirs = (math.prod(known[name][0].gain for name in path) for path in (one, other))
+        most = min(_MOST_IMBALANCE, 1.2 + 2 * max(known[name][1] for name in (*one, *other)))
+        if not ours / most <= theirs <= ours * most:
+            text = (
+                f"in {parent}, {first[0]} is rescaled by {ours:.3g} and "
+                f"{' with '.join(second)} by {theirs:.3g}; smoothing would give both the same"
+            )
+            yield Fault("unbalanced", [*one, *other], text)
+
+
+def _of_channels(parent: str, known: Mapping[str, tuple[Factors, float]]) -> Iterator[Fault]:
+    for first, second in _FEEDS.items():
+        pair = [f"{parent}.{first}", f"{parent}.{second}"]
+        if not all(name in known for name in pair):
+            continue
+        (before, error), (after, other_error) = (known[name] for name in pair)
+        products = before.rows * after.columns if before.rows.size == after.columns.size else None
+        if products is None or not (logs := np.log(products[products > 0])).size:
+            continue
+        spread = float(np.median(np.abs(logs - np.median(logs))))
+        if spread > 0.05 + 0.4 * max(error, other_error):
+            text = (
+                f"in {parent}, the factors on the outputs of {first} and on the inputs of {second} "
+                f"do not cancel: a typical channel is off by {math.expm1(spread):.0%}"
+            )
+            remedy = "Save the scales that the codes were made with, and any pre_quant_scale."
+            yield Fault("unbalanced-channels", pair, text, remedy=remedy)

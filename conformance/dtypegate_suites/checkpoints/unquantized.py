@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtypegate.authoring import Status
-from dtypegate_suites.checkpoints import names, reading
+from dtypegate_suites.checkpoints import names, reading, rescaling
 from dtypegate_suites.checkpoints.base import Base
 from dtypegate_suites.checkpoints.faults import Fault
 from dtypegate_suites.checkpoints.files import Tensor
@@ -17,11 +17,12 @@ from dtypegate_suites.checkpoints.layers import split
 from dtypegate_suites.checkpoints.model import Model
 from dtypegate_suites.checkpoints.parallel import each_of
 from dtypegate_suites.checkpoints.scheme import Moves
+from dtypegate_suites.oracle.elements import Array
 
 # A cast between float types changes a tensor by less, and other weights differ by more.
 _CHANGED, _UNRELATED = 0.01, 0.85
-# A norm that is half or twice what it was.
-_WRONG_NORM = 0.45
+# A norm that is half or twice what it was, and a weight that is worse than any 4-bit format's.
+_WRONG_NORM, _WRONG_WEIGHT = 0.45, 0.25
 
 
 class Change(NamedTuple):
@@ -64,6 +65,10 @@ def unexplained(
     changed: Collection[Change], moves: Moves, balanced: Collection[str]
 ) -> Iterator[Fault]:
     """`balanced` are the norms whose change a layer makes up for, or may."""
+    # The head makes up for the last norm.
+    may_scale_head = any(
+        names.is_norm(e.tensor.name) and not names.block(e.tensor.name) for e in changed
+    )
     for tensor, twin, error, keeps_signs in () if Moves.ROTATION in moves else changed:
         name, (layer, part) = tensor.name, split(tensor.name)
         text = f"{name} is not quantized, yet it differs from the base's by {error:.3g}"
@@ -72,14 +77,32 @@ def unexplained(
                 continue
             # Some norms multiply by one more than their weight, which then lies near zero.
             is_wrong = error * min(1, 4 * _rms(twin)) > _WRONG_NORM or not _rms(tensor)
+            is_wrong |= np.ptp(reading.read_floats(tensor)) == 0 and error > 0.1
             is_wrong &= part == "weight"
             text += ", and no layer makes up for that"
-        elif Moves.SCALING in moves and keeps_signs and not names.is_embedding(layer):
-            continue
-        else:
+        elif part != "weight":
+            if Moves.SCALING in moves and keeps_signs and rescaling.may_scale_rows(layer):
+                continue
             # Calibration may correct a bias by more than its size, but does not empty it.
-            is_wrong = error > _UNRELATED and (part == "weight" or not _rms(tensor))
+            is_wrong = error > _UNRELATED and not _rms(tensor)
+        else:
+            is_fixed = names.is_embedding(layer) or (names.is_head(layer) and not may_scale_head)
+            if Moves.SCALING in moves and keeps_signs and not is_fixed:
+                continue
+            may_be_pruned = Moves.ROUNDING in moves and not is_fixed
+            is_wrong = error > (_UNRELATED if may_be_pruned else _WRONG_WEIGHT)
         yield Fault("changed", [name], text, Status.FAIL if is_wrong else Status.WARN)
+
+
+def error_under(weight: Tensor, twin: Tensor, columns: Array) -> float:
+    """Against the twin with a factor on each of its inputs, in the first rows."""
+    size = min(weight.elements, 256 * len(columns))
+    ours, theirs = (
+        reading.floats(reading.read(each, 0, size), each.dtype).reshape(-1, len(columns))
+        for each in (weight, twin)
+    )
+    norm = float(np.linalg.norm(theirs * columns))
+    return float(np.linalg.norm(ours - theirs * columns)) / norm if norm else 0.0
 
 
 def _rms(tensor: Tensor) -> float:
@@ -90,7 +113,10 @@ def _rms(tensor: Tensor) -> float:
 def reshaped(model: Model, base: Base) -> Iterator[Fault]:
     vocabulary = model.setting("vocab_size")
     for name, tensor in model.plain.items():
-        twin = base.twin(tensor)
+        twin = base.float_for(tensor)
+        if twin and tensor.dtype[0] in "IU" and name.endswith((".weight", "_proj.bias")):
+            text = f"{name} is {tensor.dtype} with no scale, and the base's is {twin.dtype}"
+            yield Fault("cast", [name], text)
         if not twin or twin.elements == tensor.elements:
             continue
         # Tokens may be added, and a vocabulary may be padded.
@@ -104,6 +130,7 @@ def reshaped(model: Model, base: Base) -> Iterator[Fault]:
 def lost(model: Model, base: Base, label: str) -> Iterator[Fault]:
     depth = model.setting("num_hidden_layers") or math.inf
     roles = {names.role(names.unwrapped(name)) for name in (*model.layers, *model.matrices)}
+    is_same_class = model.config.get("architectures") == base.model.config.get("architectures")
     for name in base.lost_in(model):
         number = names.block(name).rstrip(".").rpartition(".")[2]
         # Whole parts are dropped on purpose: a vision tower, or layers that predict further tokens.
@@ -112,9 +139,10 @@ def lost(model: Model, base: Base, label: str) -> Iterator[Fault]:
             names.role(names.unwrapped(names.block(name))) in role for role in roles
         )
         is_optional &= names.unwrapped(name) not in ("norm", "embed_tokens")
+        is_optional &= not (names.is_head(name) and is_same_class)
         text = f"the base {label} has {name}, and the checkpoint has nothing of it"
         yield Fault("lost-layer", [name], text, Status.WARN if is_optional else Status.FAIL)
-    for bias in base.biases_lost_in(model):
-        if bias.dtype in reading.FLOATS and bias.size and _rms(bias):
-            text = f"the base {label} has {bias.name}, and the checkpoint's layer lacks it"
-            yield Fault("lost-bias", [split(bias.name)[0]], text)
+    for part in base.parts_lost_in(model):
+        if part.dtype in reading.FLOATS and part.size and _rms(part):
+            text = f"the base {label} has {part.name}, and the checkpoint's layer lacks it"
+            yield Fault("lost-parameter", [split(part.name)[0]], text)

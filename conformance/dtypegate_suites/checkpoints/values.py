@@ -107,6 +107,9 @@ def scan_tensor(tensor: Tensor, member: str) -> Scan:
     if (part := split(tensor.name)[1]) in _OTHER_SCALES:
         faults = _faults_in(tensor, member, _SCALE_TESTS | _ZERO_TEST)
         return Scan([each._replace(cause=f"{each.cause}:{part}") for each in faults], [])
+    is_an_end = tensor.name.endswith(("embed_tokens.weight", "lm_head.weight"))
+    if is_an_end and not any(piece.any() for _, piece in reading.pieces(tensor)):
+        return Scan([], [Fault("zeros", [member], f"{tensor.name} is all zeros")])
     if _is_finite(tensor):
         return Scan([], [])
     tests: Tests = {"nan-value": ("NaN", np.isnan)}

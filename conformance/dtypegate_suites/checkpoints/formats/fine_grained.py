@@ -8,7 +8,7 @@ from typing import Any
 
 from dtypegate_suites.checkpoints.files import Tensor
 from dtypegate_suites.checkpoints.formats.common import FP8_CODES, scaled
-from dtypegate_suites.checkpoints.names import Patterns
+from dtypegate_suites.checkpoints.names import Patterns, is_embedding
 from dtypegate_suites.checkpoints.reading import FLOATS
 from dtypegate_suites.checkpoints.scheme import (
     Declaration,
@@ -48,8 +48,12 @@ def read(config: dict[str, Any]) -> Declaration:
     def scheme_of(name: str, parts: Parts) -> Scheme:
         # DeepSeek-V4 has `expert_dtype` outside this table, so the codes' own type tells.
         is_packed = "weight" in parts and parts["weight"].dtype in ("I8", "U8")
+        if is_embedding(name) and "weight_scale" in parts:
+            return scaled(FP8_CODES, TENSOR)
+        # Loaders look for the scales of FP8 blocks only under the first two names.
+        known = _SCALES[:2] if sizes and not is_packed else _SCALES
         return scheme(
-            next((each for each in _SCALES if each in parts), _SCALES[0 if sizes else 2]),
+            next((each for each in known if each in parts), _SCALES[0 if sizes else 2]),
             "activation_scale" if "activation_scale" in parts else "input_scale",
             is_packed and ".experts." in f".{name}" and config.get("expert_dtype") != "fp8",
         )

@@ -59,8 +59,9 @@ def _without_settings(model: Model) -> Finding:
 
 def _undeclared(model: Model, declared: Declaration) -> Iterator[Fault]:
     for name in model.undeclared:
-        if declared.excluded.names(name):
+        if (entry := declared.excluded.entry_for(name)) is not None:
             text = f"{name} is quantized, but the config excludes it"
+            text += f" with the entry {entry!r}" if entry != name else ""
             yield Fault("excluded-but-quantized", [name], text)
         else:
             yield Fault("no-target", [name], f"{name} is quantized, but no target names it")

@@ -23,6 +23,8 @@ _AMONG_SIBLINGS, _AMONG_ALL = (20, 64), (64, 300)
 _FEWEST_SIBLINGS = 3
 # The root mean square of any trained matrix lies well within these.
 _SMALLEST, _LARGEST = 1e-6, 300.0
+# The same for the median of a model's matrices. Codes under scales of 1 lie above it.
+_LARGEST_MEDIAN = 5.0
 # The largest input of a layer: of most, of one with massive activations, and of none.
 _USUAL_INPUT, _LARGEST_INPUT, _IMPOSSIBLE_INPUT = 5e3, 2e5, 1e9
 
@@ -128,7 +130,8 @@ def _out_of_scale(
 ) -> Fault | None:
     if not (size := profile.rms):
         return Fault("zeros", [name], f"the rows sampled from {title} are all zero", Status.WARN)
-    status = Status.PASS if _SMALLEST < size < _LARGEST else Status.FAIL
+    largest = _LARGEST_MEDIAN if overall and overall > _LARGEST_MEDIAN else _LARGEST
+    status = Status.PASS if _SMALLEST < size < largest else Status.FAIL
     usual, whose = None, ""
     scopes = ((overall, _AMONG_ALL, "all layers"), (siblings, _AMONG_SIBLINGS, "its siblings"))
     for median, (warning, failure), scope in scopes:
