@@ -110,6 +110,34 @@ def test_keys_type_move_the_focus_and_close_the_details(show):
     assert page.evaluate("document.activeElement.matches('.chip')")
 
 
+def test_the_layer_chart_takes_keys_and_fits_a_phone(show):
+    name = "model.layers.1.mlp.experts.2.down_proj"
+    fault = Result(
+        check="checkpoint.accuracy",
+        suite="checkpoint",
+        subject="./model",
+        status=Status.FAIL,
+        message="the scale is inverted",
+        members=(name,),
+        layer_errors={"model.layers.0.proj": [0.1, 0.1], name: [1.21e8, 0.1]},
+    )
+    page = show(Report("check", [fault], {}))
+    page.call(
+        "Emulation.setDeviceMetricsOverride",
+        width=390,
+        height=850,
+        deviceScaleFactor=1,
+        mobile=False,
+    )
+    where = "document.querySelector('.worst .where')"
+    assert page.evaluate(f"{where}.scrollWidth <= {where}.clientWidth")
+    page.click(".layer.pass")
+    page.call("Input.dispatchKeyEvent", type="keyDown", key="ArrowRight")
+    assert texts(page, ".caption") == [f"{name}: 1.21e+8, least 0.1"]
+    page.call("Input.dispatchKeyEvent", type="keyDown", key="Enter")
+    assert texts(page, "#details .message") == ["the scale is inverted"]
+
+
 def test_the_error_of_each_layer_is_drawn(show):
     errors = {f"layers.{n}.proj": [0.1, 0.095] for n in range(5000)}
     errors |= {"layers.70.proj": [1.4, 0.095], "<b>layers.9</b>": [None, 0.0]}

@@ -3,7 +3,8 @@
 const MOST_BARS = 400;
 const MOST_LAYERS_LISTED = 8;
 const byName = new Intl.Collator("en", { numeric: true }).compare;
-const figure = (error) => (error === Infinity ? "not finite" : String(Number(error.toPrecision(3))));
+const short = (error) => (error < 1000 ? String(Number(error.toPrecision(3))) : error.toPrecision(3));
+const figure = (error) => (error === Infinity ? "not finite" : short(error));
 const gap = ({ error, least }) => (error + 1e-4) / (least + 1e-4);
 const worstFirst = (a, b) => gravity(a) - gravity(b) || gap(b) - gap(a) || 0;
 
@@ -30,6 +31,18 @@ function layersOf(own) {
     .sort((a, b) => byName(a.name, b.name));
 }
 
+// The chart is one stop for Tab, and the arrows move within it.
+function onBarKey(event, bars) {
+  const place = bars.indexOf(event.target);
+  const moves = { ArrowLeft: place - 1, ArrowRight: place + 1, Home: 0, End: bars.length - 1 };
+  const next = bars[moves[event.key]];
+  if (event.key === "Enter") event.target.click();
+  if (!next) return;
+  event.preventDefault();
+  for (const each of bars) each.tabIndex = each === next ? 0 : -1;
+  next.focus();
+}
+
 function layerChart(own) {
   const layers = layersOf(own);
   const figures = layers.flatMap((each) => [each.error, each.least]).filter((each) => each > 0);
@@ -44,16 +57,16 @@ function layerChart(own) {
     return element;
   };
   const told = ({ name, error, least }) => `${name}: ${figure(error)}, least ${figure(least)}`;
-  const caption = make("p.caption", {}, "Point at a bar for its layer.");
+  const caption = make("p.caption", { ariaLive: "polite" }, "Point at a bar, or use the arrow keys.");
 
   function bar(group) {
     const layer = [...group].sort(worstFirst)[0];
     const text = told(layer) + (group.length > 1 ? ` (the worst of ${group.length})` : "");
     const fill = make("i.error-bar", {});
     fill.style.height = percent(layer.error);
-    const column = make(`span.layer.${layer.status}`, { title: text }, fill);
+    const column = make(`span.layer.${layer.status}`, { title: text, tabIndex: -1 }, fill);
     column.append(at(layer.least, make("i.least", {})));
-    column.onpointerenter = () => caption.replaceChildren(text);
+    column.onpointerenter = column.onfocus = () => caption.replaceChildren(text);
     if (layer.result) column.onclick = () => select(column, [layer.result]);
     return column;
   }
@@ -73,6 +86,8 @@ function layerChart(own) {
   const size = Math.ceil(layers.length / MOST_BARS);
   const groups = groupBy(layers.entries(), ([place]) => Math.floor(place / size)).values();
   const bars = [...groups].map((group) => bar(group.map(([, layer]) => layer)));
+  bars[0].tabIndex = 0;
+  const onkeydown = (event) => onBarKey(event, bars);
   const rules = Array.from({ length: high - low + 1 }, (_, step) => 10 ** (low + step)).map((tick) =>
     at(tick, make("i.level", {}, make("span", {}, figure(tick)))),
   );
@@ -80,7 +95,7 @@ function layerChart(own) {
     "div",
     {},
     make("h3", {}, own[0].subject, " ", make("span.muted", {}, count(layers.length, "layer"))),
-    make("div.bars", { role: "img", ariaLabel: "The error of each layer" }, rules, bars),
+    make("div.bars", { role: "group", ariaLabel: "The error of each layer", onkeydown }, rules, bars),
     caption,
     [...layers].sort(worstFirst).slice(0, MOST_LAYERS_LISTED).map(row),
   );
