@@ -46,13 +46,14 @@ class Source(NamedTuple):
 
     def _rows(self, index: int, shape: Shape, transposed: bool) -> Rows:
         weights, first, step = self.weights, self.first_row, self.step
+        rows: Rows
         if isinstance(weights, Layer):
             rows = matrix_of(weights, index).rows
         else:
             start = index * math.prod(shape)
             stored = reading.stored_rows(weights, start, shape, transposed=transposed)
 
-            def rows(a: int, b: int, /) -> Array:
+            def rows(a: int, b: int) -> Array:
                 return reading.floats(stored(a, b), weights.dtype)
 
         return lambda a, b: rows(first + a * step, first + (b - 1) * step + 1)[::step]
@@ -61,11 +62,8 @@ class Source(NamedTuple):
 class Base:
     def __init__(self, target: str) -> None:
         self.model: Model = open_model(target)
-        if unread := self.model.files.unread:
-            text = next(
-                each.text for each in self.model.files.faults if each.text.startswith(unread[0])
-            )
-            raise UsageError(f"in the base {target}, {text}.")
+        if why := self.model.files.why_unread():
+            raise UsageError(f"in the base {target}, {why}.")
         self._weights: dict[str, Tensor | Layer] = {
             **{name.removesuffix(".weight"): each for name, each in self.model.plain.items()},
             **self.model.layers,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from dtypegate.authoring import SubjectSpec, UsageError
 from dtypegate_suites.checkpoints import architecture, reading
@@ -14,7 +15,7 @@ from dtypegate_suites.checkpoints.files import Tensor
 from dtypegate_suites.checkpoints.formats import unknown_format
 from dtypegate_suites.checkpoints.layers import Layer, has_codes
 from dtypegate_suites.checkpoints.matrix import global_scale, input_range
-from dtypegate_suites.checkpoints.model import open_model
+from dtypegate_suites.checkpoints.model import Model, open_model
 from dtypegate_suites.checkpoints.parallel import each_of
 from dtypegate_suites.checkpoints.values import Profile, Scan, scan_matrix, scan_tensor
 
@@ -27,12 +28,21 @@ class Values:
     profiles: dict[str, list[Profile]] = field(default_factory=dict)
 
 
+def _paths(model: Model) -> set[Path]:
+    return {(model.files.folder / name).resolve() for name in model.files.read}
+
+
 class Checkpoint:
     def __init__(self, spec: SubjectSpec) -> None:
         self.name, self.spec = spec.label, spec
         self.model = open_model(spec.target)
         self._require_quantized()
         self.base = Base(spec.base) if spec.base else None
+        if self.base and _paths(self.model) == _paths(self.base.model):
+            raise UsageError(
+                f"the base {spec.base} is the checkpoint itself. Give the weights that it was "
+                "made from."
+            )
         self._values: Values | None = None
         self._comparison: Comparison | None = None
 

@@ -64,6 +64,11 @@ class Files:
     def is_whole(self) -> bool:
         return not (self.is_single or self.unread)
 
+    def why_unread(self) -> str | None:
+        """Of the first file that could not be read."""
+        texts = (fault.text for fault in self.faults)
+        return next((text for text in texts if text.startswith(tuple(self.unread[:1]))), None)
+
 
 def read_json(path: Path, what: str) -> dict[str, Any]:
     """Empty if there is no such file."""

@@ -149,6 +149,20 @@ def test_a_wrong_base(base, folder, saved, faults):
         faults(folder, cut.parent)
 
 
+def test_a_base_that_is_the_checkpoint(folder, findings, tmp_path):
+    (tmp_path / "link").symlink_to(folder)
+    with pytest.raises(UsageError, match="the checkpoint itself"):
+        findings(folder, tmp_path / "link")
+
+
+def test_two_configs_that_disagree(base, saved, faults):
+    folder = saved(toy := quantized(base, "gptq"))
+    (folder / "quantize_config.json").write_text(json.dumps(toy.settings))
+    assert faults(folder) == {}
+    (folder / "quantize_config.json").write_text(json.dumps(toy.settings | {"bits": 8}))
+    assert faults(folder) == {"config/conflict": ("fail",)}
+
+
 def test_damage_at_random_raises_only_usage_errors(saved, findings):
     choose, small = random.Random(0), decoder(blocks=1)
     base = saved(small)

@@ -107,6 +107,8 @@ def test_diff(project, base):
     assert str(project) not in (project / "old.json").read_text()
     assert faults_in(run("diff", "old.json", "new", "--format", "json")) == expected
     assert run("diff", "sound", "out", "--base", "base").returncode == 1
+    (project / "new/model.safetensors").write_text("version https://git-lfs.github.com/spec/v1")
+    assert "model.safetensors is a Git LFS pointer" in run("diff", "new", "sound").stdout
 
 
 def test_a_fault_of_5000_layers_is_one_entry(tmp_path):

@@ -47,9 +47,12 @@ def declaration_of(files: Files, config: dict[str, Any]) -> Declaration | None:
         if newer := read_json(files.folder / "hf_quant_config.json", "config"):
             source = files.folder / "hf_quant_config.json"
             return modelopt.read(setting(newer, "quantization", dict, newer), beside=own)
+        conflicts: list[str] = []
         for name, method in _OLDER_FILES.items():
             if not own and (older := read_json(files.folder / name, "config")):
                 source, own = files.folder / name, {"quant_method": method, **older}
+            elif setting(own, "quant_method", str, None) == method:
+                conflicts += _conflicts(name, read_json(files.folder / name, "config"), own)
         if not own and "_quantization_metadata" in files.metadata:
             raise UnknownFormat("ComfyUI's _quantization_metadata")
         if not own:
@@ -62,7 +65,20 @@ def declaration_of(files: Files, config: dict[str, Any]) -> Declaration | None:
         raise unknown_format(str(source), error) from None
     except (ValueError, RecursionError, re.error) as error:
         raise UsageError(f"the quantization settings in {source} are wrong: {error}.") from None
-    return dataclasses.replace(declared, moves=declared.moves | _in_recipe(files))
+    return dataclasses.replace(
+        declared,
+        moves=declared.moves | _in_recipe(files),
+        conflicts=[*declared.conflicts, *conflicts],
+    )
+
+
+def _conflicts(name: str, older: dict[str, Any], own: dict[str, Any]) -> list[str]:
+    """Some loaders read the older file, and others config.json."""
+    return [
+        f"{name} gives `{key}` as {older[key]!r:.60}, and config.json as {own[key]!r:.60}"
+        for key in ("bits", "group_size", "desc_act", "sym", "checkpoint_format")
+        if key in older and key in own and older[key] != own[key]
+    ]
 
 
 def unknown_format(where: str, what: object) -> UsageError:

@@ -27,8 +27,8 @@ def _take_layers(subject: Checkpoint, context: Context) -> dict[str, Any]:
     from dtypegate_suites.checkpoints.layers import by_layer
 
     model = subject.model
-    if model.files.unread:
-        raise UsageError(f"{model.files.folder / model.files.unread[0]} cannot be read.")
+    if why := model.files.why_unread():
+        raise UsageError(f"in {model.files.folder}, {why}.")
     digests, records = subject.digests(context.jobs), {}
     for name, parts in by_layer(model.files.tensors.values()).items():
         main = parts.get("weight") or next(iter(parts.values()))
