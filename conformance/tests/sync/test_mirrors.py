@@ -36,6 +36,9 @@ Tagged = IntEnum("Tagged", "LIB_TYPE_A LIB_TYPE_B LIB_TYPE_C", start=0)
 Snake = IntEnum("Snake", "u8 with_sum void")
 Camel = IntEnum("Camel", "kU8 kWithSum kVoid")
 Ints, Floats = IntEnum("Ints", "INT_8 INT_16"), IntEnum("Floats", "FLOAT_8 FLOAT_16")
+Suffixed = IntEnum("Suffixed", "a_k b_k c_k", start=0)
+Typed = IntEnum("Typed", "U8Type WithSumType VoidType")
+On, Off = IntEnum("On", "READ_ON SEND_ON"), IntEnum("Off", "READ_OFF SEND_OFF")
 TAG_A, TAG_B = 0, 1
 """
 # The target, its mirror, further keys, and the faults.
@@ -54,6 +57,17 @@ CASES = {
     "found prefix": ("Native", "Prefixed", {}, []),
     "found prefix, short": ("Short", "Prefixed", {}, ["fail sync.names kC"]),
     "found prefix, swapped": ("Swapped", "Prefixed", {}, ["fail sync.values B C"]),
+    "found suffix": ("Native", "Suffixed", {}, []),
+    "own suffix": ("Typed", "Snake", {}, []),
+    "found suffix, short": ("Short", "Suffixed", {}, ["fail sync.names c_k"]),
+    "found suffix, swapped": ("Swapped", "Suffixed", {}, ["fail sync.values B C"]),
+    "found suffix, omit": ("Short", "Suffixed", {"omit": "C"}, []),
+    "two suffixes": (
+        "On",
+        "Off",
+        {},
+        ["fail sync.names READ_OFF SEND_OFF", "fail sync.names READ_ON SEND_ON"],
+    ),
     "wrong prefix": ("Native", "Tagged", {"strip_prefix": "LIB_"}, []),
     "two prefixes": ("Tagged", "Prefixed", {}, []),
     "snake and camel": ("Snake", "Camel", {}, []),
@@ -142,6 +156,8 @@ def test_every_repro_fails(checked):
         ("swapped", '"B": 2, "C": 1', '"B": 1, "C": 2'),
         ("swapped", '"Native", {"A": 0, "B": 1, "C": 2', '"Native", {"A": 0, "B": 2, "C": 1'),
         ("prefix, short", '"Short", {', '"Short", {"C": 2, '),
+        ("found suffix, short", '"Short", {', '"Short", {"C": 2, '),
+        ("found suffix, short", "b_k c_k", "b_k"),
         ("upper case, short", '"Short", {', '"Short", {"C": 2, '),
         ("prefix, short", ', "kC": 2', ""),
         ("constants", "TAG_A, TAG_B = 0, 1", "TAG_A, TAG_B, TAG_C = 0, 1, 2"),
@@ -154,6 +170,7 @@ def test_a_repro_passes_once_either_side_is_mended(checked, case, old, new):
 def test_a_convention_that_was_found_is_said(checked):
     message = checked.gravest("snake and camel").message
     assert message == "names pair apart from the prefix k in kinds:Camel and case: u8 is kU8"
+    assert "the suffix _k in kinds:Suffixed" in checked.gravest("found suffix").message
 
 
 def test_the_rename_line_is_offered(checked):

@@ -86,6 +86,15 @@ FILES = {
           tag.value("kHalf", lib::DType::kByte) SAME(kBFloat16).finalize();
         }
     """,
+    "more.cpp": """\
+        #include "dtype.h"
+        #define BOTH .value("kByte", lib::DType::kByte).value("kHalf", lib::DType::kHalf)
+        void bind(py::module_ m) {
+          py::enum_<lib::DType>(m, "Aliased") BOTH.value("kFloat16", lib::DType::kHalf);
+          py::enum_<lib::DType>(m, "Misspelt") BOTH.value("kInt61", lib::DType::kInt16);
+          py::native_enum<lib::DType>(m, "Unfinished", "enum.Enum") BOTH;
+        }
+    """,
     "kinds.rs": "enum DType { Byte }",
 }
 HEADER = {"header": "dtype.h", "enum": "lib::DType"}
@@ -127,6 +136,9 @@ CASES = {
         {"header": "typed.cpp", "enum": "Tag"},
         ["fail sync.values kHalf"],
     ),
+    "second name": ("more.cpp:Aliased", {"subset": True}, ["warn sync.names kFloat16"]),
+    "misspelt name": ("more.cpp:Misspelt", {"subset": True}, ["fail sync.names kInt61"]),
+    "not finalized": ("more.cpp:Unfinished", {"subset": True}, UNREAD),
     "header apart": ("alone.cpp:DType", PART, ["fail sync.names kBFloat16"]),
     "no header": ("alone.cpp:DType", {}, ["error sync.names", "error sync.values"]),
     "guarded": ("alone.cpp:Guarded", PART, UNREAD),

@@ -34,6 +34,8 @@ class Binding:
     values: list[BoundValue] = field(default_factory=list)
     #: Why the compiled module might hold other members.
     problem: str | None = None
+    #: pybind11's `native_enum` makes its class only in `finalize`.
+    needs_finalize: bool = False
 
 
 def read_bindings(
@@ -85,6 +87,7 @@ class _Reader:
             return None
         place = self._code.place(arguments[1].start)
         binding = Binding(name, self._spellings(written, start), place)
+        binding.needs_finalize = words[start] == "native_enum"
         while words[start - 1] == "::" and is_name(words[start - 2]):
             start -= 2
         start -= words[start - 1] == "::"
@@ -97,6 +100,8 @@ class _Reader:
             if variable:
                 end = self._later_statements(binding, variable, end)
             binding.problem = self._code.doubt_about(start, end + 1)
+            if binding.needs_finalize and not binding.problem:
+                raise _Unsettled("no `.finalize()` follows its list, so Python never gets it.")
         except _Unsettled as reason:
             binding.problem = str(reason)
         return binding
@@ -107,6 +112,8 @@ class _Reader:
         while words[at] == "." and words[at + 2] == "(":
             if words[at + 1] == "value":
                 self._value(binding, at + 2)
+            elif words[at + 1] == "finalize":
+                binding.needs_finalize = False
             at = self._tokens.after(at + 2)
         if words[at] != ";":
             raise _Unsettled(

@@ -110,7 +110,10 @@ def _header(subject: EnumSubject) -> Definition | Finding | None:
     if not (source and source.is_binding) or spec.mirror:
         return None
     if not bound:
-        raise UsageError(f"the enum that {source.name} binds was not found. Add --header FILE.")
+        raise UsageError(
+            f"the enum that {source.name} binds was not found. Add --header FILE, or -D MACRO if "
+            "an #if hides it."
+        )
     return HeaderDefinition(bound)
 
 

@@ -68,12 +68,13 @@ def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]
         own: (*spec.strip_prefix, naming.our_prefix),
         other: (*spec.strip_prefix, naming.their_prefix),
     }
+    suffixes = {own: naming.our_suffix, other: naming.their_suffix}
     paired = set(pairs.values())
     only_ours = {name: value for name, value in own.values.items() if name not in pairs}
     unpaired = {name: value for name, value in other.values.items() if name not in paired}
     agree = all(own.values[ours] == other.values[theirs] for ours, theirs in pairs.items())
     hints = hint(only_ours, unpaired, by_value=agree)
-    omitted = _omitted(list(unpaired), prefixes[other], naming, spec)
+    omitted = _omitted(list(unpaired), naming, spec)
     only_theirs = [name for name in unpaired if not spec.subset and name not in omitted]
     if present := [name for name in spec.omit if name in pairs or name in paired]:
         yield Finding(Status.PASS, f"`omit` need no longer list {listing(present)}")
@@ -81,11 +82,14 @@ def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]
     ours_for = {theirs: ours for ours, theirs in spec.rename.items()}
 
     def same_on_both(name: str, holder: Definition) -> str:
-        bare = bare_name(name, prefixes[holder]) if any(prefixes[holder]) else name
+        has_affix = any(prefixes[holder]) or suffixes[holder]
+        bare = bare_name(name, prefixes[holder], suffixes[holder]) if has_affix else name
+        lacking = other if holder is own else own
+        spelt = spelling(bare, lacking, prefixes[lacking], suffixes[lacking], recase)
         if holder is own:
-            theirs = spec.rename.get(name) or spelling(bare, other, prefixes[other], recase)
+            theirs = spec.rename.get(name) or spelt
             return f"assert {own.has(name)} == {other.has(theirs)}"
-        ours = ours_for.get(name) or spelling(bare, own, prefixes[own], recase)
+        ours = ours_for.get(name) or spelt
         return f"assert {own.has(ours)} == {other.has(name)}"
 
     for holder, lacking, lone in ((own, other, list(only_ours)), (other, own, only_theirs)):
@@ -107,12 +111,22 @@ def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]
                     repro=other.program(own, same_on_both(name, holder)),
                     place=holder.place(name),
                 )
-        if missing := [name for name in lone if name not in sentinels]:
+        lone = [name for name in lone if name not in sentinels]
+        # A binding's second name for a member crosses to C++ as that member.
+        is_binding = holder is own and own.bound and isinstance(other, HeaderDefinition)
+        crossing = [own.values[name] for name in pairs if is_binding]
+        aliases = [name for name in lone if is_binding and own.values[name] in crossing]
+        for status, missing, remark in (
+            (Status.FAIL, [name for name in lone if name not in aliases], ""),
+            (Status.WARN, aliases, ", which the binding adds as further names of its members"),
+        ):
+            if not missing:
+                continue
             lines = [same_on_both(name, holder) for name in missing[:_MOST_IN_A_REPRO]]
             kind = "missing" if lacking is own else f"missing-in:{lacking.name}"
             yield Finding(
-                Status.FAIL,
-                f"{'it' if lacking is own else lacking.label} lacks {listing(missing)}",
+                status,
+                f"{'it' if lacking is own else lacking.label} lacks {listing(missing)}{remark}",
                 members=missing,
                 cause=f"{kind}:{', '.join(missing)}",
                 sides={"only in": holder.label, "as": _table(missing, holder.values), **hints},
@@ -217,18 +231,15 @@ def _unresolved(enum: Definition, members: Sequence[str], what: str) -> Finding:
     return Finding(Status.ERROR, message, members=members, place=enum.place(members[0]))
 
 
-def _omitted(
-    names: Sequence[str], prefixes: Sequence[str], naming: Naming, spec: SubjectSpec
-) -> set[str]:
+def _omitted(names: Sequence[str], naming: Naming, spec: SubjectSpec) -> set[str]:
     """Those that `omit` lists, under the other side's name or as this side would spell it."""
 
-    def keys(name: str, known: Sequence[str]) -> set[str]:
-        forms = {name, bare_name(name, known)}
-        return {each.upper() for each in forms} if naming.ignores_case else forms
+    def keys(*forms: str) -> set[str]:
+        return {each.upper() for each in forms} if naming.ignores_case else set(forms)
 
-    ours = (*spec.strip_prefix, naming.our_prefix)
-    listed = {key for name in spec.omit for key in keys(name, ours)}
-    return {name for name in names if keys(name, prefixes) & listed}
+    declared = spec.strip_prefix
+    listed = keys(*spec.omit, *(naming.ours(name, declared) for name in spec.omit))
+    return {name for name in names if keys(name, naming.theirs(name, declared)) & listed}
 
 
 def _pairs(subject: EnumSubject, own: Definition, other: Definition) -> dict[str, str]:

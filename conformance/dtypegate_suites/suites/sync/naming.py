@@ -17,8 +17,13 @@ def conventions(
     naming: Naming, pairs: Mapping[str, str], other: Definition, spec: SubjectSpec
 ) -> Iterator[Finding]:
     """A note of what was found, and not declared."""
-    sides = ((naming.our_prefix, "here"), (naming.their_prefix, f"in {other.name}"))
-    ignored = [f"the prefix {prefix} {where}" for prefix, where in sides if prefix]
+    affixes = (
+        ("prefix", naming.our_prefix, "here"),
+        ("prefix", naming.their_prefix, f"in {other.name}"),
+        ("suffix", naming.our_suffix, "here"),
+        ("suffix", naming.their_suffix, f"in {other.name}"),
+    )
+    ignored = [f"the {kind} {text} {where}" for kind, text, where in affixes if text]
     if not spec.ignore_case and is_recased(naming, pairs, spec):
         ignored.append("case")
     if ignored:
@@ -29,23 +34,24 @@ def conventions(
 
 def is_recased(naming: Naming, pairs: Mapping[str, str], spec: SubjectSpec) -> bool:
     return any(
-        bare_name(ours, (*spec.strip_prefix, naming.our_prefix))
-        != bare_name(theirs, (*spec.strip_prefix, naming.their_prefix))
+        naming.ours(ours, spec.strip_prefix) != naming.theirs(theirs, spec.strip_prefix)
         for ours, theirs in pairs.items()
         if ours not in spec.rename
     )
 
 
-def spelling(name: str, enum: Definition, prefixes: Sequence[str], recase: bool) -> str:
-    """A bare name as `enum` would write it, with the prefix and the case of its other members."""
-    bare = {each: bare_name(each, prefixes) for each in enum.values}
-    used = [each.removesuffix(short) for each, short in bare.items()]
+def spelling(
+    name: str, enum: Definition, prefixes: Sequence[str], suffix: str, recase: bool
+) -> str:
+    """A bare name as `enum` would write it, with the affixes and the case of its other members."""
+    bare = {each: bare_name(each, prefixes, suffix) for each in enum.values}
+    used = [each.removesuffix(suffix).removesuffix(short) for each, short in bare.items()]
     style = "".join(bare.values())
     if recase:
         name = (
             name.upper() if style.isupper() else name.lower() if style.islower() else name.title()
         )
-    return max(("", *prefixes), key=used.count) + name
+    return max(("", *prefixes), key=used.count) + name + suffix
 
 
 def hint(

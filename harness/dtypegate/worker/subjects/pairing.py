@@ -14,6 +14,7 @@ from dtypegate.model.spec import SubjectSpec
 from dtypegate.model.subjects import EnumSubject
 
 _WORD_END = re.compile(r"(?<=_)(?=.)|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z]+[a-z])")
+_WORD_START = re.compile(r"(?<=.)(?=_[A-Za-z])|(?<=[a-z\d])(?=[A-Z][a-z])")
 _FEWEST_SHARED = 2
 
 
@@ -28,8 +29,9 @@ class Outline(NamedTuple):
         return cls([subject.name], tuple(member.name for member in subject.members))
 
 
-def bare_name(name: str, prefixes: Iterable[str]) -> str:
+def bare_name(name: str, prefixes: Iterable[str], suffix: str = "") -> str:
     """Without its longest prefix, and without the underscore that `None_` or `_8F` needs."""
+    name = name.removesuffix(suffix) or name
     name = min((name.removeprefix(prefix) or name for prefix in prefixes), key=len, default=name)
     if name.endswith("_") and keyword.iskeyword(name[:-1]):
         return name[:-1]
@@ -43,14 +45,22 @@ class Naming(NamedTuple):
     their_prefix: str = ""
     #: `BYTES_WITH_SUM` is `BytesWithSum`.
     ignores_case: bool = False
+    our_suffix: str = ""
+    their_suffix: str = ""
+
+    def ours(self, name: str, declared: Iterable[str]) -> str:
+        return bare_name(name, (*declared, self.our_prefix), self.our_suffix)
+
+    def theirs(self, name: str, declared: Iterable[str]) -> str:
+        return bare_name(name, (*declared, self.their_prefix), self.their_suffix)
 
 
 def find_naming(ours: Sequence[str], theirs: Sequence[str], spec: SubjectSpec) -> Naming:
     """A convention holds for most names; a single name in another form is a slip."""
     mine, yours = tuple(spec.rename.get(name, name) for name in ours), tuple(theirs)
-    our_prefix, their_prefix = _find_prefixes(mine, yours, spec.strip_prefix)
-    first = [bare_name(name, (*spec.strip_prefix, our_prefix)) for name in mine]
-    second = [bare_name(name, (*spec.strip_prefix, their_prefix)) for name in yours]
+    naming = _find_affixes(mine, yours, spec.strip_prefix)
+    first = [naming.ours(name, spec.strip_prefix) for name in mine]
+    second = [naming.theirs(name, spec.strip_prefix) for name in yours]
     folded = len(set(map(_folded, first)) & set(map(_folded, second)))
     ignores_case = (
         spec.ignore_case
@@ -58,23 +68,21 @@ def find_naming(ours: Sequence[str], theirs: Sequence[str], spec: SubjectSpec) -
         or _is_upper_against(second, first)
         or folded > max(1, 2 * len(set(first) & set(second)))
     )
-    return Naming(our_prefix, their_prefix, ignores_case)
+    return naming._replace(ignores_case=ignores_case)
 
 
 def pair_names(ours: Sequence[str], theirs: Sequence[str], spec: SubjectSpec) -> dict[str, str]:
     """Their name for each of ours that has one. A closer match wins over a looser one."""
     naming = find_naming(ours, theirs, spec)
-    our_prefixes = (*spec.strip_prefix, naming.our_prefix)
-    their_prefixes = (*spec.strip_prefix, naming.their_prefix)
     wanted = {name: spec.rename.get(name, name) for name in ours}
     exact = set(theirs)
     pairs = {name: each for name, each in wanted.items() if each in exact}
     for key in (str, str.upper, _folded) if naming.ignores_case else (str,):
         taken = set(pairs.values())
         free = (name for name in reversed(theirs) if name not in taken)
-        loose = {key(bare_name(name, their_prefixes)): name for name in free}
+        loose = {key(naming.theirs(name, spec.strip_prefix)): name for name in free}
         for name, each in wanted.items():
-            bare = bare_name(each, their_prefixes if name in spec.rename else our_prefixes)
+            bare = (naming.theirs if name in spec.rename else naming.ours)(each, spec.strip_prefix)
             if name not in pairs and key(bare) in loose:
                 pairs[name] = loose[key(bare)]
     return {name: pairs[name] for name in ours if name in pairs}
@@ -90,10 +98,9 @@ def counterparts(subject: EnumSubject, candidates: Sequence[Outline]) -> list[in
     renamed = tuple(spec.rename.get(member.name, member.name) for member in subject.members)
     title, path = _stem(subject.name), _path(subject.name.partition(":")[2])
 
-    def likeness(candidate: Outline, finds_prefixes: bool) -> tuple[int, float] | None:
-        found = _find_prefixes(renamed, candidate.members, declared) if finds_prefixes else ("", "")
-        ours = _keys(renamed, (*declared, found[0]))
-        theirs = _keys(candidate.members, (*declared, found[1]))
+    def likeness(candidate: Outline, finds_affixes: bool) -> tuple[int, float] | None:
+        found = _find_affixes(renamed, candidate.members, declared) if finds_affixes else Naming()
+        ours, theirs = _both_keys(renamed, candidate.members, declared, found)
         shared = len(ours & theirs)
         if not shared:
             return None
@@ -101,15 +108,15 @@ def counterparts(subject: EnumSubject, candidates: Sequence[Outline]) -> list[in
         if title in map(_stem, candidate.titles) and 2 * shared >= min(len(ours), len(theirs)):
             # `Tensor.Kind` is nearer to `ns::Tensor::Kind` than to `ns::Device::Kind`.
             return 1 + any(_path(each).endswith(path) for each in candidate.titles), overlap
-        # Without their prefixes, the short enums of a large library are too much alike.
-        is_risky = finds_prefixes and subject.discovered
-        if is_risky and (shared < _FEWEST_SHARED * (1 + all(found)) or overlap <= 0.75):
+        # Without their affixes, the short enums of a large library are too much alike.
+        is_risky = finds_affixes and subject.discovered
+        if is_risky and (shared < _FEWEST_SHARED * (1 + _trims_both(found)) or overlap <= 0.75):
             return None
         is_part = (spec.subset or spec.omit) and shared == len(ours) > 1
         return (0, overlap) if overlap > 0.5 or is_part else None
 
-    for finds_prefixes in (False, True):
-        scored = ((at, likeness(each, finds_prefixes)) for at, each in enumerate(candidates))
+    for finds_affixes in (False, True):
+        scored = ((at, likeness(each, finds_affixes)) for at, each in enumerate(candidates))
         if scores := {at: score for at, score in scored if score}:
             return [at for at, score in scores.items() if score == max(scores.values())]
     return []
@@ -123,22 +130,55 @@ def _folded(name: str) -> str:
     return name.upper().replace("_", "")
 
 
-def _find_prefixes(
+def _find_affixes(
     ours: tuple[str, ...], theirs: tuple[str, ...], declared: tuple[str, ...]
-) -> tuple[str, str]:
-    """The shortest prefix on each side without which most names pair, where few do with it."""
+) -> Naming:
+    """The shortest prefixes and suffixes without which most names pair, where few do with them."""
 
-    def shared(prefixes: tuple[str, str]) -> int:
-        both = _keys(ours, (*declared, prefixes[0])) & _keys(theirs, (*declared, prefixes[1]))
-        if not all(prefixes):
+    def shared(naming: Naming) -> int:
+        mine, yours = _both_keys(ours, theirs, declared, naming)
+        both = mine & yours
+        if not _trims_both(naming):
             return len(both)
         # INT_8 is not FLOAT_8, and one name that ends like another is chance.
         return len(both) if sum(key[:1].isalpha() for key in both) > 1 else 0
 
-    choices = itertools.product(_common_prefixes(ours), _common_prefixes(theirs))
-    best = max(choices, key=lambda prefixes: (shared(prefixes), -len("".join(prefixes))))
-    is_convention = shared(best) > max(2 * shared(("", "")), min(len(ours), len(theirs)) / 2)
-    return best if is_convention else ("", "")
+    def length(naming: Naming) -> int:
+        return len(
+            naming.our_prefix + naming.our_suffix + naming.their_prefix + naming.their_suffix
+        )
+
+    prefixes = itertools.product(_common_prefixes(ours), _common_prefixes(theirs))
+    # One side only: READ_ON is not READ_OFF.
+    suffixes = [(each, "") for each in _common_suffixes(ours)]
+    suffixes += [("", each) for each in _common_suffixes(theirs)]
+    choices = (
+        Naming(*starts, False, *ends) for starts in prefixes for ends in (("", ""), *suffixes)
+    )
+    best = max(choices, key=lambda naming: (shared(naming), -length(naming)))
+    is_convention = shared(best) > max(2 * shared(Naming()), min(len(ours), len(theirs)) / 2)
+    return best if is_convention else Naming()
+
+
+def _trims_both(naming: Naming) -> bool:
+    ours, theirs = naming.our_prefix + naming.our_suffix, naming.their_prefix + naming.their_suffix
+    return bool(ours and theirs)
+
+
+def _both_keys(
+    ours: tuple[str, ...], theirs: tuple[str, ...], declared: tuple[str, ...], naming: Naming
+) -> tuple[frozenset[str], frozenset[str]]:
+    return (
+        _keys(ours, (*declared, naming.our_prefix), naming.our_suffix),
+        _keys(theirs, (*declared, naming.their_prefix), naming.their_suffix),
+    )
+
+
+@functools.cache
+def _common_suffixes(names: tuple[str, ...]) -> list[str]:
+    """The whole words that most of the names end with, as in `f32_k` or `Int8Type`."""
+    found = Counter(name[start.start() :] for name in names for start in _WORD_START.finditer(name))
+    return [suffix for suffix, count in found.items() if 2 * count > max(len(names), 2)]
 
 
 @functools.cache
@@ -149,8 +189,8 @@ def _common_prefixes(names: tuple[str, ...]) -> list[str]:
 
 
 @functools.cache
-def _keys(names: tuple[str, ...], prefixes: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(_folded(bare_name(name, prefixes)) for name in names)
+def _keys(names: tuple[str, ...], prefixes: tuple[str, ...], suffix: str) -> frozenset[str]:
+    return frozenset(_folded(bare_name(name, prefixes, suffix)) for name in names)
 
 
 def _path(title: str) -> str:
