@@ -232,7 +232,9 @@ def test_proto(library):
         """\
         syntax = "proto2";
         package lib.v1;
+        import "google/protobuf/struct.proto";
         message Tensor {
+          optional google.protobuf.ListValue shape = 1;
           enum DataType {
             option allow_alias = true;
             UNKNOWN = -1;
@@ -262,5 +264,5 @@ def test_proto(library):
     )
     assert checked.faults("right") == []
     assert checked.faults("wrong") == ["fail sync.values HALF"]
-    assert checked.gravest("wrong").line == 8
+    assert checked.gravest("wrong").line == 10
     assert "protoc rejects it" in checked.gravest("broken").message

@@ -22,6 +22,17 @@ _PACKAGE = _VALUE = _NUMBER = _SPAN = 2
 _SOURCE_INFO = 9
 _IN_A_FILE, _IN_A_MESSAGE = (4, 5), (3, 4)  # messages, enums
 _IMPORT = re.compile(r'^\s*import\s+(?:\w+\s+)?"(.+?)"', re.MULTILINE)
+_WRAPPED = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
+# torch's protoc comes without these files. No enum depends on what their messages hold.
+_WELL_KNOWN = {
+    "any": ["Any"],
+    "duration": ["Duration"],
+    "empty": ["Empty"],
+    "field_mask": ["FieldMask"],
+    "struct": ["Struct", "Value", "ListValue", "NullValue"],
+    "timestamp": ["Timestamp"],
+    "wrappers": [f"{each}Value" for each in _WRAPPED],
+}
 
 _Message = dict[int, list[Any]]
 
@@ -75,11 +86,28 @@ def _describe(request: HeaderRequest) -> bytes:
     with tempfile.TemporaryDirectory(prefix="dtypegate-proto-") as scratch:
         output = Path(scratch, "descriptors")
         command = [*find_protoc(), *folders, "--include_source_info", f"-o{output}", str(proto)]
-        run = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-        if run.returncode:
-            said = " ".join(run.stderr.decode(errors="replace").splitlines()[:3])
-            raise HeaderError(f"{proto} is unresolved, as protoc rejects it: {said}")
+        errors = _errors_of(command)
+        if errors and "google/protobuf/" in errors:
+            _declare_well_known(Path(scratch, "google/protobuf"))
+            errors = _errors_of([*command, f"-I{scratch}"])
+        if errors is not None:
+            step = " Name the import's root with -I." if "File not found" in errors else ""
+            said = " ".join(errors.splitlines()[:3])
+            raise HeaderError(f"{proto} is unresolved, as protoc rejects it: {said}{step}")
         return output.read_bytes()
+
+
+def _errors_of(command: list[str]) -> str | None:
+    run = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    return run.stderr.decode(errors="replace") if run.returncode else None
+
+
+def _declare_well_known(folder: Path) -> None:
+    folder.mkdir(parents=True)
+    for file, names in _WELL_KNOWN.items():
+        messages = "".join(f"message {name} {{}}\n" for name in names)
+        text = f'syntax = "proto3";\npackage google.protobuf;\n{messages}'
+        (folder / f"{file}.proto").write_text(text)
 
 
 def _enums_in(
