@@ -102,6 +102,20 @@ def test_torch_refusing_a_discovered_type_fails_only_where_torch_matters(run, tm
     }
 
 
+def test_a_namespace_package_is_judged_by_the_distribution_of_its_modules(run, tmp_path):
+    files = {
+        "spread/core.py": REFUSES.format("Tag", "int8", "int16"),
+        "spread-1.dist-info/METADATA": "Name: spread\nVersion: 1\n",
+        "spread-1.dist-info/RECORD": "spread/core.py,,\n",
+    }
+    for path, text in files.items():
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        (tmp_path / path).write_text(text)
+    checked = run("spread", path=tmp_path, suites=["pickle"])
+    assert checked.failing("spread.core:Tag") == {"pickle.roundtrip", "pickle.copy"}
+    assert checked.of("spread.core:Tag", "pickle.weights_only", "warn")
+
+
 REFUSES = """
 class {0}:
     __hash__ = None

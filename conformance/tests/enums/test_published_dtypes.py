@@ -18,6 +18,9 @@ KNOWN = {
     "gguf": ("gguf:GGMLQuantizationType", set()),
     "onnx": ("onnx:TensorProto.DataType", set()),
     "tvm_ffi": ("tvm_ffi:dtype", set()),
+    "polars": ("polars:DataType", set()),
+    "nanoarrow": ("nanoarrow:Type", set()),
+    "daft": ("daft:DataType", {"equality.hashable"}),
 }
 
 

@@ -129,6 +129,19 @@ def test_one_factory_without_arguments_shows_the_type_of_the_others(project):
     assert left_out == dict.fromkeys(["pkg.Int", "pkg.UInt", "pkg.Float"], "parametric")
 
 
+@pytest.mark.parametrize(
+    "lone",
+    [
+        "def duration(): return Expr(1)",
+        "def Bool(): return Expr(1)\nExpr.__eq__ = lambda self, other: Expr(0)",
+    ],
+)
+def test_one_function_that_makes_an_expression_shows_no_type(project, lone):
+    casts = "\nInt8 = Int16 = lambda value: Expr(value)\n"
+    write(project, {"__init__": ENUM.format("Side") + VALUE.format("Expr") + lone + casts})
+    assert list(loaded(project, "pkg")[0]) == ["pkg:Side"]
+
+
 def test_factories_that_give_no_value_are_said_to_be_left_out(project):
     factories = "class Schema: ...\ndef int8(): return Schema()\ndef int16(): return Schema()\n"
     write(project, {"__init__": ENUM.format("Side") + factories})

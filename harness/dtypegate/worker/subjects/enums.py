@@ -78,7 +78,7 @@ def _enums(text: str, spec: SubjectSpec, alias: str) -> list[EnumSubject]:
         subjects = _discovered(module, spec.found if is_subject else (), spec, alias)
     subjects = _with_values(subjects, values, module) if values else subjects
     may_be_spared = not target.path or any(member.make for member in subjects[0].members)
-    is_outside_torch = may_be_spared and _is_outside_torch(module.obj)
+    is_outside_torch = may_be_spared and _is_outside_torch(module.obj, subjects[0])
     return [dataclasses.replace(each, is_outside_torch=is_outside_torch) for each in subjects]
 
 
@@ -101,8 +101,9 @@ def _discovered(
     return subjects
 
 
-def _is_outside_torch(module: ModuleType) -> bool:
-    file = getattr(module, "__file__", None)
+def _is_outside_torch(module: ModuleType, first: EnumSubject) -> bool:
+    home = sys.modules.get(first.name.partition(":")[0])  # a namespace package has no file
+    file = getattr(module, "__file__", None) or getattr(home, "__file__", None)
     distribution = distribution_of(Path(file)) if file else None
     if distribution is None:
         return False

@@ -32,7 +32,8 @@ def offers(module: types.ModuleType, name: str) -> bool:
 def is_internal(name: str, target: str, package: str) -> bool:
     """Whether a Python package has it only in its extension, or imports it for its own use."""
     module = sys.modules.get(name)
-    if name == package or is_native(package) or not isinstance(module, types.ModuleType):
+    is_python = _file_of(package).endswith(".py")
+    if name == package or not is_python or not isinstance(module, types.ModuleType):
         return False
     return is_native(name) or not ("__path__" in vars(module) or offers(module, target))
 

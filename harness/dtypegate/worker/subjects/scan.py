@@ -12,7 +12,7 @@ from itertools import starmap
 from types import ModuleType
 from typing import Any
 
-from dtypegate.model.dtype_names import are_dtypes, is_dtype_class_name, read_name
+from dtypegate.model.dtype_names import are_dtypes, is_dtype_class_name, number_types, read_name
 from dtypegate.model.subjects import Family
 from dtypegate.model.target import is_identifier
 from dtypegate.model.wording import show
@@ -70,7 +70,11 @@ def scan(module: ModuleType) -> ModuleScan:
     # Where most factories need a width, as `Int(8)` does, the few that need none show the type.
     placed = {name for family in dtypes.families(named) for name in family}
     for name, each in named.items():
-        if isinstance(each, Made) and name not in placed and _is_own_family({name: each}, module):
+        if (
+            name not in placed
+            and _makes_a_number_type(each)
+            and _is_own_family({name: each}, module)
+        ):
             is_new = not any(_are_alike({name: each}, other) for other in families)
             if is_new and (type_name := _name_of_type({name: each}, module, offered)):
                 families.append({name: each})
@@ -116,6 +120,14 @@ def _is_own_family(family: dict[str, Any], module: ModuleType) -> bool:
     is_listed = any(declared_members(cls) or _holds_settings(cls) for cls in classes)
     homes = {str(cls.__module__) for cls in classes if not _is_pythons(cls)}
     return not is_listed and any(is_own(home, module.__name__) for home in homes)
+
+
+def _makes_a_number_type(each: object) -> bool:
+    """A function such as `duration` or `boolean` may make an expression, whose `==` is another."""
+    with suppress(Exception):
+        if isinstance(each, Made) and number_types([each.name]):
+            return (each.obj == each.factory()) is True
+    return False
 
 
 def _is_pythons(cls: type) -> bool:
