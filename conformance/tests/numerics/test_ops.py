@@ -143,6 +143,8 @@ def test_an_op_takes_numpy_arrays(kernel, run):
         ("grouped('straddles')", "grouped", "groups", "fail groups-share-a-scale", "0 to 37"),
         ("grouped('skips-empty')", "grouped", "groups", "fail wrong-with:groups", ""),
         ("grouped('table')", "grouped", "groups", "fail wrong-with:many-groups", "260"),
+        ("grouped('empty-scales')", "grouped", "groups", "warn empty-scales-unwritten", ""),
+        ("masked('shared-grid')", "masked", "dead_rows", "fail wrong-with:dead-rows", ""),
         ("masked('table')", "masked", "dead_rows", "fail wrong-with:many-experts", "68"),
         ("masked('first-count')", "masked", "dead_rows", "fail wrong-with:dead-rows", ""),
         ("masked('times-mask', 128)", "masked", "dead_rows", "fail junk-changes-live-rows", "inf"),

@@ -311,6 +311,8 @@ def grouped(fault="", kind="tensor"):
         codes = torch.cat([each.view(torch.uint8) for each, _ in parts])
         codes = functional.pad(codes, (0, 0, 0, len(x) - len(codes))).view(E4M3)
         scales = [each for _, each in parts]
+        if fault == "empty-scales":
+            scales = [each if len(codes) else torch.empty(()) for codes, each in parts]
         if fault == "skips-empty":
             kept = [each for each, (start, stop) in zip(scales, spans, strict=True) if stop > start]
             scales = kept + [torch.ones(())] * (len(spans) - len(kept))
@@ -322,6 +324,8 @@ def grouped(fault="", kind="tensor"):
 def masked(fault="", height=1, gated=False):
     def kernel(x, counts):
         y = activated(x) if gated else x
+        if fault == "shared-grid":
+            counts = counts.clamp(max=1280 // len(counts)) if 1 < len(counts) < 8 else counts
         if fault == "first-count":
             counts = counts.clamp(max=counts[0])
         if fault == "table":

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from dtypegate.authoring import Finding, Status
-from dtypegate_suites.oracle.layouts import round_up, row_major
+from dtypegate_suites.oracle.layouts import Shape, round_up, row_major
 from dtypegate_suites.quantizers.cases import Case, varied
 from dtypegate_suites.quantizers.judged import Judged
 from dtypegate_suites.quantizers.ops import calls
@@ -17,6 +17,7 @@ from dtypegate_suites.quantizers.raw import named_parts, to_numpy
 
 _ALIGNED = [0, 128, 128, 384, 512, 512]
 _UNALIGNED = [0, 37, 37, 38, 201, 201]
+_HEIGHTS = (5, 1, 130, 301)
 # More than a table of 256 holds, and than two warps scan.
 _MANY_GROUPS, _MANY_EXPERTS = 260, 68
 
@@ -58,9 +59,35 @@ def judge_groups(judged: Judged) -> Iterator[Finding]:
         remedy="Find each group's rows and scales from the offsets, and stop at the last one.",
         unit=(step, judged.unit[1]),
     )
-    shapes = dict.fromkeys((round_up(rows, step), judged.shape[1]) for rows in (5, 1, 130))
-    cases = [varied(shape, dtype) for shape in shapes]
+    shapes = dict.fromkeys((round_up(rows, step), judged.shape[1]) for rows in _HEIGHTS)
+    cases = _cases(judged, list(shapes))
     yield from _among_few_or_many(judged, variation, cases, "groups", _MANY_GROUPS)
+    if judged.found.has_codes and format.block.rows is None:
+        for finding in check_property(
+            quantizer,
+            writes_empty_scales,
+            binding.kernel,
+            binding.producer_arguments,
+            doing="quantizing empty groups",
+            step="empty-groups",
+            case=varied((128, judged.shape[1]), dtype),
+            status=Status.WARN,
+        ):
+            if finding.cause == "empty-scales-unwritten":  # a refusal was reported above
+                yield replace(
+                    finding,
+                    law="Every scale is a number, since an idle expert's gradient is 0 times it.",
+                    remedy="Unless every consumer skips empty groups, give them a finite scale.",
+                )
+
+
+def _cases(judged: Judged, shapes: list[Shape]) -> list[Case]:
+    """The tallest has its amax in its last row, which a short loop misses."""
+    dtype = judged.quantizer.plain.dtype
+    return [
+        *(varied(shape, dtype) for shape in shapes[:-1]),
+        judged.varied(shapes[-1], dtype, (-1, -1)),
+    ]
 
 
 def _among_few_or_many(
@@ -109,6 +136,24 @@ def keeps_groups_apart(
     return None
 
 
+def writes_empty_scales(
+    quantize: Any, x: Any, kernel: Any, arguments: Any
+) -> tuple[str, str] | None:
+    import numpy
+    import torch
+
+    offsets = torch.tensor([0, len(x), len(x)], dtype=torch.int32, device=x.device)
+    mode = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode("warn")  # torch.empty now returns NaN
+    try:
+        scales = named_parts(kernel(*arguments(x), offsets))["scales"]
+    finally:
+        torch.set_deterministic_debug_mode(mode)
+    if not numpy.isfinite(to_numpy(scales)).all():
+        return "empty-scales-unwritten", "the scale of an empty group is unwritten, or not finite"
+    return None
+
+
 def judge_masks(judged: Judged) -> Iterator[Finding]:
     quantizer = judged.quantizer
     binding, dtype = quantizer.binding, quantizer.plain.dtype
@@ -128,7 +173,7 @@ def judge_masks(judged: Judged) -> Iterator[Finding]:
         binding=binding.wrapped(calls.as_an_expert, experts=5, junk=float("nan")),
         remedy="Take each expert's rows from its count, and index its scales by the full height.",
     )
-    cases = [varied((rows, judged.shape[1]), dtype) for rows in (5, 1, 130)]
+    cases = _cases(judged, [(rows, judged.shape[1]) for rows in _HEIGHTS])
     yield from _among_few_or_many(judged, variation, cases, "experts", _MANY_EXPERTS)
     if judged.found.has_codes:
         for finding in check_property(
