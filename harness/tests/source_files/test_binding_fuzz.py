@@ -26,6 +26,7 @@ template <class T> struct enum_ {
   }
   template <class F> enum_& def(const char*, F) { return *this; }
   enum_& export_values() { return *this; }
+  void finalize() {}
 };
 template <class T> using native_enum = enum_<T>;
 }
@@ -61,17 +62,19 @@ def function(rng, at):
         value = rng.choice(VALUES + ONLY_FOR[enum]).format(t=written, e=rng.choice("ABCD"))
         items.append(rng.choice(ITEMS).format(n=name, v=value))
     binder = f"py::{rng.choice(['enum_', 'native_enum'])}<{written}>"
+    end = ".finalize()" if "native_enum" in binder else ""
     form, before = rng.randrange(5), ""
     if form == 0:
         before = f'#define BIND{at}(m) {binder}(m, "E{at}") \\\n' + " \\\n".join(items) + "\n"
-        body = f"BIND{at}(m);"
+        body = f"BIND{at}(m){end};"
     elif form == 1:
         head = rng.choice([f'{binder} e(m, "E{at}");', f'auto e = {binder}(m, "E{at}", 0);'])
         body = "\n".join([head, *(rng.choice(STATEMENTS).format(each) for each in items)])
+        body += end and f"\ne{end};"
     else:
         if rng.random() < 0.3:
             items[0] = f"{rng.choice(GUARDS)}\n{items[0]}\n#endif"
-        body = "\n".join([f'{binder}(m, "E{at}")', *items, ";"])
+        body = "\n".join([f'{binder}(m, "E{at}")', *items, f"{end};"])
     alias = rng.choice([f"using T = lib::{enum};", f"typedef lib::{enum} T;"])
     return f"{before}void bind{at}(int m) {{\n{alias}\n{body}\n}}\n"
 
