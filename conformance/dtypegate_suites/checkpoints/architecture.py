@@ -48,10 +48,12 @@ def _of_the_decoder(model: Model) -> Iterator[Fault]:
     own = [name.removeprefix(prefix) for name in model.files.tensors if name.startswith(prefix)]
     blocks = {int(match[1]) for name in own if (match := _DECODER_BLOCK.match(name))}
     if blocks and depth:
+        # A few configs count the attention and the MLP of a block apart.
+        is_half = 2 * len(blocks) == depth and max(blocks) < len(blocks)
         for number in sorted(set(range(min(depth, 10**4))) - blocks):
             name = f"{prefix}layers.{number}"
             text = f"the config has {depth} blocks, but the files have nothing of {name}"
-            yield Fault("missing-block", [name], text)
+            yield Fault("missing-block", [name], text, Status.WARN if is_half else Status.FAIL)
         yield from _prediction_heads(model, f"{prefix}layers.{depth}", depth in blocks)
         # A block that predicts further tokens follows the last, and has layers that no other has.
         if depth in blocks and _parts_of(depth, own) == _parts_of(depth - 1, own):

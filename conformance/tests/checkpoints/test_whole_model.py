@@ -271,6 +271,13 @@ def test_a_config_for_other_files(base, faults):
     assert faults(toy) == {}
 
 
+@pytest.mark.parametrize(("depth", "status"), [(5, "fail"), (6, "warn")])
+def test_a_config_may_count_half_blocks(depth, status, base, faults):
+    toy = quantized(base, "fp8")
+    toy.config["num_hidden_layers"] = depth
+    assert faults(toy)["config/missing-block"][0] == status
+
+
 def test_a_block_may_lack_its_attention_only_with_the_norm(base, faults):
     toy = quantized(base, "fp8")
     toy.drop(NORM)
