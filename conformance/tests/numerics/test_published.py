@@ -66,7 +66,9 @@ def judged_on_values(profile):
     return {
         each["name"]: each
         for each in tomllib.loads(text)["tool"]["dtypegate"]["subject"]
-        if "_adapters:" in each["target"] and "recipe" not in each
+        if "_adapters:" in each["target"]
+        and not each.keys() & {"recipe", "op"}
+        and "numerics" in each.get("suites", ["numerics"])
     }
 
 
