@@ -21,6 +21,8 @@ _REASONS = {
     "no-values": "nothing makes a value of it without arguments. Name it, with --value EXPR",
     "factories": "a call without arguments gives nothing that compares by value. Name their type, "
     "with --value EXPR",
+    "schema": "they look like the types of a schema, but none has a number type's name. Name one, "
+    "with --value EXPR",
     "presets": "its instances look like settings, not like members. Name it to check it",
     "private": "it has the names of dtypes, but is in a private module. Name it to check it",
     "borrowed": "it is another project's. Name it to check it",
@@ -143,6 +145,9 @@ def notes_on(
         if enum.parametric:
             why = f"they need arguments. Name {enum.target}, with a --value EXPR for each"
             yield _note("parametric", enum.parametric, why)
+        if enum.unsampled:
+            why = f"no member is of these classes. Name {enum.target}, with a --value EXPR for each"
+            yield _note("unsampled", enum.unsampled, why)
     for cause, why in _REASONS.items():
         if names := [name for name, reason in walk.left_out.items() if reason == cause]:
             yield _note(cause, names, why)

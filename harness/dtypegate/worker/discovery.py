@@ -21,6 +21,7 @@ from dtypegate.model.target import is_identifier
 from dtypegate.worker.subjects.dtypes import parametric_on, shared_classes
 from dtypegate.worker.subjects.enums import load_enums
 from dtypegate.worker.subjects.holders import held_by
+from dtypegate.worker.subjects.members import public_attributes
 from dtypegate.worker.subjects.ownership import is_native, is_own, offers
 from dtypegate.worker.subjects.quantize_functions import quantize_functions
 from dtypegate.worker.subjects.references import import_module
@@ -56,6 +57,8 @@ class FoundEnum:
     bases: list[str] = dataclasses.field(default_factory=list)
     #: The factories beside it that need arguments.
     parametric: list[str] = dataclasses.field(default_factory=list)
+    #: Where each dtype has a class of its own, the other such classes that no member stands for.
+    unsampled: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def module(self) -> str:
@@ -160,6 +163,7 @@ def _described(subject: EnumSubject, module: ModuleType, package: str) -> FoundE
         home, origin = module.__name__, obj.DESCRIPTOR.full_name
     holds_members = subject.family == "instances" and sum(n in vars(module) for n in members) > 2
     is_made = any(each.make for each in subject.members)  # only dtypes' factories are called
+    parametric = _parametric(subject, module)
     return FoundEnum(
         target=subject.name,
         origin=origin,
@@ -171,7 +175,8 @@ def _described(subject: EnumSubject, module: ModuleType, package: str) -> FoundE
         is_dtype=are_dtypes(members) or is_dtype_class_name(name) or is_made,
         is_bare=name == "*" and all(type(each.obj) in (int, type) for each in subject.members),
         bases=list(map(_origin, obj.__mro__[1:])) if isinstance(obj, type) else [],
-        parametric=_parametric(subject, module),
+        parametric=parametric,
+        unsampled=[each for each in _unsampled(subject, module) if each not in parametric],
     )
 
 
@@ -190,6 +195,19 @@ def _parametric(subject: EnumSubject, module: ModuleType) -> list[str]:
         x for x in parametric_on(holder) if not is_class or isinstance(getattr(holder, x), type)
     ]
     return [f"{getattr(holder, '__name__', subject.expr)}.{each}" for each in names]
+
+
+def _unsampled(subject: EnumSubject, module: ModuleType) -> list[str]:
+    classes = [each.make or each.obj for each in subject.members]
+    if not all(isinstance(each, type) for each in (subject.obj, *classes)):
+        return []
+    sampled = {id(base) for cls in classes for base in cls.__mro__}
+    return [
+        f"{module.__name__}.{name}"
+        for name, each in public_attributes(module).items()
+        if issubclass(type(each), type) and id(each) not in sampled
+        if any(base is subject.obj for base in each.__mro__)
+    ]
 
 
 def _origin(cls: type) -> str:

@@ -112,6 +112,33 @@ def test_a_function_beside_dtype_classes_is_no_parametric_dtype(project):
     assert loaded(project, "pkg")[1] == {"pkg.List": "parametric"}
 
 
+def test_a_dtype_class_that_no_member_stands_for_is_said(project):
+    more = "class Signed(ScalarType): ...\nclass Int16(Signed): ...\nclass Point(ScalarType): ...\n"
+    write(project, {"__init__": PACKAGE["classes"] + more + "class Other: ...\n"})
+    assert loaded(project, "pkg")[1] == {"pkg.Point": "unsampled"}
+
+
+@pytest.mark.parametrize(("third", "is_schema"), [("MapType", True), ("MimeType", False)])
+def test_the_types_of_a_schema_are_said_though_none_names_a_number(project, third, is_schema):
+    names = ["PrimitiveType", "ListType", third]
+    write(project, {"__init__": ENUM.format("Side") + "".join(map(VALUE.format, names))})
+    left_out = {f"pkg:{name}": "schema" for name in names if is_schema}
+    assert loaded(project, "pkg")[:2] == ({"pkg:Side": ["A", "B"]}, left_out)
+
+
+@pytest.mark.parametrize(("owner", "is_own"), [("pkg", True), ("other", False)])
+def test_a_native_module_outside_site_packages_belongs_to_its_distribution(project, owner, is_own):
+    native = "__file__ = __file__.replace('.py', '.so')\n" + VALUE.format("Tag")
+    project.write("core.py", native + "Tag.int8, Tag.int16 = Tag(8), Tag(16)\n")
+    write(project, {"__init__": ENUM.format("Side"), "io": "from core import Tag"})
+    records = {"pkg": "pkg/__init__.py,,\n", "other": ""}
+    records[owner] += "core.so,,\n"
+    for name, record in records.items():
+        project.write(f"{name}-1.dist-info/METADATA", f"Name: {name}\nVersion: 1\n")
+        project.write(f"{name}-1.dist-info/RECORD", record)
+    assert ("pkg.io:Tag" in loaded(project, "pkg")[0]) is is_own
+
+
 def test_a_class_that_claims_builtins_is_found_and_pythons_own_are_not(project):
     claims = "class {0}:\n    __module__ = 'builtins'\n{0}.{1}, {0}.{2} = {0}(), {0}()\n"
     source = claims.format("Mode", "FAST", "SLOW") + VALUE.format("Tag")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import sys
 import types
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
-from dtypegate.worker.subjects.packages import package_of
+from dtypegate.worker.subjects.packages import distribution_of, package_of
 
 _PYTHONS_OWN = {
     id(each) for module in (builtins, types) for each in vars(module).values() if type(each) is type
@@ -57,5 +58,13 @@ def is_own(name: str, package: str) -> bool:
         return top == f"_{own_top}"
     if top.lstrip("_").startswith(f"{own_top}_") or top == f"_{own_top}":
         return True
-    is_installed = any(part.endswith("-packages") for part in Path(_file_of(name)).parts)
-    return package_of(name)[0] == package_of(package)[0] if is_installed else is_native(name)
+    if _is_installed(_file_of(name)):
+        return package_of(name)[0] == package_of(package)[0]
+    return is_native(name)
+
+
+@functools.cache
+def _is_installed(file: str) -> bool:
+    """`pip install --target` may put a distribution in any folder."""
+    is_in_site = any(part.endswith("-packages") for part in Path(file).parts)
+    return is_in_site or distribution_of(Path(file)) is not None

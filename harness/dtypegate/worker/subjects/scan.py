@@ -12,7 +12,13 @@ from itertools import starmap
 from types import ModuleType
 from typing import Any
 
-from dtypegate.model.dtype_names import are_dtypes, is_dtype_class_name, number_types, read_name
+from dtypegate.model.dtype_names import (
+    are_dtypes,
+    is_container,
+    is_dtype_class_name,
+    number_types,
+    read_name,
+)
 from dtypegate.model.subjects import Family
 from dtypegate.model.target import is_identifier
 from dtypegate.model.wording import show
@@ -32,6 +38,7 @@ _DEEPEST_NESTING = 3
 # Without a list of members, only numbers set an enum apart from a class with a default instance.
 _FEWEST_ON_A_CLASS = 2
 _FEWEST_ON_A_MODULE = 3
+_FEWEST_CONTAINERS = 2
 _SETTINGS = re.compile(r"(Config(uration)?|Options?|Settings?|Param(eter)?s|Args|Recipe|Preset)$")
 
 
@@ -92,10 +99,24 @@ def scan(module: ModuleType) -> ModuleScan:
                 found.names.append(name)
             elif verdict:
                 found.left_out[name] = verdict
+    for name in () if families else _schema_types(module, offered):
+        if name not in found.names:
+            found.left_out[name] = "schema"
     if "*" not in found.names and dtypes.numbered_on(module):
         found.names += ["*"] if unnamed_dtypes(module)[0] == "constants" else []
     found.names.sort()
     return found
+
+
+def _schema_types(module: ModuleType, offered: dict[str, Any]) -> list[str]:
+    """Where `PrimitiveType("long")` makes the numbers, only `ListType` and its like show it."""
+    names = [
+        name
+        for name, obj in offered.items()
+        if name.endswith("Type") and issubclass(type(obj), type)
+        if _is_of_project(obj, module) and dtypes.compares_by_value(obj)
+    ]
+    return names if sum(map(is_container, names)) >= _FEWEST_CONTAINERS else []
 
 
 def unnamed_dtypes(module: ModuleType) -> tuple[Family, dict[str, Any]]:
