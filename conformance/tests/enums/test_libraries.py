@@ -25,9 +25,10 @@ def test_sound_types_raise_no_alarm(published, target):
     assert {result.status for result in published.of(target)} <= {"pass", "skip"}
 
 
-def test_sdp_backend_aborts_at_the_old_protocols_and_raises_at_the_others(published):
-    abort, refusal = published.of(SDP_BACKEND, "pickle.roundtrip", "fail")
-    assert "aborts" in abort.message
+def test_sdp_backend_pickles_at_no_protocol_and_that_is_one_failure(published):
+    refusal, abort = published.of(SDP_BACKEND, "pickle.roundtrip")
+    assert (refusal.status, abort.status) == ("fail", "skip")
+    assert abort.cause == "put-off:crash:old-pickling"
     assert "PicklingError" in refusal.message
 
 

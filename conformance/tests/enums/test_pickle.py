@@ -54,6 +54,45 @@ def test_an_abort_at_the_old_protocols_fails_but_a_clean_refusal_warns(checked):
     assert "protocol 0 aborts" in abort.message
 
 
+REFUSES = """
+import enum
+
+class Kind(enum.IntEnum):
+    A, B = 0, 1
+    def __reduce_ex__(self, protocol):
+        if protocol < 2 and {old}:
+            raise ValueError
+        if self == 0:
+            raise TypeError
+        return Kind, (1,)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "cause", "rest"),
+    [
+        ("self == 0", "old-pickling-raises", {("skip", "A")}),
+        ("self == 0", "pickling at protocols 0 and 1 raises ValueError", {("skip", "A")}),
+        ("True", "old-pickling-raises", {("skip", "A"), ("waived", "B")}),
+        ("self == 0", "crash:old-pickling", {("skip", "A"), ("fail", "stale")}),
+        ("False", "old-pickling-raises", {("fail", "stale")}),
+    ],
+)
+def test_old_protocols_add_no_fault_to_a_member_that_never_pickles_and_their_waiver_holds(
+    run, tmp_path, old, cause, rest
+):
+    (tmp_path / "refuses.py").write_text(REFUSES.format(old=old))
+    (config := tmp_path / "gate.toml").write_text(
+        '[[tool.dtypegate.waiver]]\ncheck = "pickle.roundtrip"\nsubject = "refuses:Kind"\n'
+        f'reason = "Known."\ncause = "{cause}"\n'
+    )
+    venv.create(tmp_path / "bare", symlinks=True)
+    python = str(tmp_path / "bare/bin/python")
+    checked = run("refuses:Kind", path=tmp_path, config=config, suites=["pickle"], python=python)
+    found = (r for r in checked.results if r.check in ("pickle.roundtrip", "run.stale_waiver"))
+    assert {(r.status, *(r.members or ["stale"])) for r in found} == {("fail", "A"), *rest}
+
+
 def test_weights_only_names_the_globals_and_refuses_getattr(checked, exit_status):
     assert "sound.Plain" in checked.of("sound:Plain", "pickle.weights_only", "pass")[0].message
     assert checked.failing("unpicklable:Outer.Nested") == {"pickle.weights_only"}

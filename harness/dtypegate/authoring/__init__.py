@@ -20,7 +20,7 @@ from dtypegate.model.file_target import FileTarget
 from dtypegate.model.findings import Finding
 from dtypegate.model.kinds import SubjectKind
 from dtypegate.model.operations import Operation
-from dtypegate.model.results import CUDA_FAULT, IDENTITY, Status
+from dtypegate.model.results import CUDA_FAULT, IDENTITY, PUT_OFF, Status
 from dtypegate.model.spec import SubjectInfo, SubjectSpec
 from dtypegate.model.subjects import EnumSubject, Member, QuantizerSubject, Reference, Subject
 from dtypegate.model.wording import (
@@ -54,6 +54,7 @@ from dtypegate.worker.subjects.references import locate, resolve
 __all__ = [
     "CUDA_FAULT",
     "IDENTITY",
+    "PUT_OFF",
     "Borrowed",
     "Change",
     "Check",

@@ -12,7 +12,7 @@ from dtypegate.config.settings import Settings
 from dtypegate.engine.jobs import Job, run_jobs
 from dtypegate.engine.pool import Pool
 from dtypegate.model.errors import UsageError
-from dtypegate.model.results import CUDA_FAULT, IDENTITY, Result, Status
+from dtypegate.model.results import CUDA_FAULT, IDENTITY, PUT_OFF, Result, Status
 from dtypegate.model.wording import clip
 from dtypegate.registry import registry
 from dtypegate.worker import tasks
@@ -100,7 +100,8 @@ def run_batch(
         # Notes and partial skips add nothing beside a fault.
         faults = [result for result in found if result.status not in (Status.PASS, Status.SKIP)]
         if faults:
-            found = [result for result in found if result.cause == IDENTITY] + faults
+            put_off = [result for result in found if result.cause.startswith(PUT_OFF)]
+            found = [result for result in found if result.cause == IDENTITY] + faults + put_off
         yield job.key, found or [Finding(Status.PASS, "").to_result(check, job.key)]
 
 

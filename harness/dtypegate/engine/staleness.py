@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from dtypegate.authoring import Finding, SubjectInfo
-from dtypegate.causes import ids_for
+from dtypegate.causes import ids_for, is_cause_of
 from dtypegate.config.settings import Settings
 from dtypegate.config.waivers import Waiver, is_random
 from dtypegate.engine.plan import could_run_elsewhere
-from dtypegate.model.results import Result, Status, all_skipped
+from dtypegate.model.results import PUT_OFF, Result, Status, all_skipped
 from dtypegate.model.wording import listing
 from dtypegate.registry import LOAD, STALE_WAIVER, registry
 
@@ -87,6 +88,13 @@ class Staleness:
         if all_skipped(each for each in seen if not is_random(each.check)):
             return False
         if any(each.status is Status.ERROR or could_run_elsewhere(each) for each in seen):
+            return False
+        put_off = (
+            replace(each, cause=each.cause.removeprefix(PUT_OFF))
+            for each in seen
+            if each.cause.startswith(PUT_OFF)
+        )
+        if waiver.cause and any(is_cause_of(waiver.cause, each) for each in put_off):
             return False
         settings = self._settings
         suites = {check.suite for check in registry().matching(waiver.check) if check.run}

@@ -12,6 +12,8 @@ from typing import Any
 REMEDY, LAW = "remedy", "law"
 #: The cause of a note that says what its subject is. Reports put it before the findings.
 IDENTITY = "identity"
+#: Starts the cause of a skip that stands for a fault which another one hides. That fault's follows.
+PUT_OFF = "put-off:"
 #: The cause of a result after which the process can no longer use the GPU.
 CUDA_FAULT = "cuda-fault"
 

@@ -10,7 +10,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, check, describe, show
+from dtypegate.authoring import (
+    PUT_OFF,
+    Context,
+    EnumSubject,
+    Finding,
+    Member,
+    Status,
+    check,
+    describe,
+    show,
+)
 from dtypegate_suites.enums.aliases import is_separate_alias
 from dtypegate_suites.enums.forks import status_in_fork
 from dtypegate_suites.enums.repros import loop_over
@@ -76,11 +86,35 @@ def _round_trips(
             aborting.append(trip)
         elif _attempt(subject, context, trip):
             faults = list(_faults(subject, members, trip, failed))
-            remedy = tried_remedy(subject, members, trip) if faults else ""
+            if trip.is_obsolete:
+                faults = [_after(findings, each) if _is_refusal(each) else each for each in faults]
+            is_faulty = any(each.status is not Status.SKIP for each in faults)
+            remedy = tried_remedy(subject, members, trip) if is_faulty else ""
             findings += [replace(fault, remedy=remedy) for fault in faults]
     if aborting:
-        yield _abort(subject, aborting[0], is_only_fault=not findings)
+        yield _after(findings, _abort(subject, aborting[0], is_only_fault=not findings))
     yield from findings
+
+
+def _is_refusal(finding: Finding) -> bool:
+    return "-raises:" in finding.cause
+
+
+def _after(earlier: list[Finding], fault: Finding) -> Finding:
+    """What the old protocols do to members that the default ones refuse is no second fault.
+
+    The skip keeps the cause, so that a waiver for it is not stale.
+    """
+    broken = {
+        name
+        for each in earlier
+        if each.cause.startswith("pickling-raises:")
+        for name in each.members
+    }
+    if not broken.issuperset(fault.members):
+        return fault
+    message = "protocols 0 and 1 fail too, and are judged once the others work"
+    return Finding(Status.SKIP, message, members=fault.members, cause=PUT_OFF + fault.cause)
 
 
 def _faults(
@@ -137,11 +171,11 @@ def _pybind11_aborts(subject: EnumSubject, context: Context, trip: _RoundTrip) -
 
 def _abort(subject: EnumSubject, trip: _RoundTrip, *, is_only_fault: bool) -> Finding:
     return Finding(
-        Status.WARN if is_only_fault else Status.FAIL,
+        Status.WARN,
         f"{trip.name} aborts the process" + (", though 2 to 5 work" if is_only_fault else ""),
         members=[member.name for member in subject.members],
         cause=f"crash:{trip.group}",
-        upstream="pybind11" if is_only_fault else None,
+        upstream="pybind11",
         repro=subject.program(loop_over(subject, trip.source), imports=trip.module),
         remedy=tried_remedy(subject, values_to_store(subject), trip),
     )
