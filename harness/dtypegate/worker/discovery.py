@@ -198,7 +198,7 @@ def _parametric(subject: EnumSubject, module: ModuleType) -> list[str]:
 
 
 def _unsampled(subject: EnumSubject, module: ModuleType) -> list[str]:
-    classes = [each.make or each.obj for each in subject.members]
+    classes: list[Any] = [each.make or each.obj for each in subject.members]
     if not all(isinstance(each, type) for each in (subject.obj, *classes)):
         return []
     sampled = {id(base) for cls in classes for base in cls.__mro__}

@@ -80,7 +80,8 @@ def _round_trips(
     subject: EnumSubject, context: Context, trips: tuple[_RoundTrip, ...]
 ) -> Iterator[Finding]:
     failed: set[tuple[str, str]] = set()
-    members, findings, aborting = values_to_store(subject), [], []
+    findings: list[Finding] = []
+    members, aborting = values_to_store(subject), []
     for trip in trips:
         if trip.is_obsolete and _pybind11_aborts(subject, context, trip):
             aborting.append(trip)
