@@ -18,19 +18,23 @@ enum class DType : int {
   kFloat4E2M1 = 10,
   kFloat6E2M3 = 11,
   kFloat6E3M2 = 12,
+  kInt8 = 13,
+  kInt4 = 14,
 };
 
 // Values are dense, so a tag can index a table of this size.
-inline constexpr int kDTypeCount = 13;
+inline constexpr int kDTypeCount = 15;
 
 constexpr int bits(DType dtype) {
   switch (dtype) {
     case DType::kFloat4E2M1:
+    case DType::kInt4:
       return 4;
     case DType::kFloat6E2M3:
     case DType::kFloat6E3M2:
       return 6;
     case DType::kByte:
+    case DType::kInt8:
     case DType::kFloat8E4M3:
     case DType::kFloat8E5M2:
     case DType::kFloat8E8M0:

@@ -95,7 +95,7 @@ class GpuLaunch {
  private:
   // Triton appends pointers to scratch memory, which our kernels do not use: they stay null.
   static constexpr std::size_t kScratchPointers = 4;
-  static constexpr std::size_t kMaxArguments = 16;
+  static constexpr std::size_t kMaxArguments = 20;
   using Arguments = std::array<std::uint64_t, kMaxArguments>;
 
   GpuFunction function_;

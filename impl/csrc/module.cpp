@@ -38,6 +38,8 @@ void add_members(Enum& type) {
   REFQUANT_MEMBER(kFloat4E2M1);
   REFQUANT_MEMBER(kFloat6E2M3);
   REFQUANT_MEMBER(kFloat6E3M2);
+  REFQUANT_MEMBER(kInt8);
+  REFQUANT_MEMBER(kInt4);
 #undef REFQUANT_MEMBER
 }
 

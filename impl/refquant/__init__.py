@@ -1,4 +1,4 @@
-"""Bit-exact FP8, MX and NVFP4 quantization for PyTorch."""
+"""Bit-exact FP8, MX, NVFP4 and integer quantization for PyTorch."""
 
 from refquant import _requirements  # noqa: F401
 
@@ -10,9 +10,12 @@ from refquant.cache import cache_clear, cache_info
 from refquant.delayed import Float8DelayedScalingQuantizer
 from refquant.dtype import FROM_TORCH, TO_TORCH, DType, DTypeSupported, cast_precision_bits
 from refquant.executor import NoKernelError
+from refquant.fused import rms_norm, silu_mul
 from refquant.quantizers import (
     Float8BlockQuantizer,
     Float8CurrentScalingQuantizer,
+    Float8StaticQuantizer,
+    IntQuantizer,
     MXQuantizer,
     NVFP4Quantizer,
     Quantizer,
@@ -27,6 +30,8 @@ __all__ = [
     "Float8BlockQuantizer",
     "Float8CurrentScalingQuantizer",
     "Float8DelayedScalingQuantizer",
+    "Float8StaticQuantizer",
+    "IntQuantizer",
     "MXQuantizer",
     "NVFP4Quantizer",
     "NoKernelError",
@@ -36,6 +41,8 @@ __all__ = [
     "cache_info",
     "cast_precision_bits",
     "native",
+    "rms_norm",
+    "silu_mul",
 ]
 
 torch.serialization.add_safe_globals(
@@ -46,6 +53,8 @@ torch.serialization.add_safe_globals(
         Float8BlockQuantizer,
         Float8CurrentScalingQuantizer,
         Float8DelayedScalingQuantizer,
+        Float8StaticQuantizer,
+        IntQuantizer,
         MXQuantizer,
         NVFP4Quantizer,
         checkpoint.load_tensor,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import math
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -86,11 +85,10 @@ def raw_stream_getter() -> Callable[[int], int]:
 
 
 def allocator(
-    shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
+    shape: tuple[int, ...], dtype: torch.dtype, strides: tuple[int, ...], device: torch.device
 ) -> Callable[[], torch.Tensor]:
-    """`torch.empty` for these arguments. On a GPU it skips the dispatcher, as Inductor does."""
-    shape = tuple(shape)
-    public = functools.partial(torch.empty, shape, dtype=dtype, device=device)
+    """`torch.empty_strided`. On a GPU it skips the dispatcher, as Inductor does."""
+    public = functools.partial(torch.empty_strided, shape, strides, dtype=dtype, device=device)
     if device.type != "cuda":
         return public
     try:
@@ -98,7 +96,7 @@ def allocator(
         current_device = _find("torch", "_C._cuda_getDevice")
     except ImportError:
         return public
-    strides, index = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), device.index
+    index = device.index
     if torch.cuda.device_count() == 1:
         return functools.partial(fast, shape, strides, dtype)
     return lambda: fast(shape, strides, dtype) if current_device() == index else public()

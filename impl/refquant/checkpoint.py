@@ -8,8 +8,7 @@ from typing import Any
 import torch
 
 from refquant.executor import require_input_dtype
-from refquant.granularity import matrix_shape
-from refquant.recipe import Recipe
+from refquant.recipe import Part, Recipe
 from refquant.tensor import QuantizedTensor
 
 FORMAT_VERSION = 1
@@ -53,17 +52,20 @@ def load_tensor(state: dict[str, Any]) -> Any:
 
 def _require_layout(recipe: Recipe, shape: tuple[int, ...], parts: dict[str, Any]) -> None:
     """Kernels trust these sizes, so a file must not be able to misstate them."""
+    if recipe.stacked and len(shape) < 3:
+        raise ValueError(f"{shape} is not the shape of a stack of matrices")
     expected = recipe.output_specs(shape)
     if "columnwise" in parts:
-        expected["columnwise"] = matrix_shape(shape)[::-1], parts["columnwise"].dtype
+        expected["columnwise"] = Part.dense(recipe.transposed(shape), parts["columnwise"].dtype)
         if parts["columnwise"]._recipe != recipe.text:
             raise ValueError("the column-wise copy has another recipe")
     found = {name: (tuple(part.shape), part.dtype) for name, part in parts.items()}
-    if found != expected:
-        raise ValueError(f"{recipe} of shape {shape} needs {expected}, not {found}")
+    wanted = {name: spec[:2] for name, spec in expected.items()}
+    if found != wanted:
+        raise ValueError(f"{recipe} of shape {shape} needs {wanted}, not {found}")
     device = parts["codes"].device
-    if not all(part.is_contiguous() and part.device == device for part in parts.values()):
-        raise ValueError("its parts must be contiguous and on one device")
+    if not all(expected[name].lays_out(it) and it.device == device for name, it in parts.items()):
+        raise ValueError("its parts must be contiguous in the recipe's layout, and on one device")
 
 
 copyreg.pickle(QuantizedTensor, lambda tensor: (load_tensor, (tensor_state(tensor),)))

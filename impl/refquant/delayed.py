@@ -75,8 +75,14 @@ class Float8DelayedScalingQuantizer(Quantizer, torch.nn.Module):
 
     __call__ = torch.nn.Module.__call__  # So that hooks run. torch.compile drops a wrapper's.
 
-    def forward(self, x: Tensor) -> QuantizedTensor:
+    def forward(self, x: Tensor, *, stacked: bool = False) -> QuantizedTensor:
         require_tensor(x)
+        scale, history = self._scale_and_history(x, None)
+        return self._quantize(x, scale, history, stacked)
+
+    def _scale_and_history(self, x: Tensor, scale: Any) -> tuple[Tensor | None, Tensor | None]:
+        if scale is not None:
+            return super()._scale_and_history(x, scale)
         # Module.__getattr__ would cost a tenth of the whole call.
         buffers: dict[str, Any] = self._buffers
         scale, history, device = buffers["scale"], buffers["amax_history"], x.device
@@ -87,7 +93,7 @@ class Float8DelayedScalingQuantizer(Quantizer, torch.nn.Module):
             scale, history = _moved(scale, device), _moved(history, device)
             if not x.is_meta:  # Shape inference must not cost the state its values.
                 self.scale, self.amax_history = scale, history
-        return self._quantize(x, scale, history)
+        return scale, history
 
     def update(self) -> None:
         """End a step: rotate the history and choose the next scale, without waiting for the GPU."""

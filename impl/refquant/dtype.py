@@ -49,6 +49,8 @@ class DType(_PlainAttributes, metaclass=_FastLookup):
     kFloat4E2M1 = 10
     kFloat6E2M3 = 11
     kFloat6E3M2 = 12
+    kInt8 = 13
+    kInt4 = 14
 
     @classmethod
     def cast(cls, value: DTypeSupported) -> DType:
@@ -111,6 +113,7 @@ TO_TORCH: Mapping[DType, torch.dtype] = {
     DType.kFloat8E4M3: torch.float8_e4m3fn,
     DType.kFloat8E5M2: torch.float8_e5m2,
     DType.kFloat8E8M0: torch.float8_e8m0fnu,
+    DType.kInt8: torch.int8,
 }
 FROM_TORCH: Mapping[torch.dtype, DType] = {dtype: tag for tag, dtype in TO_TORCH.items()}
 _TORCH_BY_VALUE = {int(tag): dtype for tag, dtype in TO_TORCH.items()}

@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import warnings
+from collections.abc import Callable, Mapping
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from torch import Tensor
 
-from refquant import backends
+from refquant import backends, producers, stacks
 from refquant.cache import cached_launches
 from refquant.formats import INPUT_DTYPES
 from refquant.granularity import Shape, matrix_shape
-from refquant.kernel import MAX_ALIGNMENT, DequantizeLaunch, Kernel, QuantizeLaunch, Request
+from refquant.kernel import (
+    MAX_ALIGNMENT,
+    BuildError,
+    DequantizeLaunch,
+    FusedLaunch,
+    Kernel,
+    Outputs,
+    Producer,
+    QuantizeLaunch,
+    Request,
+)
 from refquant.recipe import Recipe
+
+T = TypeVar("T")
 
 
 class NoKernelError(ValueError):
@@ -30,7 +46,9 @@ class Explanation(str):
         return str(self)
 
 
-def select(request: Request, backend: str) -> tuple[Kernel | None, Explanation]:
+def select(
+    request: Request, backend: str, unbuilt: Mapping[str, str] | None = None
+) -> tuple[Kernel | None, Explanation]:
     """The first kernel of `backend` to accept, by priority, and why each other one did not run."""
     require_input_dtype(request.dtype)
     candidates = [(name, kernel) for name in backends.BACKENDS for kernel in backends.kernels(name)]
@@ -40,6 +58,8 @@ def select(request: Request, backend: str) -> tuple[Kernel | None, Explanation]:
     for name, kernel in candidates:
         if reason := kernel.recipe_reason(request.recipe) or kernel.reject_reason(request):
             reasons[kernel.name] = f"declined: {reason}"
+        elif unbuilt and kernel.name in unbuilt:
+            reasons[kernel.name] = unbuilt[kernel.name]
         elif backend not in ("auto", name):
             reasons[kernel.name] = f"accepts, but backend={backend!r} was asked for"
         elif chosen is not None:
@@ -57,14 +77,23 @@ def select(request: Request, backend: str) -> tuple[Kernel | None, Explanation]:
     return chosen, explanation
 
 
-def _kernel_for(request: Request, backend: str) -> Kernel:
-    kernel, explanation = select(request, backend)
-    if kernel is None:
-        message = f"backend={backend!r} cannot {explanation}"
-        if backend != "auto":
-            message += "\nUse backend='auto' to take the best kernel that accepts."
-        raise NoKernelError(message)
-    return kernel if math.prod(request.shape) else backends.kernels("torch")[0]
+def _prepare(request: Request, backend: str, prepare: Callable[[Kernel], T]) -> T:
+    """The launch of the first kernel that accepts the request and, under "auto", compiles."""
+    unbuilt: dict[str, str] = {}
+    while True:
+        kernel, explanation = select(request, backend, unbuilt)
+        if kernel is None:
+            message = f"backend={backend!r} cannot {explanation}"
+            if backend != "auto":
+                message += "\nUse backend='auto' to take the best kernel that accepts."
+            raise NoKernelError(message)
+        try:
+            return prepare(kernel if math.prod(request.shape) else backends.kernels("torch")[0])
+        except BuildError as error:
+            if backend != "auto":
+                raise
+            unbuilt[kernel.name] = str(error)
+            warnings.warn(f"refquant uses another backend, as {error}", stacklevel=1)
 
 
 def require_input_dtype(dtype: torch.dtype) -> None:
@@ -102,13 +131,78 @@ def quantize_request(recipe: str, columnwise: bool, given: bool, *layout: Any) -
 
 
 @cached_launches
-def quantize_launch(backend: str, *arguments: Any) -> QuantizeLaunch:
-    """The launch for `quantize_request(*arguments)`, which a cache hit need not build."""
-    request = quantize_request(*arguments)
-    launch = _kernel_for(request, backend).prepare_quantize(request)
+def quantize_launch(backend: str, recipe: str, columnwise: bool, *rest: Any) -> QuantizeLaunch:
+    """The launch for `quantize_request` of these arguments, which a cache hit need not build."""
+    request = quantize_request(recipe, columnwise, *rest)
+    if request.recipe.stacked:
+        require_input_dtype(request.dtype)
+        alone = functools.partial(quantize, backend, request.recipe.alone.text, columnwise)
+        return functools.partial(stacks.quantize, request.recipe, columnwise, alone)
+    launch = _prepare(request, backend, lambda kernel: kernel.prepare_quantize(request))
     if request.copied:
         return lambda x, given, history: launch(x.contiguous(), given, history)
     return launch
+
+
+def quantize(
+    backend: str,
+    recipe: str,
+    columnwise: bool,
+    x: Tensor,
+    given: Tensor | None,
+    history: Tensor | None,
+) -> Outputs:
+    layout = x.shape, x.stride(), x.dtype, x.device, x.data_ptr() % MAX_ALIGNMENT
+    launch = quantize_launch(backend, recipe, columnwise, given is not None, *layout)
+    return launch(x, given, history)
+
+
+@cached_launches
+def _fused_launch(
+    backend: str, recipe: str, name: Any, eps: float, weight: Any, residual: Any, *layout: Any
+) -> tuple[FusedLaunch, Shape]:
+    shape, _, dtype, device, _ = layout
+    produced = producers.output_shape(name, (shape, dtype, device), weight, residual)
+    producer = Producer(name, eps, weight and weight[1], residual is not None)
+    request = quantize_request(recipe, False, False, *layout)
+    request = request._replace(shape=produced, producer=producer)
+    if request.copied:  # The copy is aligned, but the other operands need not be.
+        request = request._replace(alignment=math.gcd(layout[-1], MAX_ALIGNMENT))
+    launch = _prepare(request, backend, lambda kernel: kernel.prepare_fused(request))
+    if request.copied:
+        return lambda x, *rest: launch(x.contiguous(), *rest), produced
+    return launch, produced
+
+
+def fuse(
+    backend: str,
+    recipe: str,
+    name: str,
+    eps: float,
+    x: Tensor,
+    given: Tensor | None,
+    history: Tensor | None,
+    weight: Tensor | None,
+    residual: Tensor | None,
+) -> tuple[Outputs, Shape]:
+    """Quantize what a producer makes of x. Also returns the shape of that."""
+    addresses, total = x.data_ptr(), residual
+    if weight is not None:
+        weight = weight.contiguous()
+        addresses |= weight.data_ptr()
+    if residual is not None:
+        total = residual.contiguous()
+        addresses |= total.data_ptr()
+    operands = producers.describe(weight), producers.describe(residual)
+    layout = x.shape, x.stride(), x.dtype, x.device, addresses % MAX_ALIGNMENT
+    launch, shape = _fused_launch(backend, recipe, name, eps, *operands, *layout)
+    outputs = launch(x, given, history, weight, total)
+    if residual is not None:
+        if total is residual:
+            torch.autograd.graph.increment_version(residual)
+        elif total is not None:
+            residual.copy_(total)
+    return outputs, shape
 
 
 @cached_launches
@@ -116,6 +210,24 @@ def dequantize_launch(
     backend: str, recipe: str, shape: Shape, dtype: torch.dtype, device: torch.device, offset: int
 ) -> DequantizeLaunch:
     parsed, strides = Recipe.from_text(recipe), (matrix_shape(shape)[1], 1)
+    if parsed.stacked:
+        require_input_dtype(dtype)
+        alone = functools.partial(dequantize, backend, parsed.alone.text, dtype)
+        return functools.partial(stacks.dequantize, parsed, shape, dtype, alone)
     alignment = math.gcd(offset, MAX_ALIGNMENT)
     request = Request("dequantize", parsed, shape, dtype, device, strides, alignment)
-    return _kernel_for(request, backend).prepare_dequantize(request)
+    return _prepare(request, backend, lambda kernel: kernel.prepare_dequantize(request))
+
+
+def dequantize(
+    backend: str,
+    recipe: str,
+    dtype: torch.dtype,
+    shape: Shape,
+    codes: Tensor,
+    scales: Tensor,
+    third: Tensor | None,
+) -> Tensor:
+    offset = codes.data_ptr() % MAX_ALIGNMENT
+    launch = dequantize_launch(backend, recipe, shape, dtype, codes.device, offset)
+    return launch(codes, scales, third)

@@ -44,8 +44,23 @@ class ElementFormat(NamedTuple):
         return (self.max_code >> self.mantissa_bits) - self.bias
 
 
+class IntegerFormat(NamedTuple):
+    """A signed integer in two's complement."""
+
+    bits: int
+
+    @property
+    def max(self) -> float:
+        return 2.0 ** (self.bits - 1) - 1
+
+    @property
+    def min(self) -> float:
+        return -self.max - 1
+
+
 E4M3, E5M2, E8M0 = DType.kFloat8E4M3, DType.kFloat8E5M2, DType.kFloat8E8M0
 E2M3, E3M2, E2M1 = DType.kFloat6E2M3, DType.kFloat6E3M2, DType.kFloat4E2M1
+INT8, INT4 = DType.kInt8, DType.kInt4
 FLOAT32, FP8 = DType.kFloat32, (E4M3, E5M2)
 
 FORMATS = {
@@ -55,3 +70,4 @@ FORMATS = {
     E3M2: ElementFormat(3, 2, max_code=0x1F),
     E2M1: ElementFormat(2, 1, max_code=0x7),
 }
+INTEGERS = {INT8: IntegerFormat(8), INT4: IntegerFormat(4)}

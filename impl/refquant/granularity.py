@@ -42,4 +42,8 @@ class Granularity(NamedTuple):
         return cdiv(rows, self.scale_rows or height), cdiv(columns, width)
 
 
-PER_TENSOR = Granularity(None, None)
+PER_TENSOR, PER_ROW = Granularity(None, None), Granularity(1, None)
+# By the keyword `block`: a whole row, or a group in it.
+ROW_WISE: dict[object, Granularity] = {"row": PER_ROW} | {
+    (1, width): Granularity(1, width) for width in (32, 64, 128, 256, 512)
+}

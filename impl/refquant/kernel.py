@@ -15,16 +15,37 @@ from refquant.recipe import Recipe
 
 MAX_ALIGNMENT = 16
 
-# New contiguous tensors by name, as in `Recipe.output_specs`: those of the matrix, and those of its
+# New tensors by name, as in `Recipe.output_specs`: those of the matrix, and those of its
 # transpose if they were asked for. The two share an amax or a per-tensor scale.
 Outputs: TypeAlias = tuple[dict[str, Tensor], dict[str, Tensor] | None]
 
-# launch(x, given, history). `given` is float32 (1,): the scale of the "given" rule, or the amax if
-# `request.amax_given`; no output may alias it. The "given" rule folds x's amax into history[0].
+# launch(x, given, history). `given` is float32 (1,): the scale of the "given" or "fixed" rule, or
+# the amax if `request.amax_given`; no output may alias it. The "given" rule folds x's amax into
+# history[0].
 QuantizeLaunch: TypeAlias = Callable[[Tensor, Tensor | None, Tensor | None], Outputs]
 
-# launch(codes, scales, amax), all contiguous, returns a new tensor of `request.shape` and dtype.
+# launch(x, given, history, weight, residual): the same for what `request.producer` makes of x. The
+# last two are contiguous, or None.
+FusedLaunch: TypeAlias = Callable[
+    [Tensor, Tensor | None, Tensor | None, Tensor | None, Tensor | None], Outputs
+]
+
+# launch(codes, scales, third) returns a new tensor of `request.shape` and dtype. The parts lie as
+# in `Recipe.output_specs`; the third is the amax, the zero points or None.
 DequantizeLaunch: TypeAlias = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+
+
+class BuildError(RuntimeError):
+    """A kernel that accepted a request could not be compiled on this machine."""
+
+
+class Producer(NamedTuple):
+    """What is computed from the input, in float32, and rounded to its dtype to be quantized."""
+
+    name: Literal["rms_norm", "silu_mul"]
+    eps: float = 0.0
+    weight_dtype: torch.dtype | None = None
+    residual: bool = False
 
 
 class Request(NamedTuple):
@@ -32,14 +53,15 @@ class Request(NamedTuple):
 
     operation: Literal["quantize", "dequantize"]
     recipe: Recipe
-    shape: Shape
+    shape: Shape  # Of what is quantized: `silu_mul` reads rows of twice the width.
     dtype: torch.dtype  # Of the high-precision side.
     device: torch.device
     strides: tuple[int, int]  # Of that side as a matrix, in elements.
-    alignment: int  # Of x or the codes, in bytes: a power of two up to MAX_ALIGNMENT.
+    alignment: int  # Of all inputs, in bytes: a power of two up to MAX_ALIGNMENT.
     columnwise: bool = False
     amax_given: bool = False
     copied: bool = False  # The input is no strided matrix, so the kernel gets a contiguous copy.
+    producer: Producer | None = None
 
     @property
     def rows(self) -> int:
@@ -62,7 +84,7 @@ class Support(NamedTuple):
 
 
 class Kernel(abc.ABC):
-    """One way to serve requests. All kernels give the same bytes.
+    """One way to serve requests. All kernels give the same bytes, but for a producer's last bit.
 
     NaN encodes as 0x7F in both FP8 formats. A block whose scale is NaN has codes of zero. Padding,
     in scales or in the last nibble of a row, is zero. Empty tensors are never prepared, so a
@@ -94,6 +116,10 @@ class Kernel(abc.ABC):
     @abc.abstractmethod
     def prepare_quantize(self, request: Request) -> QuantizeLaunch:
         """Do once whatever does not depend on the data. Compile through `cache.compiled`."""
+
+    @abc.abstractmethod
+    def prepare_fused(self, request: Request) -> FusedLaunch:
+        """The same for a request with a producer. Its recipe goes row by row."""
 
     @abc.abstractmethod
     def prepare_dequantize(self, request: Request) -> DequantizeLaunch:

@@ -18,6 +18,8 @@ class DType:
     kFloat4E2M1: ClassVar[DType]
     kFloat6E2M3: ClassVar[DType]
     kFloat6E3M2: ClassVar[DType]
+    kInt8: ClassVar[DType]
+    kInt4: ClassVar[DType]
     def __init__(self, value: SupportsIndex) -> None: ...
     @property
     def name(self) -> str: ...

@@ -9,12 +9,11 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from refquant import executor
+from refquant import executor, producers
 from refquant._torch_internals import active_dispatch_modes
 from refquant.backends.torch.scales import delayed_step
-from refquant.granularity import matrix_shape
-from refquant.kernel import MAX_ALIGNMENT, Outputs
-from refquant.recipe import Recipe
+from refquant.kernel import Outputs
+from refquant.recipe import Part, Recipe
 
 LIBRARY: Any = torch.library.Library("refquant", "DEF")  # type: ignore[no-untyped-call]
 
@@ -51,9 +50,8 @@ def _run_quantize(
     # it saw, and the column-wise copy gets scales of its own.
     parsed = Recipe.from_text(recipe)
     seen = x.new_zeros(1, dtype=torch.float32) if parsed.rule.kind == "given" else None
-    layout = x.shape, x.stride(), x.dtype, x.device, x.data_ptr() % MAX_ALIGNMENT
-    launch = executor.quantize_launch(backend, recipe, columnwise, given is not None, *layout)
-    rows, columns = launch(x, given if given is None else given.detach(), seen)
+    given = given if given is None else given.detach()
+    rows, columns = executor.quantize(backend, recipe, columnwise, x, given, seen)
     results = [rows[name] for name in parsed.outputs] + ([] if seen is None else [seen])
     if columns is not None:
         for name in _column_outputs(parsed):
@@ -68,19 +66,47 @@ def _fake_quantize(
     parsed = Recipe.from_text(recipe)
     specs = list(parsed.output_specs(x.shape).values())
     if parsed.rule.kind == "given":
-        specs.append(((1,), torch.float32))
+        specs.append(Part.dense((1,), torch.float32))
     if columnwise:
-        transposed = parsed.output_specs(matrix_shape(x.shape)[::-1])
+        transposed = parsed.output_specs(parsed.transposed(x.shape))
         specs += [transposed[name] for name in _column_outputs(parsed)]
-    return [x.new_empty(shape, dtype=dtype) for shape, dtype in specs]
+    return [part.new(x) for part in specs]
 
 
-def _run_dequantize(codes: Tensor, scales: Tensor, *arguments: Any) -> Tensor:
-    amax, recipe, backend, shape, dtype = arguments
-    codes = codes.contiguous()
-    offset = codes.data_ptr() % MAX_ALIGNMENT
-    launch = executor.dequantize_launch(backend, recipe, tuple(shape), dtype, codes.device, offset)
-    return launch(codes, scales.contiguous(), amax)
+def _run_fused(
+    x: Tensor, weight: Tensor | None, residual: Tensor | None, given: Tensor | None, *rest: Any
+) -> tuple[Tensor, Tensor, Tensor]:
+    # An operator that writes to an argument compiles only with a fixed number of results. The
+    # third is the zero points, the amax seen for the "given" rule, or empty.
+    name, eps, recipe, backend = rest
+    seen = x.new_zeros(int(Recipe.from_text(recipe).rule.kind == "given"), dtype=torch.float32)
+    history = seen if len(seen) else None
+    with torch.no_grad():
+        (parts, _), _ = executor.fuse(
+            backend, recipe, name, eps, x, given, history, weight, residual
+        )
+    return parts["codes"], parts["scales"], parts.get("zero_points", seen)
+
+
+def _fake_fused(
+    x: Tensor, weight: Tensor | None, residual: Tensor | None, given: Tensor | None, *rest: Any
+) -> tuple[Tensor, ...]:
+    name, _, recipe, _ = rest
+    executor.require_input_dtype(x.dtype)
+    parsed = Recipe.from_text(recipe)
+    shape = producers.output_shape(name, *map(producers.describe, (x, weight, residual)))
+    seen = Part.dense((int(parsed.rule.kind == "given"),), torch.float32)
+    return tuple(part.new(x) for part in [*parsed.output_specs(shape).values(), seen][:3])
+
+
+def _run_dequantize(codes: Tensor, scales: Tensor, third: Tensor | None, *rest: Any) -> Tensor:
+    recipe, backend, shape, dtype = rest
+    specs = Recipe.from_text(recipe).output_specs(shape).values()
+    # A compiler may have laid them out anew.
+    parts: list[Any] = [codes, scales, third]
+    for index, spec in enumerate(specs):
+        parts[index] = spec.laid_out(parts[index])
+    return executor.dequantize(backend, recipe, dtype, tuple(shape), *parts)
 
 
 def _fake_dequantize(codes: Tensor, *arguments: Any) -> Tensor:
@@ -95,7 +121,13 @@ _define(
     _fake_quantize,
 )
 _define(
-    "dequantize(Tensor codes, Tensor scales, Tensor? amax, str recipe, str backend, "
+    "fused(Tensor x, Tensor? weight, Tensor(a!)? residual, Tensor? given, str producer, float eps, "
+    "str recipe, str backend) -> (Tensor, Tensor, Tensor)",
+    _run_fused,
+    _fake_fused,
+)
+_define(
+    "dequantize(Tensor codes, Tensor scales, Tensor? third, str recipe, str backend, "
     "SymInt[] shape, ScalarType dtype) -> Tensor",
     _run_dequantize,
     _fake_dequantize,

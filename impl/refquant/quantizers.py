@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -12,10 +14,13 @@ from refquant import checkpoint, executor
 from refquant._torch_internals import constant_under_compile
 from refquant.backends import BACKENDS
 from refquant.dtype import DType, DTypeSupported
+from refquant.formats import FLOAT32_MAX
 from refquant.kernel import MAX_ALIGNMENT
 from refquant.ops import is_eager
 from refquant.recipe import Recipe, require_choice
 from refquant.tensor import QuantizedTensor, quantize_tensor, wrap
+
+_LEAST_SCALE = 2.0**-149
 
 
 @constant_under_compile
@@ -23,6 +28,14 @@ def _recipe_text(family: str, element: str, backend: str, columnwise: bool, **op
     require_choice("backend", backend, ("auto", *BACKENDS))
     require_choice("columnwise", columnwise, (False, True))
     return Recipe(family, DType[element], **options).text
+
+
+@constant_under_compile
+def _stacked_text(recipe: str, columnwise: bool) -> str:
+    """Where stacking changes no byte and no shape, the recipe stays, and so do its views."""
+    parsed = Recipe.from_text(recipe)
+    same = parsed.can_join_matrices(1) and not columnwise
+    return recipe if same else replace(parsed, stacked=True).text
 
 
 @constant_under_compile
@@ -49,6 +62,7 @@ class Quantizer:
         # a graph for another member of an enum, and it makes a symbol of an int that varies.
         self._dtype_name = DType.cast(dtype).name
         self._recipe = _recipe_text(family, self._dtype_name, backend, columnwise, **options)
+        self._row_by_row = not columnwise and _read_option(self._recipe, "row_by_row")
         self._backend = backend
         self._columnwise = columnwise
 
@@ -64,11 +78,30 @@ class Quantizer:
     def columnwise(self) -> bool:
         return self._columnwise
 
-    def __call__(self, x: Tensor) -> QuantizedTensor:
-        return self._quantize(x, None, None)
+    def __call__(self, x: Tensor, *, stacked: bool = False) -> QuantizedTensor:
+        """Quantize. With `stacked`, each matrix in the last two dimensions goes as if alone."""
+        return self._quantize(x, None, None, stacked)
 
-    def _quantize(self, x: Tensor, given: Tensor | None, history: Tensor | None) -> QuantizedTensor:
+    def _recipe_for(self, dimensions: int, stacked: bool) -> str:
+        if type(stacked) is not bool:
+            raise ValueError(f"stacked must be True or False; got {stacked!r}")
+        if stacked and dimensions > 2:
+            return _stacked_text(self._recipe, self._columnwise)
+        return self._recipe
+
+    def _scale_and_history(self, x: Tensor, scale: Any) -> tuple[Tensor | None, Tensor | None]:
+        """What a fused kernel needs of this quantizer, and of the caller's `scale`."""
+        if scale is not None:
+            raise TypeError(f"only a Float8StaticQuantizer takes a scale, not {self!r}")
+        return None, None
+
+    def _quantize(
+        self, x: Tensor, given: Tensor | None, history: Tensor | None, stacked: bool = False
+    ) -> QuantizedTensor:
         recipe, backend, columnwise = self._recipe, self._backend, self._columnwise
+        if stacked is not False:
+            require_tensor(x)
+            recipe = self._recipe_for(x.ndim, stacked)
         if is_eager(x) and not (x.requires_grad and is_grad_enabled()):
             # The hot path. Each attribute of a tensor costs 1% of the call, so each is read once.
             shape, strides, dtype, device = x.shape, x.stride(), x.dtype, x.device
@@ -153,11 +186,32 @@ class Float8CurrentScalingQuantizer(_StatelessQuantizer):
         self._configure("current", dtype, backend, columnwise, **options)
 
 
-class Float8BlockQuantizer(_StatelessQuantizer):
-    """FP8 with a float32 scale for each 1x128 or 128x128 block."""
+class Float8StaticQuantizer(_StatelessQuantizer):
+    """FP8 with one float32 scale, which each call gives. Values past its range saturate."""
 
-    _OPTIONS = ("block", "pow2_scales", "amax_epsilon")
-    block: tuple[int, int] = _recipe_option("block")
+    _OPTIONS = ()
+
+    def __init__(
+        self, dtype: DTypeSupported, *, backend: str = "auto", columnwise: bool = False
+    ) -> None:
+        self._configure("static", dtype, backend, columnwise)
+
+    def __call__(  # type: ignore[override]
+        self, x: Tensor, scale: Tensor | float, *, stacked: bool = False
+    ) -> QuantizedTensor:
+        """Quantize. `scale` is what the codes are multiplied by to dequantize them."""
+        return self._quantize(x, _given_scale(scale, x, stacked), None, stacked)
+
+    def _scale_and_history(self, x: Tensor, scale: Any) -> tuple[Tensor, None]:
+        return _given_scale(scale, x, False), None
+
+
+class Float8BlockQuantizer(_StatelessQuantizer):
+    """FP8 with a float32 scale for each row, each group in a row, or each 128x128 block."""
+
+    _OPTIONS = ("block", "pow2_scales", "amax_epsilon", "scale_layout")
+    block: tuple[int, int] | str = _recipe_option("block")
+    scale_layout: str = _recipe_option("scale_layout")
     pow2_scales: bool = _recipe_option("pow2_scales")
     amax_epsilon: float = _recipe_option("amax_epsilon")
 
@@ -165,14 +219,40 @@ class Float8BlockQuantizer(_StatelessQuantizer):
         self,
         dtype: DTypeSupported,
         *,
-        block: tuple[int, int] = (1, 128),
+        block: tuple[int, int] | str = (1, 128),
         pow2_scales: bool = False,
         amax_epsilon: float = 0.0,
+        scale_layout: str = "linear",
         backend: str = "auto",
         columnwise: bool = False,
     ) -> None:
         options = {"block": block, "pow2_scales": pow2_scales, "amax_epsilon": amax_epsilon}
-        self._configure("block", dtype, backend, columnwise, **options)
+        self._configure("block", dtype, backend, columnwise, scale_layout=scale_layout, **options)
+
+
+class IntQuantizer(_StatelessQuantizer):
+    """INT8 or INT4 with a float32 scale for each row or group, and a zero point if asymmetric."""
+
+    _OPTIONS = ("block", "symmetric")
+    block: tuple[int, int] | str = _recipe_option("block")
+
+    def __init__(
+        self,
+        dtype: DTypeSupported,
+        *,
+        block: tuple[int, int] | str = "row",
+        symmetric: bool = True,
+        backend: str = "auto",
+        columnwise: bool = False,
+    ) -> None:
+        if type(symmetric) is not bool:
+            raise ValueError(f"symmetric must be one of False, True; got {symmetric!r}")
+        family = "int" if symmetric else "int-asymmetric"
+        self._configure(family, dtype, backend, columnwise, block=block)
+
+    @property
+    def symmetric(self) -> bool:
+        return "zero_points" not in _read_option(self._recipe, "outputs")
 
 
 class MXQuantizer(_StatelessQuantizer):
@@ -213,26 +293,43 @@ class NVFP4Quantizer(_StatelessQuantizer):
     ) -> None:
         self._configure("nvfp4", dtype, backend, columnwise, block=block, scale_layout=scale_layout)
 
-    def __call__(self, x: Tensor, amax: Tensor | float | None = None) -> QuantizedTensor:
+    def __call__(
+        self, x: Tensor, amax: Tensor | float | None = None, *, stacked: bool = False
+    ) -> QuantizedTensor:
         """Quantize. Giving the tensor's `amax`, or an estimate of it, saves one pass over `x`."""
-        return self._quantize(x, None if amax is None else _given_amax(amax, x), None)
+        given = None if amax is None else _given_amax(amax, x, stacked)
+        return self._quantize(x, given, None, stacked)
 
     def explain(self, x: Tensor, amax: Tensor | float | None = None) -> executor.Explanation:
         return self._explain(x, given=amax is not None)
 
 
-def _given_amax(amax: Tensor | float, x: Tensor) -> Tensor:
+def _given_amax(amax: Tensor | float, x: Tensor, stacked: bool) -> Tensor:
+    if not isinstance(amax, Tensor) and not (isinstance(amax, (float, Real)) and amax >= 0):
+        raise ValueError(f"amax must be a tensor or a number, 0 or more; got {amax!r}")
+    return _given("amax", amax, x, stacked)
+
+
+def _given_scale(scale: Tensor | float, x: Tensor, stacked: bool) -> Tensor:
+    if not isinstance(scale, Tensor) and not (
+        isinstance(scale, (float, Real)) and _LEAST_SCALE <= scale <= FLOAT32_MAX
+    ):
+        raise ValueError(f"scale must be a tensor or a positive, finite float32; got {scale!r}")
+    return _given("scale", scale, x, stacked)
+
+
+def _given(name: str, value: Tensor | float, x: Tensor, stacked: bool) -> Tensor:
+    """A flat float32 tensor beside x. Its values are not read, which would wait for the GPU."""
     require_tensor(x)
-    if not isinstance(amax, Tensor):
-        if not isinstance(amax, (float, Real)) or not amax >= 0:
-            raise ValueError(f"amax must be a tensor or a number, 0 or more; got {amax!r}")
-        return x.new_full((1,), amax, dtype=torch.float32)
-    if type(amax) is not Tensor and isinstance(amax, QuantizedTensor):  # The first test is quick.
-        amax = amax.dequantize(torch.float32)  # Kernels read the amax by its address.
-    if amax.shape != (1,):
-        if amax.numel() != 1:
-            raise ValueError(f"amax must have one element; got shape {tuple(amax.shape)}")
-        amax = amax.view(1)
-    if amax.requires_grad or amax.dtype is not torch.float32 or amax.device != x.device:
-        amax = amax.detach().to(x.device, torch.float32)
-    return amax
+    if not isinstance(value, Tensor):
+        return x.new_full((1,), value, dtype=torch.float32)
+    if type(value) is not Tensor and isinstance(value, QuantizedTensor):  # The first test is quick.
+        value = value.dequantize(torch.float32)  # Kernels read it by its address.
+    if value.shape != (1,):
+        if value.numel() != 1 and not (stacked and value.numel() == math.prod(x.shape[:-2])):
+            count = "one element, or one for each matrix" if stacked else "one element"
+            raise ValueError(f"{name} must have {count}; got shape {tuple(value.shape)}")
+        value = value.reshape(-1)
+    if value.requires_grad or value.dtype is not torch.float32 or value.device != x.device:
+        value = value.detach().to(x.device, torch.float32)
+    return value

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from refquant import executor, ops
+from refquant import executor, ops, tensor_parts
 from refquant._torch_internals import Operator, make_wrapper_subclass, refuse_fully_shard
 from refquant.dtype import DType
-from refquant.granularity import Shape, matrix_shape
+from refquant.granularity import Shape
 from refquant.kernel import MAX_ALIGNMENT, Outputs
 from refquant.recipe import Recipe
 from refquant.tensor_fallback import Encoded, dispatch
@@ -19,7 +19,7 @@ from refquant.tensor_fallback import Encoded, dispatch
 # What runs in place of an operator whose first argument is quantized. tensor_ops.py fills it.
 QUANTIZED_OPS: dict[Operator, Callable[..., Any]] = {}
 
-_PARTS = ("codes", "scales", "amax", "columnwise")
+_PARTS = ("codes", "scales", "amax", "zero_points", "columnwise")
 _NO_MEMORY = "a QuantizedTensor has no memory of its own to share; pass its dequantize() or codes"
 
 
@@ -36,11 +36,18 @@ def _without_base(method: Callable[..., Tensor]) -> Any:
     return reshape
 
 
+class _Quantizer(Protocol):
+    _backend: str
+
+    def _recipe_for(self, dimensions: int, stacked: bool) -> str: ...
+
+
 class QuantizedTensor(Encoded):
     """What a quantizer returns. It has the input's shape and dtype, and holds:
 
-    codes: uint8, row-major; FP4 two a byte, the even element in the low nibble.
-    scales: the dequantizing scales, float32 for FP8 and bytes for MX and NVFP4.
+    codes: row-major bytes; four-bit codes two a byte, the even element in the low nibble.
+    scales: the dequantizing scales: bytes for MX and NVFP4, else float32.
+    zero_points: int8, one for each scale of an asymmetric integer recipe, else None.
     amax: NVFP4's tensor amax, else None. It hides the method: use `torch.amax(t)`.
     columnwise: the quantization of the transposed matrix if it was asked for, else None.
 
@@ -50,6 +57,7 @@ class QuantizedTensor(Encoded):
     codes: Tensor
     scales: Tensor
     amax: Tensor | None = None  # type: ignore[assignment]
+    zero_points: Tensor | None = None
     columnwise: QuantizedTensor | None = None
     _recipe: str
     _backend: str
@@ -60,6 +68,34 @@ class QuantizedTensor(Encoded):
 
     def __new__(cls, *args: object, **kwargs: object) -> QuantizedTensor:
         raise TypeError("call a quantizer, such as refquant.MXQuantizer, to make a QuantizedTensor")
+
+    @staticmethod
+    def from_parts(
+        quantizer: _Quantizer,
+        codes: Tensor,
+        scales: Tensor,
+        *,
+        shape: Sequence[int] | None = None,
+        dtype: torch.dtype = torch.float32,
+        amax: Tensor | float | None = None,
+        zero_points: Tensor | None = None,
+        stacked: bool = False,
+    ) -> QuantizedTensor:
+        """The tensor that these codes and scales stand for, under the quantizer's recipe.
+
+        It shares the memory of each part that is already stored as the quantizer would store it.
+        """
+        if not hasattr(quantizer, "_recipe_for") or not isinstance(codes, Tensor):
+            raise TypeError(
+                "from_parts takes a refquant quantizer, then tensors of codes and scales"
+            )
+        executor.require_input_dtype(dtype)
+        text = quantizer._recipe_for(codes.ndim if shape is None else len(shape), stacked)
+        recipe = Recipe.from_text(text)
+        shape = tensor_parts.shape_of(codes, recipe) if shape is None else tuple(shape)
+        given = {"codes": codes, "scales": scales, "amax": amax, "zero_points": zero_points}
+        parts = tensor_parts.conform(recipe, shape, given)
+        return QuantizedTensor.__tensor_unflatten__(parts, (text, quantizer._backend, dtype), shape)
 
     @property
     def element_dtype(self) -> DType:
@@ -83,12 +119,13 @@ class QuantizedTensor(Encoded):
 
     def _dequantized(self, dtype: torch.dtype) -> Tensor:
         codes, recipe, backend = self.codes, self._recipe, self._backend
+        third = self.zero_points if self.amax is None else self.amax
         if not ops.is_eager(codes):
             run: Callable[..., Tensor] = torch.ops.refquant.dequantize.default
-            return run(codes, self.scales, self.amax, recipe, backend, self.shape, dtype)
+            return run(codes, self.scales, third, recipe, backend, self.shape, dtype)
         device, offset = codes.device, codes.data_ptr() % MAX_ALIGNMENT
         launch = executor.dequantize_launch(backend, recipe, self.shape, dtype, device, offset)
-        return launch(codes, self.scales, self.amax)
+        return launch(codes, self.scales, third)
 
     def _requantize(self, values: Tensor, *, keep_scale: bool) -> None:
         QUANTIZED_OPS[torch.ops.aten.copy_.default](self, values, keep_scale=keep_scale)
@@ -139,7 +176,8 @@ class QuantizedTensor(Encoded):
         columns = tensor.columnwise
         if columns is not None and _is_symbolic(outer_size) and not _is_symbolic(columns.shape):
             # Dynamo leaves a nested tensor the sizes of the first example, with no guard on them.
-            tensor.columnwise = columns._replace(columns._parts(), matrix_shape(outer_size)[::-1])
+            transposed = Recipe.from_text(recipe).transposed(outer_size)
+            tensor.columnwise = columns._replace(columns._parts(), transposed)
         return tensor
 
     @classmethod
@@ -233,9 +271,11 @@ def wrap(
     parts["_recipe"], parts["_backend"] = recipe, backend
     tensor.__dict__ = parts
     if column_parts is not None:
-        rows, columns = shape if len(shape) == 2 else matrix_shape(shape)
+        size = (
+            (shape[1], shape[0]) if len(shape) == 2 else Recipe.from_text(recipe).transposed(shape)
+        )
         parts["columnwise"] = transposed = make_wrapper_subclass(
-            QuantizedTensor, (columns, rows), None, None, None, dtype, torch.strided, device
+            QuantizedTensor, size, None, None, None, dtype, torch.strided, device
         )
         column_parts["_recipe"], column_parts["_backend"] = recipe, backend
         transposed.__dict__ = column_parts
@@ -273,8 +313,19 @@ def quantize_tensor(
     return [_Quantize.apply(x, outputs, recipe, backend), *seen]  # type: ignore[no-untyped-call]
 
 
-# To Dynamo this is one operator, so it never traces the making of a tensor subclass.
+def _wrap_parts(
+    parts: list[Tensor], recipe: str, backend: str, shape: Shape, dtype: torch.dtype
+) -> QuantizedTensor:
+    named = dict(zip(Recipe.from_text(recipe).outputs, parts, strict=False))
+    return wrap((named, None), shape, dtype, parts[0].device, recipe, backend)
+
+
+# To Dynamo each is one operator, so it never traces the making of a tensor subclass.
 ops.LIBRARY.define(
     "quantize_tensor(Tensor x, Tensor? given, str recipe, str backend, bool columnwise) -> Tensor[]"
 )
 ops.LIBRARY.impl("quantize_tensor", quantize_tensor, "CompositeImplicitAutograd")
+ops.LIBRARY.define(
+    "wrap(Tensor[] parts, str recipe, str backend, SymInt[] shape, ScalarType dtype) -> Tensor"
+)
+ops.LIBRARY.impl("wrap", _wrap_parts, "CompositeImplicitAutograd")

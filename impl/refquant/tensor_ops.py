@@ -11,7 +11,7 @@ from torch import Tensor
 
 from refquant import ops
 from refquant._torch_internals import infer_size
-from refquant.backends.torch.scales import divide, tensor_amax
+from refquant.backends.torch.scales import divide
 from refquant.formats import INPUT_DTYPES
 from refquant.granularity import matrix_shape
 from refquant.kernel import Outputs
@@ -29,10 +29,12 @@ def _view(tensor: QuantizedTensor, size: Sequence[int]) -> Tensor:
     shape = infer_size(size, tensor.numel())
     old_columns, new_columns = matrix_shape(tensor.shape)[1], matrix_shape(shape)[1]
     same_blocks = recipe.can_join_rows(old_columns) and recipe.can_join_rows(new_columns)
-    if old_columns != new_columns and not same_blocks:
+    same_matrices = len(shape) > 2 and tuple(shape[-2:]) == tuple(tensor.shape[-2:])
+    if not same_matrices if recipe.stacked else old_columns != new_columns and not same_blocks:
+        kept = "last two dimensions" if recipe.stacked else "last dimension"
         warnings.warn(
             f"reshaping {tuple(tensor.shape)} to {tuple(shape)} would cut or move the blocks of "
-            f"{recipe}, so the result is a dequantized copy. Keep the last dimension to stay "
+            f"{recipe}, so the result is a dequantized copy. Keep the {kept} to stay "
             "quantized, or call dequantize() first.",
             stacklevel=5,
         )
@@ -49,9 +51,11 @@ def _view(tensor: QuantizedTensor, size: Sequence[int]) -> Tensor:
             {name: part.clone() for name, part in tensor._parts().items() if name != "columnwise"}
         )
     parts = tensor._parts()
-    for name, (part_shape, _) in recipe.output_specs(shape).items():
-        if name != "amax":  # The column-wise copy holds the same tensor.
-            parts[name] = parts[name].view(part_shape)
+    for name, spec in recipe.output_specs(shape).items():
+        if name != "amax" or recipe.stacked:  # The column-wise copy holds the same tensor.
+            parts[name] = parts[name].view(spec.shape)
+    if recipe.stacked and tensor.columnwise is not None:
+        parts["columnwise"] = _view(tensor.columnwise, recipe.transposed(shape))
     return tensor._replace(parts, shape)
 
 
@@ -88,15 +92,21 @@ def _record_stream(tensor: QuantizedTensor, stream: torch.Stream) -> None:
 
 
 def _given_scale(tensor: QuantizedTensor, recipe: Recipe, values: Tensor, keep: bool) -> Tensor:
-    """A tensor has no amax history. It keeps its scale, lowered if the new values would clip.
+    """A tensor has no caller to give a scale. It keeps its own, unless the new values would clip.
 
     Ranks must agree whatever scales they had, so a collective takes the power of two that fits.
     """
-    fitting = divide(recipe.format.max, tensor_amax(values, finite_only=True))
-    if keep:
+    amax = values.abs().nan_to_num(0.0, 0.0).float()
+    amax = amax.flatten(-2) if recipe.stacked else amax.reshape(-1)
+    amax = torch.nn.functional.pad(amax, (0, 1)).amax(-1, keepdim=True)  # Zero if it is empty.
+    fitting = divide(recipe.format.max, amax)
+    if not keep:
+        power = (fitting.view(torch.int32) & _EXPONENT_BITS).view(torch.float32)
+        power = power.nan_to_num(posinf=1.0)
+        return power if recipe.rule.kind == "given" else divide(1.0, power)
+    if recipe.rule.kind == "given":
         return divide(1.0, tensor.scales).minimum(fitting)
-    power = (fitting.view(torch.int32) & _EXPONENT_BITS).view(torch.float32)
-    return power.nan_to_num(posinf=1.0).reshape(1)
+    return tensor.scales.where(amax <= tensor.scales * recipe.format.max, divide(1.0, fitting))
 
 
 def _copy(
@@ -112,9 +122,8 @@ def _copy(
     dtype = source.dtype if source.dtype in INPUT_DTYPES else target.dtype
     values = source.detach().to(target.device, dtype).expand(target.shape)
     recipe = Recipe.from_text(target._recipe)
-    scale = (
-        _given_scale(target, recipe, values, keep_scale) if recipe.rule.kind == "given" else None
-    )
+    needs_scale = recipe.rule.kind in ("given", "fixed")
+    scale = _given_scale(target, recipe, values, keep_scale) if needs_scale else None
     columnwise = target.columnwise is not None
     outputs, _ = ops.quantize(values, scale, target._recipe, target._backend, columnwise)
     return _store(target, outputs)

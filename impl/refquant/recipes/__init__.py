@@ -1,7 +1,17 @@
 """The families of recipes, one a file. Other code reads a recipe's properties, never its name."""
 
-from refquant.recipes import fp8_block, fp8_current, fp8_delayed, mx, nvfp4
+from refquant.recipes import fp8_block, fp8_current, fp8_delayed, fp8_static, integer, mx, nvfp4
 
 FAMILIES = {
-    module.FAMILY.name: module.FAMILY for module in (fp8_delayed, fp8_current, fp8_block, mx, nvfp4)
+    family.name: family
+    for family in (
+        fp8_delayed.FAMILY,
+        fp8_current.FAMILY,
+        fp8_static.FAMILY,
+        fp8_block.FAMILY,
+        mx.FAMILY,
+        nvfp4.FAMILY,
+        integer.SYMMETRIC,
+        integer.ASYMMETRIC,
+    )
 }

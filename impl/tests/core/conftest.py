@@ -17,6 +17,14 @@ MAKERS = {
     "mxfp4-swizzled": functools.partial(rq.MXQuantizer, DType.kFloat4E2M1, scale_layout="swizzled"),
     "nvfp4": functools.partial(rq.NVFP4Quantizer, DType.kFloat4E2M1),
     "nvfp4-16x16": functools.partial(rq.NVFP4Quantizer, DType.kFloat4E2M1, block=(16, 16)),
+    "row": functools.partial(rq.Float8BlockQuantizer, DType.kFloat8E4M3, block="row"),
+    "1x32-column": functools.partial(
+        rq.Float8BlockQuantizer, DType.kFloat8E4M3, block=(1, 32), scale_layout="column"
+    ),
+    "int8": functools.partial(rq.IntQuantizer, DType.kInt8),
+    "int4-zero-points": functools.partial(
+        rq.IntQuantizer, DType.kInt4, block=(1, 32), symmetric=False
+    ),
 }
 
 
@@ -40,7 +48,7 @@ def _stored_bytes(tensor):
     if tensor is None:
         return None
     if isinstance(tensor, rq.QuantizedTensor):
-        parts = tensor.codes, tensor.scales, tensor.amax, tensor.columnwise
+        parts = tensor.codes, tensor.scales, tensor.amax, tensor.zero_points, tensor.columnwise
         return [tuple(tensor.shape), *map(_stored_bytes, parts)]
     if tensor.is_floating_point():
         tensor = tensor.where(~tensor.isnan(), torch.nan)

@@ -7,7 +7,7 @@ import torch
 
 import refquant as rq
 from refquant import DType
-from refquant.backends.torch.codes import decode, encode
+from refquant.backends.torch.codes import encode, table
 from refquant.formats import FORMATS
 
 E4M3, E5M2, E2M1 = DType.kFloat8E4M3, DType.kFloat8E5M2, DType.kFloat4E2M1
@@ -37,13 +37,16 @@ def test_codes_agree_with_ml_dtypes(dtype, stored):
     element, peer = FORMATS[dtype], PEERS[dtype]
     codes = torch.arange(1 << dtype.bits).to(torch.uint8)
     values = torch.from_numpy(codes.numpy().view(peer).astype(np.float32))
-    assert stored(decode(codes, element)) == stored(values)
+    assert stored(table(dtype, codes)[codes.int()]) == stored(values)
     assert element.max == values[values.isfinite()].max().item()
 
     grid = values[values.isfinite()].sort().values
     ties = (grid[1:] + grid[:-1]) / 2
     probes = torch.cat((grid, ties, ties.nextafter(grid[1:]), ties.nextafter(grid[:-1])))
-    assert encode(probes, element).tolist() == probes.numpy().astype(peer).view(np.uint8).tolist()
+    assert (
+        encode(probes.clone(), dtype).tolist()
+        == probes.numpy().astype(peer).view(np.uint8).tolist()
+    )
 
 
 def test_current_scaling(run):

@@ -11,6 +11,7 @@ import refquant as rq
 from refquant import DType
 
 FP8 = st.sampled_from([DType.kFloat8E4M3, DType.kFloat8E5M2])
+ROW_WISE = ["row", (1, 32), (1, 64), (1, 128), (1, 256), (1, 512)]
 LAYOUTS = st.sampled_from(["linear", "swizzled"])
 FP8_OPTIONS = {"pow2_scales": st.booleans(), "amax_epsilon": st.sampled_from([0.0, 0.01])}
 FAMILIES = {
@@ -18,7 +19,8 @@ FAMILIES = {
     rq.Float8CurrentScalingQuantizer: {"dtype": FP8, **FP8_OPTIONS},
     rq.Float8BlockQuantizer: {
         "dtype": FP8,
-        "block": st.sampled_from([(1, 128), (128, 128)]),
+        "block": st.sampled_from([*ROW_WISE, (128, 128)]),
+        "scale_layout": st.sampled_from(["linear", "column"]),
         **FP8_OPTIONS,
     },
     rq.MXQuantizer: {
@@ -27,6 +29,11 @@ FAMILIES = {
         "scale_layout": LAYOUTS,
     },
     rq.NVFP4Quantizer: {"block": st.sampled_from([(1, 16), (16, 16)]), "scale_layout": LAYOUTS},
+    rq.IntQuantizer: {
+        "dtype": st.just(DType.kInt8),
+        "block": st.sampled_from(ROW_WISE),
+        "symmetric": st.booleans(),
+    },
 }
 each_family = pytest.mark.parametrize("kind", FAMILIES, ids=lambda kind: kind.__name__)
 quick = settings(max_examples=20, deadline=None, derandomize=True, database=None)

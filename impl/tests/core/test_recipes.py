@@ -56,7 +56,7 @@ def test_the_torch_backend_lists_every_family_whole(name):
         ({"elements": (DType.kByte,)}, "the element kByte"),
         ({"scale_type": DType.kBFloat16}, "the scale type kBFloat16"),
         ({"rounding": "stochastic"}, "the rounding stochastic"),
-        ({"scale_layouts": ("column",)}, "the scale layout column"),
+        ({"scale_layouts": ("diagonal",)}, "the scale layout diagonal"),
         ({"outputs": ("codes", "scales", "zero_points")}, "zero_points"),
     ],
 )
@@ -105,7 +105,7 @@ def test_a_whole_dimension_is_resolved_against_the_shape(
 
 
 def test_the_gpu_backends_decline_a_block_that_they_do_not_list(made_up, device):
-    name = made_up("block", granularities={None: Granularity(1, None)})
+    name = made_up("block", granularities={None: Granularity(None, 1)})
     explanation = AnyQuantizer(name, DType.kFloat8E4M3).explain(torch.ones(4, 128, device=device))
     assert explanation.kernel == "torch"
-    assert all("the granularity 1xK" in text for text in explanation.reasons.values())
+    assert all("the granularity Mx1" in text for text in explanation.reasons.values())

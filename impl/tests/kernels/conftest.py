@@ -15,6 +15,7 @@ from refquant.backends.cuda import CudaKernel, compiler
 from refquant.backends.gpu.tiled import grid
 
 E4M3, E5M2, E2M1 = rq.DType.kFloat8E4M3, rq.DType.kFloat8E5M2, rq.DType.kFloat4E2M1
+INT8 = rq.DType.kInt8
 HOST = Path(__file__).parent / "host"
 
 
@@ -26,6 +27,10 @@ def _delayed(dtype, **options):
 
 def _nvfp4_given(**options):
     return functools.partial(rq.NVFP4Quantizer(**options), amax=5.5)
+
+
+def _static(**options):
+    return functools.partial(rq.Float8StaticQuantizer(E4M3, **options), scale=0.3)
 
 
 RECIPES = {
@@ -41,6 +46,20 @@ RECIPES = {
     "nvfp4": rq.NVFP4Quantizer,
     "nvfp4-given": functools.partial(_nvfp4_given, scale_layout="swizzled"),
     "nvfp4-16x16": functools.partial(rq.NVFP4Quantizer, block=(16, 16)),
+    "static": _static,
+    "row": functools.partial(rq.Float8BlockQuantizer, E4M3, block="row"),
+    "1x32-column": functools.partial(
+        rq.Float8BlockQuantizer, E4M3, block=(1, 32), scale_layout="column"
+    ),
+    "1x512": functools.partial(rq.Float8BlockQuantizer, E5M2, block=(1, 512)),
+    "128x128-column": functools.partial(
+        rq.Float8BlockQuantizer, E4M3, block=(128, 128), scale_layout="column"
+    ),
+    "int8": functools.partial(rq.IntQuantizer, INT8),
+    "int8-zero-points": functools.partial(rq.IntQuantizer, INT8, symmetric=False),
+    "int8-1x64-zero-points": functools.partial(
+        rq.IntQuantizer, INT8, block=(1, 64), symmetric=False
+    ),
 }
 
 
@@ -96,7 +115,8 @@ def matrix():
 
 
 def _same_bits(got, wanted, what):
-    got = got.cpu()
+    assert got.stride() == wanted.stride(), what
+    got, wanted = got.cpu().flatten(), wanted.flatten()
     if wanted.is_floating_point():  # NaN has many spellings, and zero's sign counts.
         assert torch.equal(got.isnan(), wanted.isnan()), what
         got, wanted = (t.nan_to_num(1, torch.inf, -torch.inf) for t in (got, wanted))
@@ -112,7 +132,7 @@ def _assert_matches_torch(make, x, backend, columnwise):
     if columnwise:
         sides.append(("columns", got.columnwise, wanted.columnwise))
     for side, a, b in sides:
-        for part in ("amax", "scales", "codes"):
+        for part in ("amax", "scales", "zero_points", "codes"):
             if getattr(b, part) is not None:
                 _same_bits(getattr(a, part), getattr(b, part), f"{side} {part}")
         _same_bits(a.dequantize(), b.dequantize(), f"{side} dequantized")
@@ -128,7 +148,7 @@ def assert_matches_torch(monkeypatch):
     def dirty(*arguments):
         def allocate():
             tensor = clean(*arguments)()
-            tensor.view(-1).view(torch.uint8).fill_(0x5A)
+            tensor.as_strided([tensor.numel()], [1]).view(torch.uint8).fill_(0x5A)
             return tensor
 
         return allocate

@@ -12,7 +12,8 @@ import torch
 from refquant import DType
 from refquant.backends import cuda, triton
 from refquant.backends.cuda import compiler, nvrtc
-from refquant.kernel import Request
+from refquant.backends.gpu.tiled import entry_of
+from refquant.kernel import Producer, Request
 from refquant.recipe import Recipe
 
 E4M3, E5M2, E2M1 = DType.kFloat8E4M3, DType.kFloat8E5M2, DType.kFloat4E2M1
@@ -25,6 +26,19 @@ RECIPES = [
     Recipe("mx", E2M1, (1, 32), "rceil"),
     Recipe("nvfp4", E2M1, (1, 16), scale_layout="swizzled"),
     Recipe("nvfp4", E2M1, (16, 16)),
+    Recipe("static", E4M3),
+    Recipe("block", E4M3, (1, 32), scale_layout="column"),
+]
+# recipe, producer, columns
+ROWWISE = [
+    (
+        Recipe("int-asymmetric", DType.kInt8, "row"),
+        Producer("rms_norm", 0, torch.float32, True),
+        70_000,
+    ),
+    (Recipe("block", E4M3, "row"), Producer("rms_norm", 0, torch.bfloat16), 5120),
+    (Recipe("delayed", E4M3), Producer("silu_mul"), 1001),
+    (Recipe("int", DType.kInt8, (1, 512)), None, 4096),
 ]
 # dtype, columns, column stride, columnwise
 FORMS = [
@@ -46,6 +60,11 @@ def requests(turn):
         yield "dequantize", Request("dequantize", *fixed, (cols, 1), 16)
         if recipe.needs_tensor_amax:
             yield "amax", request
+    for (recipe, producer, cols), (dtype, _, step, _) in zip(ROWWISE, forms, strict=False):
+        fixed = recipe, (300, cols), dtype, torch.device("cpu")
+        request = Request("quantize", *fixed, (2 * cols * step, step), 16, producer=producer)
+        yield entry_of(request), request
+        yield "dequantize", Request("dequantize", *fixed, (cols, 1), 16)
 
 
 @pytest.fixture

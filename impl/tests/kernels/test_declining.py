@@ -7,8 +7,9 @@ import pytest
 import torch
 
 import refquant as rq
-from refquant import executor
+from refquant import backends, executor
 from refquant.backends.cuda import nvrtc
+from refquant.backends.gpu import tiled
 from refquant.kernel import Request
 from refquant.recipe import Recipe
 
@@ -54,3 +55,36 @@ os.environ["TRITON_INTERPRET"] = "1"
 assert "before Python starts" in quantizer.explain(x).reasons["triton"]
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("broken", [["triton"], ["triton", "cuda"]])
+def test_auto_passes_over_a_backend_that_cannot_compile(monkeypatch, broken):
+    def refuse(self, plan, architecture):
+        raise OSError("no ptxas")
+
+    bound = []
+    monkeypatch.setenv("TRITON_INTERPRET", "0")
+    monkeypatch.setattr(tiled, "architecture", lambda device: 90)
+    for name in ("triton", "cuda"):
+        kind = type(backends.kernels(name)[0])
+        monkeypatch.setattr(kind, "reject_reason", lambda self, request: None)
+        if name in broken:
+            monkeypatch.setattr(kind, "compile", refuse)
+        else:
+            monkeypatch.setattr(kind, "bind", lambda *_: lambda *tensors: bound.append(tensors))
+    t = rq.MXQuantizer(rq.DType.kFloat8E4M3, backend="torch")(torch.ones(4, 32))
+
+    def dequantize(backend):
+        quantizer = rq.MXQuantizer(rq.DType.kFloat8E4M3, backend=backend)
+        return rq.QuantizedTensor.from_parts(quantizer, t.codes, t.scales).dequantize()
+
+    rq.cache_clear()
+    try:
+        with pytest.raises(RuntimeError, match=r"triton cannot compile.*no ptxas"):
+            dequantize("triton")
+        with pytest.warns(UserWarning, match="no ptxas") as caught:
+            values = dequantize("auto")
+    finally:
+        rq.cache_clear()
+    assert len(caught) == len(broken)
+    assert (values == 1).all() if "cuda" in broken else len(bound) == 1

@@ -19,6 +19,7 @@ LAYOUTS = {
     "misaligned": ((40, 384), "offset", FP32, False),
     "transposed": ((130, 70), "transposed", FP16, False),
     "stepped": ((9, 5), "stepped", FP32, True),
+    "wide": ((3, 66_001), "offset", BF16, False),
 }
 # Without a GPU, each recipe and each layout at least once.
 SAMPLE = [
@@ -32,6 +33,14 @@ SAMPLE = [
     ("nvfp4", "aligned"),
     ("nvfp4-given", "stepped"),
     ("nvfp4-16x16", "ragged-columns"),
+    ("static", "ragged-columns"),
+    ("row", "aligned-odd-rows"),
+    ("1x32-column", "ragged-columns"),
+    ("1x512", "stepped"),
+    ("128x128-column", "aligned"),
+    ("int8", "ragged"),
+    ("int8-zero-points", "wide"),
+    ("int8-1x64-zero-points", "misaligned"),
 ]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from refquant.backends.cuda import compiler, nvrtc
 from refquant.backends.gpu.tiled import FIRST_WITH_FP8, Binary, TiledKernel, architecture
-from refquant.backends.gpu.variant import Plan, Tuning
+from refquant.backends.gpu.variant import Plan, RowTuning, Tuning
 from refquant.kernel import Request
 
 # Chosen on an H100 with bfloat16 16384x8192, or 16383x8191 where shifted. Times are microseconds.
@@ -33,6 +33,12 @@ TUNINGS = {
     "dequantize": Tuning(elements=4096, widest=512, warps=4, run=8),
     # NVFP4 takes 119.8, and 120.6 with 4 warps.
     "dequantize aligned fp4": Tuning(elements=4096, widest=512, warps=8, run=8),
+    "silu_mul": Tuning(elements=2048, widest=512, warps=4, run=16),
+}
+ROW_TUNINGS = {
+    "none": RowTuning(per_warp=1024, widest=32768, most_warps=32, power_of_two=False),
+    "rms_norm": RowTuning(per_warp=1024, widest=16384, most_warps=16, power_of_two=False),
+    "silu_mul": RowTuning(per_warp=1024, widest=32768, most_warps=32, power_of_two=False),
 }
 
 
@@ -40,6 +46,7 @@ class CudaKernel(TiledKernel):
     name = "cuda"
     oldest_architecture = FIRST_WITH_FP8
     tunings = TUNINGS
+    row_tunings = ROW_TUNINGS
 
     def reject_reason(self, request: Request) -> str | None:
         return super().reject_reason(request) or nvrtc.unusable_reason(architecture(request.device))

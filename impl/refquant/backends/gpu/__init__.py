@@ -1,1 +1,1 @@
-"""What the Triton and CUDA backends share: three entry points, their variants, and the launch."""
+"""What the Triton and CUDA backends share: four entry points, their variants, and the launch."""

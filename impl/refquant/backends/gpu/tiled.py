@@ -1,11 +1,16 @@
-"""A kernel made of the entry points amax, quantize and dequantize, whoever compiles them.
+"""A kernel made of the entry points below, whoever compiles them.
 
 amax(x, amax, rows, cols, row_stride, col_stride, tiles)
     `amax` must start at zero unless a single thread block runs.
 quantize(x, codes, scales, codes_t, scales_t, given, amax, rows, cols, row_stride, col_stride)
-    Reads `given`: the "given" rule's scale, or the tensor's amax. That rule raises `amax` to that
+    Reads `given`: the caller's scale, or the tensor's amax. The "given" rule raises `amax` to that
     of x; a caller's amax is copied there.
-dequantize(codes, scales, amax, out, rows, cols)
+rowwise(x, weight, residual, codes, scales, zero_points, given, amax, rows, cols, row_stride,
+        col_stride, eps_bits)
+    The same without the transpose, for producers, integers and a scale for each row. `cols` counts
+    the codes, and `eps_bits` are those of a float32.
+dequantize(codes, scales, third, out, rows, cols)
+    `third` is the tensor's amax, or the zero points.
 """
 
 from __future__ import annotations
@@ -18,11 +23,29 @@ import torch
 from torch import Tensor
 
 from refquant import _torch_internals, cache, native
-from refquant.backends.gpu.variant import Entry, Plan, Tuning, Variant, access, plan
-from refquant.formats import E2M1, E4M3, E8M0, FLOAT32, FP8
-from refquant.granularity import PER_TENSOR, Granularity
-from refquant.kernel import DequantizeLaunch, Kernel, Outputs, QuantizeLaunch, Request, Support
-from refquant.recipe import SCALE_LAYOUTS, Recipe
+from refquant.backends.gpu.variant import (
+    NARROWEST_TILE,
+    Entry,
+    Plan,
+    RowTuning,
+    Tuning,
+    Variant,
+    access,
+    plan,
+)
+from refquant.formats import E2M1, E4M3, E8M0, FLOAT32, FP8, INT8
+from refquant.granularity import PER_TENSOR, ROW_WISE, Granularity
+from refquant.kernel import (
+    BuildError,
+    DequantizeLaunch,
+    FusedLaunch,
+    Kernel,
+    Outputs,
+    QuantizeLaunch,
+    Request,
+    Support,
+)
+from refquant.recipe import Part, Recipe
 
 Launch = Callable[..., None]  # Takes a tensor or None for each operand.
 
@@ -35,13 +58,22 @@ AMAX_BLOCKS_PER_SM = 4  # They loop over the tiles, so all must fit at once.
 
 SUPPORTS = {
     "given": Support(FP8, [FLOAT32], [PER_TENSOR]),
-    "amax": Support(FP8, [FLOAT32], [PER_TENSOR, Granularity(1, 128), Granularity(128, 128)]),
-    "exponent": Support([*FP8, E2M1], [E8M0], [Granularity(1, 32)], SCALE_LAYOUTS),
+    "fixed": Support(FP8, [FLOAT32], [PER_TENSOR]),
+    "amax": Support(
+        [*FP8, INT8],
+        [FLOAT32],
+        [PER_TENSOR, *ROW_WISE.values(), Granularity(128, 128)],
+        ["linear", "column"],
+    ),
+    "range": Support(
+        [INT8], [FLOAT32], ROW_WISE.values(), outputs=[("codes", "scales", "zero_points")]
+    ),
+    "exponent": Support([*FP8, E2M1], [E8M0], [Granularity(1, 32)], ["linear", "swizzled"]),
     "two_level": Support(
         [E2M1],
         [E4M3],
         [Granularity(1, 16), Granularity(16, 16, repeated=True)],
-        SCALE_LAYOUTS,
+        ["linear", "swizzled"],
         outputs=[("codes", "scales", "amax")],
     ),
 }
@@ -63,8 +95,10 @@ def job(entry: Entry, request: Request) -> str:
     recipe, how = request.recipe, access(request)
     if entry == "dequantize" and how == "aligned" and recipe.packed:
         return "dequantize aligned fp4"
-    if entry != "quantize":
+    if entry in ("amax", "dequantize"):
         return entry
+    if request.producer is not None and request.producer.name == "silu_mul":
+        return "silu_mul"
     if request.columnwise:
         return "rows and columns"
     if recipe.granularity.rows not in (None, 1):
@@ -82,6 +116,7 @@ class TiledKernel(Kernel):
     supports = SUPPORTS
     oldest_architecture: int
     tunings: Mapping[str, Tuning]
+    row_tunings: Mapping[str, RowTuning]  # By producer.
 
     @abc.abstractmethod
     def compile(self, plan: Plan, architecture: int) -> Binary:
@@ -104,14 +139,19 @@ class TiledKernel(Kernel):
         return None
 
     def plan(self, entry: Entry, request: Request) -> Plan:
-        return plan(entry, request, self.tunings[job(entry, request)])
+        rows = self.row_tunings[request.producer.name if request.producer else "none"]
+        return plan(entry, request, self.tunings[job(entry, request)], rows)
 
     def bind(self, plan: Plan, device: torch.device) -> Launch:
         variant: Variant = plan.variant
 
         def load() -> native._GpuFunction:
             target = architecture(device)
-            cubin, shared_bytes = self.compile(plan, target)
+            try:
+                cubin, shared_bytes = self.compile(plan, target)
+            except Exception as error:  # A compiler fails in many ways: no ptxas, a full disk.
+                message = f"{self.name} cannot compile its {variant.entry} kernel: {error!r}"
+                raise BuildError(message) from error
             threads, overlaps = 32 * variant.warps, target >= FIRST_TO_OVERLAP
             return native._GpuFunction(
                 cubin, variant.entry, device.index, threads, shared_bytes, overlaps
@@ -125,6 +165,11 @@ class TiledKernel(Kernel):
 
     def prepare_quantize(self, request: Request) -> QuantizeLaunch:
         recipe, device = request.recipe, request.device
+        fits_square_tiles = (recipe.granularity.columns or 1) <= NARROWEST_TILE
+        if request.columnwise and (entry_of(request) == "rowwise" or not fits_square_tiles):
+            return self._rows_then_columns(request)
+        if entry_of(request) == "rowwise":
+            return self._prepare_rowwise(request)
         quantize = self.bind(self.plan("quantize", request), device)
         measure = None
         if recipe.needs_tensor_amax and not request.amax_given:
@@ -136,7 +181,7 @@ class TiledKernel(Kernel):
             for shape in (request.shape, (request.columns, request.rows))
             for name in ("codes", "scales")
         )
-        new_amax = _torch_internals.allocator((1,), torch.float32, device)
+        new_amax = _torch_internals.allocator((1,), torch.float32, (1,), device)
 
         def launch(x: Tensor, given: Tensor | None, history: Tensor | None) -> Outputs:
             rows, amax = {}, history
@@ -156,16 +201,58 @@ class TiledKernel(Kernel):
 
         return launch
 
+    def _rows_then_columns(self, request: Request) -> QuantizeLaunch:
+        request, matrix = request._replace(columnwise=False), (request.rows, request.columns)
+        rows = self.prepare_quantize(request)
+        # Whether its rows are aligned depends on the row count, which must not choose the variant.
+        columns = self.prepare_quantize(
+            request._replace(shape=matrix[::-1], strides=request.strides[::-1], alignment=1)
+        )
+        return lambda x, *rest: (rows(x, *rest)[0], columns(x, *rest)[0])
+
+    def prepare_fused(self, request: Request) -> FusedLaunch:
+        return self._prepare_rowwise(request)
+
+    def _prepare_rowwise(self, request: Request) -> Callable[..., Outputs]:
+        rowwise = self.bind(self.plan("rowwise", request), request.device)
+        new_codes, new_scales, *new_zero_points = (
+            _torch_internals.allocator(*spec, request.device)
+            for spec in request.recipe.output_specs(request.shape).values()
+        )
+
+        def launch(
+            x: Tensor,
+            given: Tensor | None,
+            history: Tensor | None,
+            weight: Tensor | None = None,
+            residual: Tensor | None = None,
+        ) -> Outputs:
+            codes, scales, zero_points = new_codes(), new_scales(), None
+            parts = {"codes": codes, "scales": scales}
+            if new_zero_points:
+                zero_points = parts["zero_points"] = new_zero_points[0]()
+            rowwise(x, weight, residual, codes, scales, zero_points, given, history)
+            return parts, None
+
+        return launch
+
     def prepare_dequantize(self, request: Request) -> DequantizeLaunch:
         dequantize = self.bind(self.plan("dequantize", request), request.device)
-        new_values = _torch_internals.allocator(request.shape, request.dtype, request.device)
+        spec = Part.dense(request.shape, request.dtype)
+        new_values = _torch_internals.allocator(*spec, request.device)
 
-        def launch(codes: Tensor, scales: Tensor, amax: Tensor | None) -> Tensor:
+        def launch(codes: Tensor, scales: Tensor, third: Tensor | None) -> Tensor:
             values = new_values()
-            dequantize(codes, scales, amax, values)
+            dequantize(codes, scales, third, values)
             return values
 
         return launch
+
+
+def entry_of(request: Request) -> Entry:
+    """The entry point that quantizes."""
+    recipe = request.recipe
+    return "rowwise" if request.producer or recipe.integer or recipe.per_row else "quantize"
 
 
 def _in_memory_order(request: Request) -> Request:

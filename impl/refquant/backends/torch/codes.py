@@ -6,37 +6,55 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from refquant.formats import FP8_NAN, ElementFormat
+from refquant.dtype import DType
+from refquant.formats import FORMATS, FP8, FP8_NAN, INTEGERS
 from refquant.granularity import cdiv
 from refquant.recipe import SWIZZLE_COLUMNS, SWIZZLE_ROWS
 
 
-def encode(values: Tensor, element: ElementFormat) -> Tensor:
-    """The nearest codes to float32 values: saturating, ties to even, the sign of zero kept."""
-    magnitude = values.abs().clamp_(max=element.max)
-    lowest_exponent = 128 - element.bias
-    exponent = (magnitude.view(torch.int32) >> 23).clamp_(lowest_exponent, 127 + element.emax)
+def encode(values: Tensor, element: DType) -> Tensor:
+    """The nearest codes to float32 values, which it overwrites: saturating, ties to even.
+
+    The sign of zero is kept. In a format that lacks NaN, its code means nothing.
+    """
+    if element in INTEGERS:
+        integers = INTEGERS[element]
+        codes = values.round_().clamp_(integers.min, integers.max).to(torch.int8).view(torch.uint8)
+        return codes.bitwise_and_((1 << integers.bits) - 1)
+    form = FORMATS[element]
+    if element in FP8 and values.is_cpu:  # Four times as fast, but not every device has it.
+        positive_nan = values.clamp_(-form.max, form.max).nan_to_num_(torch.nan)
+        return positive_nan.to(element.to_torch()).view(torch.uint8)
+
+    is_nan = values.isnan() if element in FP8 else None
+    sign = (values.view(torch.int32) >> 31).bitwise_and_(form.sign_bit)
+    magnitude = values.abs_().clamp_(max=form.max)
+    lowest_exponent = 128 - form.bias
+    exponent = (magnitude.view(torch.int32) >> 23).clamp_(lowest_exponent, 127 + form.emax)
     # In a sum with this power of two, float32's last place is one step of the format.
-    anchor = (exponent + (23 - element.mantissa_bits)) << 23
+    anchor = (exponent + (23 - form.mantissa_bits)).bitwise_left_shift_(23)
     steps = magnitude.add_(anchor.view(torch.float32)).view(torch.int32).sub_(anchor)
-    codes = steps.add_(exponent.sub_(lowest_exponent) << element.mantissa_bits).to(torch.uint8)
-    codes |= values.signbit().to(torch.uint8) << (element.exponent_bits + element.mantissa_bits)
-    return codes.masked_fill_(values.isnan(), FP8_NAN)
+    steps.add_(exponent.sub_(lowest_exponent), alpha=1 << form.mantissa_bits)
+    codes = steps.add_(sign).to(torch.uint8)
+    return codes if is_nan is None else codes.masked_fill_(is_nan, FP8_NAN)
 
 
-def decode(codes: Tensor, element: ElementFormat) -> Tensor:
-    """The float32 values of codes."""
+def table(element: DType, like: Tensor) -> Tensor:
+    """The float32 value of each byte."""
     # Built on the device, because a copy from the host cannot be captured in a CUDA graph.
-    every = torch.arange(256, dtype=torch.int32, device=codes.device)
-    magnitude = every & (element.sign_bit - 1)
-    normal = (magnitude << (23 - element.mantissa_bits)) + ((127 - element.bias) << 23)
-    subnormal = magnitude.float() * 2.0 ** (1 - element.bias - element.mantissa_bits)
-    table = subnormal.where(magnitude < 1 << element.mantissa_bits, normal.view(torch.float32))
-    table.masked_fill_(magnitude > element.max_code, torch.nan)
-    if element.infinity_code is not None:
-        table.masked_fill_(magnitude == element.infinity_code, torch.inf)
-    table = table.where(every & element.sign_bit == 0, -table)
-    return table[codes.int()]
+    every = torch.arange(256, dtype=torch.int32, device=like.device)
+    if element in INTEGERS:
+        unused = 32 - element.bits
+        return (every << unused >> unused).float()
+    form = FORMATS[element]
+    magnitude = every & (form.sign_bit - 1)
+    normal = (magnitude << (23 - form.mantissa_bits)) + ((127 - form.bias) << 23)
+    subnormal = magnitude.float() * 2.0 ** (1 - form.bias - form.mantissa_bits)
+    values = subnormal.where(magnitude < 1 << form.mantissa_bits, normal.view(torch.float32))
+    values.masked_fill_(magnitude > form.max_code, torch.nan)
+    if form.infinity_code is not None:
+        values.masked_fill_(magnitude == form.infinity_code, torch.inf)
+    return values.where(every & form.sign_bit == 0, -values)
 
 
 def pad_to(matrix: Tensor, multiples: tuple[int, int]) -> Tensor:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from refquant.backends.torch.codes import decode, encode
+from refquant.backends.torch.codes import encode, table
 from refquant.dtype import DType
-from refquant.formats import E4M3, E8M0, E8M0_NAN, FLOAT32_MAX, FORMATS, NVFP4_RANGE
+from refquant.formats import E4M3, E8M0, E8M0_NAN, FLOAT32_MAX, INTEGERS, NVFP4_RANGE
 from refquant.recipe import Recipe
 from refquant.recipes.family import ScaleRule
 
@@ -17,17 +17,55 @@ def divide(numerator: float, denominator: Tensor) -> Tensor:
     return torch.full_like(denominator, numerator) / denominator
 
 
-def tensor_amax(values: Tensor, *, finite_only: bool) -> Tensor:
-    """The largest magnitude, without NaN, as float32 (1,)."""
-    if values.numel() == 0:
-        return values.new_zeros(1, dtype=torch.float32)
-    magnitudes = values.abs().nan_to_num_(0.0, 0.0 if finite_only else torch.inf)
-    return magnitudes.amax().float().view(1)
+def block_scales(
+    blocks: Tensor, recipe: Recipe, input_dtype: torch.dtype, tensor_amax: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Each block's stored scale, what its elements are multiplied by, and its zero point."""
+    if recipe.integer:
+        return _integer_scales(blocks, recipe, input_dtype)
+    magnitudes = blocks.abs()
+    if recipe.rule.kind == "amax":
+        amax = magnitudes.nan_to_num_(0.0, torch.inf).amax((1, 3))
+        multiplier = amax_scale(amax, recipe, input_dtype)
+        return divide(1.0, multiplier), multiplier, None
+    amax = _largest(magnitudes)
+    if recipe.rule.kind == "exponent":
+        stored = e8m0_bytes(amax, recipe.rule)
+    else:
+        assert tensor_amax is not None
+        stored = e4m3_bytes(amax, tensor_amax)
+    scales = decode_scales(stored, recipe.scale_type, tensor_amax)
+    return stored, divide(1.0, scales).clamp_(max=FLOAT32_MAX), None
 
 
-def fp8_scale(amax: Tensor, recipe: Recipe, input_dtype: torch.dtype) -> Tensor:
+def _largest(magnitudes: Tensor) -> Tensor:
+    """Magnitudes order as their bits do, with NaN last, and integers reduce twice as fast."""
+    return magnitudes.view(torch.int32).amax((1, 3)).view(torch.float32)
+
+
+def _integer_scales(
+    blocks: Tensor, recipe: Recipe, input_dtype: torch.dtype
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """No code is NaN, so a block that holds NaN or infinity gets a scale of NaN."""
+    below = None
+    if recipe.rule.kind == "range":
+        below = blocks.amin((1, 3)).neg_().clamp_(min=0)
+        extent = blocks.amax((1, 3)).clamp_(min=0) * 0.5 + below * 0.5
+    else:
+        extent = _largest(blocks.abs())
+    finite = extent.isfinite()
+    multiplier = amax_scale(extent, recipe, input_dtype).where(finite, torch.nan)
+    stored = divide(1.0, multiplier).where(finite, torch.nan)
+    if below is None:
+        return stored, multiplier, None
+    codes = INTEGERS[recipe.element]
+    zero_points = (below * multiplier).round_().add_(codes.min).clamp_(max=codes.max)
+    return stored, multiplier, zero_points.where(finite, 0.0)
+
+
+def amax_scale(amax: Tensor, recipe: Recipe, input_dtype: torch.dtype) -> Tensor:
     amax = amax.clamp(min=recipe.rule.amax_epsilon)
-    scale = divide(recipe.format.max, amax)
+    scale = divide(recipe.reach, amax)
     scale.masked_fill_(scale.isinf(), recipe.scale_cap(input_dtype))
     if recipe.rule.pow2_scales:
         scale.view(torch.int32).bitwise_and_(0x7F800000)
@@ -64,7 +102,7 @@ def _tensor_scale(tensor_amax: Tensor) -> Tensor:
 
 def e4m3_bytes(amax: Tensor, tensor_amax: Tensor) -> Tensor:
     amax = amax.where(amax.isfinite(), torch.nan)
-    return encode(amax * (_tensor_scale(tensor_amax) * (1 / 6)), FORMATS[E4M3])
+    return encode(amax * (_tensor_scale(tensor_amax) * (1 / 6)), E4M3)
 
 
 def decode_scales(stored: Tensor, scale_type: DType, tensor_amax: Tensor | None) -> Tensor:
@@ -74,5 +112,5 @@ def decode_scales(stored: Tensor, scale_type: DType, tensor_amax: Tensor | None)
         bits = (stored.int() << 23).clamp_(min=0x400000)  # Byte 0 is 2^-127, a subnormal.
         scales = bits.view(torch.float32).masked_fill_(stored == E8M0_NAN, torch.nan)
     elif scale_type is E4M3:
-        scales = decode(stored, FORMATS[E4M3])
+        scales = table(E4M3, stored)[stored.int()]
     return scales if tensor_amax is None else scales * divide(1.0, _tensor_scale(tensor_amax))

@@ -10,7 +10,7 @@ import torch
 from packaging.version import Version
 
 from refquant.backends.gpu.tiled import Binary, Launch, TiledKernel
-from refquant.backends.gpu.variant import Entry, Plan, Tuning, access, plan
+from refquant.backends.gpu.variant import Entry, Plan, RowTuning, Tuning, access, plan
 from refquant.kernel import Request
 
 OLDEST_TRITON = Version("3.6.0.dev0")
@@ -36,6 +36,12 @@ TUNINGS = {
     # FP8 takes 137 to 140 and FP4 118 to 120, for tiles from 2048 to 8192.
     "dequantize": Tuning(elements=4096, widest=512, warps=4, run=8),
     "dequantize aligned fp4": Tuning(elements=4096, widest=512, warps=8, run=8),
+    "silu_mul": Tuning(elements=2048, widest=512, warps=4, run=16),
+}
+ROW_TUNINGS = {
+    "none": RowTuning(per_warp=1024, widest=16384, most_warps=16, power_of_two=True),
+    "rms_norm": RowTuning(per_warp=1024, widest=16384, most_warps=16, power_of_two=True),
+    "silu_mul": RowTuning(per_warp=1024, widest=16384, most_warps=16, power_of_two=True),
 }
 # The interpreter's time goes with the number of programs, so it takes the largest tile throughout.
 INTERPRETER_TUNING = Tuning(elements=16384, widest=128, warps=8, run=16)
@@ -60,6 +66,7 @@ class TritonKernel(TiledKernel):
     name = "triton"
     oldest_architecture = 80
     tunings = TUNINGS
+    row_tunings = ROW_TUNINGS
 
     def reject_reason(self, request: Request) -> str | None:
         interpret, on_cpu = _interpreter_requested(), request.device.type == "cpu"
@@ -81,7 +88,7 @@ class TritonKernel(TiledKernel):
 
     def plan(self, entry: Entry, request: Request) -> Plan:
         if _interpreter_requested():
-            return plan(entry, request, INTERPRETER_TUNING)
+            return plan(entry, request, INTERPRETER_TUNING, ROW_TUNINGS["none"])
         return super().plan(entry, request)
 
     def compile(self, plan: Plan, architecture: int) -> Binary:

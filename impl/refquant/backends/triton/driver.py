@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 
 import numpy as np
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -19,6 +20,7 @@ from refquant.dtype import DType
 
 _POINTERS = {
     DType.kByte: "*u8",
+    DType.kInt8: "*i8",
     DType.kFloat32: "*fp32",
     DType.kFloat16: "*fp16",
     DType.kBFloat16: "*bf16",
@@ -44,7 +46,14 @@ def compile_plan(plan: Plan, architecture: int) -> Binary:
     # Outputs are fresh allocations. Anything else is aligned only if the variant says so.
     multiples = {"out": 16} if variant.entry == "dequantize" else {"codes": 16, "codes_t": 16}
     if variant.access == "aligned":
-        multiples |= {"x": 16, "codes": 16, "cols": 16, "row_stride": 8}
+        multiples |= {
+            "x": 16,
+            "weight": 16,
+            "residual": 16,
+            "codes": 16,
+            "cols": 16,
+            "row_stride": 8,
+        }
     attributes = {
         (index,): [["tt.divisibility", multiples[name]]]
         for index, name in enumerate(signature)
@@ -72,7 +81,11 @@ def interpreter_launch(plan: Plan) -> Launch:
     def launch(*tensors: Tensor | None) -> None:
         if zeroed is not None and (target := tensors[zeroed]) is not None:
             target.zero_()
+        operands = [
+            tensor.view(torch.uint8) if tensor is not None and dtype is DType.kByte else tensor
+            for tensor, dtype in zip(tensors, plan.operands, strict=True)
+        ]
         with _interpreter_lock, np.errstate(all="ignore"):
-            function[(blocks,)](*tensors, *plan.sizes, V=variant, SM=0)
+            function[(blocks,)](*operands, *plan.sizes, V=variant, SM=0)
 
     return launch

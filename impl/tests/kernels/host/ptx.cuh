@@ -63,6 +63,9 @@ u32 decode_fp8_pair(u16 codes) {
   return narrow_pair<Wide::float16>(decode(codes & 0xFF), decode(codes >> 8));
 }
 
+inline float fast_exp2(float value) { return exp2f(value); }
+inline float fast_reciprocal(float value) { return 1 / value; }
+
 inline void await_earlier_kernels() {}
 inline void prefetch(const void*) {}
 inline void prefetch_to_keep(const void*) {}

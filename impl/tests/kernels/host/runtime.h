@@ -68,8 +68,9 @@ void launch(void (*kernel)(Args...), unsigned blocks, unsigned count, const std:
 inline void __syncthreads() { host::of_block.wait(host::threads); }
 inline void __syncwarp() { host::of_warp[threadIdx.x / 32].wait(32); }
 
-inline unsigned __shfl_xor_sync(unsigned, unsigned value, int step) {
-  static unsigned offered[host::kMaxThreads];
+template <class T>
+T __shfl_xor_sync(unsigned, T value, int step) {
+  static T offered[host::kMaxThreads];
   offered[threadIdx.x] = value;
   __syncwarp();
   value = offered[threadIdx.x ^ step];
@@ -86,6 +87,15 @@ inline unsigned __reduce_max_sync(unsigned mask, unsigned value) {
 inline void atomicMax(unsigned* target, unsigned value) { *target = std::max(*target, value); }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
+
+inline float rsqrtf(float value) { return 1 / std::sqrt(value); }
+
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i)
+    result |= ((std::uint64_t{high} << 32 | low) >> (selectors >> 4 * i) % 8 * 8 & 0xFF) << 8 * i;
+  return result;
+}
 
 inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
   return (std::uint64_t{high} << 32 | low) << shift % 32 >> 32;

@@ -3,11 +3,12 @@
 
 #include "ptx.cuh"
 
-// Element i of words that hold the wide type.
-__device__ inline float widen(const u32* words, int i) {
-  if constexpr (V::wide == Wide::float32) return __uint_as_float(words[i]);
+// Element i of words that hold a wide type.
+template <Wide Type = V::wide>
+__device__ float widen(const u32* words, int i) {
+  if constexpr (Type == Wide::float32) return __uint_as_float(words[i]);
   const u32 pair = words[i / 2];
-  if constexpr (V::wide == Wide::float16) return float16_to_float(i % 2 ? pair >> 16 : pair);
+  if constexpr (Type == Wide::float16) return float16_to_float(i % 2 ? pair >> 16 : pair);
   return __uint_as_float(i % 2 ? pair & 0xFFFF0000 : pair << 16);
 }
 
@@ -49,8 +50,26 @@ __device__ inline u32 encode_fp4_word(const float (&values)[8]) {
   return word - 0x11111111 * __float_as_uint(kRound);  // 2^23 came along at every nibble
 }
 
+// The nearest integer, ties to even, for a magnitude below 2^22. It is the low bits of the sum.
+__device__ inline int nearest_integer(float value) {
+  constexpr float kRound = 0x1.8p23f;
+  return __float_as_uint(value + kRound) - __float_as_uint(kRound);
+}
+
+// Four INT8 codes. Only a zero point's rounding can push one out of range.
+__device__ inline u32 encode_int8_word(const float (&values)[8], int zero_point) {
+  u32 codes[4];
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const int code = nearest_integer(values[i]);
+    codes[i] = kZeroPoints ? lesser(greater(code + zero_point, -128), 127) : code;
+  }
+  return __byte_perm(__byte_perm(codes[0], codes[1], 0x40), __byte_perm(codes[2], codes[3], 0x40),
+                     0x5410);
+}
+
 // The codes of run * multiplier.
-__device__ inline CodeRun encode(const WideRun& run, float multiplier) {
+__device__ inline CodeRun encode(const WideRun& run, float multiplier, int zero_point) {
   constexpr int kPerWord = 32 / V::bits;
   CodeRun codes;
 #pragma unroll
@@ -61,7 +80,8 @@ __device__ inline CodeRun encode(const WideRun& run, float multiplier) {
     const auto pair = [&](int i) -> u32 {
       return encode_fp8_pair<V::mantissa_bits>(v[i], v[i + 1]);
     };
-    if constexpr (V::bits == 8) codes.words[w] = pair(0) | pair(2) << 16;
+    if constexpr (V::integer) codes.words[w] = encode_int8_word(v, zero_point);
+    else if constexpr (V::bits == 8) codes.words[w] = pair(0) | pair(2) << 16;
     else codes.words[w] = encode_fp4_word(v);
   }
   return codes;
@@ -69,7 +89,9 @@ __device__ inline CodeRun encode(const WideRun& run, float multiplier) {
 
 // The value of code i.
 __device__ inline float decode(const CodeRun& codes, int i) {
-  if constexpr (V::bits == 8) {
+  if constexpr (V::integer) {
+    return i8(codes.words[i / 4] >> (i % 4 * 8));
+  } else if constexpr (V::bits == 8) {
     const u32 pair = decode_fp8_pair<V::mantissa_bits>(codes.words[i / 4] >> (i / 2 % 2 * 16));
     return float16_to_float(pair >> (i % 2 * 16));
   } else {

@@ -58,6 +58,17 @@ __device__ u32 decode_fp8_pair(u16 codes) {
   return out;
 }
 
+// These two are within two units of the last place, and flush subnormals to zero.
+__device__ inline float fast_exp2(float value) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+__device__ inline float fast_reciprocal(float value) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
 // The launch may overlap the end of the kernel before. Call this before touching memory, and use
 // no __restrict__ pointer: the compiler would be free to load through it earlier.
 __device__ inline void await_earlier_kernels() {

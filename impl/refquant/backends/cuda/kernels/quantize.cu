@@ -4,16 +4,6 @@
 #include "store.cuh"
 #include "transpose.cuh"
 
-// The multiplier of a per-tensor recipe, or NVFP4's G.
-__device__ inline float read_tensor_scale(const u32* given) {
-  if constexpr (V::rule::kind == Kind::given) return __uint_as_float(*given);
-  if constexpr (V::rule::kind == Kind::amax && V::per_tensor)
-    return fp8_scale(*given).multiplier;
-  if constexpr (V::rule::kind == Kind::two_level)
-    return nvfp4_tensor_scale(__uint_as_float(*given));
-  return 1.0f;
-}
-
 // Two transposing blocks must fit a multiprocessor, so that one loads while the other stores.
 // Zero leaves the register count to the compiler.
 constexpr int kResidentBlocks = V::columnwise ? 2 : 0;
@@ -45,12 +35,12 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   if constexpr (V::columnwise) stash(runs);
   above.stage(tensor_scale);
   Codes encoded;
-  quantize_tile(encoded, scales, runs, tile, tensor_scale);
+  quantize_tile(encoded, scales, runs, tile, tensor_scale, given);
   store_tile<kWithSeams>(codes, encoded, tile, V::access == Access::aligned || cols % V::run == 0);
   if constexpr (V::columnwise) {
     __syncthreads();
     fetch_transposed(runs);
-    quantize_tile(encoded, scales_t, runs, transposed, tensor_scale);
+    quantize_tile(encoded, scales_t, runs, transposed, tensor_scale, given);
     store_tile<kWithSeams>(codes_t, encoded, transposed, rows % V::run == 0, above.seams);
   }
   if constexpr (V::rule::kind == Kind::given) fold_max(amax, largest);

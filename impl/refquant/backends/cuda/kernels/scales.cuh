@@ -2,21 +2,24 @@
 // Every operator is one IEEE float32 operation: the kernels are compiled without contraction.
 #pragma once
 
-#include "ptx.cuh"
+#include "formats.cuh"
 
 constexpr bool kByteScales = V::scale_type != ScaleType::kFloat32;
+// Whether NaN in a block makes its scale NaN. Otherwise it has a code of its own.
+constexpr bool kPoisons = kByteScales || V::integer;
 
 struct Scale {
   float multiplier;  // applied to the elements before they are encoded
   u32 stored;        // a scale byte, or the bits of a float32
   bool poisoned;     // the scale is NaN, and the block's codes are zero
+  int zero_point;
 };
 
 __device__ inline Scale float_scale(float multiplier) {
   return {multiplier, __float_as_uint(1.0f / multiplier), false};
 }
 
-__device__ inline Scale fp8_scale(u32 amax_bits) {
+__device__ inline Scale amax_scale(u32 amax_bits) {
   const float amax = fmaxf(__uint_as_float(amax_bits), V::rule::amax_epsilon);
   // An amax of zero or infinity gives a scale of one.
   const bool usable = amax > 0 && amax <= kLargestFloat;
@@ -24,6 +27,17 @@ __device__ inline Scale fp8_scale(u32 amax_bits) {
   if (scale > kLargestFloat) scale = V::scale_cap;
   if (V::rule::pow2_scales) scale = __uint_as_float(__float_as_uint(scale) & ~kMantissaMask);
   return float_scale(scale);
+}
+
+// `above` and `below` are the bits of how far a block reaches from zero. Without zero points, the
+// first is its amax.
+__device__ inline Scale integer_scale(u32 above, u32 below) {
+  if (above >= kInfinityBits) return {0.0f, kNanBits, true};
+  if constexpr (!kZeroPoints) return amax_scale(above);
+  const float depth = __uint_as_float(below);
+  Scale scale = amax_scale(__float_as_uint(__uint_as_float(above) * 0.5f + depth * 0.5f));
+  scale.zero_point = lesser(nearest_integer(depth * scale.multiplier) - 128, 127);
+  return scale;
 }
 
 // The rule is spelt out in recipes/family.py, at ScaleRule.
@@ -57,10 +71,24 @@ __device__ inline Scale nvfp4_scale(u32 amax, float tensor_scale) {
   return {fminf(1.0f / scale_factor(byte, tensor_scale), kLargestFloat), byte, byte == 0x7F};
 }
 
-// Where the scale of the element at (row, col) lies, for a matrix with `cols` columns.
-__device__ inline u64 scale_index(u64 row, u64 col, u64 cols) {
+// The multiplier of a per-tensor recipe, or NVFP4's G.
+__device__ inline float read_tensor_scale(const u32* given) {
+  if constexpr (V::rule::kind == Kind::given) return __uint_as_float(*given);
+  if constexpr (V::rule::kind == Kind::fixed)
+    return lesser(1.0f / __uint_as_float(*given), kLargestFloat);  // unlike fminf, it keeps NaN
+  if constexpr (V::rule::kind == Kind::amax && V::per_tensor)
+    return amax_scale(*given).multiplier;
+  if constexpr (V::rule::kind == Kind::two_level)
+    return nvfp4_tensor_scale(__uint_as_float(*given));
+  return 1.0f;
+}
+
+// Where the scale of the element at (row, col) lies, in a matrix of this size.
+__device__ inline u64 scale_index(u64 row, u64 col, u64 rows, u64 cols) {
   if constexpr (V::per_tensor) return 0;
+  if constexpr (V::per_row) return row;
   const u64 r = row / V::scale_rows, c = col / V::block_cols;
+  if constexpr (V::column_major) return c * ceil_div(rows, V::scale_rows) + r;
   const u64 width = ceil_div(cols, V::block_cols);
   if constexpr (!V::swizzled) return r * width + c;
   // Tiles of 128 x 4 scales, each stored as 32 x 4 x 4.
@@ -75,4 +103,10 @@ __device__ inline u32 load_scale(const void* scales, u64 index) {
 __device__ inline void store_scale(void* scales, u64 index, u32 stored) {
   if constexpr (kByteScales) static_cast<u8*>(scales)[index] = stored;
   else static_cast<u32*>(scales)[index] = stored;
+}
+
+// A scale that the caller gave is stored as it came: 1 / (1 / scale) may differ.
+__device__ inline void store_tensor_scale(void* scales, float multiplier, const u32* given) {
+  if (!V::per_tensor || blockIdx.x != 0 || threadIdx.x != 0) return;
+  store_scale(scales, 0, V::rule::kind == Kind::fixed ? *given : float_scale(multiplier).stored);
 }

@@ -2,15 +2,18 @@
 #pragma once
 
 using u8 = unsigned char;
+using i8 = signed char;
 using u16 = unsigned short;
 using u32 = unsigned;
 using u64 = unsigned long long;
 using i64 = long long;
 
 // The values that the text fields of gpu/variant.py can take.
-enum class Entry { amax, quantize, dequantize };
+enum class Entry { amax, quantize, rowwise, dequantize };
 enum class Wide { float32, float16, bfloat16 };
-enum class Kind { given, amax, two_level, exponent };  // of scale rule
+using Weight = Wide;
+enum class Producer { none, rms_norm, silu_mul };
+enum class Kind { given, fixed, amax, range, two_level, exponent };  // of scale rule
 enum class ScaleType { kFloat32, kFloat8E8M0, kFloat8E4M3 };
 enum class Access { aligned, shifted, strided };
 
@@ -23,8 +26,10 @@ constexpr u32 kMagnitudeMask = 0x7FFFFFFF;
 constexpr u32 kInfinityBits = 0x7F800000;
 constexpr u32 kMantissaMask = 0x007FFFFF;
 constexpr float kLargestFloat = 0x1.fffffep127f;
+constexpr u32 kNanBits = 0x7FC00000;
 
 constexpr int kWideBits = V::wide == Wide::float32 ? 32 : 16;
+constexpr bool kZeroPoints = V::rule::kind == Kind::range;
 constexpr int kThreads = 32 * V::warps;
 
 // The bits of one element of the wide type.

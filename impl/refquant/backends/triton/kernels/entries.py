@@ -8,28 +8,33 @@ import triton.language as tl
 from triton.language.extra.cuda import gdc_wait
 
 from refquant.backends.gpu import tiled
+from refquant.backends.triton.kernels.blocks import encode_blocks, encode_tile, store_codes
 from refquant.backends.triton.kernels.formats import (
     bits_of,
     decode_fp4,
     decode_fp8,
-    encode_fp4,
-    encode_fp8,
+    float_of,
     narrow,
+    saturate,
     widen,
 )
+from refquant.backends.triton.kernels.producers import produce, produce_again, swept_rms_factors
 from refquant.backends.triton.kernels.scales import (
-    block_amax,
+    block_extents,
     counted_magnitudes,
-    divide,
-    fp8_multiplier,
     load_scales,
-    mx_scale,
-    nvfp4_scale,
     nvfp4_tensor_scale,
+    read_tensor_scale,
     scale_factor,
-    store_scales,
+    store_tensor_scale,
 )
-from refquant.backends.triton.kernels.tiles import dense_pointers, in_runs, load_tile, numbered_tile
+from refquant.backends.triton.kernels.tiles import (
+    dense_pointers,
+    in_runs,
+    load_tile,
+    moved,
+    numbered_tile,
+)
 
 FIRST_TO_OVERLAP = tl.constexpr(tiled.FIRST_TO_OVERLAP)
 
@@ -66,32 +71,11 @@ def amax(x, amax, rows, cols, row_stride, col_stride, tiles, V: tl.constexpr, SM
 
 
 @triton.jit
-def quantize_blocks(values, tile, tensor_scale, scales, V: tl.constexpr, SM: tl.constexpr):
-    """Stores the scales and returns the codes, a block to a row."""
-    blocks = tl.reshape(values, (V.tile_rows * V.tile_cols // V.block_cols, V.block_cols))
-    largest = block_amax(blocks, V, SM)
-    if V.rule.kind == "amax":
-        multiplier = fp8_multiplier(largest, V)
-        store_scales(scales, divide(1.0, multiplier), tile, V)
-        return encode_fp8(blocks * multiplier[:, None], V.mantissa_bits, SM)
-    else:
-        if V.rule.kind == "exponent":
-            multiplier, stored, is_nan = mx_scale(largest, V)
-        else:
-            multiplier, stored, is_nan = nvfp4_scale(largest, tensor_scale, V, SM)
-        store_scales(scales, stored, tile, V)
-        scaled = blocks * multiplier[:, None]
-        if V.bits == 4:
-            return encode_fp4(scaled, is_nan[:, None])
-        else:
-            return tl.where(is_nan[:, None], 0, encode_fp8(scaled, V.mantissa_bits, SM))
-
-
-@triton.jit
 def quantize_tile(
     stored,
     tile,
     tensor_scale,
+    given,
     codes,
     scales,
     V: tl.constexpr,
@@ -106,13 +90,9 @@ def quantize_tile(
         tile = (tile[1], tile[0], tile[3], tile[2])
     elif V.block_cols > 1 and V.access != "aligned":
         stored = in_runs(stored, codes, tile[2], V)
-    if V.per_tensor:
-        tl.store(scales, divide(1.0, tensor_scale), tl.program_id(0) == 0)
-        encoded = encode_fp8(widen(stored, SM) * tensor_scale, V.mantissa_bits, SM)
-    else:
-        encoded = quantize_blocks(widen(stored, SM), tile, tensor_scale, scales, V, SM)
-    pointers, mask = dense_pointers(codes, tile, V, 8 // V.bits, WHOLE)
-    tl.store(pointers, tl.reshape(encoded, mask.shape), mask)
+    store_tensor_scale(scales, tensor_scale, given, V)
+    encoded = encode_tile(widen(stored, SM), tile, tensor_scale, scales, None, V, SM)
+    store_codes(codes, encoded, tile, V, WHOLE)
 
 
 @triton.jit
@@ -135,43 +115,110 @@ def quantize(
     await_earlier_kernels(SM)
     stored = load_tile(x, tile, row_stride, col_stride, V)
 
-    scale = 1.0
-    if V.rule.kind == "given":
-        scale = tl.load(given)
-    elif V.rule.kind == "amax" and V.per_tensor:
-        scale = fp8_multiplier(tl.load(given), V)
-    elif V.rule.kind == "two_level":
-        scale = nvfp4_tensor_scale(tl.load(given))
-        if V.amax_given:
-            tl.store(amax, tl.load(given), tl.program_id(0) == 0)
+    scale = read_tensor_scale(given, V)
+    if V.amax_given:
+        tl.store(amax, tl.load(given), tl.program_id(0) == 0)
 
-    quantize_tile(stored, tile, scale, codes, scales, V, SM, False, V.access == "aligned")
+    quantize_tile(stored, tile, scale, given, codes, scales, V, SM, False, V.access == "aligned")
     if V.columnwise:
         # Decided at run time, so that a new row count does not recompile.
         if rows % 16 == 0:
-            quantize_tile(stored, tile, scale, codes_t, scales_t, V, SM, True, True)
+            quantize_tile(stored, tile, scale, given, codes_t, scales_t, V, SM, True, True)
         else:
-            quantize_tile(stored, tile, scale, codes_t, scales_t, V, SM, True, False)
+            quantize_tile(stored, tile, scale, given, codes_t, scales_t, V, SM, True, False)
     if V.rule.kind == "given":
         raise_to(amax, tl.max(counted_magnitudes(widen(stored, SM), V)))
 
 
 @triton.jit
-def dequantize(codes, scales, amax, out, rows, cols, V: tl.constexpr, SM: tl.constexpr):
+def rowwise(
+    x,
+    weight,
+    residual,
+    codes,
+    scales,
+    zero_points,
+    given,
+    amax,
+    rows,
+    cols,
+    row_stride,
+    col_stride,
+    eps_bits,
+    V: tl.constexpr,
+    SM: tl.constexpr,
+):
+    # With sweeps, a program has one row, and moves its tile along it.
+    index = tl.program_id(0)
+    if V.sweeps:
+        tile = (index.to(tl.int64), tl.zeros((), tl.int64), rows.to(tl.int64), cols.to(tl.int64))
+    else:
+        tile = numbered_tile(index, rows, cols, V)
+    strides, eps = (row_stride, col_stride), float_of(eps_bits.to(tl.int32))
+    await_earlier_kernels(SM)
+    scale = read_tensor_scale(given, V)
+    store_tensor_scale(scales, scale, given, V)
+    whole: tl.constexpr = V.access == "aligned"
+
+    if V.sweeps:
+        factors = 1.0
+        if V.producer == "rms_norm":
+            factors = swept_rms_factors(x, residual, tile, strides, eps, V, SM)
+        if V.per_row:
+            values = produce_again(x, weight, residual, tile, strides, factors, V, SM)
+            above, below = block_extents(values, V, SM)
+            left = tile[1] + V.tile_cols
+            while left < cols:
+                part = moved(tile, left)
+                more = produce_again(x, weight, residual, part, strides, factors, V, SM)
+                higher, lower = block_extents(more, V, SM)
+                above, below = tl.maximum(above, higher), tl.maximum(below, lower)
+                left += V.tile_cols
+        start = tile[1]
+        while start < cols:
+            here = moved(tile, start)
+            values = produce_again(x, weight, residual, here, strides, factors, V, SM)
+            if V.per_row:
+                encoded = encode_blocks(
+                    values, above, below, here, scale, scales, zero_points, V, SM
+                )
+            else:
+                encoded = encode_tile(values, here, scale, scales, zero_points, V, SM)
+            store_codes(codes, encoded, here, V, whole)
+            if V.rule.kind == "given":
+                raise_to(amax, tl.max(counted_magnitudes(values, V)))
+            start += V.tile_cols
+    else:
+        values = produce(x, weight, residual, tile, strides, eps, V, SM)
+        encoded = encode_tile(values, tile, scale, scales, zero_points, V, SM)
+        store_codes(codes, encoded, tile, V, whole)
+        if V.rule.kind == "given":
+            raise_to(amax, tl.max(counted_magnitudes(values, V)))
+
+
+@triton.jit
+def dequantize(codes, scales, third, out, rows, cols, V: tl.constexpr, SM: tl.constexpr):
     tile = numbered_tile(tl.program_id(0), rows, cols, V)
     whole: tl.constexpr = V.access == "aligned"
     pointers, mask = dense_pointers(codes, tile, V, 8 // V.bits, whole)
     await_earlier_kernels(SM)
     loaded = tl.load(pointers, mask)
     stored = tl.load(scales) if V.per_tensor else load_scales(scales, tile, V)
-    tensor_scale = nvfp4_tensor_scale(tl.load(amax)) if V.rule.kind == "two_level" else 1.0
+    tensor_scale = nvfp4_tensor_scale(tl.load(third)) if V.rule.kind == "two_level" else 1.0
 
-    values = decode_fp4(loaded) if V.bits == 4 else decode_fp8(loaded, V.mantissa_bits, SM)
+    if V.integer:
+        values = loaded.to(tl.int8, bitcast=True).to(tl.float32)
+    else:
+        values = decode_fp4(loaded) if V.bits == 4 else decode_fp8(loaded, V.mantissa_bits, SM)
     if V.per_tensor:
         values *= stored
     else:
         blocks = tl.reshape(values, (stored.shape[0], V.block_cols))
+        if V.rule.kind == "range":
+            blocks -= load_scales(third, tile, V).to(tl.float32)[:, None]
         factors = scale_factor(stored, tensor_scale, V, SM)
         values = tl.reshape(blocks * factors[:, None], values.shape)
+    if V.rule.kind == "range":  # The last code may lie half a step past the largest value.
+        values = saturate(values, out.dtype.element_ty)
     targets, wanted = dense_pointers(out, tile, V, 1, whole)
     tl.store(targets, narrow(values, out.dtype.element_ty, SM), wanted)

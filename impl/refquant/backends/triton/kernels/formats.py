@@ -46,6 +46,14 @@ def narrow(values, dtype: tl.constexpr, SM: tl.constexpr):
 
 
 @triton.jit
+def saturate(values, dtype: tl.constexpr):
+    """Clamps to the finite values of a wide type, and keeps NaN."""
+    steps: tl.constexpr = 2.0**-dtype.fp_mantissa_width
+    largest = tl.full((), (2 - steps) * 2.0**dtype.exponent_bias, tl.float32)
+    return tl.where(values > largest, largest, tl.where(values < -largest, -largest, values))
+
+
+@triton.jit
 def encode_fp8(values, mantissa_bits: tl.constexpr, SM: tl.constexpr):
     """Rounds to nearest even and saturates. Every NaN becomes 0x7F."""
     if SM >= FIRST_WITH_FP8:
@@ -76,6 +84,12 @@ def decode_fp8(codes, mantissa_bits: tl.constexpr, SM: tl.constexpr):
         codes = codes.to(tl.int32)
         bits = ((codes & 0x80) << 24) | ((codes & 0x7F) << 20)
         return float_of(tl.where((codes & 0x7F) == 0x7F, MAGNITUDE_MASK, bits)) * 2.0**120
+
+
+@triton.jit
+def nearest_integer(values):
+    """Ties to even, for magnitudes below 2^22. It is the low bits of the sum."""
+    return bits_of(values + 1.5 * ROUNDER) - (ROUNDER_BITS + (1 << 22))
 
 
 @triton.jit

@@ -14,10 +14,12 @@ from refquant.backends.triton.kernels.formats import (
     decode_fp8,
     encode_fp8,
     float_of,
+    nearest_integer,
 )
 from refquant.backends.triton.kernels.tiles import below, ceil_div, places
 
 LARGEST_FLOAT = tl.constexpr(formats.FLOAT32_MAX)
+NAN_BITS = tl.constexpr(0x7FC00000)
 NVFP4_RANGE = tl.constexpr(formats.NVFP4_RANGE)
 
 
@@ -43,9 +45,9 @@ def larger_or_nan(a, b):
 def block_amax(blocks, V: tl.constexpr, SM: tl.constexpr):
     """The amax of the block that each row of `blocks` is, or is part of.
 
-    A float for FP8. For MX and NVFP4 its bits, among which NaN is the largest.
+    A float for FP8. For the others its bits, among which NaN is the largest.
     """
-    if V.rule.kind == "amax":
+    if V.rule.kind == "amax" and not V.integer:
         largest = tl.max(counted_magnitudes(blocks, V), 1)
     elif SM == 0:  # The interpreter would call larger_or_nan once for each element.
         largest = tl.max(bits_of(blocks) & MAGNITUDE_MASK, 1)
@@ -60,7 +62,7 @@ def block_amax(blocks, V: tl.constexpr, SM: tl.constexpr):
 
 
 @triton.jit
-def fp8_multiplier(amax, V: tl.constexpr):
+def amax_multiplier(amax, V: tl.constexpr):
     amax = tl.maximum(amax, tl.full(amax.shape, V.rule.amax_epsilon, tl.float32))
     # An amax of zero or infinity gives a scale of one.
     scale = divide(V.max_value, tl.where((amax > 0) & (amax <= LARGEST_FLOAT), amax, V.max_value))
@@ -68,6 +70,55 @@ def fp8_multiplier(amax, V: tl.constexpr):
     if V.rule.pow2_scales:
         scale = float_of(bits_of(scale) & INFINITY_BITS)
     return scale
+
+
+@triton.jit
+def block_extents(blocks, V: tl.constexpr, SM: tl.constexpr):
+    """How far each block reaches above zero, and below. Without zero points, its amax twice."""
+    largest = block_amax(blocks, V, SM)
+    if V.rule.kind == "range":
+        above = bits_of(tl.max(tl.where(blocks > 0, blocks, 0.0), 1))
+        below = bits_of(tl.max(tl.where(blocks < 0, -blocks, 0.0), 1))
+        return tl.where(largest >= INFINITY_BITS, largest, above), below
+    else:
+        return largest, largest
+
+
+@triton.jit
+def integer_scale(above, below, V: tl.constexpr):
+    """The multiplier, the stored scale, the zero point, and whether the scale is NaN."""
+    is_nan = above >= INFINITY_BITS
+    if V.rule.kind == "range":
+        multiplier = amax_multiplier(float_of(above) * 0.5 + float_of(below) * 0.5, V)
+        zero_point = tl.minimum(nearest_integer(float_of(below) * multiplier) - 128, 127)
+    else:
+        multiplier, zero_point = amax_multiplier(float_of(above), V), tl.zeros_like(above)
+    stored = float_of(tl.where(is_nan, NAN_BITS, bits_of(divide(1.0, multiplier))))
+    return multiplier, stored, tl.where(is_nan, 0, zero_point), is_nan
+
+
+@triton.jit
+def read_tensor_scale(given, V: tl.constexpr):
+    """The multiplier of a per-tensor recipe, or NVFP4's G."""
+    if V.rule.kind == "given":
+        return tl.load(given)
+    elif V.rule.kind == "fixed":
+        multiplier = divide(1.0, tl.load(given))
+        return tl.where(multiplier > LARGEST_FLOAT, LARGEST_FLOAT, multiplier)
+    elif V.rule.kind == "amax" and V.per_tensor:
+        return amax_multiplier(tl.load(given), V)
+    elif V.rule.kind == "two_level":
+        return nvfp4_tensor_scale(tl.load(given))
+    else:
+        return 1.0
+
+
+@triton.jit
+def store_tensor_scale(scales, multiplier, given, V: tl.constexpr):
+    """A scale that the caller gave is stored as it came: 1 / (1 / scale) may differ."""
+    if V.per_tensor:
+        stored = tl.load(given) if V.rule.kind == "fixed" else divide(1.0, multiplier)
+        tl.store(scales, stored, tl.program_id(0) == 0)
 
 
 @triton.jit
@@ -120,7 +171,12 @@ def scale_pointers(scales, tile, V: tl.constexpr):
     r, c = places(V.tile_rows, V.tile_cols // V.block_cols)
     first, width = ceil_div(left, V.block_cols), ceil_div(cols, V.block_cols)
     inside = below(r, top, rows) & below(c, first, width)
-    if V.swizzled:
+    if V.per_row:
+        return scales + top + r, inside, inside
+    elif V.column_major:
+        height = ceil_div(rows, V.scale_rows)
+        return scales + (first + c) * height + (top + r) // V.scale_rows, inside, inside
+    elif V.swizzled:
         # Tiles of 128 x 4 scales, each stored as 32 x 4 x 4. Our tile lies in one row of them.
         corner = ((top >> 7) * ceil_div(width, 4) + (first >> 2)) * 512
         row = (top & 127).to(tl.int32) + r

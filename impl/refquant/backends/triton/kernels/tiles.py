@@ -22,6 +22,11 @@ def numbered_tile(index, rows, cols, V: tl.constexpr):
 
 
 @triton.jit
+def moved(tile, left):
+    return tile[0], left, tile[2], tile[3]
+
+
+@triton.jit
 def places(ROWS: tl.constexpr, COLS: tl.constexpr):
     """The row and column of each cell of a grid, as vectors.
 
