@@ -11,6 +11,8 @@ from refquant.delayed import Float8DelayedScalingQuantizer
 from refquant.dtype import FROM_TORCH, TO_TORCH, DType, DTypeSupported, cast_precision_bits
 from refquant.executor import NoKernelError
 from refquant.fused import rms_norm, silu_mul
+from refquant.gemm import scaled_mm
+from refquant.interchange import load_safetensors, save_safetensors
 from refquant.quantizers import (
     Float8BlockQuantizer,
     Float8CurrentScalingQuantizer,
@@ -40,8 +42,11 @@ __all__ = [
     "cache_clear",
     "cache_info",
     "cast_precision_bits",
+    "load_safetensors",
     "native",
     "rms_norm",
+    "save_safetensors",
+    "scaled_mm",
     "silu_mul",
 ]
 

@@ -32,6 +32,7 @@ make_wrapper_subclass = _find("torch", "Tensor._make_wrapper_subclass")
 no_torch_function = _find("torch", "_C._disabled_torch_function_impl")
 active_dispatch_modes: Callable[[], int] = _find("torch", "_C._len_torch_dispatch_stack")
 correct_aliasing = _find("torch.utils._python_dispatch", "return_and_correct_aliasing")
+scaled_mm, int_mm = _find("torch", "_scaled_mm"), _find("torch", "_int_mm")
 infer_size = _find("torch._prims_common", "infer_size")
 tree_map_only = _find("torch.utils._pytree", "tree_map_only")
 

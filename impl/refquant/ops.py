@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from torch.compiler import is_dynamo_compiling
 from refquant import executor, producers
 from refquant._torch_internals import active_dispatch_modes
 from refquant.backends.torch.scales import delayed_step
+from refquant.granularity import Shape
 from refquant.kernel import Outputs
 from refquant.recipe import Part, Recipe
 
@@ -30,7 +31,7 @@ def is_eager(x: object) -> bool:
     )
 
 
-def _define(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> None:
+def define(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> None:
     name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     LIBRARY.impl(name, run, "CompositeExplicitAutograd")
     # Codes and scales carry no gradient; the straight-through one belongs to QuantizedTensor.
@@ -99,13 +100,15 @@ def _fake_fused(
     return tuple(part.new(x) for part in [*parsed.output_specs(shape).values(), seen][:3])
 
 
+def laid_out(recipe: Recipe, shape: Shape, parts: Sequence[Any]) -> list[Any]:
+    """Codes, scales and the third part or None. A compiler may have changed their strides."""
+    specs = recipe.output_specs(shape).values()
+    return [*(spec.laid_out(part) for spec, part in zip(specs, parts, strict=False)), None][:3]
+
+
 def _run_dequantize(codes: Tensor, scales: Tensor, third: Tensor | None, *rest: Any) -> Tensor:
     recipe, backend, shape, dtype = rest
-    specs = Recipe.from_text(recipe).output_specs(shape).values()
-    # A compiler may have laid them out anew.
-    parts: list[Any] = [codes, scales, third]
-    for index, spec in enumerate(specs):
-        parts[index] = spec.laid_out(parts[index])
+    parts = laid_out(Recipe.from_text(recipe), shape, (codes, scales, third))
     return executor.dequantize(backend, recipe, dtype, tuple(shape), *parts)
 
 
@@ -115,24 +118,24 @@ def _fake_dequantize(codes: Tensor, *arguments: Any) -> Tensor:
     return codes.new_empty(shape, dtype=dtype)
 
 
-_define(
+define(
     "quantize(Tensor x, Tensor? given, str recipe, str backend, bool columnwise) -> Tensor[]",
     _run_quantize,
     _fake_quantize,
 )
-_define(
+define(
     "fused(Tensor x, Tensor? weight, Tensor(a!)? residual, Tensor? given, str producer, float eps, "
     "str recipe, str backend) -> (Tensor, Tensor, Tensor)",
     _run_fused,
     _fake_fused,
 )
-_define(
+define(
     "dequantize(Tensor codes, Tensor scales, Tensor? third, str recipe, str backend, "
     "SymInt[] shape, ScalarType dtype) -> Tensor",
     _run_dequantize,
     _fake_dequantize,
 )
-_define(
+define(
     "delayed_step(Tensor history, Tensor scale, float limit, bool most_recent) -> (Tensor, Tensor)",
     delayed_step,
     lambda history, scale, *_: (torch.empty_like(history), torch.empty_like(scale)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -38,14 +39,19 @@ def output_shape(name: str, x: Any, weight: Any, residual: Any) -> Shape:
         if shape[-1] % 2:
             raise ValueError(f"silu_mul needs rows of two equal halves; got width {shape[-1]}")
         return (*shape[:-1], shape[-1] // 2)
-    if weight[0] != shape[-1:] or weight[1] not in INPUT_DTYPES or weight[2] != device:
+    if not _same(weight[0], [shape[-1]]) or weight[1] not in INPUT_DTYPES or weight[2] != device:
         raise ValueError(
             f"weight must be float32, float16 or bfloat16, of shape ({shape[-1]},) and on "
             f"{device}; got {_words(weight)}"
         )
-    if residual is not None and residual != x:
+    if residual is not None and not (_same(residual[0], shape) and residual[1:] == x[1:]):
         raise ValueError(f"residual must be like x, {_words(x)}; got {_words(residual)}")
     return tuple(shape)
+
+
+def _same(a: Sequence[int], b: Sequence[int]) -> bool:
+    """To compare whole shapes would tie a compiled graph to their sizes."""
+    return len(a) == len(b) and all(a[axis] == b[axis] for axis in range(len(a)))
 
 
 def _words(operand: Any) -> str:

@@ -235,6 +235,10 @@ class QuantizedTensor(Encoded):
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec and not self.ndim else format(repr(self), spec)
 
+    def storage(self) -> Any:
+        # safetensors ends up here when it looks for the bytes to write.
+        raise RuntimeError(f"{_NO_MEMORY}. To write safetensors, use refquant.save_safetensors")
+
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
         raise BufferError(_NO_MEMORY)
 

@@ -1,4 +1,4 @@
-"""Refquant's delayed scaling and column-wise output, as functions of the recipe table.
+"""Refquant's delayed scaling, column-wise output, producers and GEMM, as dtypegate calls them.
 
 A repro quotes an adapter's source, so each one imports what it uses.
 """
@@ -31,3 +31,32 @@ def columnwise(kind: str, element: str, **options: Any) -> Callable[[Any], Any]:
 
     quantizer = getattr(refquant, kind)(refquant.DType[element], columnwise=True, **options)
     return lambda x: quantizer(x.t().contiguous()).columnwise
+
+
+def fused(op: str, kind: str, element: str, **options: Any) -> Callable[..., Any]:
+    """In the signature of `--op`: `rmsnorm`, `add-rmsnorm` or `silu-mul`, each perhaps static."""
+    import refquant
+
+    quantizer = getattr(refquant, kind)(refquant.DType[element], **options)
+
+    def quantize(x: Any, *others: Any) -> Any:
+        scale = None
+        if kind == "Float8StaticQuantizer":
+            others, scale = others[:-1], others[-1]
+        if op == "silu-mul":
+            return refquant.silu_mul(x, quantizer=quantizer, scale=scale)
+        residual = others[0] if op == "add-rmsnorm" else None
+        return refquant.rms_norm(x, others[-1], quantizer=quantizer, residual=residual, scale=scale)
+
+    return quantize
+
+
+def scaled_mm(kind: str, element: str, a: Any, b: Any) -> Callable[..., Any]:
+    """`a` and `b` are the operands' blocks."""
+    import refquant
+
+    left, right = (getattr(refquant, kind)(refquant.DType[element], block=it) for it in (a, b))
+    from_parts = refquant.QuantizedTensor.from_parts
+    return lambda a_codes, a_scales, b_codes, b_scales: refquant.scaled_mm(
+        from_parts(left, a_codes, a_scales), from_parts(right, b_codes, b_scales)
+    )

@@ -20,12 +20,12 @@ ROOT = Path(__file__).resolve().parents[3]
 def describe(row):
     size = "{}x{}".format(*row["shape"])
     note = f"{row['floor_us'] / row['median_us']:.1%} of the floor" if "floor_us" in row else "host"
-    return f"{row['case']:23}{size:11}{row['implementation']:14}{row['median_us']:8.1f} us  {note}"
+    return f"{row['case']:23}{size:12}{row['implementation']:19}{row['median_us']:8.1f} us  {note}"
 
 
 def environment():
     versions = {"device": torch.cuda.get_device_name(), "python": platform.python_version()}
-    for package in ("torch", "triton", "torchao"):
+    for package in ("torch", "triton", "torchao", "vllm", "transformer-engine"):
         try:
             versions[package] = importlib.metadata.version(package)
         except importlib.metadata.PackageNotFoundError:

@@ -2,7 +2,14 @@
 
 from cases import LARGE
 
-SERIES = {"cuda": "#0072b2", "triton": "#56b4e9", "torch.compile": "#e69f00", "torchao": "#999999"}
+SERIES = {
+    "cuda": "#0072b2",
+    "triton": "#56b4e9",
+    "torch.compile": "#e69f00",
+    "torchao": "#999999",
+    "vllm": "#cc79a7",
+    "transformer-engine": "#009e73",
+}
 LEFT, WIDTH, BAR, GAP = 160, 800, 11, 12
 
 
@@ -27,8 +34,12 @@ def svg(results):
     device = results["environment"]["device"]
     title = f"Microseconds for bfloat16 {LARGE[0]}x{LARGE[1]} on {device}; the line is the floor"
     parts = [_text(12, 22, title, size=14)]
-    for place, (name, color) in enumerate(SERIES.items()):
-        x, label = LEFT + 130 * place, f"refquant {name}" if place < 2 else name
+    drawn = {row["implementation"] for rows in groups.values() for row in rows}
+    for place, (name, color) in enumerate(item for item in SERIES.items() if item[0] in drawn):
+        x, label = (
+            LEFT + min(130, 600 // len(drawn)) * place,
+            f"refquant {name}" if place < 2 else name,
+        )
         parts += [_bar(x, 36, BAR, color), _text(x + BAR + 5, 45, label)]
     y = 62
     for case, rows in groups.items():

@@ -5,16 +5,20 @@ import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
+import libraries
 import peers
 import timing
 import torch
-from cases import CASES, LARGE, TINY, stored_parts
+from cases import CASES, FEW_ROWS, LARGE, TINY, WIDTHS, stored_parts
 
 INPUT_BYTES = 1 << 30  # Of all the inputs of one graph: twenty times an H100's L2 cache.
 # Peers order their float32 operations differently, which moves a few codes by one step.
 PEER_MISMATCH = 0.02
+# A producer's last bit does too. Peers round it to bfloat16 never, or twice.
+FUSED_MISMATCH, FUSED_PEER_MISMATCH = 0.002, 0.1
+MOST_INPUTS = 128
 GPU_BYTES_PER_WORKER = 4 << 30
-HOST_PEERS = ("mxfp8", "mxfp4")
+HOST_PEERS = ("mxfp8", "mxfp4", "fp8-row", "rmsnorm-fp8-row", "silu-mul-fp8-1x128")
 
 
 def gaussians(shape, count):
@@ -31,25 +35,31 @@ def mismatch(got, wanted):
 def contenders(name, matrices, peer_functions):
     """Yields each implementation's name, function, arguments and mismatch, once it is checked."""
     case = CASES[name]
-    reference, (argument,) = case.prepare("torch", matrices[:1])
-    wanted = stored_parts(reference(argument))
+    reference, (first,) = case.prepare("torch", matrices[:1])
+    wanted = stored_parts(reference(*first))
     for backend in ("cuda", "triton"):
         function, arguments = case.prepare(backend, matrices)
-        if share := mismatch(stored_parts(function(arguments[0])), wanted):
+        got = stored_parts(function(*arguments[0]))
+        share = mismatch(got[:1] if case.producer else got, wanted)
+        if share > (FUSED_MISMATCH if case.producer else 0):
             sys.exit(f"{name}: {share:.2%} of the {backend} backend's bytes are wrong")
-        yield backend, function, arguments, 0.0
+        yield backend, function, arguments, share
 
-    arguments = [case.plain_arguments(argument) for argument in arguments]
     for label, peer in peer_functions.items():
+        arguments = list(map(case.plain_arguments, case.prepare("cuda", matrices)[1]))
         share = mismatch(peer(*arguments[0])[:1], wanted)
-        if share > PEER_MISMATCH:
+        if share > (FUSED_PEER_MISMATCH if case.producer else PEER_MISMATCH):
             print(f"{name}: not timing {label}, as {share:.2%} of its bytes differ", flush=True)
         else:
-            yield label, lambda parts, peer=peer: peer(*parts), arguments, share
+            yield label, peer, arguments, share
 
 
-def peer_shapes(name):
-    return (LARGE, TINY) if name in HOST_PEERS else (LARGE,)
+def peer_shapes(name, label):
+    """Eager PyTorch is far behind at any size, and each shape costs the compilers seconds."""
+    shapes = {LARGE} if label == "eager" else {LARGE, *FEW_ROWS}
+    if label in libraries.LABELS:
+        shapes |= {*WIDTHS}
+    return (shapes & {*CASES[name].shapes}) | ({TINY} if name in HOST_PEERS else set())
 
 
 def compile_case(name, label):
@@ -58,13 +68,13 @@ def compile_case(name, label):
     if label == "refquant":
         for shape in (*case.shapes, TINY):
             for backend in ("cuda", "triton"):
-                function, (argument,) = case.prepare(backend, gaussians(shape, 1))
-                function(argument)
+                function, (arguments,) = case.prepare(backend, gaussians(shape, 1))
+                function(*arguments)
     elif peer := peers.rivals(name).get(label):
         torch.compiler.reset()
-        for shape in peer_shapes(name):
-            _, (argument,) = case.prepare("cuda", gaussians(shape, 1))
-            peer(*case.plain_arguments(argument))
+        for shape in peer_shapes(name, label):
+            _, (arguments,) = case.prepare("cuda", gaussians(shape, 1))
+            peer(*case.plain_arguments(arguments))
     torch.cuda.empty_cache()
 
 
@@ -86,13 +96,12 @@ def compile_all(names, with_peers):
 def rows(name, bandwidth, with_peers):
     """Yields the table that each measurement of a case belongs in, and its row."""
     torch.compiler.reset()
-    rivals = peers.rivals(name) if with_peers else {}
+    rivals = peers.rivals(name) | libraries.rivals(name) if with_peers else {}
     for shape in (*CASES[name].shapes, TINY):
-        matrices = gaussians(
-            shape, 1 if shape == TINY else INPUT_BYTES // (2 * shape[0] * shape[1])
-        )
+        count = min(INPUT_BYTES // (2 * shape[0] * shape[1]), MOST_INPUTS)
+        matrices = gaussians(shape, 1 if shape == TINY else count)
         floor = CASES[name].least_bytes(matrices[0]) / bandwidth
-        compared = rivals if shape in peer_shapes(name) else {}
+        compared = {label: it for label, it in rivals.items() if shape in peer_shapes(name, label)}
         for label, function, arguments, share in contenders(name, matrices, compared):
             row = {"case": name, "shape": shape, "implementation": label}
             if shape == TINY:

@@ -8,7 +8,7 @@ import importlib.util
 from functools import cache, partial
 
 import torch
-from cases import KNOWN_AMAX
+from cases import EPS, KNOWN_AMAX
 
 FP8 = torch.float8_e4m3fn
 
@@ -42,6 +42,21 @@ def block(x, rows):
     return _to_fp8(blocks * (448 / amax)), amax / 448
 
 
+def row(x, largest=448, encode=_to_fp8):
+    amax = x.abs().amax(1, keepdim=True).float()
+    return encode(x.float() * (largest / amax)), amax / largest
+
+
+def rms_norm(x, weight, then):
+    wide = x.float()
+    return then((wide * (wide.square().mean(1, keepdim=True) + EPS).rsqrt() * weight).to(x.dtype))
+
+
+def silu_mul(x, then):
+    gate, up = x.float().chunk(2, 1)
+    return then((torch.nn.functional.silu(gate) * up).to(x.dtype))
+
+
 def mx(x, largest, encode):
     blocks = x.float().view(x.shape[0], -1, 32)
     ratio = blocks.abs().amax(2, keepdim=True) * (1 / largest)
@@ -72,6 +87,12 @@ PLAIN = {
     "fp8-current": current,
     "fp8-1x128": partial(block, rows=1),
     "fp8-128x128": partial(block, rows=128),
+    "fp8-row": row,
+    "int8-row": partial(row, largest=127, encode=lambda values: values.round().to(torch.int8)),
+    "rmsnorm-fp8-row": partial(rms_norm, then=row),
+    "rmsnorm-fp8-1x128": partial(rms_norm, then=partial(block, rows=1)),
+    "silu-mul-fp8-row": partial(silu_mul, then=row),
+    "silu-mul-fp8-1x128": partial(silu_mul, then=partial(block, rows=1)),
     "mxfp8": partial(mx, largest=448, encode=_to_fp8),
     "mxfp4": partial(mx, largest=6, encode=_to_fp4),
     "nvfp4-amax-given": partial(nvfp4, amax=KNOWN_AMAX),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-# Bandwidth dips for a moment after memory is freed.
+# Bandwidth dips for a moment after much memory is freed.
 WARM_UP_SECONDS = 0.25
 SAMPLES = 21
 HOST_CALLS = 200  # Few enough for the launch queue, so that the host never waits for the GPU.
@@ -18,8 +18,8 @@ def _summary(microseconds: Sequence[float]) -> dict[str, float]:
     return {name: round(value, 2) for name, value in figures.items()}
 
 
-def _event_times(work: Callable[[], object]) -> list[float]:
-    deadline = time.perf_counter() + WARM_UP_SECONDS
+def _event_times(work: Callable[[], object], warm_up: float = WARM_UP_SECONDS) -> list[float]:
+    deadline = time.perf_counter() + warm_up
     while time.perf_counter() < deadline:
         work()
         torch.cuda.synchronize()
@@ -38,21 +38,22 @@ def copy_bandwidth() -> float:
     return 2 * source.numel() / statistics.median(_event_times(lambda: target.copy_(source)))
 
 
-def device_time(function: Callable, inputs: Sequence[object]) -> dict[str, float]:
+def device_time(function: Callable, inputs: Sequence[tuple]) -> dict[str, float]:
     """Time per call. Every call has its own input and output, so that none is found in L2."""
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        outputs = [function(argument) for argument in inputs]
-    return _summary([total / len(outputs) for total in _event_times(graph.replay)])
+        outputs = [function(*arguments) for arguments in inputs]
+    warm_up = WARM_UP_SECONDS if inputs[0][0].shape[0] > 256 else WARM_UP_SECONDS / 10
+    return _summary([total / len(outputs) for total in _event_times(graph.replay, warm_up)])
 
 
-def host_time(function: Callable, argument: object) -> dict[str, float]:
+def host_time(function: Callable, arguments: tuple) -> dict[str, float]:
     """Time until a call returns, including the release of its outputs."""
     samples = []
     for _ in range(SAMPLES + 2):
         torch.cuda.synchronize()
         start = time.perf_counter()
         for _ in range(HOST_CALLS):
-            function(argument)
+            function(*arguments)
         samples.append(1e6 * (time.perf_counter() - start) / HOST_CALLS)
     return _summary(samples[2:])

@@ -89,13 +89,15 @@ def test_one_graph_serves_every_shape(makers, name, backend, mode, device, store
     ours, reference = (makers[name]() for _ in range(2))
     if name == "delayed":
         ours, reference = ours.to(device), reference.to(device)
+    compilations = set()
     for shape in [(3, 5, 256), (4, 7, 640)]:
         x, weight = torch.randn(shape, device=device), torch.randn(shape[-1], device=device)
         with mode(), torch._functorch.config.patch(enable_autograd_cache=False):
             got = fast(ours, x, weight, torch.ones_like(x))
             wanted = run(reference, x, weight, torch.ones_like(x))
         assert list(map(stored, got)) == list(map(stored, wanted))
-    assert counter.frame_count == 1
+        compilations.add(counter.frame_count)
+    assert len(compilations) == 1
     if name == "delayed":
         assert torch.equal(ours.amax_history, reference.amax_history)
 

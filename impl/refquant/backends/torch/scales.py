@@ -94,7 +94,7 @@ def e8m0_bytes(amax: Tensor, rule: ScaleRule) -> Tensor:
     return (exponent - rule.shift).clamp_(min=0).masked_fill_(is_nan, E8M0_NAN).to(torch.uint8)
 
 
-def _tensor_scale(tensor_amax: Tensor) -> Tensor:
+def tensor_scale(tensor_amax: Tensor) -> Tensor:
     """The upper of two levels: it takes the amax to the largest code under the largest scale."""
     scale = divide(NVFP4_RANGE, tensor_amax).clamp_(max=FLOAT32_MAX)
     return scale.where((tensor_amax > 0) & (scale > 0), 1.0)
@@ -102,7 +102,7 @@ def _tensor_scale(tensor_amax: Tensor) -> Tensor:
 
 def e4m3_bytes(amax: Tensor, tensor_amax: Tensor) -> Tensor:
     amax = amax.where(amax.isfinite(), torch.nan)
-    return encode(amax * (_tensor_scale(tensor_amax) * (1 / 6)), E4M3)
+    return encode(amax * (tensor_scale(tensor_amax) * (1 / 6)), E4M3)
 
 
 def decode_scales(stored: Tensor, scale_type: DType, tensor_amax: Tensor | None) -> Tensor:
@@ -113,4 +113,4 @@ def decode_scales(stored: Tensor, scale_type: DType, tensor_amax: Tensor | None)
         scales = bits.view(torch.float32).masked_fill_(stored == E8M0_NAN, torch.nan)
     elif scale_type is E4M3:
         scales = table(E4M3, stored)[stored.int()]
-    return scales if tensor_amax is None else scales * divide(1.0, _tensor_scale(tensor_amax))
+    return scales if tensor_amax is None else scales * divide(1.0, tensor_scale(tensor_amax))
