@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 from torch import distributed as dist
 
+from refquant.arguments import require_tensor
 from refquant.checkpoint import FORMAT_VERSION, require_known_version
 from refquant.dtype import DTypeSupported
 from refquant.formats import FORMATS
-from refquant.quantizers import Quantizer, require_tensor
+from refquant.quantizers import Quantizer
 from refquant.recipe import require_choice
 from refquant.tensor import QuantizedTensor
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
-from numbers import Real
 from typing import Any, ClassVar
 
 import torch
@@ -12,15 +10,13 @@ from torch import Tensor, is_grad_enabled
 
 from refquant import checkpoint, executor
 from refquant._torch_internals import constant_under_compile
+from refquant.arguments import given_amax, given_scale, require_tensor
 from refquant.backends import BACKENDS
 from refquant.dtype import DType, DTypeSupported
-from refquant.formats import FLOAT32_MAX
 from refquant.kernel import MAX_ALIGNMENT
 from refquant.ops import is_eager
 from refquant.recipe import Recipe, require_choice
 from refquant.tensor import QuantizedTensor, quantize_tensor, wrap
-
-_LEAST_SCALE = 2.0**-149
 
 
 @constant_under_compile
@@ -146,11 +142,6 @@ class Quantizer:
         self.__init__(state["dtype"], **state["keywords"])  # type: ignore[misc]
 
 
-def require_tensor(x: object) -> None:
-    if not isinstance(x, Tensor):
-        raise TypeError(f"a quantizer takes a torch.Tensor, not {type(x).__name__}")
-
-
 class _StatelessQuantizer(Quantizer):
     """A value: it cannot change, and it equals any other with its configuration."""
 
@@ -200,10 +191,10 @@ class Float8StaticQuantizer(_StatelessQuantizer):
         self, x: Tensor, scale: Tensor | float, *, stacked: bool = False
     ) -> QuantizedTensor:
         """Quantize. `scale` is what the codes are multiplied by to dequantize them."""
-        return self._quantize(x, _given_scale(scale, x, stacked), None, stacked)
+        return self._quantize(x, given_scale(scale, x, stacked), None, stacked)
 
     def _scale_and_history(self, x: Tensor, scale: Any) -> tuple[Tensor, None]:
-        return _given_scale(scale, x, False), None
+        return given_scale(scale, x, False), None
 
 
 class Float8BlockQuantizer(_StatelessQuantizer):
@@ -297,39 +288,8 @@ class NVFP4Quantizer(_StatelessQuantizer):
         self, x: Tensor, amax: Tensor | float | None = None, *, stacked: bool = False
     ) -> QuantizedTensor:
         """Quantize. Giving the tensor's `amax`, or an estimate of it, saves one pass over `x`."""
-        given = None if amax is None else _given_amax(amax, x, stacked)
+        given = None if amax is None else given_amax(amax, x, stacked)
         return self._quantize(x, given, None, stacked)
 
     def explain(self, x: Tensor, amax: Tensor | float | None = None) -> executor.Explanation:
         return self._explain(x, given=amax is not None)
-
-
-def _given_amax(amax: Tensor | float, x: Tensor, stacked: bool) -> Tensor:
-    if not isinstance(amax, Tensor) and not (isinstance(amax, (float, Real)) and amax >= 0):
-        raise ValueError(f"amax must be a tensor or a number, 0 or more; got {amax!r}")
-    return _given("amax", amax, x, stacked)
-
-
-def _given_scale(scale: Tensor | float, x: Tensor, stacked: bool) -> Tensor:
-    if not isinstance(scale, Tensor) and not (
-        isinstance(scale, (float, Real)) and _LEAST_SCALE <= scale <= FLOAT32_MAX
-    ):
-        raise ValueError(f"scale must be a tensor or a positive, finite float32; got {scale!r}")
-    return _given("scale", scale, x, stacked)
-
-
-def _given(name: str, value: Tensor | float, x: Tensor, stacked: bool) -> Tensor:
-    """A flat float32 tensor beside x. Its values are not read, which would wait for the GPU."""
-    require_tensor(x)
-    if not isinstance(value, Tensor):
-        return x.new_full((1,), value, dtype=torch.float32)
-    if type(value) is not Tensor and isinstance(value, QuantizedTensor):  # The first test is quick.
-        value = value.dequantize(torch.float32)  # Kernels read it by its address.
-    if value.shape != (1,):
-        if value.numel() != 1 and not (stacked and value.numel() == math.prod(x.shape[:-2])):
-            count = "one element, or one for each matrix" if stacked else "one element"
-            raise ValueError(f"{name} must have {count}; got shape {tuple(value.shape)}")
-        value = value.reshape(-1)
-    if value.requires_grad or value.dtype is not torch.float32 or value.device != x.device:
-        value = value.detach().to(x.device, torch.float32)
-    return value

@@ -119,7 +119,7 @@ class QuantizedTensor(Encoded):
 
     def _dequantized(self, dtype: torch.dtype) -> Tensor:
         codes, recipe, backend = self.codes, self._recipe, self._backend
-        third = self.zero_points if self.amax is None else self.amax
+        third = self._third()
         if not ops.is_eager(codes):
             run: Callable[..., Tensor] = torch.ops.refquant.dequantize.default
             return run(codes, self.scales, third, recipe, backend, self.shape, dtype)
@@ -132,6 +132,10 @@ class QuantizedTensor(Encoded):
 
     def _alias(self) -> QuantizedTensor:
         return self._map(Tensor.detach)
+
+    def _third(self) -> Tensor | None:
+        """What dequantizing needs beside codes and scales."""
+        return self.zero_points if self.amax is None else self.amax
 
     def _parts(self) -> dict[str, Tensor]:
         return {name: part for name in _PARTS if (part := getattr(self, name)) is not None}

@@ -69,9 +69,9 @@ def test_the_reference_profile_has_every_recipe_and_option(backend):
     recipes = [
         parse_recipe(each["recipe"])
         for each in subjects_of("refquant")
-        if f"backend='{backend}'" in each["target"] and "op" not in each
+        if f"backend='{backend}'" in each["target"] and "recipe" in each
     ]
-    expected = {"fp8-current", "fp8-block", "mxfp8", "mxfp4", "nvfp4"}
+    expected = {"fp8-current", "fp8-row", "fp8-block", "int8", "mxfp8", "mxfp4", "nvfp4"}
     expected |= {"mxfp6"} if backend == "torch" else set()
     assert {recipe.name for recipe in recipes} == expected
     chosen = {value for recipe in recipes for value in recipe.options.values()}

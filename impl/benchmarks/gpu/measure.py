@@ -18,7 +18,8 @@ PEER_MISMATCH = 0.02
 FUSED_MISMATCH, FUSED_PEER_MISMATCH = 0.002, 0.1
 MOST_INPUTS = 128
 GPU_BYTES_PER_WORKER = 4 << 30
-HOST_PEERS = ("mxfp8", "mxfp4", "fp8-row", "rmsnorm-fp8-row", "silu-mul-fp8-1x128")
+# The cases whose host time, and time on few rows, is compared with compiled code too.
+SMALL_PEERS = ("mxfp8", "mxfp4", "fp8-row", "rmsnorm-fp8-row", "silu-mul-fp8-1x128")
 
 
 def gaussians(shape, count):
@@ -55,11 +56,13 @@ def contenders(name, matrices, peer_functions):
 
 
 def peer_shapes(name, label):
-    """Eager PyTorch is far behind at any size, and each shape costs the compilers seconds."""
-    shapes = {LARGE} if label == "eager" else {LARGE, *FEW_ROWS}
+    """Each shape costs a compiler seconds, so those get few."""
+    shapes = {LARGE}
     if label in libraries.LABELS:
-        shapes |= {*WIDTHS}
-    return (shapes & {*CASES[name].shapes}) | ({TINY} if name in HOST_PEERS else set())
+        shapes |= {*WIDTHS, *FEW_ROWS}
+    elif name in SMALL_PEERS and label != "eager":
+        shapes |= {*FEW_ROWS}
+    return (shapes & {*CASES[name].shapes}) | ({TINY} if name in SMALL_PEERS else set())
 
 
 def compile_case(name, label):

@@ -44,7 +44,7 @@ def scaled_mm(
 
 
 def _arguments(tensor: QuantizedTensor) -> tuple[Any, ...]:
-    third = tensor.zero_points if tensor.amax is None else tensor.amax
+    third = tensor._third()
     parts = [tensor.codes, tensor.scales, *([] if third is None else [third])]
     return parts, tensor._recipe, tensor._backend, tensor.shape
 

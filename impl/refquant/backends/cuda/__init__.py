@@ -33,12 +33,16 @@ TUNINGS = {
     "dequantize": Tuning(elements=4096, widest=512, warps=4, run=8),
     # NVFP4 takes 119.8, and 120.6 with 4 warps.
     "dequantize aligned fp4": Tuning(elements=4096, widest=512, warps=8, run=8),
+    # 110 for any tile; one row takes 1.3, and 1.7 with twice the tile.
     "silu_mul": Tuning(elements=2048, widest=512, warps=4, run=16),
 }
 ROW_TUNINGS = {
+    # 132 for 512 to 2048 elements a warp.
     "none": RowTuning(per_warp=1024, widest=32768, most_warps=32, power_of_two=False),
+    # 132, and 143 with 512. A row and its weights must fit the registers.
     "rms_norm": RowTuning(per_warp=1024, widest=16384, most_warps=16, power_of_two=False),
-    "silu_mul": RowTuning(per_warp=1024, widest=32768, most_warps=32, power_of_two=False),
+    # One row takes 1.5, and 1.7 with 1024.
+    "silu_mul": RowTuning(per_warp=512, widest=32768, most_warps=32, power_of_two=False),
 }
 
 
