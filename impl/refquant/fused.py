@@ -58,7 +58,8 @@ def _fuse(
             eager = False
         if operand.requires_grad and is_grad_enabled():
             one_kernel = False  # The kernels have no backward.
-    x, weight, residual = (*operands, None, None)[:3]
+    padded: tuple[Any, ...] = (*operands, None, None)
+    x, weight, residual = padded[:3]
     given, history = quantizer._scale_and_history(x, scale)
     recipe, backend = quantizer._recipe, quantizer._backend
 

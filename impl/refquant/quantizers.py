@@ -200,7 +200,7 @@ class Float8StaticQuantizer(_StatelessQuantizer):
 class Float8BlockQuantizer(_StatelessQuantizer):
     """FP8 with a float32 scale for each row, each group in a row, or each 128x128 block."""
 
-    _OPTIONS = ("block", "pow2_scales", "amax_epsilon", "scale_layout")
+    _OPTIONS = ("block", "pow2_scales", "amax_epsilon")
     block: tuple[int, int] | str = _recipe_option("block")
     scale_layout: str = _recipe_option("scale_layout")
     pow2_scales: bool = _recipe_option("pow2_scales")
@@ -219,6 +219,11 @@ class Float8BlockQuantizer(_StatelessQuantizer):
     ) -> None:
         options = {"block": block, "pow2_scales": pow2_scales, "amax_epsilon": amax_epsilon}
         self._configure("block", dtype, backend, columnwise, scale_layout=scale_layout, **options)
+
+    def _keywords(self) -> dict[str, Any]:
+        # The default is left out, so that releases without this keyword can read the pickle.
+        layout = {} if self.scale_layout == "linear" else {"scale_layout": self.scale_layout}
+        return layout | super()._keywords()
 
 
 class IntQuantizer(_StatelessQuantizer):

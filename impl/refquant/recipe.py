@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any, NamedTuple, TypeVar
@@ -84,6 +84,7 @@ class Recipe:
         block = tuple(self.block) if isinstance(self.block, list | tuple) else self.block
         block = require_choice("block", block, family.granularities)
         rule = family.scale_rule
+        rules: Mapping[str | None, ScaleRule]
         rules = {None: rule} if isinstance(rule, ScaleRule) else rule[element]
         rule = rules[require_choice("scale_rule", self.scale_rule, rules)]
         require_choice("scale_layout", self.scale_layout, family.scale_layouts)

@@ -28,7 +28,7 @@ _DTYPES = {str(dtype).removeprefix("torch."): dtype for dtype in INPUT_DTYPES}
 
 def quantized_layers(state: Mapping[str, Tensor]) -> list[str]:
     """Any sign will do, so that a layer which lacks its scale is an error and no plain weight."""
-    layers = {}
+    layers: dict[str, None] = {}
     for name, tensor in state.items():
         layer, _, part = name.rpartition(".")
         is_codes = part == "weight" and tensor.dtype in (torch.int8, torch.float8_e4m3fn)
@@ -59,7 +59,10 @@ def store(tensor: QuantizedTensor) -> tuple[Scheme, dict[str, Tensor], dict[str,
     """Its scheme, its tensors by name, and a note of what those leave out."""
     recipe, codes, scales = Recipe.from_text(tensor._recipe), tensor.codes, tensor.scales
     scheme = scheme_of(recipe, tensor.shape[1])
-    note = {"recipe": recipe.options(), "dtype": str(tensor.dtype).removeprefix("torch.")}
+    note: dict[str, Any] = {
+        "recipe": recipe.options(),
+        "dtype": str(tensor.dtype).removeprefix("torch."),
+    }
     parts: dict[str, Tensor] = {}
     if recipe.swizzled:
         scales = layout.unswizzle(scales, *recipe.granularity.scale_grid(tensor.shape))

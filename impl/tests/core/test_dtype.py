@@ -19,9 +19,9 @@ NOT_TAGS = [None, True, False, 7.0, "7", "kByte", FOREIGN.SEVEN, np.int64(7), to
 
 def test_names_values_and_widths_never_change():
     names = "Byte Int16 Int32 Int64 Float32 Float16 BFloat16 Float8E4M3 Float8E5M2 Float8E8M0"
-    names += " Float4E2M1 Float6E2M3 Float6E3M2"
+    names += " Float4E2M1 Float6E2M3 Float6E3M2 Int8 Int4"
     assert [(m.value, m.name) for m in DType] == list(enumerate(f"k{n}" for n in names.split()))
-    assert [m.bits for m in DType] == [8, 16, 32, 64, 32, 16, 16, 8, 8, 8, 4, 6, 6]
+    assert [m.bits for m in DType] == [8, 16, 32, 64, 32, 16, 16, 8, 8, 8, 4, 6, 6, 8, 4]
 
 
 def test_it_is_a_plain_int_enum_where_speed_and_compilers_need_one():
@@ -29,7 +29,7 @@ def test_it_is_a_plain_int_enum_where_speed_and_compilers_need_one():
     assert DType.__eq__ is int.__eq__
     assert DType.__hash__ is int.__hash__
     assert DType(7) is DType["kFloat8E4M3"]
-    for value in (13, [], None):
+    for value in (15, [], None):
         with pytest.raises(ValueError, match="not a valid DType"):
             DType(value)
 
@@ -66,7 +66,7 @@ def test_conversion_gives_the_canonical_member(convert):
             convert(value)
 
 
-@pytest.mark.parametrize("value", [-1, 13, 1 << 32, 1 << 80])
+@pytest.mark.parametrize("value", [-1, 15, 1 << 32, 1 << 80])
 def test_unknown_values(value):
     with pytest.raises(ValueError, match=r"kFloat8E4M3 \(7\)"):
         DType.cast(value)

@@ -108,7 +108,8 @@ def test_finite_stays_finite_with_its_sign_and_nan_stays_nan(kind, data):
     x = data.draw(tensors(finite=True))
     values = q(x).dequantize()
     assert values.isfinite().all()
-    assert torch.equal(values.signbit(), x.signbit())
+    signed = values != 0 if kind is rq.IntQuantizer else ...  # Integers have one zero.
+    assert torch.equal(values.signbit()[signed], x.signbit()[signed])
     x = data.draw(tensors())
     assert q(x).dequantize()[x.isnan()].isnan().all()
 

@@ -52,7 +52,7 @@ def test_repr_builds_the_same_quantizer(make):
         (rq.MXQuantizer, E4M3, {"backend": "tpu"}, "'auto', 'cuda', 'triton', 'torch'"),
         (rq.MXQuantizer, E4M3, {"columnwise": "no"}, "False, True"),
         (rq.NVFP4Quantizer, E2M1, {"block": 16}, r"\(1, 16\), \(16, 16\)"),
-        (rq.Float8BlockQuantizer, E4M3, {"block": (1, 64)}, r"\(1, 128\), \(128, 128\)"),
+        (rq.Float8BlockQuantizer, E4M3, {"block": (1, 48)}, r"\(1, 512\), \(128, 128\)"),
         (rq.Float8BlockQuantizer, E4M3, {"amax_epsilon": float("nan")}, "0 or more"),
         (rq.Float8DelayedScalingQuantizer, E4M3, {"amax_algo": "mean"}, "'max', 'most_recent'"),
         (rq.Float8DelayedScalingQuantizer, E4M3, {"history_len": 0}, "1 or more"),
