@@ -55,10 +55,13 @@ def main() -> None:
     parser.add_argument("--recipe", choices=RECIPES, default="fp8-row")
     arguments = parser.parse_args()
 
+    # compressed-tensors decodes byte scales to bfloat16, and rounds others to the model's dtype.
+    has_byte_scales = isinstance(RECIPES[arguments.recipe], rq.MXQuantizer | rq.NVFP4Quantizer)
+    dtype = torch.bfloat16 if has_byte_scales else torch.float32
     tokenizer = AutoTokenizer.from_pretrained(arguments.model)
     text = " ".join(TEXT.read_text(encoding="utf-8").split())
     tokens = tokenizer(text, return_tensors="pt").input_ids[:, :512]
-    model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=torch.bfloat16)
+    model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=dtype)
     print(f"perplexity of the original:     {perplexity(model, tokens):.3f}")
 
     quantize(model, RECIPES[arguments.recipe])
@@ -66,7 +69,7 @@ def main() -> None:
 
     rq.save_safetensors(model.state_dict(), arguments.folder, model.config)
     tokenizer.save_pretrained(arguments.folder)
-    loaded = AutoModelForCausalLM.from_pretrained(arguments.folder, dtype=torch.bfloat16)
+    loaded = AutoModelForCausalLM.from_pretrained(arguments.folder, dtype=dtype)
     print(f"as transformers loads the file: {perplexity(loaded, tokens):.3f}")
 
 

@@ -234,6 +234,8 @@ def _run_dequantized(func: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
         return plain.setdefault(id(tensor), tensor._dequantized(tensor.dtype))
 
     def store() -> None:
+        if any(plain[id(target)].shape != target.shape for target in written.values()):
+            raise NotImplementedError(f"{func} would resize a QuantizedTensor, or a view of one")
         for tensor, values in copies.values():
             tensor._requantize(values, keep_scale=not is_collective)
 

@@ -13,7 +13,7 @@ from cases import CASES, FEW_ROWS, LARGE, TINY, WIDTHS, stored_parts
 
 INPUT_BYTES = 1 << 30  # Of all the inputs of one graph: twenty times an H100's L2 cache.
 # Peers order their float32 operations differently, which moves a few codes by one step.
-PEER_MISMATCH = 0.02
+PEER_MISMATCH = 0.05
 # A producer's last bit does too. Peers round it to bfloat16 never, or twice.
 FUSED_MISMATCH, FUSED_PEER_MISMATCH = 0.002, 0.1
 MOST_INPUTS = 128

@@ -11,6 +11,8 @@ import torch
 from cases import EPS, KNOWN_AMAX
 
 FP8 = torch.float8_e4m3fn
+# Each shape is compiled anew, and all partials count as one function.
+torch._dynamo.config.recompile_limit = 64
 
 
 def _to_fp8(values):

@@ -48,14 +48,16 @@ for path in sys.argv[1:]:
     assert saved["dtype"] is saved["native"] is rq.DType.kFloat8E5M2
     for q, t, values in saved["cases"]:
         assert torch.equal(t.dequantize(), values), q
-        assert torch.equal(q(saved["x"]).codes, t.codes), q
-        assert torch.equal(q(saved["x"]).columnwise.scales, t.columnwise.scales), q
+        given = [t.scales] if isinstance(q, rq.Float8StaticQuantizer) else []
+        assert torch.equal(q(saved["x"], *given).codes, t.codes), q
+        assert torch.equal(q(saved["x"], *given).columnwise.scales, t.columnwise.scales), q
         print(type(q).__name__)
 """
 
 
 def test_every_format_version_loads_in_a_fresh_process(python):
     paths = [FIXTURES / f"version{n}.pt" for n in range(1, checkpoint.FORMAT_VERSION + 1)]
+    paths.append(FIXTURES / "version1-inference.pt")
     kinds = {name for name in rq.__all__ if name.endswith("Quantizer")} - {"Quantizer"}
     assert set(python("-c", LOAD_FIXTURES, *paths).split()) == kinds
 

@@ -83,3 +83,12 @@ def test_a_small_optimizer_step_is_rounded_away():
     for _ in range(10):
         optimizer.step()
     assert weight.tolist() == [[1.0] * 32]
+
+
+@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
+@pytest.mark.parametrize("view", [lambda t: t, lambda t: t[1], lambda t: t.unsqueeze(0)])
+def test_an_output_of_another_shape_raises_and_nothing_is_written(view):
+    t = rq.MXQuantizer(rq.DType.kFloat8E4M3)(torch.ones(4, 32))
+    with pytest.raises(NotImplementedError, match="would resize"):
+        torch.neg(torch.ones(2, 64), out=view(t))
+    assert (t == 1).all()

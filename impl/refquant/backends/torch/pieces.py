@@ -11,7 +11,8 @@ from torch import Tensor
 from refquant.granularity import cdiv
 
 # Elements in a piece. Each takes about 20 bytes of temporaries.
-_FOR_EACH_THREAD, _FEWEST, _ON_A_GPU = 1 << 17, 1 << 15, 1 << 24
+# Smaller pieces would make threads wait for each other too often on a busy machine.
+_FOR_EACH_THREAD, _FEWEST, _ON_A_GPU = 1 << 19, 1 << 15, 1 << 24
 _LEAST_PIECES = 32
 
 
