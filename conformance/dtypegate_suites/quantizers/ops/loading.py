@@ -33,6 +33,8 @@ def load_op(subject: QuantizerSubject) -> tuple[Declared, Op, Reference | None]:
 def _require_signature(subject: QuantizerSubject, parameters: tuple[str, ...]) -> None:
     try:
         called = getattr(subject.obj, "forward", subject.obj)
+        if inspect.isfunction(type(called).__call__):
+            called = called.__call__  # inspect would compare the object, whose == may raise
         signature = inspect.signature(called, follow_wrapped=False)  # a wrapper may bind some
     except (TypeError, ValueError):
         return  # a native function tells nothing, and then refuses every input
