@@ -232,6 +232,11 @@ def test_it_finds_the_writes_that_the_first_release_loses(tmp_path):
     with tarfile.open(fileobj=io.BytesIO(git.stdout)) as archive:
         archive.extractall(tmp_path, filter="data")
     folders = tmp_path / "impl" / "refquant", Path(native.__file__).parent
+    # It runs on today's native module, so its enum needs the members that were added since.
+    source, last = folders[0] / "dtype.py", "    kFloat6E3M2 = 12\n"
+    added = list(native.DType.__members__.items())[13:]
+    lines = "".join(f"    {name} = {int(member)}\n" for name, member in added)
+    source.write_text(source.read_text().replace(last, last + lines))
     writes, collectives = subprocess.check_output(
         [sys.executable, "-c", ON_THE_RELEASE, *map(os.fspath, folders)], text=True
     ).splitlines()
