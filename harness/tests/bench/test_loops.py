@@ -1,5 +1,7 @@
 import gc
 import time
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 
@@ -47,9 +49,31 @@ def test_calls_are_named_and_counted():
     }
 
 
-def test_waiting_counts_as_time():
-    # One reading falls short if the process loses its CPU just outside the timed span.
-    assert max(meters.seconds(lambda: time.sleep(0.01)) for _ in range(10)) > 0.009
+def test_sleeping_counts_as_time():
+    assert meters.seconds(lambda: time.sleep(0.01)) > 0.0099
+
+
+@pytest.mark.parametrize(
+    ("before", "during", "after"), [(0, 0, 0), (7, 0, 0), (0, 7, 0), (0, 0, 7), (3, 50, 7)]
+)
+def test_waiting_for_the_cpu_does_not_count_wherever_it_falls(monkeypatch, before, during, after):
+    now = queued = 0
+    waits = iter([(0, before), (after, 0)])
+
+    def spend(working=0, waiting=0):
+        nonlocal now, queued
+        now, queued = now + working + waiting, queued + waiting
+
+    def read_queue_clock():
+        earlier, later = next(waits)
+        spend(waiting=earlier)
+        reading = queued
+        spend(waiting=later)
+        return reading
+
+    monkeypatch.setattr(meters, "time", SimpleNamespace(perf_counter_ns=lambda: now))
+    monkeypatch.setattr(meters, "_queue_clock", lambda: nullcontext(read_queue_clock))
+    assert meters.seconds(lambda: spend(working=10, waiting=during)) == 10e-9
 
 
 def test_a_poor_first_estimate_does_not_set_the_sides_apart():

@@ -2,37 +2,43 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from dtypegate.model.errors import UsageError
 
 #: Callgrind writes out its counts whenever this C function is entered. Little else calls it.
 MARKER = "getsid"
 
+_SCHEDULER_STATISTICS = Path("/proc/thread-self/schedstat")
+
 
 def seconds(work: Callable[[], object]) -> float:
     """Wall time, less the time that other processes kept this one off its CPU."""
-    queued = _queued_nanoseconds()
-    cpu, wall = time.thread_time_ns(), time.perf_counter_ns()
-    work()
-    wall, cpu = time.perf_counter_ns() - wall, time.thread_time_ns() - cpu
-    queued = _queued_nanoseconds() - queued
-    # Some of the queueing may have fallen outside the timed span.
-    return max(wall - queued, min(cpu, wall), 1) / 1e9
+    with _queue_clock() as queued:
+        opened = time.perf_counter_ns()
+        queued_before = queued()
+        started = time.perf_counter_ns()
+        work()
+        finished = time.perf_counter_ns()
+        waited = queued() - queued_before
+        closed = time.perf_counter_ns()
+    # A wait may fall just before or after the work, so only the outer span is sure to hold it.
+    return max(min(finished - started, closed - opened - waited), 1) / 1e9
 
 
-def _queued_nanoseconds() -> int:
-    try:
-        descriptor = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
-    except OSError:
-        return 0
-    try:
-        return int(os.read(descriptor, 128).split()[1])
-    finally:
-        os.close(descriptor)
+@contextlib.contextmanager
+def _queue_clock() -> Iterator[Callable[[], int]]:
+    """Reads the nanoseconds that this thread has waited for a CPU. Only Linux counts them."""
+    if not _SCHEDULER_STATISTICS.exists():
+        yield lambda: 0
+        return
+    with _SCHEDULER_STATISTICS.open("rb", buffering=0) as file:
+        yield lambda: int(os.pread(file.fileno(), 128, 0).split()[1])
 
 
 def between_markers(work: Callable[[], object]) -> float:
