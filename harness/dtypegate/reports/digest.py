@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from dtypegate.authoring import Check
-from dtypegate.model.results import IDENTITY, LAW, REMEDY, Report, Result, Status
+from dtypegate.model.results import FAULTS, IDENTITY, LAW, REMEDY, Report, Result, Status
 from dtypegate.model.wording import count, listing
 from dtypegate.registry import registry
+from dtypegate.reports.evidence import evidence
 
 _GRAVITY = {status: place for place, status in enumerate(Status)}
 _TALLIES = {
@@ -31,7 +32,7 @@ class Entry:
 
     @property
     def example(self) -> Result:
-        """The result whose text and repro speak for all: one that was really probed."""
+        """The result whose text and repro are shown: the first that is not a copy of another."""
         return min(self.results, key=lambda result: result.shared_with is not None)
 
     @property
@@ -51,6 +52,15 @@ class Entry:
         return self.example.status in (Status.FAIL, Status.ERROR, Status.WARN)
 
     @property
+    def is_note(self) -> bool:
+        """A waiver, a skip's reason, or what a passing check has to say."""
+        result = self.example
+        is_shown_elsewhere = self.needs_attention or result.ratio or result.shared_with
+        return bool(result.waiver or result.message) and not (
+            is_shown_elsewhere or result.cause == IDENTITY
+        )
+
+    @property
     def law(self) -> str:
         """Empty for an error, which breaks no law."""
         if self.example.status is Status.ERROR:
@@ -59,15 +69,15 @@ class Entry:
 
     @property
     def remedy(self) -> str:
-        """Empty unless the subject has a fault of its own to mend, or a way round another's."""
+        """The finding's own remedy, or else its check's, which does not fit an upstream fault."""
         result = self.example
-        is_own_fault = result.status in (Status.FAIL, Status.WARN, Status.WAIVED)
-        if not is_own_fault:
+        if result.status not in (*FAULTS, Status.WAIVED):
             return ""
         if own := result.sides.get(REMEDY):
             return own
         if self.record is None or result.upstream:
             return ""
+        # The enum suites try remedies out, and give a finding the one that works.
         is_untried = self.record.kind == "enum" and self.record.suite != "run"
         return f"In general: {self.record.remedy}" if is_untried else self.record.remedy
 
@@ -97,24 +107,35 @@ class Entry:
 def entries(results: Iterable[Result]) -> list[Entry]:
     """Gravest first, harm before harmless differences, and otherwise in the results' order."""
     groups: dict[tuple[object, ...], list[Result]] = defaultdict(list)
-    for each in results:
-        cause = each.cause or each.message
-        remedy = each.sides.get(REMEDY)
-        groups[each.status, each.suite, cause, remedy, each.waiver, each.operation].append(each)
+    results = list(results)
+    for each, quoted in zip(results, evidence(results), strict=True):
+        fault = (each.suite, each.cause or each.message, quoted, each.upstream, each.operation)
+        advice = (each.sides.get(LAW), each.sides.get(REMEDY))
+        groups[each.status, fault, advice, each.waiver].append(each)
     ordered = sorted(
         groups.values(),
-        key=lambda group: (_GRAVITY[group[0].status], all(each.harmless for each in group)),
+        key=lambda group: (gravity(group[0]), all(each.harmless for each in group)),
     )
     return [Entry(group) for group in ordered]
 
 
 def identities(report: Report) -> list[str]:
-    """A line for each subject that a check has said what it is."""
+    """A line for each subject whose format or recipe a check has identified."""
     return [f"{each.subject}: {each.message}" for each in report.results if each.cause == IDENTITY]
 
 
+def measurements(report: Report) -> list[Result]:
+    """Every operation that was timed, passed or not, since a speed-up is news too."""
+    return [result for result in report.results if result.ratio and not result.shared_with]
+
+
+def gravity(result: Result) -> int:
+    """Sorts the gravest first."""
+    return _GRAVITY[result.status]
+
+
 def gravest(results: Iterable[Result]) -> Status:
-    return min((result.status for result in results), key=_GRAVITY.__getitem__)
+    return min(results, key=gravity).status
 
 
 def verdict(report: Report) -> str:

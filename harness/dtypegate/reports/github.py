@@ -7,7 +7,14 @@ from pathlib import Path
 
 from dtypegate.model.results import Report, Status, all_skipped
 from dtypegate.model.wording import inert, log_line, printable
-from dtypegate.reports.digest import Entry, entries, environment_lines, ratio_text, tally
+from dtypegate.reports.digest import (
+    Entry,
+    entries,
+    environment_lines,
+    measurements,
+    ratio_text,
+    tally,
+)
 from dtypegate.reports.text import entry_text
 
 _MESSAGE_ESCAPES = {"%": "%25", "\r": "%0D", "\n": "%0A"}
@@ -20,8 +27,7 @@ def render(report: Report) -> str:
     lines += [_annotation(entry) for entry in entries(report.results) if entry.needs_attention]
     lines += [
         log_line(f"{result.status.name} {result.subject} {result.operation}: {ratio_text(result)}")
-        for result in report.results
-        if result.ratio and not result.shared_with
+        for result in measurements(report)
     ]
     if all_skipped(report.results):
         reasons = dict.fromkeys(printable(result.message) for result in report.results)

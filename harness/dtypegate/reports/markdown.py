@@ -17,7 +17,9 @@ from dtypegate.reports.digest import (
     Entry,
     entries,
     environment_lines,
+    gravity,
     identities,
+    measurements,
     ratio_text,
     tally,
     verdict,
@@ -92,7 +94,6 @@ def _finding(entry: Entry) -> str:
 
 
 def _ratio_table(report: Report) -> str:
-    timed = [result for result in report.results if result.ratio and not result.shared_with]
     rows = [
         [
             f"{_MARKS[result.status]} {result.status}",
@@ -101,7 +102,7 @@ def _ratio_table(report: Report) -> str:
             ratio_text(result),
             *(_span(result.sides.get(side, "")) for side in ("old", "new")),
         ]
-        for result in sorted(timed, key=lambda result: list(Status).index(result.status))
+        for result in sorted(measurements(report), key=gravity)
     ]
     table = _table(["status", "subject", "operation", "new / old", "old", "new"], rows)
     return table and f"### Overhead\n\n{table}"

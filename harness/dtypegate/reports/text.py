@@ -1,4 +1,4 @@
-"""The report for a terminal: one entry a cause, the broken law first."""
+"""The report for a terminal: an entry for each cause, headed by the law that it breaks."""
 
 from __future__ import annotations
 
@@ -7,9 +7,17 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from dtypegate.model.results import IDENTITY, Report, Status, by_suite
+from dtypegate.model.results import Report, Status, by_suite
 from dtypegate.model.wording import count, inert, listing, log_line, printable
-from dtypegate.reports.digest import Entry, entries, environment_lines, identities, tally
+from dtypegate.reports.digest import (
+    Entry,
+    entries,
+    environment_lines,
+    identities,
+    measurements,
+    ratio_text,
+    tally,
+)
 
 _COLOURS = {
     Status.FAIL: "red",
@@ -32,7 +40,7 @@ def styled(report: Report) -> Text:
     blocks = [
         [_line(line, "dim") for line in environment_lines(report.environment)],
         [_line(line, "bold") for line in identities(report)],
-        *(list(entry_lines(entry)) for entry in grouped if entry.needs_attention),
+        *(list(_entry_lines(entry)) for entry in grouped if entry.needs_attention),
         list(_measurements(report)),
         list(_quiet_lines(grouped)),
         list(_suite_table(report)),
@@ -43,10 +51,10 @@ def styled(report: Report) -> Text:
 
 def entry_text(entry: Entry) -> str:
     """One entry as the terminal shows it, for the formats that carry plain text."""
-    return "\n".join(line.plain for line in entry_lines(entry))
+    return "\n".join(line.plain for line in _entry_lines(entry))
 
 
-def entry_lines(entry: Entry) -> Iterator[Text]:
+def _entry_lines(entry: Entry) -> Iterator[Text]:
     result, law = entry.example, entry.law
     yield Text.assemble(_badge(result.status), (f" {result.check}", "bold"), law and f"  {law}")
     yield from _block(f"{printable(result.subject)}: {result.message}", indent=2)
@@ -65,15 +73,13 @@ def entry_lines(entry: Entry) -> Iterator[Text]:
 
 
 def _measurements(report: Report) -> Iterator[Text]:
-    """Every timed operation, since a speed-up is news too."""
-    timed = [result for result in report.results if result.ratio and not result.shared_with]
+    timed = measurements(report)
     width = max((len(printable(result.operation or "")) for result in timed), default=0)
     subject = None
     for result in timed:
         if result.subject != subject:
             yield _line(subject := result.subject, "bold")
-        ratio = "" if result.ratio is None else f"{result.ratio:.3f}x"
-        interval = "[{:.3f}, {:.3f}]".format(*result.interval) if result.interval else ""
+        ratio, _, interval = ratio_text(result).partition(" ")
         sides = "  ".join(f"{k} {v}" for k, v in result.sides.items() if "\n" not in v)
         row = f" {printable(result.operation or ''):<{width}}  {ratio:>8} {interval:<16}  {sides}"
         yield Text.assemble("  ", _badge(result.status), _line(row.rstrip()))
@@ -81,22 +87,16 @@ def _measurements(report: Report) -> Iterator[Text]:
 
 def _quiet_lines(grouped: list[Entry]) -> Iterator[Text]:
     """Waivers, notes and skips, a line each."""
-    notes = 0
-    for entry in grouped:
+    passes = 0
+    for entry in (each for each in grouped if each.is_note):
         result = entry.example
-        is_note = result.status is Status.PASS
-        said = result.waiver or result.message
-        if entry.needs_attention or result.ratio or result.shared_with or not said:
-            continue
-        if result.cause == IDENTITY:
-            continue
-        if is_note:
-            notes += 1
-        if not is_note or notes <= _MOST_NOTES:
+        passes += result.status is Status.PASS
+        if result.status is not Status.PASS or passes <= _MOST_NOTES:
             where = f"{listing(entry.checks, most=2)} on {listing(entry.subjects, most=1)}"
+            said = result.waiver or result.message
             yield Text.assemble(_badge(result.status), _line(f" {where}: {said}"))
-    if notes > _MOST_NOTES:
-        yield _line(f"({notes - _MOST_NOTES} more notes; --format json has them all)", "dim")
+    if passes > _MOST_NOTES:
+        yield _line(f"({passes - _MOST_NOTES} more notes; --format json has them all)", "dim")
 
 
 def _suite_table(report: Report) -> Iterator[Text]:

@@ -1,0 +1,68 @@
+"""Tells apart failures that share a cause id, such as `save-raises`, and went wrong differently.
+
+Waivers store the id, so it cannot be made finer. The exception or crash in the message can.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from dtypegate.model.results import Result
+
+_QUOTED = re.compile(
+    r"""
+    (?: (?<=raises\ | \ raise\ ) _?[A-Z]\w+           # any exception that is said to be raised
+      | (?<=:\ ) _?[A-Z]\w*[a-z]\w* (?=:\ )           # "does not load: Unsupported: ..."
+      | \b\w*(?:Error|Exception) (?=:\ |$)
+      | (?:aborts|crashes|exits)\ the\ process
+    ) .*
+    """,
+    re.VERBOSE,
+)
+_TELLING_SIDES = ("reason", "last output")
+_NAME = re.compile(r"\w+(?:\.\w+)*")
+_NUMBERS = re.compile(r"(?:-?\b\d[\w.]*(?:[+-]\d+)?(?:, ?)?)+")
+# Long messages are clipped, at a word that depends on the length of the names before it.
+_WORDS_COMPARED = 20
+
+
+def evidence(results: Sequence[Result]) -> list[str]:
+    """For each result, a text that is equal for those that quote the same exception or crash."""
+    # A word that is one subject's own name may be a plain word for another, so equal quotations
+    # get the same text whatever their subjects are called.
+    by_quotation: dict[str, str] = {}
+    probed: dict[tuple[str, str, str], str] = {}
+    texts = []
+    for result in results:
+        quoted = _quotation(result)
+        if quoted not in by_quotation:
+            by_quotation[quoted] = _without_particulars(quoted, result)
+        texts.append(by_quotation[quoted])
+        probed[result.subject, result.check, result.cause or result.message] = texts[-1]
+    return [
+        probed.get((result.shared_with, result.check, result.cause), text)
+        if result.shared_with
+        else text
+        for result, text in zip(results, texts, strict=True)
+    ]
+
+
+def _quotation(result: Result) -> str:
+    found = _QUOTED.search(result.message)
+    parts = [found and found[0], *map(result.sides.get, _TELLING_SIDES)]
+    return "\n".join(filter(None, parts))
+
+
+def _without_particulars(text: str, result: Result) -> str:
+    """Blanks numbers and the names of the subject, its module and its members."""
+    module, _, name = result.subject.rpartition(":")
+    own = {name.partition("(")[0].rpartition(".")[2].strip("_"), *result.members}
+
+    def blank(word: re.Match[str]) -> str:
+        parts = word[0].split(".")
+        is_own = word[0] in own or any({part, part.strip("_")} & own for part in parts)
+        return "_" if is_own or word[0] == module else word[0]
+
+    lines = _NUMBERS.sub("0", _NAME.sub(blank, text)).splitlines()
+    return "\n".join(" ".join(line.split()[:_WORDS_COMPARED]) for line in lines)
