@@ -11,13 +11,23 @@ from importlib import resources
 from string import Template
 from typing import Any
 
-from dtypegate.model.results import LAW, Report, Result
+from dtypegate.model.results import IDENTITY, LAW, Report, Result
 from dtypegate.model.wording import log_line, printable
 from dtypegate.registry import registry
 from dtypegate.reports import text
 from dtypegate.reports.digest import Entry, entries, environment_lines, ratio_text, tally, verdict
 
-_SCRIPTS = ("common", "details", "findings", "ratios", "layers", "matrix", "main")
+_SCRIPTS = (
+    "common",
+    "filter",
+    "selection",
+    "details",
+    "findings",
+    "ratios",
+    "layers",
+    "matrix",
+    "main",
+)
 
 
 def render(report: Report) -> str:
@@ -52,28 +62,45 @@ def _policy_hash(source: str) -> str:
 
 
 def _data(report: Report) -> dict[str, Any]:
-    """Thousands of results say the same few things, so each holds an index into `details`."""
-    indices: dict[str, int] = {}
+    """Thousands of results repeat a few subjects, checks and details, so each is three indices."""
+    checks = _checks(report)
+    check_places = {check["id"]: place for place, check in enumerate(checks)}
+    subjects: dict[str, int] = {}
+    details: dict[str, int] = {}
     results = [
-        [each.subject, each.check, indices.setdefault(json.dumps(_details(each)), len(indices))]
+        [
+            subjects.setdefault(each.subject, len(subjects)),
+            check_places[each.check],
+            details.setdefault(json.dumps(_details(each)), len(details)),
+        ]
         for each in report.results
     ]
-    places = {id(result): place for place, result in enumerate(report.results)}
-    findings = [
-        [places[id(result)] for result in sorted(entry.results, key=lambda r: bool(r.shared_with))]
-        for entry in entries(report.results)
-        if entry.needs_attention or entry.example.waiver
-    ]
     return {
-        "checks": _checks(report),
+        "subjects": list(subjects),
+        "checks": checks,
+        "details": list(map(json.loads, details)),
         "results": results,
-        "details": list(map(json.loads, indices)),
-        "findings": findings,
+        "lists": _lists(report),
+    }
+
+
+def _lists(report: Report) -> dict[str, list[list[int]]]:
+    """The lines of each list on the page. A line is the indices of its results, example first."""
+    places = {id(result): place for place, result in enumerate(report.results)}
+
+    def line(entry: Entry) -> list[int]:
+        return list(dict.fromkeys(places[id(each)] for each in (entry.example, *entry.results)))
+
+    grouped = entries(report.results)
+    return {
+        "identities": [[places[id(each)]] for each in report.results if each.cause == IDENTITY],
+        "findings": [line(each) for each in grouped if each.needs_attention],
+        "notes": [line(each) for each in grouped if each.is_note],
     }
 
 
 def _checks(report: Report) -> list[dict[str, str]]:
-    """Those that have a result, in the catalogue's order."""
+    """The checks that have a result, in the catalogue's order."""
     suites = {result.check: result.suite for result in report.results}
     records = registry().checks
     return [
@@ -91,16 +118,16 @@ def _details(result: Result) -> dict[str, Any]:
         "message": result.message,
         "members": result.members,
         "facts": [fact for fact in entry.facts.items() if fact[0] != "members"],
-        "law": entry.example.sides.get(LAW),
+        "law": result.sides.get(LAW),
         "remedy": entry.remedy,
         "repro": result.repro,
         "operation": result.operation,
         "ratioText": ratio_text(result),
         "layers": [[name, *errors] for name, errors in (result.layer_errors or {}).items()],
     }
-    if result.ratio is not None:
-        figures = (result.ratio, *(result.interval or (result.ratio, result.ratio)))
-        details["ratio"] = figures if all(map(math.isfinite, figures)) else None
+    if result.ratio is not None and math.isfinite(result.ratio):
+        ends = result.interval or (result.ratio, result.ratio)
+        details["ratio"] = [result.ratio, *(end if math.isfinite(end) else None for end in ends)]
     return {key: value for key, value in details.items() if value}
 
 

@@ -1,158 +1,290 @@
+"""The HTML report under real key presses and clicks, on a laptop and on a phone."""
+
 import pytest
 
-from dtypegate.model.results import Report, Result, Status
+from dtypegate.model.results import IDENTITY, Report, Result, Status
 from dtypegate.reports import render
 
+expect = pytest.importorskip("playwright.sync_api").expect
+
+PHONE = 390
 REPRO = "import lib\nassert lib.Kind77.A == 1\n"
+LONG_NAME = "lib.bindings.driver:CUgraphInstantiateWithParameters_flags_enum"
+LONG_LAYER = "model.language_model.layers.1.mlp.experts.2.down_proj"
+
+
+def result(status, check, subject, **fields):
+    suite = check.partition(".")[0]
+    return Result(check=check, suite=suite, subject=subject, status=Status(status), **fields)
+
+
+def enums(subjects=16):
+    """Seven suites of ten checks, with the faults in columns far to the right."""
+    members = tuple(f"CODE_{number}" for number in range(900))
+    faults = [
+        result("fail", "s5.c8", "lib:Kind7", message="`A` is 2", repro=REPRO),
+        result("fail", "s6.c9", LONG_NAME, message="it is unhashable", members=members),
+        result("warn", "s4.c7", "lib:Kind9", message="it is slow", sides={"remedy": "Intern it."}),
+    ]
+    taken = {(each.subject, each.check) for each in faults}
+    names = [*(f"lib:Kind{number}" for number in range(subjects)), LONG_NAME]
+    checks = [f"s{suite}.c{number}" for suite in range(7) for number in range(10)]
+    passes = [result("pass", c, s) for s in names for c in checks if (s, c) not in taken]
+    return Report("check", [*passes, *faults], {})
+
+
+def ratios():
+    timed = {
+        "compare_with_a_member_of_another_enum": ("fail", 1.3, (1.2, 1.4)),
+        "faster": ("pass", 0.25, (0.2, 0.3)),
+        "same": ("pass", 1.0, (0.98, 1.02)),
+        "unbounded": ("pass", 2.0, (0.0, float("inf"))),
+    }
+    results = [
+        result(status, "overhead.eq", LONG_NAME, operation=name, ratio=ratio, interval=interval)
+        for name, (status, ratio, interval) in timed.items()
+    ]
+    return Report("bench", results, {})
+
+
+def checkpoint():
+    errors = {f"model.layers.{number}.proj": [0.1, 0.095] for number in range(5000)}
+    errors |= {LONG_LAYER: [1.21e8, 0.1], "z<b>9</b>": [None, 0.0]}
+    where = ("checkpoint.accuracy", "./model")
+    results = [
+        result("pass", "checkpoint.structure", "./model", message="NVFP4", cause=IDENTITY),
+        result("pass", *where, message="the median error is 0.1", layer_errors=errors),
+        result("fail", *where, message="the scale is inverted", members=(LONG_LAYER, "z<b>9</b>")),
+    ]
+    return Report("check", results, {})
 
 
 @pytest.fixture
-def show(browser, tmp_path):
+def show(visit, tmp_path):
     def show(report, **window):
         page = tmp_path / "report.html"
         page.write_text(render(report, "html"), encoding="utf-8")
-        browser.open(page.as_uri(), **window)
-        return browser
+        return visit(page.as_uri(), **window)
 
-    yield show
-    browser.evaluate("0")  # lets the last events in
-    assert browser.errors == []
-    assert [url for url in browser.requests if not url.startswith(("file:", "data:"))] == []
+    return show
 
 
 def texts(page, selector):
-    return page.evaluate(f"[...document.querySelectorAll({selector!r})].map(e => e.textContent)")
+    return page.locator(selector).all_text_contents()
 
 
-def large_report():
-    def result(subject, suite, number):
-        where = {"check": f"{suite}.c{number}", "suite": suite, "subject": f"lib:Kind{subject}"}
-        if (subject, suite, number) == (77, "s3", 4):
-            return Result(**where, status=Status.FAIL, message="A is 2", repro=REPRO)
-        return Result(**where, status=Status.PASS)
-
-    cells = [(a, f"s{b}", c) for a in range(122) for b in range(7) for c in range(10)]
-    return Report("check", [result(*cell) for cell in cells], {})
-
-
-def test_a_large_matrix_leads_with_the_fault_and_shows_its_repro_on_a_click(show):
-    page = show(large_report(), width=900)
-    assert len(texts(page, "tr.results")) == 122
-    assert texts(page, "tr.results th")[0] == "Kind77"
-    assert len(texts(page, "th.check")) == 10  # the six sound suites are folded
-    assert page.evaluate("document.getElementById('details').hidden")
-
-    page.click("td.cell.fail")
-    assert texts(page, "#details .message") == ["A is 2"]
-    assert texts(page, "#details .repro") == [REPRO]
-
-    page.call("Input.dispatchKeyEvent", type="keyDown", key="ArrowRight")
-    assert texts(page, "#details h3") == ["passs3.c5"]
-    page.click("#details .close")
-    page.click("th.suite.folded button")
-    assert len(texts(page, "th.check")) == 20
-
+def search(page, words):
     page.click("#search")
-    page.call("Input.insertText", text="kind12")
-    assert texts(page, "tr.results th") == ["Kind12", "Kind120", "Kind121"]
-    page.click(".chip.fail")
-    assert not page.evaluate("document.getElementById('no-match').hidden")
+    page.keyboard.press("Control+a")
+    page.keyboard.type(words)
 
 
-def test_ratios_are_drawn_with_their_intervals_on_either_side_of_one(show):
-    timed = {
-        "slower": (1.3, (1.2, 1.4)),
-        "faster": (0.25, (0.2, 0.3)),
-        "same": (1.0, (0.98, 1.02)),
-        "unbounded": (2.0, (0.0, float("inf"))),
-    }
-    where = {"check": "overhead.eq", "suite": "overhead", "subject": "lib:Kind"}
-    results = [
-        Result(**where, status=Status.PASS, operation=name, ratio=ratio, interval=interval)
-        for name, (ratio, interval) in timed.items()
-    ]
-    page = show(Report("bench", results, {}), scheme="dark")
-    assert page.evaluate("document.querySelector('#ratios-section').offsetHeight") > 0
-    edges = "[...document.querySelectorAll('%s')].map(e => e.getBoundingClientRect().%s)"
-    one = page.evaluate(edges % (".rule.one", "left"))[0]
-    lows, highs = (page.evaluate(edges % (".interval", side)) for side in ("left", "right"))
-    assert highs[1] < lows[2] < one < highs[2] < lows[0] < highs[0]
+def assert_focus_shows(page):
+    """Nothing covers the focused element, be it a panel or a sticky header."""
+    assert page.evaluate(
+        """() => {
+            const { x, y, width, height } = document.activeElement.getBoundingClientRect();
+            const top = document.elementFromPoint(x + width / 2, y + height / 2);
+            return document.activeElement !== document.body && document.activeElement.contains(top);
+        }"""
+    )
+
+
+def test_keys_type_tab_and_copy(show, width):
+    page = show(enums(), width=width)
+    page.keyboard.press("/")
+    page.keyboard.type("kind12/")
+    page.keyboard.press("Backspace")
+    assert texts(page, "tr.results th") == ["lib:Kind12"]
+    for key in ("Control+a", "Control+c", "End", "Control+v"):
+        page.keyboard.press(key)
+    expect(page.locator("#search")).to_have_value("kind12kind12")
+    expect(page.locator("#matches")).to_have_text("No result matches the filter.")
+    page.keyboard.press("Escape")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Space")
+    assert texts(page, ".finding .badge") == ["fail", "fail"]
+
+    page.click(".finding")
+    page.click(".copy")
+    expect(page.locator(".copy")).to_have_text("Copied")
+    page.click("#close")
+    search(page, "")
+    page.keyboard.press("Control+v")
+    assert page.input_value("#search").split() == REPRO.split()
+
+
+def test_the_filter_finds_members_dotted_names_and_words_and_the_details_follow(show):
+    page = show(enums())
+    dotted = LONG_NAME.replace(":", ".")
+    for words, subject in [
+        ("code_899", LONG_NAME),
+        ("lib.Kind9", "lib:Kind9"),
+        ("flags_enum.CODE_899", LONG_NAME),
+        ("A is 2", "lib:Kind7"),
+        ("driver.code_899", LONG_NAME),
+        ("intern", "lib:Kind9"),
+        ("lib.Kind13", "lib:Kind13"),
+        (f"{dotted}.CODE_899", LONG_NAME),
+    ]:
+        search(page, words)
+        assert texts(page, "tr.results th") == [subject], words
+        assert texts(page, "#details .subject") == [subject], words
+    assert texts(page, "mark") == ["CODE_899", "CODE_899"]
+
+    search(page, "nothing")
+    expect(page.locator("#details")).to_be_hidden()
+    page.click("#clear")
+    assert len(texts(page, ".finding")) == 3
+
+
+def test_the_filter_and_the_details_survive_back_and_reload(show, width):
+    page = show(enums(), width=width)
+    search(page, "it is")
+    page.click(".chip.warn")
+    page.click(".finding")
+    page.goto("about:blank")
+    for come_back in (page.go_back, page.reload):
+        come_back()
+        expect(page.locator("#search")).to_have_value("it is")
+        assert texts(page, ".chip[aria-pressed=true]") == ["!1 warn"]
+        assert texts(page, "tr.results th") == ["lib:Kind9"]
+        expect(page.locator("#details .message")).to_have_text("it is slow")
+        expect(page.locator("#details")).to_be_visible()
+
+
+def test_back_closes_the_details_on_a_phone(show):
+    page = show(enums(), width=PHONE)
+    page.tap("td.cell.warn")
+    expect(page.locator("#details .message")).to_be_in_viewport()
+    page.go_back()
+    expect(page.locator("#details")).to_be_hidden()
+    expect(page.locator("td.cell.warn")).to_be_focused()
+    assert_focus_shows(page)
+
+
+def test_the_focus_stays_in_view_and_returns(show, width):
+    page = show(enums(), width=width, height=400)
+    page.click("#suite-s0")
+    page.keyboard.press("Enter")
+    page.keyboard.press("Enter")
+    expect(page.locator("#suite-s0")).to_be_focused()
+    while not page.locator("td:focus").count():
+        page.keyboard.press("Tab")
+        assert_focus_shows(page)
+    for key, times in [("ArrowDown", 16), ("End", 1), ("ArrowUp", 15), ("Home", 1)]:
+        for _ in range(times):
+            page.keyboard.press(key)
+        assert_focus_shows(page)
+
+    cell = page.locator("td:focus").get_attribute("title")
+    page.keyboard.press("Enter")
+    assert texts(page, "#details .subject")[0] == cell.rpartition(" on ")[2]
+    page.keyboard.press("Tab")
+    expect(page.locator("#close")).to_be_focused()
+    page.keyboard.press("Escape")
+    expect(page.locator("td:focus")).to_have_attribute("title", cell)
+    assert_focus_shows(page)
+
+
+@pytest.mark.parametrize("report", [enums, ratios, checkpoint])
+def test_no_name_is_cut_off_and_every_fault_is_on_screen(show, width, report):
+    page = show(report(), width=width, scheme="dark")
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    shown = page.locator(".name, tbody th, .figure, .cell.fail, .cell.warn, .dot, .layer.fail")
+    assert shown.count() > 5
+    astray = shown.evaluate_all(
+        """all => all.filter(each => {
+            const [own, card] = [each, each.closest('.card')].map(e => e.getBoundingClientRect());
+            const isClipped = each.scrollWidth > each.clientWidth + 1;
+            return isClipped || own.left < card.left || own.right > card.right;
+        }).map(each => each.outerHTML)"""
+    )
+    assert astray == []
+
+
+def test_failing_checks_have_the_first_columns_and_a_suite_unfolds(show):
+    page = show(enums(), width=PHONE)
+    assert texts(page, "th.suite")[:3] == ["s5", "s6", "s4"]
+    assert texts(page, "th.check")[:2] == ["c8", "9 others"]
+    page.tap("#suite-s5")
+    assert texts(page, "th.check")[:10] == [f"c{number}" for number in range(10)]
+
+
+def test_ratios_are_drawn_with_their_intervals_on_either_side_of_one(show, width):
+    page = show(ratios(), width=width)
+    one = page.locator(".rule.one").first.bounding_box()["x"]
+    boxes = [each.bounding_box() for each in page.locator(".interval").all()]
+    slower, faster, same, unbounded = ((box["x"], box["x"] + box["width"]) for box in boxes)
+    assert unbounded[0] < faster[1] < same[0] < one < same[1] < slower[0] < unbounded[1]
     assert texts(page, ".figure")[::3] == ["1.300x [1.200, 1.400]", "2.000x [0.000, inf]"]
+
+
+def test_the_layer_chart_shows_the_worst_and_finds_any_layer(show, width):
+    page = show(checkpoint(), width=width)
+    assert texts(page, "#identities .what") == ["NVFP4"]
+    assert texts(page, ".worst .name")[:2] == ["z<b>9</b>", LONG_LAYER]
+    high, low = (page.locator(f".{s} > .error-bar").first.bounding_box() for s in ("fail", "pass"))
+    assert high["height"] > low["height"] > 0
+
+    page.locator(".layer").first.focus()
+    page.keyboard.press("End")
+    expect(page.locator(".caption")).to_contain_text("z<b>9</b>: not finite")
+    page.keyboard.press("Enter")
+    assert texts(page, "#details .message") == ["the scale is inverted"]
+    page.keyboard.press("Escape")
+    expect(page.locator(".layer").last).to_be_focused()
+
+    search(page, "layers.4321.")
+    assert texts(page, ".worst .name") == ["model.layers.4321.proj"]
+    assert page.locator(".layer:not(.faded)").count() == 1
+
+
+def test_thousands_of_subjects_are_drawn_in_part_and_all_found(show):
+    results = [result("fail", "a.b", f"lib:Kind{n}", message=f"fault {n}") for n in range(3000)]
+    page = show(Report("check", results, {}))
+    assert page.locator("*").count() < 2000
+    page.click("#findings .more")
+    expect(page.locator(".finding:focus .what")).to_have_text("fault 6")
+    search(page, "kind2999")
+    assert texts(page, "#details .message") == ["fault 2999"]
+
+
+def test_backticks_mark_code_but_not_in_names_or_repros(show):
+    fields = {"members": ("`M`",), "repro": "`r`", "sides": {"hint": "try `f(x)`"}}
+    fault = result("fail", "a.b", "`s`", message="`T[<i>]` breaks `", **fields)
+    page = show(Report("bisect", [fault], {}, conclusion="Run `git show`."))
+    assert texts(page, "#tally code, .what code, dd code") == ["git show", "T[<i>]", "f(x)"]
+    assert texts(page, "#details :is(.subject, .message, dd, pre)") == [
+        "`s`",
+        "T[<i>] breaks `",
+        "try f(x)",
+        "`M`",
+        "`r`",
+    ]
 
 
 def test_a_subjects_text_stays_text(show, hostile_report, hostile_texts):
     page = show(hostile_report)
     assert texts(page, "#details .message") == [hostile_texts[0]]
     assert len(texts(page, "tr.results")) == len(hostile_texts)
-    page.evaluate("document.querySelectorAll('.finding, .ratio, .cell').forEach(e => e.click())")
+    for cell in page.locator("td.cell").all():
+        cell.click()
+        assert texts(page, "img, a") == []
     assert texts(page, "#details .subject") == ["__proto__"] * len(Status)
-    assert texts(page, "img, a") == []
     assert len(texts(page, "script")) == 2
 
 
-def test_an_empty_run_says_so(show):
-    assert "No check ran" in texts(show(Report("check", [], {})), "header")[0]
-
-
-def test_keys_type_move_the_focus_and_close_the_details(show):
-    def press(key, code, **more):
-        page.call(
-            "Input.dispatchKeyEvent", type="keyDown", key=key, windowsVirtualKeyCode=code, **more
-        )
-
-    page = show(large_report())
-    press("Escape", 27)
-    assert page.evaluate("document.getElementById('details').hidden")
-    page.click("#search")
-    press("7", 55, text="7")
-    assert page.evaluate("document.getElementById('search').value") == "7"
-    press("Tab", 9)
-    assert page.evaluate("document.activeElement.matches('.chip')")
-
-
-def test_the_layer_chart_takes_keys_and_fits_a_phone(show):
-    name = "model.layers.1.mlp.experts.2.down_proj"
-    fault = Result(
-        check="checkpoint.accuracy",
-        suite="checkpoint",
-        subject="./model",
-        status=Status.FAIL,
-        message="the scale is inverted",
-        members=(name,),
-        layer_errors={"model.layers.0.proj": [0.1, 0.1], name: [1.21e8, 0.1]},
-    )
-    page = show(Report("check", [fault], {}))
-    page.call(
-        "Emulation.setDeviceMetricsOverride",
-        width=390,
-        height=850,
-        deviceScaleFactor=1,
-        mobile=False,
-    )
-    where = "document.querySelector('.worst .where')"
-    assert page.evaluate(f"{where}.scrollWidth <= {where}.clientWidth")
-    page.click(".layer.pass")
-    page.call("Input.dispatchKeyEvent", type="keyDown", key="ArrowRight")
-    assert texts(page, ".caption") == [f"{name}: 1.21e+8, least 0.1"]
-    page.call("Input.dispatchKeyEvent", type="keyDown", key="Enter")
-    assert texts(page, "#details .message") == ["the scale is inverted"]
-
-
-def test_the_error_of_each_layer_is_drawn(show):
-    errors = {f"layers.{n}.proj": [0.1, 0.095] for n in range(5000)}
-    errors |= {"layers.70.proj": [1.4, 0.095], "<b>layers.9</b>": [None, 0.0]}
-    fault = Result(
-        check="checkpoint.accuracy",
-        suite="checkpoint",
-        subject="./model",
-        status=Status.FAIL,
-        message="the nibbles are swapped",
-        members=("layers.70.proj", "<b>layers.9</b>"),
-        layer_errors=errors,
-    )
-    page = show(Report("check", [fault], {}))
-    assert texts(page, ".worst .where")[:2] == ["<b>layers.9</b>", "layers.70.proj"]
-    assert len(texts(page, ".layer")) <= 400
-    assert len(texts(page, ".layer.fail")) == 2
-    height = "document.querySelectorAll('.layer.{} .error-bar')[1].offsetHeight"
-    assert page.evaluate(height.format("fail")) > page.evaluate(height.format("pass")) > 0
+@pytest.mark.parametrize(
+    ("results", "verdict", "sections"),
+    [
+        ([], "incomplete", []),
+        ([result("pass", "a.b", "s")], "passed", ["matrix"]),
+        ([result("skip", "a.*", "s", message="no torch")], "incomplete", ["matrix", "notes"]),
+    ],
+)
+def test_a_run_without_findings(show, results, verdict, sections):
+    page = show(Report("check", results, {}))
+    assert texts(page, ".verdict") == [verdict]
+    assert [card.get_attribute("id") for card in page.locator(".card:visible").all()] == sections
+    expect(page.locator("#details")).to_be_hidden()

@@ -5,38 +5,78 @@
 const SIGNS = { fail: "✕", error: "?", warn: "!", waived: "w", pass: "✓", skip: "–" };
 const STATUSES = Object.keys(SIGNS);
 
-const data = JSON.parse(document.getElementById("data").textContent);
-const checks = new Map(data.checks.map((check) => [check.id, check]));
-const results = data.results.map(([subject, check, details]) => ({
-  subject,
-  check: checks.get(check),
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
+const results = data.results.map(([subject, check, details], index) => ({
+  index,
+  subject: data.subjects[subject],
+  check: data.checks[check],
   ...data.details[details],
 }));
 
-const byId = (id) => document.getElementById(id);
 const unique = (items) => [...new Set(items)];
 const gravity = (result) => STATUSES.indexOf(result.status);
+const gravestFirst = (a, b) => gravity(a) - gravity(b);
 const gravest = (some) => some.reduce((a, b) => (gravity(b) < gravity(a) ? b : a));
 const isFinding = (result) => gravity(result) < STATUSES.indexOf("pass");
-const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+const number = (value) => value.toLocaleString("en");
+const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 // The only way that content reaches the page: a string child always becomes a text node.
 function make(selector, properties, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = Object.assign(document.createElement(tag), properties);
   element.classList.add(...classes);
-  for (const child of children.flat()) if (child) element.append(child);
+  for (const child of children.flat(Infinity)) if (child) element.append(child);
   return element;
 }
 
-function groupBy(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.has(key)) groups.set(key, []);
-    groups.get(key).push(item);
-  }
-  return groups;
+const badge = (status) => make(`span.badge.${status}`, {}, status);
+
+// Text in which a pair of backticks marks code. Any other backtick stays.
+function prose(text = "") {
+  const parts = text.split(/(?<!`)`([^`\n]+)`(?!`)/);
+  return parts.map((part, index) => (index % 2 ? make("code", {}, part) : part));
 }
 
-const badge = (status) => make(`span.badge.${status}`, {}, status);
+// A long name wraps after a dot, a colon or an underscore, where it can.
+function breakable(name) {
+  return name.split(/(?<=[.:/_])/).map((part, index) => [index && make("wbr", {}), part]);
+}
+
+// Splits items into groups with the gravest finding first, and otherwise in their order.
+function gravestGroups(items, keyOf) {
+  const rank = (own) => Math.min(gravity(gravest(own)), STATUSES.indexOf("pass"));
+  return [...Map.groupBy(items, keyOf)]
+    .map(([key, own]) => [key, own, rank(own)])
+    .sort((a, b) => a[2] - b[2]);
+}
+
+// A long list is drawn in part, so that a report of any size answers each key at once.
+const lengthsAskedFor = new Map();
+
+// Returns the items to draw, and the button that asks for more if there are any.
+function firstOf(items, list, usually) {
+  const asked = lengthsAskedFor.get(list) ?? usually;
+  if (items.length <= asked + 2) return [items, null];
+  const step = Math.min(Math.max(asked, 50), items.length - asked);
+  const left = items.length - asked;
+  const onclick = () => {
+    const section = button.closest("section");
+    const before = new Set([...section.querySelectorAll("[id]")].map((each) => each.id));
+    lengthsAskedFor.set(list, asked + step);
+    draw();
+    const targets = [...section.querySelectorAll(".target")];
+    targets.find((each) => !before.has(each.id))?.focus();
+  };
+  const label = `Show ${number(step)} more${step < left ? ` of ${number(left)}` : ""}`;
+  const button = make("button.more", { onclick }, label);
+  return [items.slice(0, asked), button];
+}
+
+// A section with no content is hidden.
+function showSection(id, content) {
+  byId(id).replaceChildren(content || "");
+  byId(id).closest("section").hidden = !content;
+}

@@ -1,28 +1,31 @@
-// The list of findings: one line for all the results that share a cause.
+// The lists of identities, findings and notes: one line for all the results that share a cause.
 
-function drawFindings(visible) {
-  const lines = data.findings
-    .map((places) => places.map((place) => results[place]).filter((each) => visible.has(each)))
-    .filter((group) => group.length)
-    .map(findingLine);
-  byId("findings").replaceChildren(make("div", {}, lines));
-  byId("findings-section").hidden = !lines.length;
+const LINES_AT_FIRST = { identities: 3, findings: 6, notes: 6 };
+
+function drawLists() {
+  for (const [list, usually] of Object.entries(LINES_AT_FIRST)) {
+    const groups = data.lists[list]
+      .map((_, place) => [`${list}-${place}`, resultsOf(`${list}-${place}`)])
+      .filter(([, group]) => group.length);
+    const [drawn, more] = firstOf(groups, list, usually);
+    const lines = drawn.map(([id, group]) => target(id, findingLine(group)));
+    const onkeydown = arrowKeys("button", "ArrowUp", "ArrowDown");
+    showSection(list, groups.length && make("div", { onkeydown }, lines, more));
+  }
 }
 
-function findingLine([example, ...others]) {
-  const more = unique([example, ...others].map((result) => result.subject)).length - 1;
-  const line = make(
+function findingLine(group) {
+  const [{ status, check, subject, message, members, operation }] = group;
+  const others = unique(group.map((result) => result.subject)).length - 1;
+  const asked = namesAskedFor(subject, members);
+  const andOthers = (left) => left > 0 && make("span.muted", {}, ` and ${number(left)} more`);
+  return make(
     "button.finding",
-    { onclick: () => select(line, [example], others) },
-    badge(example.status),
-    make("code", {}, example.check.id),
-    make(
-      "span.where",
-      { title: example.subject },
-      example.subject,
-      more && make("span.muted", {}, ` and ${more.toLocaleString("en")} more`),
-    ),
-    make("span.what", {}, example.message),
+    {},
+    badge(status),
+    make("code.check", {}, breakable(check.id)),
+    make("span.name", {}, breakable(subject), operation && ` ${operation}`, andOthers(others)),
+    make("span.what", {}, prose(message)),
+    asked.length && make("span.name.asked", {}, make("mark", {}, asked[0]), andOthers(asked.length - 1)),
   );
-  return line;
 }

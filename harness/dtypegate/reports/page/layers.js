@@ -1,102 +1,108 @@
 // The error of each layer of a checkpoint, beside the least that its format allows.
 
-const MOST_BARS = 400;
-const MOST_LAYERS_LISTED = 8;
+const PIXELS_PER_BAR = 4;
+const LAYERS_AT_FIRST = 6;
 const byName = new Intl.Collator("en", { numeric: true }).compare;
-const short = (error) => (error < 1000 ? String(Number(error.toPrecision(3))) : error.toPrecision(3));
-const figure = (error) => (error === Infinity ? "not finite" : short(error));
-const gap = ({ error, least }) => (error + 1e-4) / (least + 1e-4);
-const worstFirst = (a, b) => gravity(a) - gravity(b) || gap(b) - gap(a) || 0;
+const excess = ({ error, least }) => (error + 1e-4) / (least + 1e-4);
+const worstFirst = (a, b) => gravestFirst(a, b) || excess(b) - excess(a) || 0;
 
-function drawLayers(visible) {
-  const charts = [...groupBy(results, (result) => `${result.subject} ${result.check.id}`).values()]
-    .filter((own) => own.some((each) => each.layers) && own.some((each) => visible.has(each)))
-    .map(layerChart);
-  byId("layers").replaceChildren(...charts);
-  byId("layers-section").hidden = !charts.length;
+function errorText(error) {
+  if (error === Infinity) return "not finite";
+  return error < 1000 ? String(Number(error.toPrecision(3))) : error.toPrecision(3);
 }
+
+const charts = results.filter((result) => result.layers).map(chartOf);
 
 // Each layer has the status of the gravest result that names it.
-function layersOf(own) {
-  const measured = own.find((result) => result.layers);
+function chartOf(measured) {
+  const own = results.filter((each) => each.subject === measured.subject);
   const faults = new Map();
-  for (const result of own.filter(isFinding).sort((a, b) => gravity(b) - gravity(a))) {
+  for (const result of own.filter(isFinding).sort(gravestFirst).reverse()) {
     for (const name of result.members ?? []) faults.set(name, result);
   }
-  return measured.layers
-    .map(([name, error, least]) => {
-      const result = faults.get(name);
-      return { name, error: error ?? Infinity, least, result, status: result?.status ?? "pass" };
-    })
-    .sort((a, b) => byName(a.name, b.name));
+  const layers = measured.layers
+    .toSorted(([a], [b]) => byName(a, b))
+    .map(([name, error, least], place) => {
+      const result = faults.get(name) ?? measured;
+      const status = faults.get(name)?.status ?? "pass";
+      return { name, error: error ?? Infinity, least, status, id: `${result.index}-${place}` };
+    });
+  return { measured, layers, results: unique([measured, ...faults.values()]) };
 }
 
-// The chart is one stop for Tab, and the arrows move within it.
-function onBarKey(event, bars) {
-  const place = bars.indexOf(event.target);
-  const moves = { ArrowLeft: place - 1, ArrowRight: place + 1, Home: 0, End: bars.length - 1 };
-  const next = bars[moves[event.key]];
-  if (event.key === "Enter") event.target.click();
-  if (!next) return;
-  event.preventDefault();
-  for (const each of bars) each.tabIndex = each === next ? 0 : -1;
-  next.focus();
+function drawLayers() {
+  const drawn = charts.filter((chart) => chart.results.some((each) => filter.visible.has(each)));
+  showSection("layers", drawn.length && make("div", {}, drawn.map(layerChart)));
 }
 
-function layerChart(own) {
-  const layers = layersOf(own);
-  const figures = layers.flatMap((each) => [each.error, each.least]).filter((each) => each > 0);
-  // An inverted scale errs by millions, which would flatten all else.
-  const powers = figures.map((each) => Math.min(Math.max(Math.log10(each), -5), 1));
+function layerChart({ measured: { subject, index }, layers }) {
+  const asked = new Set(namesAskedFor(subject, layers.map((layer) => layer.name)));
+  const isAsked = (layer) => !asked.size || asked.has(layer.name);
+  const worst = layers.filter(isAsked).sort(worstFirst);
+  const [listed, more] = firstOf(worst, `layers-${index}`, LAYERS_AT_FIRST);
+  const total = (asked.size ? `${number(asked.size)} of ` : "") + count(layers.length, "layer");
+  const onkeydown = arrowKeys("button", "ArrowUp", "ArrowDown");
+  return [
+    make("h3", {}, breakable(subject), " ", make("span.muted", {}, total)),
+    layerBars(layers, isAsked),
+    make("div", { onkeydown }, listed.map(layerRow), more),
+  ];
+}
+
+function layerRow({ id, status, name, error, least }) {
+  const row = make(
+    "button.worst",
+    {},
+    badge(status),
+    make("span.name", {}, breakable(name)),
+    make("span.figure", {}, errorText(error)),
+    make("span.figure.muted", {}, `least ${errorText(least)}`),
+  );
+  return target(`layer-${id}`, row);
+}
+
+// Logarithmic, and cut off at 10: an inverted scale errs by millions, which would flatten all else.
+function errorAxis(layers) {
+  const errors = layers.flatMap((each) => [each.error, each.least]).filter((each) => each > 0);
+  const powers = errors.map((each) => clamp(Math.log10(each), -5, 1));
   const low = Math.floor(powers.reduce((a, b) => Math.min(a, b), 0) - 0.25);
   const high = Math.ceil(powers.reduce((a, b) => Math.max(a, b), low + 1));
-  const percent = (error) =>
-    `${100 * Math.min(Math.max((Math.log10(error) - low) / (high - low), 0), 1)}%`;
+  const percent = (error) => `${100 * clamp((Math.log10(error) - low) / (high - low), 0, 1)}%`;
   const at = (error, element) => {
     element.style.bottom = percent(error);
     return element;
   };
-  const told = ({ name, error, least }) => `${name}: ${figure(error)}, least ${figure(least)}`;
-  const caption = make("p.caption", { ariaLive: "polite" }, "Point at a bar, or use the arrow keys.");
+  const ticks = Array.from({ length: high - low + 1 }, (_, step) => 10 ** (low + step));
+  return { percent, ticks, at };
+}
+
+// Where the layers outnumber the bars that fit, a bar shows the worst of its neighbours.
+function layerBars(layers, isAsked) {
+  const { percent, ticks, at } = errorAxis(layers);
+  const caption = make("p.caption", { ariaHidden: true }, "Point at a bar, or use the arrow keys.");
 
   function bar(group) {
-    const layer = [...group].sort(worstFirst)[0];
-    const text = told(layer) + (group.length > 1 ? ` (the worst of ${group.length})` : "");
+    const asked = group.filter(isAsked);
+    const [{ id, status, name, error, least }] = (asked.length ? asked : group).sort(worstFirst);
+    const among = asked.length > 1 ? ` (the worst of ${asked.length})` : "";
+    const text = `${name}: ${errorText(error)}, least ${errorText(least)}${among}`;
     const fill = make("i.error-bar", {});
-    fill.style.height = percent(layer.error);
-    const column = make(`span.layer.${layer.status}`, { title: text, tabIndex: -1 }, fill);
-    column.append(at(layer.least, make("i.least", {})));
-    column.onpointerenter = column.onfocus = () => caption.replaceChildren(text);
-    if (layer.result) column.onclick = () => select(column, [layer.result]);
-    return column;
-  }
-
-  function row(layer) {
-    const line = make(
-      "button.worst",
-      { disabled: !layer.result, onclick: () => select(line, [layer.result]) },
-      badge(layer.status),
-      make("span.where", { title: layer.name }, layer.name),
-      make("span.figure", {}, figure(layer.error)),
-      make("span.figure.muted", {}, `least ${figure(layer.least)}`),
+    fill.style.height = percent(error);
+    const column = make(
+      `button.layer.${status}${asked.length ? "" : ".faded"}`,
+      { ariaLabel: `${status}: ${text}`, tabIndex: -1 },
+      fill,
+      at(least, make("i.least", {})),
     );
-    return line;
+    column.onpointerenter = column.onfocus = () => caption.replaceChildren(text);
+    return target(`bar-${id}`, column);
   }
 
-  const size = Math.ceil(layers.length / MOST_BARS);
-  const groups = groupBy(layers.entries(), ([place]) => Math.floor(place / size)).values();
-  const bars = [...groups].map((group) => bar(group.map(([, layer]) => layer)));
-  bars[0].tabIndex = 0;
-  const onkeydown = (event) => onBarKey(event, bars);
-  const rules = Array.from({ length: high - low + 1 }, (_, step) => 10 ** (low + step)).map((tick) =>
-    at(tick, make("i.level", {}, make("span", {}, figure(tick)))),
-  );
-  return make(
-    "div",
-    {},
-    make("h3", {}, own[0].subject, " ", make("span.muted", {}, count(layers.length, "layer"))),
-    make("div.bars", { role: "group", ariaLabel: "The error of each layer", onkeydown }, rules, bars),
-    caption,
-    [...layers].sort(worstFirst).slice(0, MOST_LAYERS_LISTED).map(row),
-  );
+  const size = Math.ceil((layers.length * PIXELS_PER_BAR) / (contentWidth() - 70));
+  const groups = Map.groupBy(layers, (_, place) => Math.floor(place / size));
+  const bars = [...groups.values()].map(bar);
+  const levels = ticks.map((tick) => at(tick, make("i.level", {}, make("span", {}, errorText(tick)))));
+  const onkeydown = arrowKeys(".layer", "ArrowLeft", "ArrowRight");
+  const chart = make("div.bars", { role: "toolbar", ariaLabel: "Layers", onkeydown }, levels, bars);
+  return [oneTabStop(chart, bars[0]), caption];
 }

@@ -1,59 +1,104 @@
-// The filters, and the start of the page.
+// Draws the page, and connects its controls.
 
-const chosenStatuses = new Set();
-
-function searchText(result) {
-  const { subject, check, operation, message, members } = result;
-  return (result.searchText ??= [subject, check.id, operation, message, members]
-    .join(" ")
-    .toLowerCase());
+// The room for a chart with the panel open, so that opening it moves no column.
+function contentWidth() {
+  const { paddingLeft, maxWidth } = getComputedStyle(byId("page"));
+  const panel = isPanelBeside.matches ? parseFloat(getComputedStyle(byId("details")).minWidth) : 0;
+  const page = Math.min(document.documentElement.clientWidth - panel, parseFloat(maxWidth));
+  return page - 2 * parseFloat(paddingLeft);
 }
 
 function draw() {
-  const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const visible = new Set(
-    results.filter(
-      (result) =>
-        (!chosenStatuses.size || chosenStatuses.has(result.status)) &&
-        words.every((word) => searchText(result).includes(word)),
-    ),
-  );
-  drawFindings(visible);
-  drawRatios(visible);
-  drawLayers(visible);
-  drawMatrix(visible);
-  byId("no-match").hidden = visible.size > 0 || !results.length;
+  const focusedId = document.activeElement.id;
+  const { scrollLeft, scrollTop } = byId("matrix");
+  applyFilter();
+  drawLists();
+  drawRatios();
+  drawLayers();
+  drawMatrix();
+  followFilter();
+  drawFilterState();
+  byId("matrix").scrollTo(scrollLeft, scrollTop);
+  byId(focusedId)?.focus({ preventScroll: true });
 }
 
-function statusFilter(status, total) {
-  const button = make(
-    `button.chip.${status}`,
-    { ariaPressed: false, title: "Show only these" },
-    make("i", {}, SIGNS[status]),
-    `${total.toLocaleString("en")} ${status}`,
-  );
-  button.onclick = () => {
-    if (!chosenStatuses.delete(status)) chosenStatuses.add(status);
-    button.ariaPressed = chosenStatuses.has(status);
-    draw();
+function drawFilterState() {
+  for (const chip of byId("statuses").children) chip.ariaPressed = filter.statuses.has(chip.value);
+  const matches = filter.visible.size;
+  byId("matches").textContent = matches
+    ? `${number(matches)} of ${count(results.length, "result")}`
+    : "No result matches the filter.";
+  byId("filter-state").hidden = !filter.words.length && !filter.statuses.size;
+}
+
+function onFilterChange() {
+  lengthsAskedFor.clear();
+  byId("matrix").scrollTo(0, 0);
+  draw();
+  saveAddress();
+}
+
+function statusChip(status, total) {
+  const onclick = () => {
+    if (!filter.statuses.delete(status)) filter.statuses.add(status);
+    onFilterChange();
   };
-  return button;
+  return make(
+    `button.chip.${status}`,
+    { id: `status-${status}`, value: status, title: "Show only these", onclick },
+    make("i", { ariaHidden: true }, SIGNS[status]),
+    `${number(total)} ${status}`,
+  );
+}
+
+function clearFilter() {
+  byId("search").value = "";
+  filter.statuses.clear();
+  onFilterChange();
+  byId("search").focus();
+}
+
+function onKey(event) {
+  const isTyping = event.target === byId("search");
+  // In a filter that holds text, the browser's Escape clears it.
+  if (event.key === "Escape" && !(isTyping && event.target.value)) closeDetails();
+  if (event.key === "/" && !isTyping && !event.ctrlKey && !event.metaKey) {
+    event.preventDefault();
+    byId("search").focus();
+    byId("search").select();
+  }
+}
+
+function onClick(event) {
+  const element = event.target.closest(".target");
+  const isByKey = event.detail === 0;
+  if (element) openDetails(element, isByKey);
 }
 
 function start() {
-  const byStatus = groupBy(results, (result) => result.status);
+  const byStatus = Map.groupBy(results, (result) => result.status);
   const present = STATUSES.filter((status) => byStatus.has(status));
-  byId("statuses").append(...present.map((each) => statusFilter(each, byStatus.get(each).length)));
-  byId("search").oninput = draw;
-  byId("matrix").onclick = (event) => selectCell(event.target.closest("td"));
-  byId("matrix").onkeydown = onMatrixKey;
-  // Not `onkeydown`, which cancels the key when its handler returns false.
-  document.addEventListener("keydown", (event) => event.key === "Escape" && closeDetails());
-  draw();
-  byId("filters").hidden = false;
+  byId("statuses").append(...present.map((each) => statusChip(each, byStatus.get(each).length)));
+  byId("tally").replaceChildren(...prose(byId("tally").textContent));
+  byId("filters").hidden = !results.length;
   byId("without-scripts").remove();
+
+  byId("search").addEventListener("input", onFilterChange);
+  byId("clear").addEventListener("click", clearFilter);
+  byId("close").addEventListener("click", closeDetails);
+  addEventListener("keydown", onKey);
+  addEventListener("click", onClick);
+  addEventListener("popstate", loadAddress);
+  // A phone's keyboard and address bar change only the height.
+  let width = innerWidth;
+  addEventListener("resize", () => {
+    if (width !== innerWidth) draw();
+    width = innerWidth;
+  });
+
+  loadAddress();
   // Where the panel has room beside the page, it opens on the gravest finding.
-  if (matchMedia("(min-width: 1100px)").matches) document.querySelector(".finding")?.click();
+  if (!selectedId && isPanelBeside.matches) select(document.querySelector("#findings .target")?.id);
 }
 
 start();

@@ -1,120 +1,167 @@
-// The subject-by-check matrix. A folded suite is one column that shows its gravest result.
+// The subject-by-check matrix. The gravest subjects and suites come first.
 
-const MOST_CHECKS_UNFOLDED = 36;
+const SUBJECTS_AT_FIRST = 100;
+// In pixels, as page.css has them.
+const CELL = 22;
+const SUITE_GAP = 7;
+const LETTER = 7.3;
 
 const suiteOf = (result) => result.check.suite;
 const isWholeSuite = (check) => check.id.endsWith(".*");
-const cellResults = new WeakMap();
-const foldedByUser = new Map();
+const resultsBySubject = Map.groupBy(results, (result) => result.subject);
+const subjectPlaces = new Map(data.subjects.map((subject, place) => [subject, place]));
+const unfoldedByUser = new Map();
 
-function drawMatrix(visible) {
-  const shown = [...visible];
-  const suites = suitesOf(shown);
-  const toggle = (suite) => {
-    foldedByUser.set(suite.name, !suite.folded);
-    drawMatrix(visible);
-  };
-  byId("matrix").replaceChildren(matrixHead(suites, toggle), matrixBody(suites, shown));
-  byId("matrix").querySelector("td.cell")?.setAttribute("tabindex", 0);
-  byId("matrix-section").hidden = !shown.length;
+// A column is a check's id or a suite's name, or several ids with commas between them.
+function resultsInCell(subject, column = "") {
+  const ids = column.split(",");
+  return (resultsBySubject.get(subject) ?? []).filter(
+    ({ check }) =>
+      ids.includes(check.id) ||
+      column === check.suite ||
+      (isWholeSuite(check) && column.startsWith(`${check.suite}.`)),
+  );
 }
 
-// A wide matrix starts with only its troubled suites unfolded.
-function suitesOf(shown) {
-  const present = new Set(shown.map((result) => result.check));
-  const troubled = new Set(shown.filter(isFinding).map(suiteOf));
-  const ordered = data.checks.filter((check) => present.has(check));
-  return [...groupBy(ordered, (check) => check.suite)].map(([name, own]) => {
-    const columns = own.filter((check) => !isWholeSuite(check));
-    const isQuiet = present.size > MOST_CHECKS_UNFOLDED && !troubled.has(name);
-    return { name, columns, folded: !columns.length || (foldedByUser.get(name) ?? isQuiet) };
+function drawMatrix() {
+  const shown = [...filter.visible];
+  const subjects = gravestGroups(shown, (result) => result.subject).map(([subject]) => subject);
+  const [drawn, more] = firstOf(subjects, "matrix", SUBJECTS_AT_FIRST);
+  const rows = rowsOf(drawn);
+  const longest = rows.reduce((most, row) => Math.max(most, row.label.length), 0);
+  const namesWidth = Math.min(longest * LETTER + 36, contentWidth() * 0.42);
+  const suites = suitesOf(shown, contentWidth() - namesWidth - 12);
+  const columns = suites.flatMap((suite) => suite.columns);
+  const table = make(
+    "table",
+    { role: "grid", ariaLabel: "Subjects by check", onkeydown: onMatrixKey },
+    matrixHead(suites),
+    make("tbody", {}, rows.map((row) => matrixRow(row, columns))),
+  );
+  table.style.setProperty("--names", `${namesWidth}px`);
+  showSection("matrix", shown.length && make("div", {}, table, more));
+  oneTabStop(table, table.querySelector("td.selected, td.cell"));
+  // So that a focused cell never scrolls under the sticky names.
+  byId("matrix").style.scrollPadding = `${table.tHead.offsetHeight}px 0 0 ${namesWidth}px`;
+}
+
+// Neighbours from one module stand under its name.
+function rowsOf(subjects) {
+  const modules = subjects.map((subject) => subject.match(/^[\w.]+:(?=.)/)?.[0]);
+  return subjects.flatMap((subject, at) => {
+    const module = modules[at];
+    const [follows, leads] = [modules[at - 1] === module, modules[at + 1] === module];
+    if (!module || !(follows || leads)) return [{ subject, label: subject }];
+    const row = { subject, label: subject.slice(module.length) };
+    return follows ? [row] : [{ label: module }, row];
   });
 }
 
-function matrixHead(suites, toggle) {
-  const upright = (text) => make("span.upright", {}, text);
-  const titles = suites.map((suite) => {
-    const button = make(
-      "button",
-      { onclick: () => toggle(suite), ariaExpanded: !suite.folded, disabled: !suite.columns.length },
-      suite.name,
-    );
-    const span = suite.folded ? { rowSpan: 2 } : { colSpan: suite.columns.length };
-    return make(suite.folded ? "th.suite.folded.first" : "th.suite.first", span, button);
+// A suite has one column, or a column for each check with a finding, or one for every check.
+function layoutsOf(name, own) {
+  const present = new Set(own.map((result) => result.check));
+  const troubled = new Set(own.filter(isFinding).map((result) => result.check));
+  const checks = data.checks.filter((check) => present.has(check) && !isWholeSuite(check));
+  const quiet = checks.filter((check) => !troubled.has(check));
+  const column = (check) => ({ id: check.id, label: check.id.slice(name.length + 1), check });
+  const others = { id: quiet.map((check) => check.id).join(), label: `${quiet.length} others` };
+  const some = checks.filter((check) => troubled.has(check)).map(column);
+
+  const folded = [{ id: name }];
+  const all = checks.length ? checks.map(column) : folded;
+  const partly = quiet.length > 1 ? [...some, others] : all;
+  return { name, folded, partly: some.length ? partly : folded, all, isTroubled: troubled.size > 0 };
+}
+
+// Unfolds suites as far as there is room, so that what failed is on screen at any width.
+function suitesOf(shown, room) {
+  const suites = gravestGroups(shown, suiteOf).map(([name, own]) => layoutsOf(name, own));
+  const width = ({ name, folded, columns }) =>
+    SUITE_GAP + (columns === folded ? CELL : Math.max(columns.length * CELL, name.length * LETTER));
+  const unfold = (some, layout) => {
+    for (const suite of some) {
+      const before = suite.columns;
+      suite.columns = suite[layout];
+      if (some.reduce((sum, each) => sum + width(each), 0) > room) suite.columns = before;
+    }
+  };
+  for (const suite of suites) suite.columns = suite.folded;
+  unfold(suites.filter((suite) => suite.isTroubled), "partly");
+  unfold(suites, "all");
+  for (const suite of suites) {
+    const isUnfolded = unfoldedByUser.get(suite.name);
+    if (isUnfolded !== undefined) suite.columns = isUnfolded ? suite.all : suite.folded;
+    suite.columns[0].isFirst = true;
+  }
+  return suites;
+}
+
+function matrixHead(suites) {
+  const titles = suites.map(({ name, columns, folded, all }) => {
+    const onclick = () => {
+      unfoldedByUser.set(name, columns !== all);
+      draw();
+    };
+    const state = { ariaExpanded: columns === all, disabled: all === folded };
+    const button = make("button", { id: `suite-${name}`, onclick, ...state }, name);
+    return columns === folded
+      ? make("th.suite.folded.first", { rowSpan: 2, scope: "col" }, button)
+      : make("th.suite.first", { colSpan: columns.length, scope: "colgroup" }, button);
   });
   const names = suites
-    .filter((suite) => !suite.folded)
-    .flatMap(({ name, columns }) =>
-      columns.map((check, index) =>
-        make(
-          index ? "th.check" : "th.check.first",
-          { scope: "col", title: check.law ?? check.id },
-          upright(check.id.slice(name.length + 1)),
-        ),
+    .flatMap((suite) => suite.columns)
+    .filter((column) => column.label)
+    .map(({ label, check, isFirst }) =>
+      make(
+        isFirst ? "th.check.first" : "th.check",
+        { scope: "col", title: check?.law?.replaceAll("`", "") ?? "" },
+        make("span.upright", {}, label),
       ),
     );
-  const corner = make("th.corner", { rowSpan: 2 });
+  const corner = make("th.corner", { rowSpan: 2, ariaLabel: "Subject" });
   return make("thead", {}, make("tr", {}, corner, titles), make("tr", {}, names));
 }
 
-// Subjects go by module, and the gravest come first.
-function matrixBody(suites, shown) {
-  const subjects = [...groupBy(shown, (result) => result.subject)];
-  const rank = new Map(
-    subjects.map(([name, own]) => [name, Math.min(gravity(gravest(own)), STATUSES.indexOf("pass"))]),
-  );
-  subjects.sort(([a], [b]) => rank.get(a) - rank.get(b));
-  const width = suites.reduce((sum, suite) => sum + (suite.folded ? 1 : suite.columns.length), 0);
-  const moduleOf = ([name]) => name.match(/^[\w.]+:(?=.)/)?.[0] ?? "";
-  const rows = [...groupBy(subjects, moduleOf)].flatMap(([module, own]) => {
-    const shared = own.length > 1 ? module : "";
-    const heading = [make("th", { title: shared }, shared), make("td", { colSpan: width })];
-    return [
-      shared && make("tr.module", {}, heading),
-      ...own.map(([name, some]) => matrixRow(name.slice(shared.length), suites, some)),
-    ];
+function matrixRow({ subject, label }, columns) {
+  if (subject === undefined) {
+    const name = make("th", {}, breakable(label));
+    return make("tr.module", {}, name, make("td", { colSpan: columns.length }));
+  }
+  const cells = columns.map((column) => {
+    const cell = matrixCell(subject, column);
+    cell.classList.toggle("first", Boolean(column.isFirst));
+    return cell;
   });
-  return make("tbody", {}, rows);
-}
-
-function matrixRow(label, suites, own) {
-  const bySuite = groupBy(own, suiteOf);
-  const cells = suites.flatMap((suite) => {
-    const some = bySuite.get(suite.name) ?? [];
-    const byCheck = groupBy(some, (result) => result.check);
-    const whole = some.filter((result) => isWholeSuite(result.check));
-    const row = suite.folded
-      ? [matrixCell(some)]
-      : suite.columns.map((check) => matrixCell([...(byCheck.get(check) ?? []), ...whole]));
-    row[0].classList.add("first");
-    return row;
-  });
-  const { subject } = own[0];
-  const name = make(label === subject ? "th" : "th.nested", { scope: "row", title: subject }, label);
+  const name = make(label === subject ? "th" : "th.nested", { scope: "row" }, breakable(label));
   return make("tr.results", {}, name, cells);
 }
 
-function matrixCell(some) {
+function matrixCell(subject, column) {
+  const id = `cell-${subjectPlaces.get(subject)}-${column.id}`;
+  const some = resultsOf(id);
   if (!some.length) return make("td", { tabIndex: -1 });
-  const { status, check, subject } = gravest(some);
+  const { status, check } = gravest(some);
   const title = `${status}: ${check.id} on ${subject}`;
-  const cell = make(`td.cell.${status}`, { title, tabIndex: -1 }, SIGNS[status]);
-  cellResults.set(cell, some);
-  return cell;
-}
-
-function selectCell(cell) {
-  if (cellResults.has(cell)) select(cell, cellResults.get(cell));
+  const cell = make(`td.cell.${status}`, { title, ariaLabel: title, tabIndex: -1 }, SIGNS[status]);
+  return target(id, cell);
 }
 
 function onMatrixKey(event) {
   const cell = event.target.closest("tr.results td");
-  const steps = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
-  const step = event.key === "Enter" ? [0, 0] : steps[event.key];
-  if (!cell || !step) return;
-  event.preventDefault();
-  const rows = [...byId("matrix").querySelectorAll("tr.results")];
-  const next = rows[rows.indexOf(cell.parentNode) + step[0]]?.cells[cell.cellIndex + step[1]];
-  next?.focus();
-  selectCell(next);
+  if (!cell) return;
+  if (event.key === "Enter" || event.key === " ") {
+    event.preventDefault();
+    return openDetails(cell, true);
+  }
+  const rows = [...event.currentTarget.querySelectorAll("tr.results")];
+  const [row, column] = [rows.indexOf(cell.parentNode), cell.cellIndex];
+  const [toRow, toColumn] = {
+    ArrowUp: [row - 1, column],
+    ArrowDown: [row + 1, column],
+    ArrowLeft: [row, Math.max(column - 1, 1)],
+    ArrowRight: [row, column + 1],
+    Home: [row, 1],
+    End: [row, cell.parentNode.cells.length - 1],
+  }[event.key] ?? [];
+  if (toRow !== undefined) moveFocus(event, rows[toRow]?.cells[toColumn] ?? cell);
 }

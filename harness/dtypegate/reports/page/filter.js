@@ -1,0 +1,52 @@
+// Which results the typed words and the chosen statuses leave.
+
+const filter = { words: [], statuses: new Set(), visible: new Set() };
+
+// `pkg.mod:Type` and `pkg.mod.Type` are the same, and backticks are not shown.
+const searchable = (...texts) =>
+  texts.flat(2).join("\n").toLowerCase().replaceAll(":", ".").replaceAll("`", "");
+
+// A member is written `pkg.Type.MEMBER`, or `pkg.MEMBER` as torch's dtypes are.
+function spellings(subject, member) {
+  return `${subject}.${member}\n${subject.split(":")[0]}.${member}`;
+}
+
+function namesAndMessage(result) {
+  const { subject, check, operation, message, facts = [], members = [], layers = [] } = result;
+  const names = [...members, ...layers.map(([name]) => name)];
+  const spelt = names.map((name) => spellings(subject, name));
+  return searchable(subject, check.id, operation, message, facts, spelt);
+}
+
+function explanation(result) {
+  const { check, law = check.law, remedy, repro } = result;
+  return isFinding(result) ? searchable(result.status, law, check.why, remedy, repro) : "";
+}
+
+function applyFilter() {
+  const words = (filter.words = searchable(byId("search").value).split(/\s+/).filter(Boolean));
+  const chosen = results.filter((each) => !filter.statuses.size || filter.statuses.has(each.status));
+  const inBrief = (result, word) => (result.brief ??= namesAndMessage(result)).includes(word);
+  const inFull = (result, word) =>
+    inBrief(result, word) || (result.full ??= explanation(result)).includes(word);
+  const matching = (has, sought) => {
+    const found = chosen.filter((result) => sought.every((word) => has(result, word)));
+    return found.length ? found : null;
+  };
+  // The words as a phrase, or else in any order. Explanations mention torch, pickle and the like in
+  // passing, so they are the last resort.
+  filter.visible = new Set(
+    matching(inBrief, words.length > 1 ? [words.join(" ")] : words) ??
+      matching(inBrief, words) ??
+      matching(inFull, words),
+  );
+}
+
+// Those of a subject's members or layers that the filter asks for by name.
+function namesAskedFor(subject, names = []) {
+  const words = filter.words.filter((word) => !searchable(subject).includes(word));
+  if (!words.length) return [];
+  const texts = names.map((name) => searchable(spellings(subject, name)));
+  const naming = words.filter((word) => texts.some((text) => text.includes(word)));
+  return names.filter((_, at) => naming.length && naming.every((word) => texts[at].includes(word)));
+}
