@@ -1,4 +1,4 @@
-"""Reading files as people save them, and replacing files without ever leaving half of one."""
+"""Reading text in any common encoding, and writing files atomically."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def require_writable(path: Path) -> None:
 
 
 def try_writing_in(folder: Path) -> None:
-    """Raise what making a file there would. Permissions do not tell, least of all for root."""
+    """Raise `OSError` unless a file can be written there. Permission bits alone do not tell."""
     draft = _draft_in(folder)
     with draft.open("xb", buffering=0) as file:
         draft.unlink()
@@ -63,7 +63,10 @@ def try_writing_in(folder: Path) -> None:
 
 
 def _obstacle(path: Path) -> str | None:
-    """The path itself is never opened: that would end the wait of a pipe's reader."""
+    """Why the path cannot be written, or None.
+
+    It is never opened, because closing a named pipe would give its reader end-of-file.
+    """
     try:
         mode = path.stat().st_mode
     except FileNotFoundError:
@@ -107,7 +110,7 @@ def _replace(path: Path, data: bytes) -> None:
         try:
             draft.replace(path)
         except OSError as error:
-            # A file that is mounted, or another user's in a sticky folder, can only be written to.
+            # A mounted file, or another user's in a sticky folder, can be written but not replaced.
             if error.errno not in (errno.EBUSY, errno.EPERM):
                 raise
             path.write_bytes(data)

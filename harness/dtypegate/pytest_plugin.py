@@ -1,4 +1,4 @@
-"""The pytest front's hooks. Every pytest run loads this module, so it imports nothing of ours."""
+"""The pytest plugin's hooks. Every pytest run loads this module, so it imports ours lazily."""
 
 from __future__ import annotations
 

@@ -50,7 +50,7 @@ class Registry:
     sources: Mapping[str, str]
     #: For each package that holds checks, the folder from which a worker imports it.
     packages: Mapping[str, str]
-    #: In the order in which they may claim a spec.
+    #: In the order in which they are tried on a spec.
     kinds: Mapping[str, SubjectKind]
     #: The entry points that workers need in order to load subjects.
     kind_sources: tuple[str, ...]
@@ -91,7 +91,7 @@ def registry() -> Registry:
         except Exception as error:
             raise UsageError(
                 f"the suite plugin {point.value} does not load: {describe(error)}. "
-                "Mend or uninstall it."
+                "Fix or uninstall it."
             ) from None
         for suite in published:
             for check in suite.checks:
@@ -111,7 +111,7 @@ def registry() -> Registry:
         raise UsageError("no suites are registered. Install dtypegate with pip, not by its path.")
     suites[_OWN.name] = _OWN
     checks = {check.id: check for suite in suites.values() for check in suite.checks}
-    # A third party's kind may be a file or a folder, which ours would take for a checkpoint.
+    # Third-party kinds go first: ours would mistake their files and folders for checkpoints.
     kinds = dict(sorted(kinds.items(), key=lambda it: it[0].startswith("dtypegate_suites:")))
     by_name = _by_name([*itertools.chain(*kinds.values()), *BUILT_IN])
     for check in checks.values():

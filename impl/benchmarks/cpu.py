@@ -29,7 +29,7 @@ def contenders(name):
 
 
 def extra_memory(name, label):
-    """The rise of the peak over the input's size, outputs included. It needs a fresh process."""
+    """The growth of peak memory as a multiple of the input's size. Run it in a fresh process."""
     function, x = contenders(name)[label], torch.empty(SHAPE, dtype=torch.bfloat16).normal_()
     function(x[:1])
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

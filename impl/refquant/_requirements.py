@@ -1,4 +1,4 @@
-"""Imported first, to say what an installation of the harness alone lacks for refquant."""
+"""Imported first, to explain what refquant lacks if only the harness was installed."""
 
 from importlib.util import find_spec
 

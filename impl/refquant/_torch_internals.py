@@ -57,7 +57,10 @@ def wait_tensor(tensor: torch.Tensor) -> None:
 
 
 def refuse_fully_shard(cls: type[torch.Tensor], message: str) -> None:
-    """FSDP has no hook that a subclass could decline by, but it marks each parameter first."""
+    """Make `fully_shard` raise.
+
+    FSDP has no hook for that, but sets this attribute on each parameter.
+    """
 
     def refuse(tensor: torch.Tensor, mark: object) -> None:
         raise NotImplementedError(message)
@@ -80,7 +83,7 @@ def constant_under_compile(function: F) -> F:
 
 
 def raw_stream_getter() -> Callable[[int], int]:
-    """From a device's index to the handle of its current stream, without a Stream object."""
+    """A function from a device's index to its current stream's handle, making no Stream object."""
     fast = getattr(torch._C, "_cuda_getCurrentRawStream", None)
     return fast or (lambda index: torch.cuda.current_stream(index).cuda_stream)
 

@@ -1,4 +1,4 @@
-"""Checks what a quantizer is called with, and brings a given scale or amax to the input."""
+"""Validating a quantizer's arguments, and converting a given scale or amax to a tensor."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ def given_scale(scale: Tensor | float, x: Tensor, stacked: bool) -> Tensor:
 
 
 def _given(name: str, value: Tensor | float, x: Tensor, stacked: bool) -> Tensor:
-    """A flat float32 tensor beside x. Its values are not read, which would wait for the GPU."""
+    """A flat float32 tensor on x's device.
+
+    Its values are not checked, which would wait for the GPU.
+    """
     require_tensor(x)
     if not isinstance(value, Tensor):
         return x.new_full((1,), value, dtype=torch.float32)

@@ -51,7 +51,7 @@ def load_tensor(state: dict[str, Any]) -> Any:
 
 
 def _require_layout(recipe: Recipe, shape: tuple[int, ...], parts: dict[str, Any]) -> None:
-    """Kernels trust these sizes, so a file must not be able to misstate them."""
+    """Validate the parts' shapes and strides, since kernels read them without bounds checks."""
     if recipe.stacked and len(shape) < 3:
         raise ValueError(f"{shape} is not the shape of a stack of matrices")
     expected = recipe.output_specs(shape)

@@ -74,7 +74,8 @@ class Float8DelayedScalingQuantizer(Quantizer, torch.nn.Module):
     def amax_algo(self) -> str:
         return self._amax_algo
 
-    __call__ = torch.nn.Module.__call__  # So that hooks run. torch.compile drops a wrapper's.
+    # So that hooks run; torch.compile skips them behind a wrapper.
+    __call__ = torch.nn.Module.__call__
 
     def forward(self, x: Tensor, *, stacked: bool = False) -> QuantizedTensor:
         require_tensor(x)
@@ -92,7 +93,7 @@ class Float8DelayedScalingQuantizer(Quantizer, torch.nn.Module):
             and scale.dtype == history.dtype == torch.float32
         ):
             scale, history = _moved(scale, device), _moved(history, device)
-            if not x.is_meta:  # Shape inference must not cost the state its values.
+            if not x.is_meta:  # Moving the state to the meta device would lose its values.
                 self.scale, self.amax_history = scale, history
         return scale, history
 

@@ -78,7 +78,7 @@ def select(
 
 
 def _prepare(request: Request, backend: str, prepare: Callable[[Kernel], T]) -> T:
-    """The launch of the first kernel that accepts the request and, under "auto", compiles."""
+    """Prepare the first kernel that accepts. Under "auto", try the next if it fails to compile."""
     unbuilt: dict[str, str] = {}
     while True:
         kernel, explanation = select(request, backend, unbuilt)
@@ -113,7 +113,7 @@ def _matrix_strides(shape: Shape, strides: Shape) -> tuple[int, int] | None:
 
 
 def quantize_request(recipe: str, columnwise: bool, given: bool, *layout: Any) -> Request:
-    """The request that a kernel sees, which is for a copy if the input is not a strided matrix."""
+    """The request that a kernel sees. If the input is not a strided matrix, it describes a copy."""
     shape, strides, dtype, device, offset = layout
     parsed, matrix = Recipe.from_text(recipe), _matrix_strides(shape, strides)
     return Request(
@@ -132,7 +132,10 @@ def quantize_request(recipe: str, columnwise: bool, given: bool, *layout: Any) -
 
 @cached_launches
 def quantize_launch(backend: str, recipe: str, columnwise: bool, *rest: Any) -> QuantizeLaunch:
-    """The launch for `quantize_request` of these arguments, which a cache hit need not build."""
+    """The cached launch for a request.
+
+    It takes `quantize_request`'s arguments, to keep hits cheap.
+    """
     request = quantize_request(recipe, columnwise, *rest)
     if request.recipe.stacked:
         require_input_dtype(request.dtype)
@@ -185,7 +188,7 @@ def fuse(
     weight: Tensor | None,
     residual: Tensor | None,
 ) -> tuple[Outputs, Shape]:
-    """Quantize what a producer makes of x. Also returns the shape of that."""
+    """Quantize a producer's output. Returns the parts and the shape of that output."""
     addresses, total = x.data_ptr(), residual
     if weight is not None:
         weight = weight.contiguous()

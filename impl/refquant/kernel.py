@@ -15,8 +15,8 @@ from refquant.recipe import Recipe
 
 MAX_ALIGNMENT = 16
 
-# New tensors by name, as in `Recipe.output_specs`: those of the matrix, and those of its
-# transpose if they were asked for. The two share an amax or a per-tensor scale.
+# New tensors by name, as in `Recipe.output_specs`: those of the matrix, and those of its transpose
+# if requested. The two share the amax or the per-tensor scale.
 Outputs: TypeAlias = tuple[dict[str, Tensor], dict[str, Tensor] | None]
 
 # launch(x, given, history). `given` is float32 (1,): the scale of the "given" or "fixed" rule, or
@@ -84,18 +84,18 @@ class Support(NamedTuple):
 
 
 class Kernel(abc.ABC):
-    """One way to serve requests. All kernels give the same bytes, but for a producer's last bit.
+    """One implementation of the recipes.
 
-    NaN encodes as 0x7F in both FP8 formats. A block whose scale is NaN has codes of zero. Padding,
-    in scales or in the last nibble of a row, is zero. Empty tensors are never prepared, so a
-    kernel need not decline them.
+    All kernels give the same bytes, except that a producer's last bit may differ. NaN encodes as
+    0x7F in both FP8 formats. A block whose scale is NaN has codes of zero. Padding, in scales or in
+    the last nibble of a row, is zero. Kernels never get empty tensors.
     """
 
     name: str
     supports: Mapping[str, Support]  # By the kind of scale rule.
 
     def recipe_reason(self, recipe: Recipe) -> str | None:
-        """Why this kernel runs the recipe on no input, or None."""
+        """Why this kernel does not support the recipe, or None if it does."""
         kind = recipe.rule.kind
         if kind not in self.supports:
             return f"it lacks the scale rule {kind!r}"
@@ -119,8 +119,8 @@ class Kernel(abc.ABC):
 
     @abc.abstractmethod
     def prepare_fused(self, request: Request) -> FusedLaunch:
-        """The same for a request with a producer. Its recipe goes row by row."""
+        """Like `prepare_quantize`, for a request with a producer. Its recipe is `row_by_row`."""
 
     @abc.abstractmethod
     def prepare_dequantize(self, request: Request) -> DequantizeLaunch:
-        """The same for the way back."""
+        """Like `prepare_quantize`, for dequantizing."""

@@ -1,4 +1,4 @@
-"""Operators on plain tensors. Compilers cannot see into them, so they cannot change a byte."""
+"""Custom operators on plain tensors. They are opaque, so compilers cannot change their results."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _PLAIN = (Tensor, torch.nn.Parameter)
 
 
 def is_eager(x: object) -> bool:
-    """Whether a kernel may read this tensor's memory, with nobody tracing or watching."""
+    """Whether a kernel may read this tensor's memory directly, with no tracing or dispatch mode."""
     return (
         not is_dynamo_compiling()
         and type(x) in _PLAIN
@@ -101,7 +101,7 @@ def _fake_fused(
 
 
 def laid_out(recipe: Recipe, shape: Shape, parts: Sequence[Any]) -> list[Any]:
-    """Codes, scales and the third part or None. A compiler may have changed their strides."""
+    """Codes, scales and the third part or None, copied if a compiler changed their strides."""
     specs = recipe.output_specs(shape).values()
     return [*(spec.laid_out(part) for spec, part in zip(specs, parts, strict=False)), None][:3]
 

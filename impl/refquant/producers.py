@@ -50,7 +50,7 @@ def output_shape(name: str, x: Any, weight: Any, residual: Any) -> Shape:
 
 
 def _same(a: Sequence[int], b: Sequence[int]) -> bool:
-    """To compare whole shapes would tie a compiled graph to their sizes."""
+    """Compare shapes by axis: comparing them whole would specialize a compiled graph."""
     return len(a) == len(b) and all(a[axis] == b[axis] for axis in range(len(a)))
 
 

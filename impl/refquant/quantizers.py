@@ -28,7 +28,10 @@ def _recipe_text(family: str, element: str, backend: str, columnwise: bool, **op
 
 @constant_under_compile
 def _stacked_text(recipe: str, columnwise: bool) -> str:
-    """Where stacking changes no byte and no shape, the recipe stays, and so do its views."""
+    """The recipe for a stack.
+
+    It is unchanged if stacking affects no byte, so views keep working.
+    """
     parsed = Recipe.from_text(recipe)
     same = parsed.can_join_matrices(1) and not columnwise
     return recipe if same else replace(parsed, stacked=True).text
@@ -46,7 +49,7 @@ def _recipe_option(name: str) -> Any:
 class Quantizer:
     """The base of all quantizers. Call one on a float32, float16 or bfloat16 tensor."""
 
-    _OPTIONS: ClassVar[tuple[str, ...]]  # The keywords of the subclass's own.
+    _OPTIONS: ClassVar[tuple[str, ...]]  # The keywords that the subclass adds.
 
     # Dynamo hashes a quantizer that is built in a compiled function before `__init__` has run.
     _recipe, _backend, _columnwise = "", "auto", False
@@ -54,8 +57,9 @@ class Quantizer:
     def _configure(
         self, family: str, dtype: DTypeSupported, backend: str, columnwise: bool, **options: Any
     ) -> None:
-        # Only strings are kept. Dynamo guards those by value, while from torch 2.13 on it can reuse
-        # a graph for another member of an enum, and it makes a symbol of an int that varies.
+        # Only strings are kept, because Dynamo guards those by value. From torch 2.13 on it may
+        # reuse a graph for another member of an enum, and it turns an int that varies into a
+        # symbol.
         self._dtype_name = DType.cast(dtype).name
         self._recipe = _recipe_text(family, self._dtype_name, backend, columnwise, **options)
         self._row_by_row = not columnwise and _read_option(self._recipe, "row_by_row")
@@ -75,7 +79,10 @@ class Quantizer:
         return self._columnwise
 
     def __call__(self, x: Tensor, *, stacked: bool = False) -> QuantizedTensor:
-        """Quantize. With `stacked`, each matrix in the last two dimensions goes as if alone."""
+        """Quantize.
+
+        With `stacked`, each matrix in the last two dimensions is quantized separately.
+        """
         return self._quantize(x, None, None, stacked)
 
     def _recipe_for(self, dimensions: int, stacked: bool) -> str:
@@ -86,7 +93,7 @@ class Quantizer:
         return self._recipe
 
     def _scale_and_history(self, x: Tensor, scale: Any) -> tuple[Tensor | None, Tensor | None]:
-        """What a fused kernel needs of this quantizer, and of the caller's `scale`."""
+        """The `given` and `history` arguments of a fused kernel, from the caller's `scale`."""
         if scale is not None:
             raise TypeError(f"only a Float8StaticQuantizer takes a scale, not {self!r}")
         return None, None
@@ -143,7 +150,7 @@ class Quantizer:
 
 
 class _StatelessQuantizer(Quantizer):
-    """A value: it cannot change, and it equals any other with its configuration."""
+    """An immutable quantizer, equal to any other with the same configuration."""
 
     def _key(self) -> tuple[str, str, bool]:
         return self._recipe, self._backend, self._columnwise

@@ -67,7 +67,7 @@ class Recipe:
     scale_layout: str = "linear"
     pow2_scales: bool = False
     amax_epsilon: float = 0.0
-    stacked: bool = False  # Each matrix in the last two dimensions is quantized as if alone.
+    stacked: bool = False  # Each matrix in the last two dimensions is quantized separately.
 
     granularity: Granularity = field(init=False)
     scale_type: DType = field(init=False)
@@ -138,7 +138,10 @@ class Recipe:
 
     @property
     def reach(self) -> float:
-        """What a block's amax is scaled to, or with zero points half of its span."""
+        """The value that a block's amax is scaled to.
+
+        With zero points, half the range of the codes.
+        """
         return self.format.max + 0.5 * (self.rule.kind == "range")
 
     @property

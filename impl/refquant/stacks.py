@@ -1,4 +1,4 @@
-"""A stack of matrices, each quantized as if alone, through the launches for one matrix."""
+"""Quantizing each matrix of a stack separately, using the launch for a single matrix."""
 
 from __future__ import annotations
 

@@ -24,9 +24,10 @@ _NO_MEMORY = "a QuantizedTensor has no memory of its own to share; pass its dequ
 
 
 def _without_base(method: Callable[..., Tensor]) -> Any:
-    """Dynamo cannot give dynamic shapes to a subclass that autograd knows as a view.
+    """Wrap a view method so that it returns a detached view where no gradient is needed.
 
-    A detached view still shares the storage and the version counter.
+    Dynamo cannot give dynamic shapes to a subclass that autograd tracks as a view. A detached view
+    still shares the storage and the version counter.
     """
 
     def reshape(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -179,7 +180,7 @@ class QuantizedTensor(Encoded):
         vars(tensor).update(parts, _recipe=recipe, _backend=backend)
         columns = tensor.columnwise
         if columns is not None and _is_symbolic(outer_size) and not _is_symbolic(columns.shape):
-            # Dynamo leaves a nested tensor the sizes of the first example, with no guard on them.
+            # Dynamo keeps a nested tensor's sizes from the first example, and does not guard them.
             transposed = Recipe.from_text(recipe).transposed(outer_size)
             tensor.columnwise = columns._replace(columns._parts(), transposed)
         return tensor
@@ -205,7 +206,7 @@ class QuantizedTensor(Encoded):
             details.append("requires_grad=True")
         return f"QuantizedTensor({', '.join(details)})"
 
-    # The rest would act on a temporary or on the wrapper's empty storage.
+    # The inherited versions of these methods would act on a temporary or on the empty storage.
 
     def __setitem__(self, index: Any, value: Any) -> None:
         values = self.dequantize()
@@ -270,7 +271,7 @@ def wrap(
     recipe: str,
     backend: str,
 ) -> QuantizedTensor:
-    """The tensor for a kernel's outputs. On the hot path, so it keeps their dicts as its own."""
+    """Wrap a kernel's outputs in a tensor. For speed, it takes over their dicts without copying."""
     parts, column_parts = outputs
     # Keywords are slower to parse. The Nones are strides, offset and memory format.
     tensor: QuantizedTensor = make_wrapper_subclass(
@@ -315,7 +316,10 @@ class _Dequantize(torch.autograd.Function):
 def quantize_tensor(
     x: Tensor, given: Tensor | None, recipe: str, backend: str, columnwise: bool
 ) -> list[Tensor]:
-    """The differentiable, traceable way: [tensor], and the amax seen as in `ops.quantize`."""
+    """Quantize differentiably and traceably.
+
+    Returns the tensor, then any amax from `ops.quantize`.
+    """
     values = x._dequantized(x.dtype) if isinstance(x, QuantizedTensor) else x.detach()
     outputs, seen = ops.quantize(values, given, recipe, backend, columnwise)
     return [_Quantize.apply(x, outputs, recipe, backend), *seen]  # type: ignore[no-untyped-call]

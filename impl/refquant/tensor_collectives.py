@@ -1,4 +1,4 @@
-"""torch.distributed's operators, which do not declare what they write, and write it later."""
+"""Collectives on quantized tensors. They do not declare their outputs, and write asynchronously."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def run(func: Operator, args: Any, kwargs: dict[str, Any], then: Callable[[], No
     elif (boxed := result[-1] if isinstance(result, tuple) else result) is not None:
         work = dist.Work.unbox(boxed)
         if func.overloadpacket.__name__.startswith("recv"):
-            # To wait now would hang two ranks that each post a receive before they send.
+            # Waiting now would deadlock two ranks that each post a receive before they send.
             return _when_waited_for(work, then)
         if work is not None:
             work.wait()

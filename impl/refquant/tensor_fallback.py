@@ -23,7 +23,7 @@ from refquant._torch_internals import (
     written_arguments,
 )
 
-# How often each storage of codes was written to, if a view was ever taken of it.
+# A write counter for each storage of codes that has had a view taken of it.
 _writes: weakref.WeakKeyDictionary[torch.UntypedStorage, int] = weakref.WeakKeyDictionary()
 
 
@@ -45,7 +45,7 @@ class Encoded(Tensor):
 
 
 def note_write(tensor: Encoded) -> None:
-    """Its views must read it again."""
+    """Count a write, so that views of the tensor dequantize it again."""
     if _writes and ops.is_eager(tensor.codes):
         storage = tensor.codes.untyped_storage()
         if storage in _writes:
@@ -69,7 +69,10 @@ class _Base:
 
 
 class DequantizedView(Tensor):
-    """A slice or transpose of a QuantizedTensor. It follows that tensor, and writes to it."""
+    """A slice or transpose of a QuantizedTensor.
+
+    It sees that tensor's changes, and writes to it.
+    """
 
     _plain: Tensor
     #: None once it has passed into or out of a compiled function. It is then a read-only copy.
@@ -110,7 +113,7 @@ class DequantizedView(Tensor):
     def __tensor_unflatten__(parts: dict[str, Tensor], *layout: object) -> Tensor:
         return _view(parts["_plain"], None)
 
-    # What torch refuses, or does otherwise, for a subclass.
+    # Methods that torch refuses, or implements differently, for a subclass.
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return repr(self._current())
@@ -143,8 +146,9 @@ class DequantizedView(Tensor):
 def _view(plain: Tensor, base: _Base | None) -> Tensor:
     size, stride, offset = plain.shape, plain.stride(), plain.storage_offset()
     if ops.is_eager(plain) and plain.numel() and not plain.is_meta:
-        # Real memory, which an extension's kernel may read. Dynamo cannot take a subclass that has
-        # the storage object of a tensor inside it, so this is another over the same bytes.
+        # Backed by real memory, which an extension's kernel may read. Dynamo rejects a subclass
+        # that shares a storage object with an inner tensor, so this is a second object on the same
+        # bytes.
         memory = plain.new_empty(0).set_(plain.untyped_storage()[:], offset, size, stride)
         view = make_subclass(DequantizedView, memory)
     else:
@@ -159,7 +163,7 @@ def _view(plain: Tensor, base: _Base | None) -> Tensor:
 def dispatch(func: Operator, args: Any, kwargs: dict[str, Any], quantized: Any = None) -> Any:
     """Run an operator. `quantized` is its form for a quantized first argument, if it has one."""
     inference = torch.is_inference_mode_enabled()
-    # Inference mode hands over composite operators such as `reshape` and `to` whole.
+    # In inference mode, composite operators such as `reshape` and `to` arrive undecomposed.
     if inference and (result := func.decompose(*args, **kwargs)) is not NotImplemented:
         return result
     if torch.Tag.inplace_view in func.tags:

@@ -40,8 +40,8 @@ def _view(tensor: QuantizedTensor, size: Sequence[int]) -> Tensor:
         )
         return tensor._dequantized(tensor.dtype).view(shape)
     if tensor.columnwise is not None and old_columns != new_columns:
-        # This is another matrix, so the transposed copy is dropped. Were the codes shared, a write
-        # to the result would leave that copy stale in the original.
+        # The matrix changes shape, so the transposed copy is dropped. The codes are cloned, or a
+        # write to the result would leave the original's transposed copy stale.
         warnings.warn(
             f"reshaping {tuple(tensor.shape)} to {tuple(shape)} drops the column-wise output, so "
             "the result is a copy. Keep the last dimension to get a view.",
@@ -92,9 +92,10 @@ def _record_stream(tensor: QuantizedTensor, stream: torch.Stream) -> None:
 
 
 def _given_scale(tensor: QuantizedTensor, recipe: Recipe, values: Tensor, keep: bool) -> Tensor:
-    """A tensor has no caller to give a scale. It keeps its own, unless the new values would clip.
+    """The scale for writing `values` into a tensor whose recipe takes its scale from the caller.
 
-    Ranks must agree whatever scales they had, so a collective takes the power of two that fits.
+    With `keep`, the tensor keeps its scale unless the values would clip. Collectives instead use
+    the largest power of two that fits, so that all ranks agree whatever scales they had.
     """
     amax = values.abs().nan_to_num(0.0, 0.0).float()
     amax = amax.flatten(-2) if recipe.stacked else amax.reshape(-1)

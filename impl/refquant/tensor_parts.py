@@ -1,4 +1,4 @@
-"""Codes and scales from elsewhere, checked and brought into the layout that kernels trust."""
+"""Validating codes and scales from elsewhere, and converting them to the kernels' layout."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from refquant.recipe import Part, Recipe
 
 
 def shape_of(codes: Tensor, recipe: Recipe) -> Shape:
-    """What the codes stand for, if their rows are not padded."""
+    """The shape of the tensor that the codes represent, assuming that rows are not padded."""
     if recipe.packed and codes.ndim:
         return (*codes.shape[:-1], 2 * codes.shape[-1])
     return tuple(codes.shape)

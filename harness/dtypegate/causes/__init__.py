@@ -1,11 +1,11 @@
-"""Whether a cause that a waiver or a snapshot stored is the cause of a result.
+"""Matching the cause stored in a waiver or a snapshot against the cause of a result.
 
 A cause is an id such as `not-hashable`, or an id and a detail such as `raises:TypeError`. A detail
-may end in a list with an item for each member, and then each item stands by itself.
+may end in a list with one item per member; each item is then matched separately.
 
-Release 0.1.0 stored a sentence instead. Each suite's table in this folder holds those sentences as
-regular expressions, with the ids that each stands for; `\\1` is the expression's first group. The
-table of `run` holds for every suite, since the harness reports crashes under any check.
+Release 0.1.0 stored a sentence instead. Each suite's table in this folder maps those sentences, as
+regular expressions, to ids; `\\1` is the expression's first group. The table of `run` applies to
+every suite, because the harness reports crashes under any check.
 """
 
 from __future__ import annotations
@@ -27,19 +27,19 @@ _DEATHS = {
 
 
 def portable(text: str) -> str:
-    """The text without folders and line numbers, which change while a fault stays."""
+    """The text without folders and line numbers, which can change while the fault is the same."""
     return printable(_LINE_NUMBER.sub(r"\1", _FOLDERS.sub("", text)))
 
 
 def is_cause_of(stored: str, result: Result) -> bool:
-    """For the whole result, or for some of its members."""
+    """Whether the stored cause matches the result, or at least some of its members."""
     return members_under(stored, result) is not None
 
 
 def members_under(stored: str, result: Result) -> tuple[str, ...] | None:
-    """The members whose fault has the stored cause, or None if the result has nothing of it.
+    """The result's members that the stored cause matches, or None if it does not match at all.
 
-    An id with no detail stands for that id with any detail.
+    An id without a detail matches that id with any detail.
     """
     ids, cause = ids_for(result.suite, stored), portable(result.cause)
     own = {cause, cause.partition(":")[0], portable(result.message)}
@@ -60,13 +60,16 @@ def lists_members(result: Result) -> bool:
 
 
 def _as_list(cause: str) -> tuple[str, dict[str, str]]:
-    """All before the first item, and the items by their members' names."""
+    """Split a cause into the text before its list, and the list's items by member name."""
     head = cause[: cause.partition(", ")[0].partition("=")[0].rfind(":") + 1]
     return head, {item.partition("=")[0]: item for item in cause.removeprefix(head).split(", ")}
 
 
 def _abridges(stored: str, cause: str) -> bool:
-    """Release 0.1.0 kept only a list's start. `+3` stands for three more items, `+` for any."""
+    """Whether `stored` is `cause` as release 0.1.0 shortened it.
+
+    That release kept only the start of a list: `+3` means three more items, `+` any number.
+    """
     start, plus, more = stored.rpartition("+")
     if not (plus and f"{cause}, ".startswith(f"{start}, ")):
         return False
@@ -75,7 +78,7 @@ def _abridges(stored: str, cause: str) -> bool:
 
 @functools.cache
 def ids_for(suite: str, stored: str) -> frozenset[str]:
-    """The text itself, and the ids that it stands for if release 0.1.0 wrote it."""
+    """The stored text itself, plus the ids that it maps to if release 0.1.0 wrote it."""
     found = {stored}
     for sentence, ids in _released(suite):
         if match := sentence.fullmatch(stored):
@@ -88,6 +91,7 @@ def ids_for(suite: str, stored: str) -> frozenset[str]:
 
 @functools.cache
 def _released(suite: str) -> list[tuple[re.Pattern[str], list[str]]]:
+    """The sentences that release 0.1.0 stored for a suite, each with its ids."""
     import tomllib
 
     return [

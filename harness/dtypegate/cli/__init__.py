@@ -1,7 +1,6 @@
-"""The command-line front.
+"""The command line.
 
-Each command is a function that imports what does its work only when it is called, which keeps
-`--help` quick.
+Each command imports its implementation only when it is called, which keeps `--help` quick.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The file that `-o` names. It may be an earlier output, but never an input of the run."""
+"""The file that `-o` names. It may replace an earlier output, but never an input of the run."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.worker import reads
 
-# A build copies these, and a run that ends early never opens them, so reads alone cannot tell.
+# Sources are recognised by name too: a build may copy one without our seeing the read, and a run
+# that ends early never opens it.
 _SOURCE_ENDINGS = (
     *(".py", ".pyi", ".pyx", ".pxd", ".so", ".dylib", ".whl", ".zip", ".tar.gz"),
     *(".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".def", ".c", ".cc", ".cpp", ".cu"),
@@ -19,7 +20,7 @@ _SOURCE_ENDINGS = (
 
 
 def reserve(output: str, subjects: Iterable[SubjectSpec] = (), *, is_code: bool = False) -> None:
-    """Refuse what can be refused before the run, and have its workers watch for the rest."""
+    """Refuse a bad output path before the run, and make workers report if they read that file."""
     require_writable(path := Path(output))
     if not _holds_something(path):
         return

@@ -81,7 +81,7 @@ def _tell_of_baseline(baseline: Baseline, file: str) -> None:
         _say(f"  {waiver.check} on {waiver.subject}: {waiver.reason.removeprefix(REASON)}")
     if baseline.unwaivable:
         details = "\n\n".join(map(entry_text, entries(baseline.unwaivable)))
-        raise UsageError(f"no waiver can cover these, so mend them by hand:\n\n{details}")
+        raise UsageError(f"no waiver can cover these, so fix them by hand:\n\n{details}")
 
 
 def _say(line: str) -> None:

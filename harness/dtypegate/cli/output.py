@@ -25,7 +25,7 @@ _LOG_EVERY_SECONDS = 15
 
 
 def settings_for(targets: list[str] | None, given: dict[str, Any]) -> Settings:
-    """A bad `-o` is refused at once, before any time is spent."""
+    """Gather the settings, and refuse a bad `-o` before any work starts."""
     settings = gather_settings(targets or (), **given)
     if settings.output:
         destination.reserve(settings.output, settings.subjects)
@@ -43,12 +43,15 @@ def run_and_report(
 
 @contextlib.contextmanager
 def reporting_interrupts(command: str, settings: Settings) -> Iterator[None]:
-    """Even with no results there is a report, or `-o` would keep that of an earlier run."""
+    """On an interrupt, deliver the partial report and exit.
+
+    An empty report is written too, so that `-o` does not keep the report of an earlier run.
+    """
     started = time.monotonic()
     try:
         yield
     except KeyboardInterrupt as stop:
-        # `bisect` runs other commands, whose results are not its own.
+        # `bisect` runs other commands, and must not report their partial results as its own.
         if not (isinstance(stop, Interrupted) and stop.report.command == command):
             stop = Interrupted(Report(command, [], {}))
         _deliver(dataclasses.replace(stop.report, seconds=time.monotonic() - started), settings)

@@ -1,4 +1,4 @@
-"""The process as it is handed to us: closed, full or unread streams, and an ASCII locale."""
+"""Coping with closed, full or non-blocking standard streams, and with an ASCII locale."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from dtypegate.model.errors import UsageError
 
 
 class _Stream(io.FileIO):
-    """Drops what cannot be written. Only losing a report that somebody wants is an error."""
+    """A stream that drops its output after a write fails.
+
+    The failure is an error only on standard output, and not if the reader closed the pipe.
+    """
 
     _is_lost = False
 
@@ -22,7 +25,7 @@ class _Stream(io.FileIO):
             while not self._is_lost:
                 if (written := super().write(data)) is not None:
                     return written
-                select.select([], [self], [])  # whoever shares the pipe has made it non-blocking
+                select.select([], [self], [])  # another process made the pipe non-blocking
         except OSError as error:
             self._is_lost = True
             if self.fileno() == 1 and error.errno != errno.EPIPE:
@@ -33,7 +36,7 @@ class _Stream(io.FileIO):
 
 
 def open_streams() -> None:
-    # A closed stream's number would otherwise go to the next file or pipe that is opened.
+    # Fill any closed descriptor from 0 to 2, or the next file or pipe to be opened would get it.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
@@ -47,7 +50,7 @@ def open_streams() -> None:
 
 
 def leave_ascii_locale() -> None:
-    """Start again in UTF-8 mode, in which git, uv and configs spell a folder as Python does."""
+    """Under an ASCII locale, restart in UTF-8 mode, so that paths match those of git and uv."""
     if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
         variables = {"PYTHONIOENCODING": "ascii", **os.environ, "PYTHONUTF8": "1"}
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], variables)

@@ -86,7 +86,7 @@ def report(file: SavedReport, **given: Any) -> None:
     from dtypegate.config.tables import read_table
     from dtypegate.reports.json import read
 
-    # Not the config's `format` and `output`: they name the very file that is being read.
+    # Ignore the config's `format` and `output`, which may name the file being read.
     chosen = {key: value for key, value in given.items() if value}
     saved, settings = read(Path(file)), Settings(**read_table(chosen, Settings, "options"))
     if settings.output:

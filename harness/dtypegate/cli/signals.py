@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM unwind the run once, and then leave it time to report."""
+"""Ctrl-C and SIGTERM interrupt the run once; repeats are ignored while it writes its report."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ _deaf_until = 0.0
 
 def unwind_on_signals() -> None:
     signal.signal(signal.SIGTERM, _interrupt)  # how a CI job is cancelled
-    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:  # as it is in a background job
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:  # it is ignored in a background job
         signal.signal(signal.SIGINT, _interrupt)
 
 
 def hold_signals() -> None:
-    """Ignore them for a moment: `timeout` and CI runners send a second right after the first."""
+    """Ignore signals briefly: `timeout` and CI runners send a second right after the first."""
     global _deaf_until
     _deaf_until = time.monotonic() + _GRACE_SECONDS
 

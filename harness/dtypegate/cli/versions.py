@@ -13,7 +13,7 @@ from dtypegate.model.errors import UsageError
 @options.takes(options.OUTPUT, options.SUITES, options.CHECKED_SUBJECT, options.RUNNING)
 def snapshot(
     targets: options.Targets = None,
-    # So that one list of options serves every command.
+    # Accepted and hidden, so that scripts can pass the same options to every command.
     strict: Annotated[bool, typer.Option("--strict", hidden=True)] = False,
     format: Annotated[str, typer.Option("--format", hidden=True)] = "json",
     **given: Any,
@@ -29,7 +29,7 @@ def snapshot(
     if format not in ("json", "text"):
         raise UsageError(f"a snapshot is always JSON. Leave out --format {format}.")
     settings = gather_settings(targets or (), **given)
-    if output := given["output"]:  # not the config's, which is where reports go
+    if output := given["output"]:  # the config's `output` is for reports
         destination.reserve(output, settings.subjects)
     with progress() as on_progress:
         taken = take_snapshot(settings, given["suites"] or (), on_progress)

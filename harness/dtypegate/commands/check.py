@@ -1,4 +1,4 @@
-"""The whole of `check`, as a function and as a command."""
+"""`dtypegate check`, and the `dtypegate.check` function."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def run_checks(settings: Settings, on_progress: OnProgress | None = None) -> Rep
 
 
 def finished_run(settings: Settings, on_progress: OnProgress | None = None) -> CheckRun:
-    """Raises `Interrupted` in place of any other interrupt."""
+    """Load the subjects and run every check. An interrupt is raised as `Interrupted`."""
     require_subjects(settings)
     runner, run = Runner(settings), None
     runner.pool.on_progress = on_progress

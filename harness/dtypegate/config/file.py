@@ -48,7 +48,7 @@ def read_config(file: Path, *, required: bool) -> dict[str, Any]:
 
 
 def _quote(text: str, error: Exception) -> str:
-    """The line that the error names, written so that an invisible character shows."""
+    """A sentence that quotes the offending line, escaped so that invisible characters show."""
     place = re.search(r"at line (\d+)", str(error))
     line = text.split("\n")[int(place[1]) - 1].rstrip("\r") if place else ""
     return line and f" The line reads {clip(line, 100)!r}."
@@ -89,7 +89,7 @@ def with_absolute_paths(values: dict[str, Any], base: Path) -> dict[str, Any]:
 
 
 def _as_file_name(path: str) -> str:
-    """A config is UTF-8, and names the same folder under a locale that cannot spell it."""
+    """The path in a form that can be opened, even if the locale cannot encode its characters."""
     try:
         os.fsencode(path)
     except UnicodeEncodeError:

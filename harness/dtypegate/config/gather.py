@@ -29,15 +29,15 @@ def gather_settings(
     profile: str | None = None,
     **options: Any,
 ) -> Settings:
-    """Options win over a profile, and a profile over the config; waivers and paths add up.
+    """Merge the settings: options override a profile, and a profile the config.
 
-    `options` are config keys, of the run or of a subject. One that is None, False or empty is
-    taken as not given. `with_` stands for `with`.
+    Waivers and paths are concatenated instead. `options` are config keys, of the run or of a
+    subject. One that is None, False or empty counts as not given. `with_` means `with`.
     """
     if profile is not None and targets:
         raise UsageError("a profile brings its own subjects. Give targets or --profile, not both.")
     layers = [_from_config(config), _from_profile(profile), _from_options(targets, options)]
-    if targets or profile or "stmt" in layers[2]:  # each says what this run is about
+    if targets or profile or "stmt" in layers[2]:  # each replaces the config's subjects
         layers[0].update(subjects=(), stmt=())
     values: dict[str, Any] = {}
     for layer in layers:
@@ -101,14 +101,14 @@ def _from_options(targets: Sequence[str], options: Mapping[str, Any]) -> dict[st
 
 
 def _plain(value: Any) -> Any:
-    """As TOML would have given it."""
+    """The value with TOML's types: lists for collections, and strings for paths."""
     if isinstance(value, (list, tuple, set, frozenset)):
         return [_plain(each) for each in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _uniquely_named(specs: Sequence[SubjectSpec]) -> tuple[SubjectSpec, ...]:
-    """Tell apart the entries of one target by what they hold it against."""
+    """Name the entries of a repeated target by their recipe, op, mirror or header."""
     distinct = list({repr(spec): spec for spec in specs}.values())
     uses = Counter(spec.label for spec in distinct)
     named: dict[str, SubjectSpec] = {}

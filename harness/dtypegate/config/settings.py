@@ -1,4 +1,4 @@
-"""Everything that a run is told. A field's name is its config key and, mostly, its option."""
+"""The settings of a run. A field's name is its config key and, in most cases, its option."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Settings:
     suites: tuple[str, ...] = ()
     #: The suites that the user named for these subjects: it is an error if one cannot run.
     required_suites: tuple[str, ...] = field(default=(), metadata={"key": None})
-    #: Whether options chose the subjects or the suites, so that this may be part of the config.
+    #: Whether options chose the subjects or the suites, so that only part of the config may run.
     narrows_subjects: bool = field(default=False, metadata={"key": None})
     narrows_suites: bool = field(default=False, metadata={"key": None})
     path: tuple[str, ...] = ()

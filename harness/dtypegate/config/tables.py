@@ -14,7 +14,7 @@ from dtypegate.model.errors import UsageError, unknown
 # Spellings that follow the command line's flags.
 _ALIASES = {"suite": "suites", "I": "include", "D": "define", "o": "output", "version": "versions"}
 _DESCRIPTIONS = {str: "a string", bool: "true or false", int: "a whole number", float: "a number"}
-# Working them out costs more than all else that reading a waiver does.
+# Cached, because resolving the hints is the slowest part of reading a waiver.
 _hints = functools.cache(typing.get_type_hints)
 
 

@@ -1,4 +1,4 @@
-"""Refusing settings that are well-formed but cannot be meant, before any worker starts."""
+"""Refusing settings that have the right types but make no sense, before any worker starts."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def validate(settings: Settings) -> None:
         raise UsageError(f"jobs must be 1 or more, not {settings.jobs}.")
     for folder in settings.path:
         if not Path(folder).exists():
-            raise UsageError(f"the folder {folder} does not exist. Mend --path or `path`.")
+            raise UsageError(f"the folder {folder} does not exist. Fix --path or `path`.")
     _validate_suites(settings.suites)
     validate_overhead(settings)
     for spec in settings.subjects:

@@ -1,4 +1,4 @@
-"""Waivers: known faults that do not fail the run, for as long as they last."""
+"""Waivers: known faults that do not fail the run."""
 
 from __future__ import annotations
 
@@ -26,19 +26,22 @@ class Waiver:
     reason: str
     #: Empty means every member.
     members: tuple[str, ...] = ()
-    #: Only the fault whose result has this `cause` or, lacking one, this message.
+    #: Waive only results with this `cause` or, if they have none, this message.
     cause: str | None = None
-    #: A range such as `<2.0`, held against the version of the subject's package.
+    #: A range such as `<2.0`, matched against the version of the subject's package.
     versions: str | None = None
     #: The config file that holds it.
     file: str | None = field(default=None, compare=False, metadata={"key": None})
 
     def applies(self, check: str, version: str | None) -> bool:
-        """To a subject that it names."""
+        """Whether it applies to this check and package version.
+
+        The subject is matched elsewhere.
+        """
         return matches(check, self.check) and self._includes(version)
 
     def covers(self, result: Result) -> bool:
-        """Given that it applies: whether this waives the result, or some of its members."""
+        """Whether it waives the result or some of its members, assuming that it applies."""
         return self.members_of(result) is not None
 
     def members_of(self, result: Result) -> tuple[str, ...] | None:
@@ -73,7 +76,7 @@ class WaiverIndex:
     """Finds a subject's waivers without trying them all, since a baseline may hold thousands."""
 
     def __init__(self, waivers: Iterable[Waiver]) -> None:
-        #: Each waiver's number in the config.
+        #: Each waiver's position in the config, from 1.
         self.numbers: dict[Waiver, int] = {}
         for number, waiver in enumerate(waivers, 1):
             self.numbers.setdefault(waiver, number)
@@ -84,7 +87,7 @@ class WaiverIndex:
         self._found: dict[str, list[Waiver]] = {}
 
     def naming(self, subject: str) -> list[Waiver]:
-        """Those that name it, its module or a pattern that fits it, in the config's order."""
+        """The waivers that name the subject, its module or a matching pattern, in config order."""
         if subject not in self._found:
             names = {subject, subject.partition(":")[0]}
             names.update(each for each in self._patterns if fnmatch.fnmatchcase(subject, each))
@@ -117,7 +120,10 @@ def is_random(check: str) -> bool:
 def _borrowed(
     fault: Result, results: Sequence[Result], waivers: WaiverIndex, version: str | None
 ) -> Iterator[Waiver]:
-    """What the suite's other checks waive: the cause that a waiver names, or else those it met."""
+    """The waivers of the suite's other checks that also cover a random check's fault.
+
+    One without a `cause` counts only if it waived a result with this fault's cause.
+    """
     for check in registry().suites[fault.suite].checks:
         key = check.id, fault.subject, fault.cause
         for waiver in waivers.applying(check.id, fault.subject, version):
@@ -137,7 +143,8 @@ def _waived(result: Result, waivers: Iterable[Waiver]) -> Iterator[Result]:
         if not (others := members_but(result, waived)):
             return
         result = dataclasses.replace(result, members=others)
-    # The message may well tell of a waived member. Without a cause, it is what waivers hold.
+    # The message may name a waived member, so say which are left. A result without a cause keeps
+    # its message, because waivers match on that.
     if result is not whole and result.cause:
         message = f"no waiver covers {listing(result.members)} in this fault: {result.message}"
         result = dataclasses.replace(result, message=message)

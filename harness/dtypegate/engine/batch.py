@@ -18,10 +18,10 @@ from dtypegate.registry import registry
 from dtypegate.worker import tasks
 from dtypegate.worker.client import SETUP_TIMEOUT, Task, Worker, WorkerDied, while_doing
 
-# A subject that crashes at every step has made its point by then.
+# After this many crashes on one subject, the check is not retried.
 _MOST_CRASHES = 6
 
-# A repro must fail, which one that hangs, or quits with status 0, does not do by itself.
+# A repro must exit non-zero. These wrappers make a hang, or an exit with status 0, do so.
 _WITH_TIME_LIMIT = """\
 import faulthandler; faulthandler.dump_traceback_later({seconds:g}, exit=True)
 {repro}"""
@@ -41,9 +41,9 @@ def call_for_each(
     subjects: Iterable[tuple[SubjectInfo, Mapping[str, Any]]],
     **options: Any,
 ) -> Iterator[Job[str]]:
-    """Call one of a check's tasks on each subject, with its own further arguments.
+    """Call one of a check's tasks on each subject, with that subject's extra arguments.
 
-    A job's key is its subject's name. `options` are those of `run_jobs`.
+    A job's key is its subject's name. `options` are passed to `run_jobs`.
     """
     source = registry().sources[check.id]
     context = {"device": settings.device, "timeout": settings.timeout, "jobs": settings.jobs}
@@ -76,7 +76,7 @@ def run_batch(
         return True
 
     def has_fault(job: Job[str]) -> bool:
-        """A fault may have left the subject, or a CUDA context, damaged."""
+        """Whether the job found a fault, which may have damaged the subject or CUDA's state."""
         return check.process != "serial" and any(
             item["status"] in (Status.FAIL, Status.ERROR) or item.get("cause") == CUDA_FAULT
             for item in job.items
@@ -86,7 +86,7 @@ def run_batch(
     process = "worker" if stays or check.process == "serial" else check.process
     options = {"process": process, "retry": retry, "does_damage": has_fault}
     calls: list[tuple[SubjectInfo, dict[str, Any]]] = [(each, {"crashed": []}) for each in subjects]
-    # One at a time on a GPU, so that no subject inherits a context that the one before has broken.
+    # One subject per call on a GPU, so that none inherits a CUDA context that another broke.
     batches = [[call] for call in calls] if stays else [calls]
     for job in itertools.chain.from_iterable(
         call_for_each(pool, settings, check, tasks.run, batch, **options) for batch in batches
@@ -97,7 +97,7 @@ def run_batch(
             own.append(Finding(Status.ERROR, f"the check could not {stage}: {job.error.args[0]}"))
         found = [each.to_result(check, job.key) for each in own]
         found += map(Result.from_json, job.items)
-        # Notes and partial skips add nothing beside a fault.
+        # If there is a fault, drop the notes and the partial skips.
         faults = [result for result in found if result.status not in (Status.PASS, Status.SKIP)]
         if faults:
             put_off = [result for result in found if result.cause.startswith(PUT_OFF)]
@@ -106,7 +106,10 @@ def run_batch(
 
 
 def _crash(attempt: dict[str, Any] | None, death: WorkerDied, timeout: float) -> Finding:
-    """Only an announced step is known to be the subject's doing, and has a repro to show it."""
+    """The finding for a crash or a hang.
+
+    It is a failure, with a repro, only if the check announced the step with `Context.attempt`.
+    """
     last_words = " ".join(map(str.strip, death.output.strip().splitlines()[-2:]))
     sides = {"last output": clip(last_words)} if last_words else {}
     if not attempt:

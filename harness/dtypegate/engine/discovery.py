@@ -1,4 +1,4 @@
-"""Which of the types in a package are its subjects, under which names, and what is left out."""
+"""Choosing a package's subjects among the types found in it, and noting what is left out."""
 
 from __future__ import annotations
 
@@ -18,26 +18,29 @@ from dtypegate.worker.discovery import FoundEnum
 from dtypegate.worker.subjects.enums import nothing_in
 
 _REASONS = {
-    "no-values": "nothing makes a value of it without arguments. Name it, with --value EXPR",
+    "no-values": "no value of it can be made without arguments. Name it, with --value EXPR",
     "factories": "a call without arguments gives nothing that compares by value. Name their type, "
     "with --value EXPR",
     "schema": "they look like the types of a schema, but none has a number type's name. Name one, "
     "with --value EXPR",
     "presets": "its instances look like settings, not like members. Name it to check it",
     "private": "it has the names of dtypes, but is in a private module. Name it to check it",
-    "borrowed": "it is another project's. Name it to check it",
+    "borrowed": "it belongs to another project. Name it to check it",
     "bare": "these are plain integers or classes, beside a dtype type. Name them to check them",
 }
 
 
 @dataclass(frozen=True)
 class Choice:
-    #: Dtypes first; for each, the other targets under which the package offers it.
+    #: The chosen targets, dtypes first, each with the other targets that name the same type.
     targets: Mapping[str, Sequence[str]] = field(default_factory=dict)
     notes: Sequence[Finding] = ()
 
     def notes_after(self, loaded: Collection[str]) -> list[Finding]:
-        """Some modules import only after another one has, which the walk happened to do first."""
+        """The notes, plus one for the targets that then failed to load.
+
+        Some modules import only after another one, which the walk may have imported first.
+        """
         lost = [target for target in self.targets if target not in loaded]
         why = "it loads only after other modules have. Name it to see why"
         return [*self.notes, *([_note("does-not-load", lost, why)] if lost else [])]
@@ -49,14 +52,14 @@ def is_module(spec: SubjectSpec) -> bool:
 
 
 def discover(pool: Pool, spec: SubjectSpec) -> Choice:
-    """Raises `LoadError` where there is nothing to check."""
+    """Walk a package and choose its subjects. Raises `LoadError` if it has none."""
     package = spec.target
     try:
         walk = walk_public(pool, package)
     except LoadError:
         raise
     except UsageError:
-        return Choice()  # loading it says what is missing
+        return Choice()  # loading it will report what is missing
     chosen = choose(walk, [package])
     notes = list(notes_on(walk, chosen))
     if not chosen:
@@ -77,7 +80,10 @@ def discover(pool: Pool, spec: SubjectSpec) -> Choice:
 
 
 def choose(walk: Walk, packages: Sequence[str]) -> list[list[FoundEnum]]:
-    """Each type's names, the best first; dtypes before other types. Adds to `walk.left_out`."""
+    """Each type's names, the best first, with dtypes before other types.
+
+    Types that are rejected are added to `walk.left_out`.
+    """
     types = []
     for names in names_by_type(walk.enums, packages):
         best = names[0]
@@ -96,7 +102,10 @@ def choose(walk: Walk, packages: Sequence[str]) -> list[list[FoundEnum]]:
 
 
 def _covers(larger: FoundEnum, enum: FoundEnum) -> bool:
-    """A base class with most of its members, or the family from which a module takes a few."""
+    """Whether `larger` makes `enum` redundant.
+
+    It does if it is a base class with most of the members, or if both are bare and it has more.
+    """
     if enum.family != "instances":
         return False
     if larger.origin in enum.bases:
@@ -112,7 +121,7 @@ def _importance(enum: FoundEnum) -> tuple[object, ...]:
 
 
 def names_by_type(found: Iterable[FoundEnum], packages: Sequence[str]) -> list[list[FoundEnum]]:
-    """For each type its names, and first the one that users are meant to write."""
+    """Group the found names by type, with the name that users are meant to write first."""
 
     def preference(enum: FoundEnum) -> tuple[object, ...]:
         return (
@@ -129,7 +138,8 @@ def names_by_type(found: Iterable[FoundEnum], packages: Sequence[str]) -> list[l
     names: dict[object, list[FoundEnum]] = defaultdict(list)
     for enum in found:
         same = names[enum.identity]
-        # One module names a type once, so a second one there only has the same description.
+        # A module lists each type once, so a second match in it is a different type that looks
+        # alike.
         if any(each.module == enum.module for each in same):
             same = names[enum.target]
         same.append(enum)

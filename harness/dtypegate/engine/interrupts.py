@@ -1,4 +1,4 @@
-"""What an interrupted run has to show: the results that it finished, and an error for the rest."""
+"""The report of an interrupted run: its finished results, and an error for each other check."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ _WHOLE_RUN = replace(NOTHING_RAN, message="The run was interrupted.", cause=_CAU
 
 
 class Interrupted(KeyboardInterrupt):
-    """Still an interrupt, so that no baseline, snapshot or bisection takes half a run for one."""
+    """An interrupt that carries the partial report.
+
+    It is a `KeyboardInterrupt`, so no baseline, snapshot or bisection mistakes it for a full run.
+    """
 
     def __init__(self, report: Report) -> None:
         super().__init__()
@@ -23,12 +26,12 @@ class Interrupted(KeyboardInterrupt):
             conclusion = f"The run was interrupted with {count(left, 'check')} still to do."
         elif _WHOLE_RUN not in results:
             results.append(_WHOLE_RUN)
-        #: It is never green.
+        #: It always has an error, so its exit status is never 0.
         self.report = replace(report, results=results, conclusion=conclusion)
 
 
 def unfinished(keys: Iterable[tuple[str, str]], operation: str | None = None) -> list[Result]:
-    """An error for each subject's name and check's id."""
+    """An error for each (subject name, check id) pair that did not run."""
     return [
         Result(
             check=check,

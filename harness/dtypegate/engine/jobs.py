@@ -1,4 +1,4 @@
-"""The one loop that hands work to workers, and carries on after a crash or a hang."""
+"""The loop that hands jobs to workers, and carries on after a crash or a hang."""
 
 from __future__ import annotations
 
@@ -37,11 +37,11 @@ def run_jobs(
     retry: Callable[[Job[Key], WorkerDied], bool] = lambda job, death: False,
     does_damage: Callable[[Job[Key]], bool] = lambda job: False,
 ) -> Iterator[Job[Key]]:
-    """Yield each job as soon as it ends. The caller may add to `waiting` meanwhile.
+    """Run the jobs, and yield each as soon as it ends. The caller may add to `waiting` meanwhile.
 
-    `process` is as in `Check`. If a worker cannot be started or `prepare`d, every job that is left
-    ends with that error. A job that kills its worker runs again if `retry` says so. A worker that
-    has run a job that `does_damage`, other than in a fork, is not used again.
+    `process` is as in `Check`. If a worker fails to start or to `prepare`, all remaining jobs end
+    with that error. A job that kills its worker is run again if `retry` returns true. A worker is
+    discarded after a job for which `does_damage` returns true, unless the job ran in a fork.
     """
     while waiting:
         sent, is_damaged = deque(waiting), False

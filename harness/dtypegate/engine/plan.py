@@ -1,4 +1,4 @@
-"""The one planner: which checks run on which subjects, and a result for each that does not."""
+"""The planner: which checks run on which subjects, and a skip for each that does not."""
 
 from __future__ import annotations
 
@@ -31,8 +31,8 @@ class Pair:
 @dataclass(frozen=True)
 class Plan:
     pairs: list[Pair] = field(default_factory=list)
-    #: Skips with their reasons, and errors for required suites that cannot run. A result that
-    #: speaks for a whole suite has the check id `suite.*`.
+    #: Skips with their reasons, and errors for required suites that cannot run. A result for a
+    #: whole suite has the check id `suite.*`.
     unrun: list[Result] = field(default_factory=list)
 
     def names_for(self, check: Check) -> list[str]:
@@ -42,13 +42,16 @@ class Plan:
 def choose_checks(
     settings: Settings, named: Sequence[str] = (), *, comparing: bool = False
 ) -> list[Check]:
-    """The checks for one version or, if `comparing`, for two. `named` suites are the only ones."""
+    """The checks to run on one version or, if `comparing`, on two.
+
+    If any suites are `named`, only those are used.
+    """
     listed = {*settings.suites, *(name for spec in settings.subjects for name in spec.suites)}
 
     def is_chosen(suite: Suite) -> bool:
         if named:
             return suite.name in named
-        # A config lists suites for `check`, so it never means to leave out those that `diff` adds.
+        # A config's `suites` is written for `check`, so it does not exclude diff-only suites.
         can_leave_out = not comparing or (suite.default and has_own_runs(suite.name))
         if settings.suites and can_leave_out:
             return suite.name in settings.suites
@@ -71,7 +74,11 @@ def make_plan(
     opt_in: Collection[str] = (),
     required: Collection[str] = (),
 ) -> Plan:
-    """An `opt_in` suite is only for the subjects that list it. A `required` one has to run."""
+    """Pair the checks with the subjects.
+
+    An `opt_in` suite runs only on subjects that list it. A `required` suite that can run on no
+    subject gives an error.
+    """
     plan = Plan()
     for suite in dict.fromkeys(check.suite for check in checks):
         own, suite_checks = Plan(), [check for check in checks if check.suite == suite]
@@ -88,7 +95,10 @@ def make_plan(
 
 
 def _are_apart(subject: SubjectInfo, checks: list[Check]) -> bool:
-    """Nobody looks for a suite on data among the results of code, or the reverse."""
+    """Whether the suite is for data and the subject is code, or vice versa.
+
+    No skip is shown then.
+    """
     kinds = registry().kinds
     involved = [kinds[name] for name in (subject.kind, checks[0].kind) if name in kinds]
     applies = any(check.applies_to(involved[0]) for check in checks)
@@ -104,7 +114,7 @@ def _add_subject(plan: Plan, subject: SubjectInfo, checks: list[Check], obstacle
     if not skips:
         why_not = kinds.get(checks[0].kind, SubjectKind).why_not.format(kind.noun)
         results = [Finding(Status.SKIP, why_not).to_result(checks[0], subject.name)]
-    if len(results) >= len(skips):  # nothing of the suite runs, which one result can say
+    if len(results) >= len(skips):  # the whole suite is skipped: report that once
         results = [replace(results[0], check=f"{checks[0].suite}.*")]
     plan.unrun.extend(results)
 
@@ -112,7 +122,10 @@ def _add_subject(plan: Plan, subject: SubjectInfo, checks: list[Check], obstacle
 def find_obstacle(
     subject: SubjectInfo, check: Check, device: str, missing: Collection[str]
 ) -> Finding | None:
-    """`missing` holds the modules that the worker's interpreter lacks."""
+    """A skip if the check cannot run on the subject, else None.
+
+    `missing` lists the modules that the worker's interpreter lacks.
+    """
     if subject.spec.suites and check.suite not in subject.spec.suites:
         return Finding(Status.SKIP, "the subject's `suites` leaves it out")
     if check.skip_reason and (reason := check.skip_reason(subject)):
@@ -130,7 +143,7 @@ def needs_device(needed: str | None, device: str) -> Finding | None:
 
 
 def could_run_elsewhere(result: Result) -> bool:
-    """Whether a check was skipped only for what this machine lacks."""
+    """Whether a check was skipped only because this machine lacks a package or a device."""
     is_lack = result.cause.partition(":")[0] in (_NOT_INSTALLED, _OTHER_DEVICE)
     return result.status is Status.SKIP and is_lack
 

@@ -31,12 +31,12 @@ class LoadError(UsageError):
 
     def __init__(self, message: str, missing: Literal["module", "name"] | None = None) -> None:
         super().__init__(message)
-        #: What is simply not there. None means that something is there, but broken.
+        #: What does not exist. None means that the subject exists but is broken.
         self.missing = missing
 
 
 class PoolClosed(Exception):
-    """The run was interrupted, so what became of a call says nothing of its subject."""
+    """The pool was closed by an interrupt, so a failed call is not the subject's fault."""
 
 
 class Pool:
@@ -45,7 +45,7 @@ class Pool:
     def __init__(self, interpreter: Interpreter, timeout: float) -> None:
         self.interpreter = interpreter
         self.timeout = timeout
-        #: Told how far a long load or check has come.
+        #: Called with the progress of a long load or check.
         self.on_progress: Callable[[int, int, str], None] | None = None
         self._specs: list[SubjectSpec] = []
         self._lock = threading.Lock()
@@ -54,7 +54,7 @@ class Pool:
         self._closed = False
 
     def add(self, spec: SubjectSpec) -> list[SubjectInfo]:
-        """Load a declared subject, or raise `LoadError`. Call it while there is one worker."""
+        """Load a declared subject, or raise `LoadError`. Only call it while there is one worker."""
         with self.worker() as worker, load_errors(spec):
             found = worker.ask(tasks.discover, {"spec": spec.to_json()}, timeout=self.timeout)
         if "error" in found:
@@ -63,7 +63,7 @@ class Pool:
         return [SubjectInfo.from_json(info) for info in found["subjects"]]
 
     def ask(self, doing: str, task: Task, **arguments: Any) -> Any:
-        """One call that the run cannot do without. `doing` opens the message if it fails."""
+        """Make a call that must succeed. A failure is a `UsageError` that starts with `doing`."""
         with self.worker() as worker, while_doing(doing):
             return worker.ask(task, arguments, timeout=SETUP_TIMEOUT)
 
@@ -110,7 +110,10 @@ class Pool:
 
 
 def in_threads(work: Callable[[T], object], items: Iterable[T], jobs: int, *pools: Pool) -> None:
-    """If this is interrupted, it closes the pools, so that no thread is left waiting."""
+    """Call `work` on each item in threads.
+
+    Any exception closes the pools, to unblock the others.
+    """
     with ThreadPoolExecutor(jobs) as threads:
         try:
             list(threads.map(work, items))

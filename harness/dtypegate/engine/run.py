@@ -1,4 +1,4 @@
-"""A run of the checks on one version. `check`, `init --baseline` and pytest all show its parts."""
+"""A run of the checks on one version, shared by `check`, `init --baseline` and pytest."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from dtypegate.registry import registry
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A share of the results that can be judged by itself, once its pairs have run."""
+    """A part of a run whose results are known once its `pairs` have run. pytest makes it a test."""
 
     #: A pair to run, a result that needs no running, or a waiver that may be stale.
     about: Pair | Result | Waiver
@@ -29,7 +29,7 @@ class Part:
 
 
 class CheckRun:
-    """Plans on a loaded runner. The run's results are those of its `parts`, and no others."""
+    """The plan for a loaded runner, split into `parts`. Every result belongs to one part."""
 
     def __init__(self, runner: Runner) -> None:
         self.runner, self.settings = runner, runner.settings
@@ -60,7 +60,7 @@ class CheckRun:
                     waived_whole[name, check.suite].append(pair)
 
         def part_for(pair: Pair) -> Part:
-            """Which causes are waived for a random check may depend on what the others find."""
+            """A random check also needs the pairs whose waivers may cover what it finds."""
             others = waived_whole[pair.subject.name, pair.check.suite] if pair.check.random else []
             return Part(pair, list({each.key: each for each in (pair, *others)}.values()))
 
@@ -77,7 +77,7 @@ class CheckRun:
         return all(pair.key in self.runner.found for pair in part.pairs)
 
     def found(self, pairs: Iterable[Pair]) -> list[Result]:
-        """Before waivers."""
+        """The pairs' results before waivers."""
         return [result for pair in pairs for result in self.runner.found[pair.key]]
 
     def results_of(self, part: Part) -> list[Result]:
@@ -89,14 +89,14 @@ class CheckRun:
         return _under_strict(self._staleness.of(part.about, self.found(part.pairs)), self.settings)
 
     def results(self) -> list[Result]:
-        """Of the parts that are finished, which after an interrupt are not all. By subject."""
+        """The results of the finished parts, ordered by subject. An interrupt leaves some out."""
         finished = filter(self.is_finished, self.parts)
         results = [result for part in finished for result in self.results_of(part)]
         order = {name: place for place, name in enumerate(self.runner.subjects)}
         return sorted(results, key=lambda each: (order.get(each.subject, -1), bool(each.harmless)))
 
     def left_undone(self) -> list[Result]:
-        """An error for each pair that `results` does not speak of."""
+        """An error for each pair that has not finished."""
         left = (part.about for part in self.parts if not self.is_finished(part))
         return unfinished(each.key for each in left if isinstance(each, Pair))
 
@@ -113,7 +113,7 @@ def judge(
     found: Iterable[Result], subjects: Iterable[SubjectInfo], settings: Settings
 ) -> list[Result]:
     """Apply the waivers and `strict`, and merge what shares a cause."""
-    # Waivers go first, so that what is left speaks of a member that is not waived.
+    # Waive before merging, so that the remaining message is about a member that is not waived.
     waived = apply_waivers(found, settings.waiver_index, subjects)
     return _under_strict(merge_by_cause(waived), settings)
 

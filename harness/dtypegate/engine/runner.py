@@ -20,7 +20,7 @@ from dtypegate.registry import DISCOVERY, LOAD, registry
 from dtypegate.worker import tasks
 from dtypegate.worker.interpreter import Interpreter, find_python
 
-#: Told the number of steps done, their total, and what was just done. May be called from threads.
+#: Called with the number of steps done, their total, and the last step. May be called from threads.
 OnProgress = Callable[[int, int, str], None]
 
 
@@ -47,7 +47,7 @@ class Runner:
         #: What discovery left out of the modules among the subjects.
         self.left_out: list[Result] = []
         self.environment: dict[str, Any] = {}
-        #: Each pair's results, before waivers, from the moment that it finishes.
+        #: Each finished pair's results, before waivers.
         self.found: dict[Key, list[Result]] = {}
         self._missing: list[str] = []
 
@@ -85,8 +85,7 @@ class Runner:
         notes = choice.notes_after({subject.name for subject in loaded})
         self.left_out += [each.to_result(DISCOVERY, spec.label) for each in notes]
         for subject in loaded:
-            # A type's own entry, with its own settings, wins over its module's, and that over its
-            # package's.
+            # The most specific entry wins: the type's own, then its module's, then its package's.
             earlier = self.subjects.get(subject.name)
             if not earlier or _nearness(subject) > _nearness(earlier):
                 names = choice.targets.get(subject.name, ())
@@ -95,7 +94,7 @@ class Runner:
 
     @property
     def load_errors(self) -> list[Result]:
-        """A subject that is for another device need not even import on this one."""
+        """An error for each load failure, or a skip if the subject needs another device."""
         devices = {spec.label: spec.device for spec in self.settings.subjects}
         return [
             (
@@ -119,7 +118,7 @@ class Runner:
         self._probe((probed_by[pair.key] for pair in pairs), on_progress)
         for pair in pairs:
             results = self.found[probed_by[pair.key].key]
-            # Nobody is blamed for a look-alike's fault: each type needs its own members and repro.
+            # Share only results without a fault: a failing type needs its own members and repro.
             if pair.key not in self.found and not any(map(self._blames, results)):
                 self.found[pair.key] = [as_shared(each, pair.subject) for each in results]
         self._probe(pairs, on_progress)
@@ -143,7 +142,7 @@ class Runner:
         serial = [pair for pair in waiting.values() if pair.check.process == "serial"]
         others = [pair for pair in waiting.values() if pair.check.process != "serial"]
         in_threads(run_one, _batches(others, jobs), jobs, self.pool)
-        # The pool lends the worker that came back last, so these all find the same one.
+        # The pool lends the most recently returned worker, so these all run in the same one.
         in_threads(run_one, _batches(serial, 1), 1, self.pool)
 
 
@@ -152,7 +151,10 @@ def _nearness(subject: SubjectInfo) -> tuple[bool, int]:
 
 
 def choose_representatives(pairs: Sequence[Pair]) -> dict[Key, Pair]:
-    """For each pair, the one that runs in its place: itself, or its largest look-alike."""
+    """For each pair, the pair to run in its place.
+
+    That is itself or, for a shared check, the largest type with the same implementation.
+    """
 
     def group(pair: Pair) -> Key:
         may_share = pair.check.shared and not pair.subject.is_bespoke
@@ -163,6 +165,7 @@ def choose_representatives(pairs: Sequence[Pair]) -> dict[Key, Pair]:
 
 
 def as_shared(result: Result, subject: SubjectInfo) -> Result:
+    """A copy of the result for another type with the same implementation."""
     note = f"probed on {result.subject}, which shares this type's implementation"
     return dataclasses.replace(
         result,
@@ -177,7 +180,7 @@ def as_shared(result: Result, subject: SubjectInfo) -> Result:
 
 
 def _batches(pairs: Iterable[Pair], jobs: int) -> Iterator[tuple[Check, list[SubjectInfo]]]:
-    """One batch a check, split only where there are too few checks to keep every job busy."""
+    """One batch per check, split only if there are too few checks to keep every job busy."""
     subjects: dict[str, list[SubjectInfo]] = defaultdict(list)
     for pair in pairs:
         subjects[pair.check.id].append(pair.subject)

@@ -1,4 +1,4 @@
-"""Finding the waivers that have outlived their faults."""
+"""Finding stale waivers, whose faults no longer occur."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Staleness:
                 self._settled[waiver].append(each)
 
     def of(self, waiver: Waiver, found: Sequence[Result]) -> Iterator[Result]:
-        """A failure if it covers nothing, and a warning for a member or subject named in vain.
+        """A failure if the waiver covers nothing; a warning for an unused member or subject.
 
         `found` holds the results of the pairs that the waiver applies to.
         """
@@ -59,7 +59,7 @@ class Staleness:
             ).to_result(STALE_WAIVER, subject)
 
         if self._names_no_subject(waiver):
-            problem = f"{waiver.subject} is no subject. Mend the name, or delete the waiver."
+            problem = f"{waiver.subject} is no subject. Fix the name, or delete the waiver."
             yield result(Status.WARN, "unknown-subject", waiver.subject, problem)
         seen = [*found, *self._settled[waiver]]
         if not self._has_run_in_full(waiver, seen):
@@ -78,13 +78,17 @@ class Staleness:
             yield result(Status.WARN, "unused-members", covered[0].subject, problem)
 
     def _is_outgrown(self, waiver: Waiver, seen: Result) -> bool:
-        """`auto` knows recipes that release 0.1.0 took for faults, which must not fail a run."""
+        """Whether it is a waiver from release 0.1.0 on a subject with `recipe = "auto"`.
+
+        That release reported recipes which `auto` now recognises as faults, so such a waiver only
+        warns.
+        """
         cause = waiver.cause
         return seen.subject in self._auto and bool(cause and ids_for(seen.suite, cause) != {cause})
 
     def _has_run_in_full(self, waiver: Waiver, seen: Sequence[Result]) -> bool:
-        """Whether nothing that the waiver may cover was left out of this run."""
-        # A search at random shows that a fault is there, but never that it is gone.
+        """Whether everything that the waiver could cover was run."""
+        # A random search can show that a fault exists, but never that it is gone.
         if all_skipped(each for each in seen if not is_random(each.check)):
             return False
         if any(each.status is Status.ERROR or could_run_elsewhere(each) for each in seen):
@@ -111,7 +115,7 @@ class Staleness:
 
 
 def _repro(waiver: Waiver) -> str | None:
-    """It fails for as long as the config holds the waiver as it is."""
+    """A program that fails for as long as the config contains this waiver."""
     keys: dict[str, object] = {key: getattr(waiver, key) for key in ("check", "subject", "reason")}
     if len(waiver.members) > 1:
         keys["members"] = list(waiver.members)

@@ -16,7 +16,7 @@ from dtypegate.worker import discovery
 from dtypegate.worker.client import TaskFailed, WorkerDied
 from dtypegate.worker.discovery import FoundEnum
 
-#: A count and not a time, so that every run of one version checks the same types.
+#: The limit is a count and not a time, so that every run of one version checks the same types.
 MOST_MODULES = 200
 _LIKELY_HOME = re.compile(r"type|enum|const|format|precision|schema")
 
@@ -29,7 +29,7 @@ class Walk:
     quantizers: list[dict[str, Any]] = field(default_factory=list)
     #: The modules that were read.
     modules: list[str] = field(default_factory=list)
-    #: Why each of the modules that could not be read was not.
+    #: By module, why it could not be read.
     failures: dict[str, str] = field(default_factory=dict)
     #: The modules beyond the limit.
     unread: list[str] = field(default_factory=list)
@@ -50,13 +50,13 @@ class Walk:
 
 
 def is_private(module: str, package: str = "") -> bool:
-    """Only the part below `package` counts."""
+    """Whether any part of the name below `package` starts with an underscore."""
     below = module.removeprefix(f"{package}.") if module != package else ""
     return any(part.startswith("_") for part in below.split("."))
 
 
 def walk_all(pool: Pool, package: str, on_progress: Callable[[int, int, str], None]) -> Walk:
-    """Raises `UsageError` only where the package itself does not import."""
+    """Read every module of the package. Raises `UsageError` only if the package fails to import."""
     walk = Walk()
     top = _read_top(pool, package, walk)
     for done, total, module in _read_below(pool, package, top["modules"], walk, lambda name: True):
@@ -65,7 +65,10 @@ def walk_all(pool: Pool, package: str, on_progress: Callable[[int, int, str], No
 
 
 def walk_public(pool: Pool, package: str) -> Walk:
-    """The same for the likeliest public modules. Others are imported by the package alone."""
+    """Read up to `MOST_MODULES` public modules, the likeliest first.
+
+    If they have no dtype, the private modules that the package itself imported are searched too.
+    """
     walk, taken = Walk(), itertools.count(1)
 
     def is_wanted(module: str) -> bool:
@@ -98,7 +101,7 @@ def _read_top(pool: Pool, package: str, walk: Walk) -> Mapping[str, Any]:
 def _read_below(
     pool: Pool, package: str, modules: Iterable[str], walk: Walk, is_wanted: Callable[[str], bool]
 ) -> Iterator[tuple[int, int, str]]:
-    """Yields its progress. It imports in a fork, so that the pool's workers take no harm."""
+    """Read the modules, yielding progress. Imports run in a fork, to keep the workers clean."""
     seen = {package}
     waiting: deque[Job[str]] = deque()
 
@@ -124,7 +127,7 @@ def _read_below(
 
 
 def _likeliest_first(module: str) -> tuple[object, ...]:
-    """One with a telling name counts as two levels higher, but never comes before the first."""
+    """A sort key: shallow modules first. A name like `dtypes` counts as two levels shallower."""
     is_likely = bool(_LIKELY_HOME.search(module.rpartition(".")[2]))
     return max(1, module.count(".") - 2 * is_likely), module.count("."), not is_likely, module
 

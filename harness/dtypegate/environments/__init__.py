@@ -1,4 +1,4 @@
-"""Sources, such as a release or a git ref, and the interpreters in which each one runs."""
+"""Sources, such as a release or a git ref, and the interpreters in which they run."""
 
 from dtypegate.environments.between import sources_between
 from dtypegate.environments.environment import (

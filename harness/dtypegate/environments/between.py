@@ -63,7 +63,7 @@ def releases_between(old: Source, new: Source, python: str = sys.executable) -> 
 
 
 def _release_after(name: str, version: Version, end: Version, python: str) -> Version | None:
-    """Asked of the resolver, so that every index setting of the user's holds."""
+    """The next release after `version`. uv's resolver finds it, so the user's indexes apply."""
     wanted = f"{name}>={version.public},!={version.public},<={end.public}"
     try:
         return _resolve(wanted, python, "--resolution", "lowest")

@@ -23,7 +23,7 @@ from dtypegate.environments.wheels import Locate, Wheels, beside, local_inputs
 from dtypegate.model.errors import UsageError
 from dtypegate.worker.subjects.packages import outer_entries
 
-#: Every environment that we build has these, for the checks that use them.
+#: Installed in every environment that we build, because checks use them.
 _ALWAYS = ("hypothesis", "numpy")
 _CONTENTS = "contents.json"
 _BUILD_VARIABLES = re.compile(r"CC|CXX|(C|CPP|CXX|LD|NVCC_\w+_|RUST)FLAGS|(CMAKE|SKBUILD)_\w+")
@@ -42,7 +42,7 @@ class Built:
 
 
 def parse_extra(text: str) -> Installable:
-    """A value of `--with`, in which the settings have made any path absolute."""
+    """Parse a value of `--with`. The settings have already made any path absolute."""
     if Path(text).is_absolute() and Path(text).exists():
         return Path(text).resolve()
     try:
@@ -58,7 +58,10 @@ def isolated(
     extras: Sequence[Installable],
     locate: Locate = beside,
 ) -> Built:
-    """The source and the extras, with the host's large packages where those suit them."""
+    """An environment with the source and the extras, which links the host's large packages.
+
+    A host package whose version does not fit is installed instead.
+    """
 
     def fill(wheels: Wheels, site: Path) -> tuple[list[str], list[str]]:
         wanted = [_as_requirement(source, wheels)]
@@ -77,7 +80,7 @@ def isolated(
         if unlocated:
             _install(wheels, [*needs, *unlocated], without=linked)
         lending.lend(host, linked, site)
-        for each in wanted:  # whatever the installer was told, this is what was asked for
+        for each in wanted:  # verify that the installer gave the requested version
             found = own.get(name_of(each))
             if found and not each.url and not allows(each, found):
                 raise InstallError(f"the installer gave {found.name} {found.version} for {each}.")
@@ -115,7 +118,11 @@ def _cached(
     *,
     has_source: bool,
 ) -> Built:
-    """`fill` gives the names of the packages to report, and of those that are the source's."""
+    """The cached environment, built first if it is missing.
+
+    `fill` installs into it, and returns two lists of package names: those to report, and those that
+    belong to the source.
+    """
 
     def build(draft: Path) -> None:
         print(f"Installing {label}", file=sys.stderr, flush=True)
@@ -132,7 +139,7 @@ def _cached(
         }
         (draft / _CONTENTS).write_text(json.dumps(contents))
 
-    # A link to a lent package names its version, so a change in the host needs a new entry.
+    # Links to the host's packages name their versions, so those are part of the key.
     present = sorted(each.name for site in host.sites for each in Path(site).glob("*-info"))
     key = [has_source, *(_key_of(each, locate) for each in requested)]
     whole_key = [key, host.executable, host.version, present, vars(indexes())]
@@ -157,7 +164,7 @@ def _install(wheels: Wheels, wanted: Sequence[Requirement], without: Collection[
     if not (missing := [str(each) for each in wanted if name_of(each) not in without]):
         return
     draft = wheels.folder
-    # Once here, rather than in several workers at the same time.
+    # Compile bytecode once here, rather than in several workers at the same time.
     options = ["--python", str(draft / "bin" / "python"), "--compile-bytecode"]
     if without:
         (excludes := draft / "lent.txt").write_text("\n".join(sorted(without)))

@@ -18,7 +18,7 @@ from dtypegate.model.errors import UsageError
 _LAYOUT = 2
 _SECTIONS = ("environments", "checkouts")
 
-# Held, shared, until this process ends, so that nobody clears what it is using.
+# Shared locks, held until this process ends, so that `clear` cannot remove an entry in use.
 _in_use: dict[Path, IO[bytes]] = {}
 
 
@@ -29,7 +29,10 @@ def folder() -> Path:
 
 
 def entry(section: str, key: object, build: Callable[[Path], object]) -> Path:
-    """The folder for a key of JSON data; `build` fills an empty one that is then moved there."""
+    """The cached folder for a key of JSON data.
+
+    If it is missing, `build` fills an empty folder, which is then moved into place.
+    """
     root = folder()
     digest = hashlib.sha256(json.dumps([_LAYOUT, key]).encode()).hexdigest()[:24]
     place = root / section / digest
@@ -79,7 +82,7 @@ def clear() -> int:
 def _empty(section: Path) -> int:
     pattern = "[0-9a-f]" * 24
     entries = list(section.glob(pattern))
-    for place in entries:  # first out of sight, so that an interrupt leaves no half of one
+    for place in entries:  # rename first, so that an interrupt leaves no half-deleted entry
         place.rename(place.with_name(f"{place.name}.draft-removed"))
     for draft in section.glob(f"{pattern}.draft-*"):
         shutil.rmtree(draft)

@@ -16,7 +16,7 @@ from dtypegate.model import limits
 
 
 class Listing:
-    """The files under a folder that people wrote, as far as git's ignore rules can tell."""
+    """The source files under a folder, without what git ignores and what tools generate."""
 
     def __init__(self, root: Path, without: Collection[Path] = ()) -> None:
         self.root = root
@@ -42,7 +42,7 @@ class Listing:
         ]
 
     def namesakes(self, module: str, *, is_package: bool) -> list[Path]:
-        """The places that would be imported under this name, with the right folder on the path."""
+        """The files or folders that would import as `module` if their parent were on the path."""
         path = os.sep + module.replace(".", os.sep)
         ending = f"{path}{os.sep}__init__.py" if is_package else f"{path}.py"
         return [
@@ -54,7 +54,7 @@ class Listing:
 
 
 def differ(first: Listing, second: Listing, counts: Callable[[Path], bool] = bool) -> bool:
-    """Whether the files that count have other names or other contents."""
+    """Whether the files selected by `counts` differ in their names or contents."""
     ours, theirs = (
         {file.relative_to(each.root): file for file in each.files if counts(file)}
         for each in (first, second)
@@ -66,7 +66,7 @@ def differ(first: Listing, second: Listing, counts: Callable[[Path], bool] = boo
 
 
 def resembles(place: Path, other: Path) -> bool:
-    """Whether `other` is a version of `place`, and not just a `tests/torch` beside torch."""
+    """Whether `other` is a version of `place`, unlike, say, a folder `tests/torch` and torch."""
     ours = _names_in(place)
     return 2 * len(ours & _names_in(other)) >= len(ours)
 

@@ -1,4 +1,4 @@
-"""Whether anything that a build may read has changed."""
+"""Digests of everything that a build may read, for the keys of cached environments."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _QUOTED_NAME = re.compile(r"""["'](\w[\w.-]*)["'/]""")
 
 
 def digest_of(path: Path, *, ignoring: Path | None = None) -> str:
-    """Of a file; or of a folder, the repository around it, and what it names outside itself."""
+    """The digest of a file, or of a folder with its git state and the paths it refers to."""
     if not path.is_dir():
         return _mark(path)
     commit, changed, ignored = git.state_of(path)
@@ -47,7 +47,7 @@ def is_compiled_from(file: Path) -> bool:
 
 
 def _mark(file: Path) -> str:
-    """A large file goes by its times, to save reading it."""
+    """A hash of the file's content or, for a large file, its size and times."""
     with suppress(OSError):
         if (content := _content(file)) is not None:
             return hashlib.sha256(content).hexdigest()
@@ -63,13 +63,13 @@ def _content(file: Path) -> bytes | None:
 
 
 def _named_in(file: Path) -> Iterator[Path]:
-    """Such as `../include`, which git may ignore, or which may be in no repository."""
+    """The outside paths, such as `../include`, that a build file or a native source names."""
     if not is_compiled_from(file):
         return
     with suppress(OSError):
         text = (_content(file) or b"").decode(errors="replace")
         paths = _UPWARD_PATH.findall(text)
-        if file.name == "setup.py" and _CLIMBS.search(text):  # it puts its paths together
+        if file.name == "setup.py" and _CLIMBS.search(text):  # it builds paths from parts
             paths += [f"../{name}" for name in _QUOTED_NAME.findall(text)]
         places = (Path(os.path.normpath(file.parent / each)) for each in paths)
         yield from filter(os.path.exists, places)

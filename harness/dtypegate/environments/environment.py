@@ -1,4 +1,4 @@
-"""A source made ready to run."""
+"""Turning a source into an environment in which its code can run."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Environment:
 
     source: Source
     interpreter: Interpreter
-    #: The caller's settings, with the headers of this side.
+    #: The caller's settings, with header paths moved into this source.
     settings: Settings
     #: The versions of the source's package and of those added to it.
     packages: Mapping[str, str]
@@ -52,7 +52,7 @@ class Environment:
 
     @property
     def is_plain_folder(self) -> bool:
-        """Such a source is first on the path, and sees the host's packages too."""
+        """Whether the source is only put first on the path, in front of the host's packages."""
         return bool(self.interpreter.paths)
 
     @property
@@ -60,18 +60,21 @@ class Environment:
         return self.source.kind != "python" and not self.is_plain_folder
 
     def holds(self, unit: Unit) -> bool:
-        """Whether code that ran is the source's own."""
+        """Whether the unit belongs to this source."""
         place = Path(unit.place)
         if self.tree and place.is_relative_to(self.tree.root):
             inner = place.relative_to(self.tree.root).parts
             if not any(part.endswith("-packages") for part in inner):  # as in a `.venv`
                 return True
-        # What the host lends to every worker comes before an installed copy.
+        # The host's copy of a package that every worker gets shadows the installed one.
         is_lent = unit.top in self.interpreter.packages
         return unit.top in self.modules and not self.is_plain_folder and not is_lent
 
     def describe(self, surveyed: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """A report's `old` or `new`. Pass a runner's `environment`, to save starting a worker."""
+        """The `old` or `new` entry of a report's environment.
+
+        `surveyed` is a runner's environment.
+        """
         if surveyed is None:
             with Worker(self.interpreter) as worker:
                 surveyed = worker.ask(tasks.survey, {"needs": []}, timeout=SETUP_TIMEOUT)
@@ -79,7 +82,7 @@ class Environment:
         return {"source": self.label, "python": surveyed["python"], "packages": packages}
 
     def owning(self, modules: Collection[str]) -> Environment:
-        """Let no other copy of these modules be imported where the source lacks them."""
+        """A copy in which importing any of these modules fails, unless the source itself has it."""
         lacking = set(modules) - self.modules - sys.stdlib_module_names
         interpreter = self.interpreter
         if self.is_plain_folder:
@@ -112,14 +115,14 @@ def current(settings: Settings) -> Environment:
 def prepare_pair(
     old: Source | str, new: Source | str, settings: Settings
 ) -> tuple[Environment, Environment]:
-    """Both sides of a comparison. A module that one source holds comes from the source in both."""
+    """Prepare both sides. If only one source has a module, the other cannot import it elsewhere."""
     sources = [parse_source(each) if isinstance(each, str) else each for each in (old, new)]
     first, second = (prepare(each, settings, beside=sources) for each in sources)
     return _apart(first, second), _apart(second, first)
 
 
 def _apart(own: Environment, other: Environment) -> Environment:
-    # Against a commit, an interpreter may run the working tree, as it does for `check`.
+    # An interpreter compared with a commit may import the working tree, as it does for `check`.
     if (own.source.kind, other.source.kind) == ("python", "git"):
         return own
     return own.owning(other.modules)
@@ -156,7 +159,7 @@ def prepare(
         raise InstallError(f"{what} does not install:\n{error}") from None
     if tree and source.kind == "git":
         return environment.owning(_only_in_working_tree(tree, settings))
-    if source.kind == "requirement":  # a release that has lost its module, or never had it
+    if source.kind == "requirement":  # the release may not contain its module
         return environment.owning([name_of(Requirement(source.value)).replace("-", "_")])
     return environment
 
@@ -164,7 +167,10 @@ def prepare(
 def _on_the_path(
     source: Source, tree: Tree, settings: Settings, extras: Sequence[building.Installable]
 ) -> Environment:
-    """Loose modules declare no dependencies, so they get the host's, as a script would."""
+    """The environment of a folder that is not a project.
+
+    It uses the host's packages, like a script.
+    """
     host = interpreter_for(settings)
     folders = [*_followed(tree, settings.path), *tree.import_roots]
     folders += tree.standing_in_for(added_paths(host))
@@ -175,7 +181,7 @@ def _on_the_path(
         host,
         executable=built.executable,
         paths=tuple(dict.fromkeys([*map(str, folders), *host.paths])),
-        packages={**own, **host.packages},  # or an editable install would come first
+        packages={**own, **host.packages},  # found ahead of any editable install
         fallback=modules_in(tree.member_roots(), top_modules(settings.subjects)),
     )
     return Environment(
@@ -191,7 +197,10 @@ def _on_the_path(
 def _on_its_own(
     source: Source, tree: Tree | None, settings: Settings, extras: Sequence[building.Installable]
 ) -> Environment:
-    """The user's folders come last here, so that they never shadow the source's package."""
+    """The environment of an installed source or of an interpreter.
+
+    The user's folders are searched last, so that they never shadow the source's package.
+    """
     host = interpreter_for(settings)
     if source.kind == "python":
         sites = map(Path, installation_of(source.value).sites)
@@ -246,7 +255,10 @@ def _followed(tree: Tree, paths: Sequence[str]) -> list[Path]:
 
 
 def _only_in_working_tree(tree: Tree, settings: Settings) -> set[str]:
-    """Tracked modules that the commit lacks. An untracked one is a consumer, and may stay."""
+    """The subjects' modules that git tracks now but the commit lacks.
+
+    Untracked ones stay importable.
+    """
     paths = interpreter_for(settings).paths
     folders = [Path(path) for path in paths]
     tracked = tracked_modules(folders) & modules_in(folders, top_modules(settings.subjects)).keys()

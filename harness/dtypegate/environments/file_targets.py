@@ -1,4 +1,4 @@
-"""Which file a target that is only read means in each version."""
+"""Resolving file targets, which are read and not imported, in each version."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from dtypegate.model.spec import PACKAGE_PATH, SubjectSpec
 
 
 def only_reads(settings: Settings) -> bool:
-    """Whether a tree serves as it is, so that nothing need be built or installed."""
+    """Whether every target is a plain file, so that the source need not be built or installed."""
     specs = settings.subjects
     targets = [FileTarget.of(text, spec) for spec in specs for text in named_targets(spec)]
     paths = [each.path for each in targets if each]
@@ -23,7 +23,10 @@ def only_reads(settings: Settings) -> bool:
 
 
 def with_own_files(settings: Settings, tree: Tree | None) -> Settings:
-    """A version that lacks the target's file must not read the user's copy in its place."""
+    """Point the file targets at this version's files, even at one that it lacks.
+
+    Otherwise the user's copy would be read in its place.
+    """
 
     def moved(spec: SubjectSpec) -> SubjectSpec:
         files = {}
@@ -32,7 +35,7 @@ def with_own_files(settings: Settings, tree: Tree | None) -> Settings:
                 own = _in_tree(target, tree) if tree else _in_package(Path(target.path))
                 if not own and text == spec.target:
                     raise UsageError(
-                        f"{target.file} is no part of the versions, so it would be compared with "
+                        f"{target.file} is not part of the versions, so it would be compared with "
                         "itself. Name it by its path in the project, or as pkg:PACKAGE/FILE."
                     )
                 files[target.file] = own or target.path
@@ -49,6 +52,6 @@ def _in_tree(target: FileTarget, tree: Tree) -> str | None:
 
 
 def _in_package(path: Path) -> str | None:
-    """The same file of the installed release, if it lies in a package."""
+    """The `pkg:` path of a file that lies in a package, or None."""
     packages = [folder for folder in path.parents if (folder / "__init__.py").is_file()]
     return f"{PACKAGE_PATH}{path.relative_to(packages[-1].parent)}" if packages else None

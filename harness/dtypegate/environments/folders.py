@@ -17,7 +17,10 @@ _MODULE_SUFFIXES = (".py", ".pyc", ".so", ".pyd")
 
 
 def is_project(folder: Path) -> bool:
-    """A `pyproject.toml` that only configures tools does not make one."""
+    """Whether the folder can be built.
+
+    A `pyproject.toml` that only configures tools is not enough.
+    """
     if (folder / "setup.py").is_file():
         return True
     if not (file := folder / "pyproject.toml").is_file():
@@ -30,7 +33,7 @@ def is_project(folder: Path) -> bool:
 
 
 def is_clutter(path: Path) -> bool:
-    """What tools leave behind, as opposed to what a build reads."""
+    """Whether it is a build output or a tool's cache, rather than an input of a build."""
     return path.name in _BUILD_OUTPUTS or _is_tools_own(path)
 
 
@@ -40,7 +43,7 @@ def _is_tools_own(path: Path) -> bool:
 
 
 def files_in(folder: Path, ignoring: Path | None = None) -> Iterator[Path]:
-    """In a fixed order, through links, and without clutter."""
+    """The files below a folder in a fixed order, following links and skipping clutter."""
     visited: set[Path] = {ignoring.resolve()} if ignoring else set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         here = Path(parent)
@@ -60,10 +63,10 @@ def module_name(entry: str) -> str | None:
 
 
 def modules_in(folders: Iterable[Path], namespaces: Iterable[str] | None = None) -> dict[str, str]:
-    """Each importable name with the first folder that holds it.
+    """By importable name, the first folder that has it.
 
-    Any folder passes for a namespace package, so those count only if they are in `namespaces`
-    (None lets all count), and never ahead of a real module.
+    Any subfolder could be a namespace package, so one counts only if it is in `namespaces` (None
+    allows all), and never ahead of a regular module.
     """
     found: dict[str, str] = {}
     bare: dict[str, str] = {}

@@ -48,7 +48,7 @@ def commit_of(ref: str) -> str:
 
 
 def checkout(commit: str) -> Path:
-    """The commit's files, in a cached clone that borrows the repository's objects and tags."""
+    """A cached checkout of the commit. It shares the repository's objects, and has its tags."""
     top = repository()
     # Tags are in the key because builds derive the version from them.
     key = [str(top), commit, git(top, "tag", "--merged", commit), _uses_lfs(top)]
@@ -60,7 +60,7 @@ def _clone(origin: Path, commit: str, folder: Path) -> None:
     try:
         _check_out(folder, commit)
     except UsageError:
-        # As in CI: a partial clone must get the files first, and a shallow one lends no objects.
+        # As in CI: a partial clone must fetch the files first, and a shallow one shares no objects.
         git(origin, "archive", "--output", os.devnull, commit)
         git(folder, "fetch", "--quiet", "--update-shallow", "origin", commit)
         _check_out(folder, commit)
@@ -69,7 +69,7 @@ def _clone(origin: Path, commit: str, folder: Path) -> None:
     for line in git(folder, "ls-files", "--stage", "-z").split("\0"):
         if line.startswith(_SUBMODULE_MODE):
             facts, _, path = line.partition("\t")
-            # One that is not to be had stays empty; a build that needs it will say so.
+            # A submodule that cannot be fetched stays empty. A build that needs it will say so.
             with suppress(UsageError):
                 if (origin / path / ".git").exists():
                     _clone(origin / path, facts.split()[1], folder / path)
@@ -94,7 +94,7 @@ def _uses_lfs(repository: Path) -> bool:
 
 
 def _replace_pointers(origin: Path, folder: Path) -> None:
-    """By the repository's own Git LFS, which has the files or knows where to fetch them."""
+    """Replace LFS pointers with their files, using the original repository's LFS."""
     for name in git(folder, "ls-files", "-z", "--", ":(attr:filter=lfs)").split("\0"):
         if (file := folder / name).is_symlink() or not file.is_file():
             continue
@@ -112,7 +112,8 @@ def _replace_pointers(origin: Path, folder: Path) -> None:
                     f"Git LFS cannot supply {name}. Run `git lfs fetch` for that commit, or set "
                     f"GIT_LFS_SKIP_SMUDGE=1 if no such file is needed ({error})"
                 ) from None
-        git(folder, "update-index", "--assume-unchanged", "--", name)  # or a version says "dirty"
+        # Or the build's version says "dirty".
+        git(folder, "update-index", "--assume-unchanged", "--", name)
 
 
 def tracked_names(folder: Path) -> set[str]:
@@ -124,7 +125,7 @@ def tracked_names(folder: Path) -> set[str]:
 
 
 def unignored(folder: Path) -> list[Path]:
-    """Tracked or not. Empty outside a repository."""
+    """The files that git does not ignore, tracked or not. Empty outside a repository."""
     with suppress(UsageError):
         names = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         return [folder / name for name in dict.fromkeys(names.split("\0")) if name]
@@ -132,7 +133,7 @@ def unignored(folder: Path) -> list[Path]:
 
 
 def state_of(folder: Path) -> tuple[str, list[Path], list[Path]]:
-    """Of the repository that tracks a folder: its commit, what differs, and what it ignores."""
+    """The commit, changed paths and ignored paths of the repository that tracks `folder`."""
     with suppress(UsageError):
         if git(folder, "ls-files"):
             top = Path(git(folder, "rev-parse", "--show-toplevel"))

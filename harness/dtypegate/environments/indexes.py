@@ -1,6 +1,6 @@
-"""All that the installer is told of the user's settings. The cache is keyed on it.
+"""The user's index settings: the only settings passed to uv, and part of the cache's key.
 
-Anything else, such as an override or an output file, belongs to the user's own environment.
+Others, such as overrides or output files, are meant for the user's own environment.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _CHOOSING = re.compile(
     r"UV_(DEFAULT_INDEX|INDEX|INDEX_URL|EXTRA_INDEX_URL|FIND_LINKS|INDEX_STRATEGY|TORCH_BACKEND"
     r"|CONSTRAINT|BUILD_CONSTRAINT|EXCLUDE_NEWER|NO_BUILD_ISOLATION)"
 )
-# Each of pip's options, with uv's variables for it. It is passed on in the first.
+# Each of pip's options, with uv's variables for it. The value is passed in the first variable.
 _COUNTERPARTS = {
     "index-url": ("UV_DEFAULT_INDEX", "UV_INDEX_URL"),
     "extra-index-url": ("UV_INDEX", "UV_EXTRA_INDEX_URL"),
@@ -38,7 +38,7 @@ class Indexes:
 
 
 def indexes() -> Indexes:
-    """Variables win over files, and then uv's settings over pip's."""
+    """The merged settings. Variables override files, and uv's settings override pip's."""
     config = uv_config.from_files()
     variables = {k: v for k, v in sorted(os.environ.items()) if v and _CHOOSING.fullmatch(k)}
     taken = _options_in(config)
@@ -59,7 +59,7 @@ def indexes() -> Indexes:
 
 
 def _options_in(config: dict[str, Any]) -> set[str]:
-    """By pip's names for them."""
+    """The options that uv's config sets, by pip's names for them."""
     listed = [each for each in config.get("index", ()) if not each.get("explicit")]
     return {*config, *("index-url" if e.get("default") else "extra-index-url" for e in listed)}
 

@@ -43,7 +43,7 @@ class Installation:
 
     @property
     def facts(self) -> dict[str, str]:
-        """For markers, where it may differ from this process."""
+        """Its values for the environment markers that may differ from this process's."""
         short = self.version.rpartition(".")[0]
         return {"python_full_version": self.version, "python_version": short}
 
@@ -61,7 +61,7 @@ class Installation:
     def closure(
         self, wanted: Iterable[Requirement], among: Mapping[str, metadata.Distribution]
     ) -> list[Requirement]:
-        """`wanted`, and all that they need in turn as far as `among` can tell."""
+        """`wanted` and its dependencies, followed through the distributions in `among`."""
         found = {str(each): each for each in wanted}
         waiting = list(found.values())
         while waiting:
@@ -89,7 +89,8 @@ def added_paths(interpreter: Interpreter) -> list[Path]:
     paths = [*filter(None, variable.split(os.pathsep))]
     paths += [each for each in installation.path if each not in installation.sites]
     for distribution in metadata.distributions(path=list(installation.sites)):
-        if project := built_from(distribution, editable=True):  # a hook, and not a path, finds it
+        # It may use an import hook, not a path entry.
+        if project := built_from(distribution, editable=True):
             source = Path(project, "src")
             paths.append(str(source) if source.is_dir() else project)
     return list(dict.fromkeys(Path(each).resolve() for each in paths))

@@ -1,4 +1,4 @@
-"""Lending the host's large packages to an environment, and none of its others."""
+"""Linking the host's large packages into an environment, instead of installing them again."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from dtypegate.environments.installed import Installation, allows, name_of
 from dtypegate.worker.subjects.packages import outer_entries
 
 LENDABLE = ("torch", "triton", "numba", "llvmlite", "numpy", "hypothesis")
-# Numba refuses to import beside the wrong versions of these, whereas torch makes do.
+# Numba refuses to import with the wrong versions of these. torch has no such check.
 _STRICT = {"numba": ("numpy", "llvmlite")}
 
 
@@ -22,7 +22,7 @@ def unfit(
     wanted: Iterable[Requirement],
     own: Mapping[str, metadata.Distribution],
 ) -> set[str]:
-    """Those of `lent` that do not suit what the environment has installed for itself."""
+    """The packages in `lent` whose versions conflict with what the environment requires."""
     names = {
         name_of(each)
         for each in host.closure(wanted, own)
@@ -41,7 +41,7 @@ def lendable(host: Installation) -> set[str]:
 
 
 def _is_located(distribution: metadata.Distribution | None) -> bool:
-    """Whether its files are known and there. If not, it has to be installed."""
+    """Whether the distribution's files can be found, so that it can be linked."""
     if distribution is None:
         return False
     tops = {top for top, *_ in outer_entries(distribution) if not top.endswith("-info")}
@@ -52,7 +52,10 @@ def _is_located(distribution: metadata.Distribution | None) -> bool:
 def with_dependencies(
     host: Installation, lent: Collection[str], own: Collection[str]
 ) -> tuple[set[str], list[Requirement]]:
-    """Of the packages and all that they need, less `own`: what to link, and what to install."""
+    """Split the lent packages and their dependencies into those to link and those to install.
+
+    Packages in `own`, which the environment already has, are left out.
+    """
     spare = {name: each for name, each in host.distributions.items() if name not in own}
     needs = [each for each in host.closure(map(Requirement, lent), spare) if name_of(each) in spare]
     names = {name for name in set(map(name_of, needs)) if _is_located(spare[name])}

@@ -23,8 +23,8 @@ def from_files() -> dict[str, str]:
     for file in filter(os.path.isfile, _files()):
         try:
             parser.read_string(read_text(file, "pip config", limits.CONFIG_BYTES))
-        except configparser.Error:  # whose message would quote a line, and any password in it
-            raise UsageError(f"pip's config {file} is not valid. Mend it.") from None
+        except configparser.Error:  # its message would quote the line, which may hold a password
+            raise UsageError(f"pip's config {file} is not valid. Fix it.") from None
     sections = filter(parser.has_section, ("global", "install"))
     return {name: value for each in sections for name, value in parser.items(each) if value}
 
@@ -34,7 +34,7 @@ def _option(name: str) -> str:
 
 
 def _files() -> list[Path]:
-    """A later one overrides an earlier one."""
+    """pip's config files. A later one overrides an earlier one."""
     chosen = os.environ.get("PIP_CONFIG_FILE", "")
     if chosen == os.devnull:
         return []

@@ -1,4 +1,4 @@
-"""Running git, uv and other tools, so that none outlives the run, however that ends."""
+"""Running git, uv and other tools so that they are killed when the run ends, for any reason."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import IO
 
 from dtypegate.model.errors import UsageError
 
-# Its input ends only when this process is gone.
+# Waits for its input to close, which happens when this process exits, then kills the group.
 _WATCHDOG = ("/bin/sh", "-c", 'read line; kill -s KILL -- "-$1"', "watchdog")
 
 
@@ -49,7 +49,7 @@ def run_tool(
 
 @contextlib.contextmanager
 def _watched(group: int) -> Iterator[None]:
-    """No handler of ours runs after SIGKILL, so another process has to end the group."""
+    """Keep a watchdog that kills the process group if this process dies, even by SIGKILL."""
     with subprocess.Popen(
         [*_WATCHDOG, str(group)],
         stdin=subprocess.PIPE,

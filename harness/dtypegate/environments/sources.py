@@ -29,7 +29,10 @@ class Source:
 
 
 def parse_source(text: str) -> Source:
-    """An existing path wins, and a requirement needs a version, so a typo installs nothing."""
+    """Parse OLD or NEW. An existing path wins over any other reading.
+
+    A requirement must have a version, so that a mistyped folder name installs nothing.
+    """
     if text and os.path.exists(path := os.path.expanduser(text)):  # noqa: PTH110, PTH111
         return _from_path(text, Path(path).absolute())
     scheme, _, rest = text.partition(":")
@@ -40,10 +43,10 @@ def parse_source(text: str) -> Source:
     try:
         requirement = Requirement(text)
     except InvalidRequirement:
-        raise UsageError(f"{text!r} is no file or folder here. A source is {_FORMS}.") from None
+        raise UsageError(f"{text!r} is not a file or folder. A source is {_FORMS}.") from None
     if not requirement.specifier:
         raise UsageError(
-            f"{text!r} is no file or folder here, and as a requirement it needs a version. "
+            f"{text!r} is not a file or folder, and as a requirement it needs a version. "
             f"A source is {_FORMS}."
         )
     return Source(text, "requirement", str(requirement))

@@ -1,4 +1,4 @@
-"""A source that is a tree of files, and where the user's own paths lie in it."""
+"""A source that is a folder or a checkout, and how the user's paths map into it."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from dtypegate.environments.workspaces import members
 @dataclass(frozen=True)
 class Tree:
     root: Path
-    #: The user's folders that `root` is another version of.
+    #: The user's folders of which `root` is another version.
     twins: tuple[Path, ...]
     #: The folder to install, if there is one.
     project: Path | None
@@ -35,21 +35,25 @@ class Tree:
         return next(filter(Path.exists, moved), None)
 
     def member_roots(self) -> tuple[Path, ...]:
-        """The import folders of a uv workspace whose root is no project itself."""
+        """The import folders of a uv workspace whose root is not itself a project."""
         return _with_src(*(each for root in self.import_roots for each in members(root).values()))
 
     def standing_in_for(self, paths: Sequence[Path]) -> list[Path]:
-        """This side's versions of those of the host's import paths that are the user's code."""
+        """This tree's versions of the host's import paths, for those that hold the user's code."""
         found = []
         for path in paths:
             own = self.counterpart(str(path))
-            # Where something was built in place, a copy without it could not be imported.
+            # Skip a folder with extensions built in place: a copy without them would not import.
             if own and own.is_dir() and not _holds_a_build(path, own):
                 found += [own] if own != path or git.tracked_names(path) else []
         return found
 
     def locate(self, folder: Path, path: str) -> Path:
-        """What a path in one of this side's files means. A checkout has no neighbours."""
+        """Resolve a relative path that a file in `folder` names.
+
+        A checkout lies in the cache, so a path that leaves it is resolved from the user's
+        repository.
+        """
         place = (folder / path).resolve()
         leaves = folder.is_relative_to(self.root) and not place.is_relative_to(self.root)
         if not (leaves and self.is_checkout):
@@ -102,7 +106,7 @@ def _is_root(folder: Path, named: Sequence[Path]) -> bool:
 
 
 def tracked_modules(folders: Sequence[Path]) -> set[str]:
-    """The modules in these folders that the repository tracks, which a git ref speaks for."""
+    """The modules in these folders that git tracks."""
     top = git.repository()
     inside = [folder for folder in folders if folder.is_relative_to(top)]
     entries = {entry for folder in inside for entry in git.tracked_names(folder)}

@@ -1,4 +1,4 @@
-"""The installer."""
+"""Running uv, the installer."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from dtypegate.worker.interpreter import without_python_path
 
 _REASON_LINES = 30
 _DOES_NOT_BUILD = re.compile(r"Failed to [a-z ]+ `[\w.-]+==([^`]+)`")
-# These say how to reach an index and where to keep files, and not what is installed.
+# The variables passed on to uv. They affect access to indexes and caching, not what is installed.
 _HARMLESS = re.compile(
     r"UV_(INDEX_\w+_(USERNAME|PASSWORD)|KEYRING_PROVIDER|CREDENTIALS_DIR|INSECURE_HOST|NATIVE_TLS"
     r"|SYSTEM_CERTS|OFFLINE|HTTP_\w+|\w+_TIMEOUT|CONCURRENT_\w+|CACHE_DIR|NO_CACHE|LINK_MODE"

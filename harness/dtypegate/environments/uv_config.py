@@ -1,4 +1,4 @@
-"""The part of the user's uv config that says where packages come from."""
+"""Reading the part of the user's uv config that says where packages come from."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def from_files() -> dict[str, Any]:
 
 
 def distinct(indexes: list[Any]) -> list[Any]:
-    """One file may hold only one index of a name, and only one default."""
+    """Drop repeats: uv allows one index of each name, and one default, in a file."""
     kept: list[Any] = []
     for index in indexes:
         marks = [(k, index[k]) for k in ("name", "default") if index.get(k)]
@@ -46,7 +46,7 @@ def distinct(indexes: list[Any]) -> list[Any]:
 
 
 def anchored(value: Any, folder: Path) -> Any:
-    """With absolute paths, since it goes into a file in another folder."""
+    """The value with absolute paths, since it is written to a config in another folder."""
     if isinstance(value, list):
         return [anchored(each, folder) for each in value]
     if isinstance(value, dict):

@@ -1,6 +1,6 @@
-"""A project as wheels, with those that its uv workspace and `[tool.uv.sources]` stand for.
+"""Building wheels of a project and of the local projects in its uv workspace and sources.
 
-A wheel names its dependencies and no more, so a private one would be sought on the index.
+A wheel only names its dependencies, so a private one would otherwise be looked up on the index.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from dtypegate.environments.installed import Installation, distributions_in, nam
 from dtypegate.environments.uv import InstallError, uv
 from dtypegate.model.errors import UsageError
 
-#: Given a folder and a path that a file in it names, the place that is meant.
+#: Resolves a path that a file in the given folder names.
 Locate = Callable[[Path, str], Path]
 #: A local project or archive, or a table that uv understands.
 Origin = Path | dict[str, Any]
@@ -86,13 +86,16 @@ class Wheels:
         try:
             return "marker" not in when or Marker(str(when["marker"])).evaluate(self.host.facts)
         except InvalidMarker:
-            raise InstallError(f"{when['marker']!r} in its sources is no marker.") from None
+            raise InstallError(
+                f"{when['marker']!r} in its sources is not a valid marker."
+            ) from None
 
     def _build(self, project: Path) -> Path:
-        """Built by us, because uv's own cache of a folder's wheel overlooks changed modules."""
+        """Build a wheel afresh: uv's own cache of a folder's wheel misses changes to modules."""
         out = Path(tempfile.mkdtemp(prefix="wheel-", dir=self.folder))
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-            # Left alone, setuptools writes into the project, and later ships what it finds there.
+            # By default setuptools builds inside the project, and later ships stale files from
+            # there.
             config = Path(scratch, "setup.cfg")
             config.write_bytes(
                 os.fsencode(f"[build]\nbuild_base={scratch}/b\n[egg_info]\negg_base={scratch}\n")
@@ -113,7 +116,10 @@ def local_inputs(path: Path, locate: Locate) -> list[Path]:
 
 
 def _origins(project: Path, locate: Locate) -> Iterator[tuple[str, dict[str, Any], Origin]]:
-    """Each name that has an origin, with the entry that says when. The first that fits holds."""
+    """Each dependency with a declared source: its name, its entry and its origin.
+
+    The entry holds the conditions. The first one whose conditions are met applies.
+    """
     root = workspaces.root_of(project)
     members = workspaces.members(root) if root else {}
     overridden: set[str] = set()
@@ -124,7 +130,7 @@ def _origins(project: Path, locate: Locate) -> Iterator[tuple[str, dict[str, Any
             for entry in sources[name] if isinstance(sources[name], list) else [sources[name]]:
                 if not isinstance(entry, dict):
                     raise InstallError(f"the source of {name} in {folder} must be a table.")
-                if "workspace" in entry:  # one that is lost must not be sought on the index
+                if "workspace" in entry:  # a missing member must not come from the index
                     yield name, entry, members.get(name, (root or project) / f"<member {name}>")
                 elif "path" in entry and "git" not in entry:
                     yield name, entry, locate(folder, str(entry["path"]))

@@ -1,4 +1,4 @@
-"""What a project's files say of its uv workspace."""
+"""Reading uv workspaces from `pyproject.toml` files."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ def read_toml(file: Path) -> dict[str, Any]:
 
 
 def pyproject(folder: Path) -> dict[str, Any]:
-    """Empty where there is none, or a broken one, which its build will explain."""
+    """The folder's `pyproject.toml`, or `{}` if it is missing or broken.
+
+    A build reports the latter.
+    """
     try:
         return read_toml(folder / "pyproject.toml")
     except UsageError:
@@ -39,7 +42,7 @@ def uv_table(folder: Path) -> dict[str, Any]:
 
 
 def _checked(table: dict[str, Any], file: Path) -> dict[str, Any]:
-    """Only what is read here. uv checks the rest."""
+    """Validate the keys that this package reads. uv validates the rest."""
     indexes = table.get("index", [])
     if not isinstance(indexes, list) or not all(isinstance(each, dict) for each in indexes):
         raise UsageError(f"in {file}, uv's `index` must be a list of tables.")

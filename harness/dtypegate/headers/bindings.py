@@ -41,11 +41,11 @@ class Binding:
 def read_bindings(
     file: str, *, include_dirs: Sequence[str] = (), defines: Sequence[str] = ()
 ) -> list[Binding]:
-    """Those of a file and its includes, also in macros that it defines and never uses."""
+    """The bindings in a file and its includes, even those in macros that are never used."""
     code = Code(make_request(file, include_dirs, defines))
     code = code.expanding(lambda macro: bool(_BINDS.search(macro.body))) or code
     found = [(at, each) for at in _binders(code) if (each := _Reader(code).binding(at))]
-    # A macro's definition knows the lines, but its use knows the arguments.
+    # A binding in a macro may appear twice: the definition has the lines, the use the arguments.
     bindings: dict[str, list[Binding]] = {}
     for at, binding in found:
         known = bindings.setdefault(binding.name, [])
@@ -134,7 +134,7 @@ class _Reader:
         binding.values.append(BoundValue(name, words, self._code.place(arguments[0].start, after)))
 
     def _later_statements(self, binding: Binding, variable: str, end: int) -> int:
-        """Read the rest of the block that declares the variable; return its last use's end."""
+        """Read the rest of the variable's block, and return the index where its last use ends."""
         words, at, depth, macro = self._words, end, 0, self._code.macro_at(end - 1)
         while (at := at + 1) < len(self._code.words) and self._code.macro_at(at) == macro:
             depth += (words[at] in ("{", "(")) - (words[at] in ("}", ")"))
@@ -172,7 +172,10 @@ class _Reader:
         return "".join(part[1] for part in parts if part) if parts and all(parts) else None
 
     def _spellings(self, written: str, at: int) -> list[str]:
-        """The scanner does not look into functions, where `using T = lib::DType;` is common."""
+        """The type's name, and its target if it is a local alias such as `using T = lib::DType;`.
+
+        The scanner does not look inside functions, so it does not know these aliases.
+        """
         words, depth = self._words, 0
         while (at := at - 1) > 0 and self._code.is_own(at):
             depth = max(0, depth + (words[at] == "}") - (words[at] == "{"))

@@ -19,7 +19,7 @@ _EXPANSION = re.compile(r"dtypegate-macro-(\w+)")
 
 
 class Code:
-    """The file's own words and those of its includes, then those of some of its macros."""
+    """The tokens of a file and its includes, followed by one use of each `expanded` macro."""
 
     def __init__(self, request: HeaderRequest, expanded: tuple[Macro, ...] = ()) -> None:
         self._request = request
@@ -32,7 +32,7 @@ class Code:
         self._missing: MissingIncludes | None = None
 
     def expanding(self, is_wanted: Callable[[Macro], bool]) -> Code | None:
-        """With a use of each such macro, whose arguments are its parameters' names."""
+        """The code with a use of each wanted macro appended, or None if there is no such macro."""
         macros = self.tokens.macros.values()
         own = (each for each in macros if each.place.file not in self.tokens.system_files)
         wanted = tuple(filter(is_wanted, own))
@@ -42,7 +42,7 @@ class Code:
         return self.tokens.places[at].file not in self.tokens.system_files
 
     def macro_at(self, at: int) -> Macro | None:
-        """The macro whose added use a word belongs to."""
+        """The macro whose appended use contains this token, or None."""
         found = _EXPANSION.fullmatch(self.tokens.places[at].file)
         return self.tokens.macros[found[1]] if found else None
 
@@ -63,7 +63,7 @@ class Code:
         return Place(file, first)
 
     def doubt_about(self, start: int, end: int) -> str | None:
-        """Why these words might read otherwise with every include in place."""
+        """Why these tokens might differ if the missing includes were present, or None."""
         self._missing = self._missing or MissingIncludes(self.unit)
         if macro := self.macro_at(start):
             return self._missing.effect_on_macro(macro.name)

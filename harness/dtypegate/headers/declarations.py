@@ -24,7 +24,7 @@ class CppDeclaration:
     start: int
     end: int
     declares: set[str]
-    #: What stands for it in an excerpt of the header.
+    #: The tokens that replace it in an excerpt of the header.
     words: list[str]
 
 

@@ -63,7 +63,7 @@ def evaluate_excerpts(
 
 
 def qualifier(enum: EnumDeclaration, scopes: Sequence[Scope], language: Language) -> str:
-    """What precedes an enumerator, to reach it through `scopes`."""
+    """The prefix, such as `ns::Kind::`, that names an enumerator through `scopes`."""
     if language is not CXX:
         return ""
     names = [*(scope.name for scope in scopes), enum.tag if enum.scoped else ""]

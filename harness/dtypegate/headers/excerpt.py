@@ -1,7 +1,7 @@
 """Cutting an enum, and the declarations it depends on, out of a header that does not compile.
 
-A class becomes a namespace here. Names are looked up as before, while anything that needs the real
-class, such as its size, stops compiling instead of giving another value.
+Each class becomes a namespace. Names resolve as before, and anything that needs the real class,
+such as its size, fails to compile instead of giving a wrong value.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ class Excerpts:
                 self._by_name[name].append(declaration)
 
     def needs(self, enum: CppDeclaration) -> set[CppDeclaration]:
-        """The enum and whatever any name in it might mean, so that no shadowing is lost."""
+        """The enum and all that a name in it could refer to, so that shadowing is preserved."""
         needed: set[CppDeclaration] = {enum}
         pending: list[CppDeclaration] = [enum]
         while pending:
@@ -79,7 +79,7 @@ def as_namespaces(scopes: tuple[Scope, ...]) -> tuple[Scope, ...]:
 def render(declarations: Iterable[CppDeclaration]) -> str:
     """C++ source that holds just these declarations."""
     declarations = sorted(declarations, key=lambda found: found.start)
-    # A `using namespace` may come before all that the excerpt keeps of that namespace.
+    # Open every namespace first, as a `using namespace` may precede its kept declarations.
     lines = list(dict.fromkeys(enclose(found.scopes, "") for found in declarations))
     names: set[str] = set()
     for declaration in declarations:

@@ -52,7 +52,10 @@ def compute(
     include_dirs: Sequence[str] = (),
     defines: Sequence[str] = (),
 ) -> Computed:
-    """As one program that includes all the headers would. Raises `HeaderError` if none could."""
+    """Evaluate the expressions in one program that includes all the headers.
+
+    Raises `HeaderError` if the headers cannot be preprocessed.
+    """
     request = _joined(headers, include_dirs, defines)
     with tempfile.TemporaryDirectory(prefix="dtypegate-header-") as folder:
         scratch = Path(folder).resolve()
@@ -134,7 +137,7 @@ class _Program:
         return self._unit.language is CXX and isinstance(self._compile([], ""), dict)
 
     def _values(self, wanted: list[int]) -> dict[int, int | float | str]:
-        """All in one run if that compiles; else without those that it blames, or half by half."""
+        """Compile all the probes at once. On an error, drop those that it names, or else bisect."""
         if not wanted:
             return {}
         if self.rejection:

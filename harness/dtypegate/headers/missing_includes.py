@@ -1,7 +1,7 @@
-"""What an include that is not installed might have changed.
+"""Working out what an include that is not installed might have changed.
 
-The preprocessor takes an unknown macro as 0 without a word. So after a missing include, an `#if` on
-a macro that nothing defined is unknown, and so is every macro and declaration that it selects.
+The preprocessor silently treats an undefined macro as 0. So after a missing include, an `#if` on a
+macro that nothing defined has an unknown result, and so does everything that it selects.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _COMMENT_OR_STRING = re.compile(r'//(?:\\\n|.)*|/\*(?s:.*?)\*/|"(?:[^"\\\n]|\\.)
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)((?:\\\n|.)*)", re.MULTILINE)
 _NAME = re.compile(r"\b[^\W\d]\w*")
 _MACRO = re.compile(r"\s*(\w+)(?:\([^)]*\))?(.*)", re.DOTALL)
-# Names that the compiler answers for, such as _WIN32 and __CUDACC__.
+# Names that the compiler itself defines or leaves undefined, such as _WIN32 and __CUDACC__.
 _BUILT_IN = re.compile(r"_[A-Z_]\w*|defined|true|false|and|or|not")
 _GUARD = re.compile(r"_(H|HH|HPP|HXX|CUH|INCLUDED)_*$")
 _ONLY_AN_ATTRIBUTE = re.compile(r"[\s\\]*($|__attribute__|__declspec|\[\[)")
@@ -66,7 +66,7 @@ class MissingIncludes:
         self._propagate()
 
     def effect_on(self, declarations: Iterable[CppDeclaration]) -> str | None:
-        """Why these declarations might read otherwise with every include in place."""
+        """Why these declarations might differ if the missing includes were present, or None."""
         missing = self._unit.missing
         for declaration in sorted(declarations, key=lambda found: found.start) if missing else ():
             inside = [
@@ -118,7 +118,10 @@ class MissingIncludes:
         )
 
     def _last_line(self, first: Place, last: Place) -> int:
-        """All that a macro expands to is placed on its first line, so follow its brackets."""
+        """The last source line of a declaration.
+
+        A macro's whole expansion is reported on its first line, so this follows the brackets.
+        """
         lines = self._sources.get(first.file, [])
         end = last.line if last.file == first.file else len(lines)
         depth = sum(line.count("(") - line.count(")") for line in lines[first.line - 1 : end])
@@ -135,7 +138,8 @@ class MissingIncludes:
             source = read_source(file)
         except UsageError:  # "<built-in>", or a name from #line.
             return
-        # A comment keeps its lines, and a directive that it interrupts goes on after it.
+        # Blank out comments and strings. Their newlines stay, escaped so that a directive
+        # continues.
         text = _COMMENT_OR_STRING.sub(lambda m: " " + "\\\n" * m[0].count("\n"), source)
         self._sources[file] = text.split("\n")
         nested: list[_Conditional] = []
@@ -183,7 +187,7 @@ class MissingIncludes:
         return len(found.lines) == 2 and defines_its_test and (bare or named_so)
 
     def _propagate(self) -> None:
-        """From unknown conditions to the macros they define, and on to the users of those."""
+        """Mark macros defined under an unknown condition as unknown, and then their users."""
         macros = [
             (macro, _NAME.findall(macro.body))
             for macro in self._macros

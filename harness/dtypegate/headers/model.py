@@ -1,4 +1,4 @@
-"""What the header reader hands back."""
+"""The header reader's results and errors."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class NoSuchEnum(HeaderError, NotThere):
 
 
 def enums_named(name: str, enums: Sequence[_Enum]) -> list[_Enum]:
-    """Only a leading `::` picks the global one among enums of one name."""
+    """The enums that `name` matches. Only a leading `::` selects a global one over nested ones."""
     wanted = "".join(name.split()).replace(".", "::")
 
     def matches(enum: _Enum) -> bool:
@@ -45,7 +45,7 @@ class HeaderEnum:
     file: str
     line: int
     enumerators: tuple[str, ...]
-    #: One value an enumerator, or none where `unresolved` says why not.
+    #: One value per enumerator. Empty if the enum is `unresolved`.
     values: tuple[int, ...]
     unresolved: str | None
     #: What goes before an enumerator to name it from the global scope, such as "lib::DType::".

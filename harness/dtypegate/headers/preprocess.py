@@ -52,7 +52,7 @@ class Unit:
     missing: dict[str, str]
 
 
-#: What each request lacked when it was last read.
+#: The includes that were missing when each request was last read, to save runs of the compiler.
 _not_found: dict[tuple[HeaderRequest, Language], list[str]] = {}
 
 
@@ -86,7 +86,7 @@ def make_request(
 
 
 def require_readable(path: str | Path, languages: Collection[str]) -> None:
-    """By its extension. One that is not known, such as `.tcc`, is left to the compiler."""
+    """Refuse a file whose extension shows another language. Unknown ones go to the compiler."""
     if (language := language_of(path)) not in (None, *languages):
         step = (
             "Name it as the target or the mirror, as FILE:NAME."
@@ -138,7 +138,9 @@ def preprocess(
             continue
         stub = Path(os.path.normpath(stubs / name))
         if scratch not in stub.parents or stub.exists():
-            raise HeaderError(f"{request.header} includes {name}, which does not exist. Mend it.")
+            raise HeaderError(
+                f"{request.header} includes {name}, which does not exist. Fix the include."
+            )
         if len(missing) == MAX_MISSING_INCLUDES:
             raise HeaderError(
                 f"{request.header} needs more than {MAX_MISSING_INCLUDES} includes that were not "

@@ -23,7 +23,7 @@ _SOURCE_INFO = 9
 _IN_A_FILE, _IN_A_MESSAGE = (4, 5), (3, 4)  # messages, enums
 _IMPORT = re.compile(r'^\s*import\s+(?:\w+\s+)?"(.+?)"', re.MULTILINE)
 _WRAPPED = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
-# torch's protoc comes without these files. No enum depends on what their messages hold.
+# torch's protoc lacks these files, so we write stubs. No enum depends on their messages' fields.
 _WELL_KNOWN = {
     "any": ["Any"],
     "duration": ["Duration"],
@@ -121,7 +121,10 @@ def _enums_in(
 
 
 def _fields(data: bytes) -> _Message:
-    """Workers lack the protobuf package, and these messages hold only numbers and bytes."""
+    """Decode a message's fields by number, since workers may lack the protobuf package.
+
+    Descriptors use only the varint and length-delimited wire types.
+    """
     fields: _Message = defaultdict(list)
     at = 0
     while at < len(data):

@@ -133,7 +133,7 @@ class _Reading:
 def _read(
     request: HeaderRequest, select: Callable[[_Reading], list[EnumDeclaration]]
 ) -> tuple[list[HeaderEnum], _Reading]:
-    """Trust the first language that compiles the whole header; failing that, use excerpts."""
+    """Read as the first language that compiles the whole header; if none does, use excerpts."""
     languages = [CXX] if request.header.suffix.lower() in _CXX_SUFFIXES else [CXX, C]
     readings: list[tuple[_Reading, list[EnumDeclaration]]] = []
     errors: dict[Language, HeaderError] = {}

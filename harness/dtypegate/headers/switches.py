@@ -80,7 +80,7 @@ def _functions(code: Code, path: list[str]) -> Iterator[tuple[Place, int, int]]:
 
 def _add_cases(code: Code, switch: Switch, at: int, end: int, members: Collection[str]) -> None:
     words, end = code.words, min(end, len(code.words))
-    #: The end of the switch in one of whose members' cases the words now lie.
+    #: While before this index, we are in a member's case of an outer switch.
     handled_until, closes = 0, [end]
     while at < end:
         word = words[at]
@@ -107,7 +107,7 @@ def _add_cases(code: Code, switch: Switch, at: int, end: int, members: Collectio
 
 
 def _note_macro(code: Code, switch: Switch, at: int, end: int | None = None) -> None:
-    """Code that nothing can reach must hold a label, so this one is a macro that is missing."""
+    """Note an unexpanded macro where only a label could be reached, since it may hold labels."""
     word = code.words[at] if at < min(len(code.words), end or len(code.words)) else ""
     if is_name(word) and word.isupper() and code.unit.missing:
         switch.doubt = switch.doubt or (

@@ -45,7 +45,7 @@ class Tokens:
     places: list[Place] = field(default_factory=list)
     #: The index of each opening bracket's partner; one past the last word if it has none.
     partner: dict[int, int] = field(default_factory=dict)
-    #: Each file that was entered, after the index of the next word.
+    #: Each file that was entered, with the index of the first word that follows.
     entered: list[tuple[int, str]] = field(default_factory=list)
     #: Every line marker, in order.
     visits: list[Place] = field(default_factory=list)

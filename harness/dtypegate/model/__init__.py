@@ -1,1 +1,1 @@
-"""What the host and its workers both speak of: specs, check records and results."""
+"""The records that the host and its workers share: specs, checks and results."""

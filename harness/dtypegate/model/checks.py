@@ -21,7 +21,7 @@ Probe = Callable[[Any, "Context"], Iterable[Finding]]
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
-    """One law, with why it matters and how to mend a breach."""
+    """One law, with why it matters and how to fix a failure."""
 
     #: `suite.name`. Waivers hold it, so it never changes.
     id: str
@@ -35,7 +35,7 @@ class Check:
     operations: Callable[[Any, Context], Iterable[Operation]] | None = None
     #: For a check that `diff` carries out on two versions.
     comparison: Comparison | None = None
-    #: The gravest status that the check gives.
+    #: The most severe status that the check gives.
     severity: Literal["fail", "warn"] = "fail"
     #: The name of a `SubjectKind`, or `any` for every kind that is imported.
     kind: str = "enum"
@@ -49,10 +49,10 @@ class Check:
     skip_reason: Callable[[SubjectInfo], str | None] | None = None
     #: Called once before the worker forks, so that every fork finds slow start-up work done.
     warm_up: Callable[[], object] | None = None
-    #: The check may run on one of the types that share an implementation, and speak for all.
+    #: The check may run on just one of the types that share an implementation, and count for all.
     shared: bool = False
-    #: It searches at random. Finding nothing makes no waiver stale, and what it finds is waived if
-    #: that cause is waived for the subject under another check of the suite.
+    #: It searches at random, so finding nothing does not make a waiver stale. A fault that it finds
+    #: is waived if another check of the suite has a waiver for the same subject and cause.
     random: bool = False
     #: Where it runs. `fork`: in a fork of the worker where that is safe, so that it can harm no
     #: other check. `worker`: in the worker itself, so that what it caches serves later checks.
@@ -83,9 +83,9 @@ class Suite:
     default: bool = True
     #: Called on the host for each declared subject; raises `UsageError` for bad settings.
     validate: Callable[[SubjectSpec], object] | None = None
-    #: Though it is no default, `diff` runs it wherever both sides have what it needs.
+    #: Even if it is not a default suite, `diff` runs it wherever both sides have what it needs.
     in_diff: bool = False
-    #: New kinds of subject, which get the first claim on a spec.
+    #: New kinds of subject. They are tried on a spec before the built-in kinds.
     kinds: Sequence[SubjectKind] = ()
     #: As `validate`, but called in a worker, for each subject once it is loaded.
     validate_loaded: Callable[[Any], object] | None = None

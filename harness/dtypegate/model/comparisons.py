@@ -17,7 +17,7 @@ Records = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Recording:
-    """Something to note about a subject. Snapshots keep it, so its name and form never change."""
+    """Data to record about a subject. Snapshots store it, so its name and form never change."""
 
     name: str
     #: Called in a worker. Returns JSON data that is the same on every run.
@@ -40,7 +40,7 @@ class Saved:
     """The other side's records, handed to a worker of this side."""
 
     records: Records
-    #: False where they come from a snapshot, which anybody may have written.
+    #: False if they come from a snapshot, whose content cannot be trusted.
     trusted: bool
 
 
@@ -55,5 +55,5 @@ class Comparison:
     replay: Callable[[Any, Context, Saved], Iterable[Finding]] | None = None
     #: Replay NEW's records in OLD instead.
     backwards: bool = False
-    #: Called on the host for every subject of either side, with all those that only one side has.
+    #: Called on the host for every subject, with the list of those that only one side has.
     presence: Callable[[Change, list[Change]], Iterable[Finding]] | None = None

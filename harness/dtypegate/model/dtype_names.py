@@ -28,7 +28,7 @@ _SIZED = [
         r"(?P<variant>u?e\dm\d[a-z]*|[it]?q\d_[a-z\d]{1,3})",
     )
 ]
-# Parsers and validators have an `integer` and a `boolean` too, but none of the second group.
+# Parsers and validators also have the names in `_EVERYDAY`, but none of those in `_MACHINE`.
 _EVERYDAY = re.compile(r"bool(ean)?|int(eger)?|float")
 _MACHINE = re.compile(r"half|double|bfloat|uint(eger)?|u?(byte|short|long|(tiny|small|big)int)")
 _OTHER = re.compile(
@@ -43,7 +43,10 @@ _TYPE = re.compile(r"(^|_|(?<![A-Z])(?=[A-Z]))(?i:(d|data|scalar|elem(ent)?)_?ty
 
 
 class DtypeName(NamedTuple):
-    """What a name says. Only one with a width or a format such as `e4m3` has the last three."""
+    """A parsed name.
+
+    The last three fields are set only if it has a width or a format like `e4m3`.
+    """
 
     prefix: str
     word: str
@@ -58,7 +61,7 @@ class DtypeName(NamedTuple):
 
 @functools.cache
 def read_name(name: str) -> DtypeName | None:
-    """None unless the name ends in a dtype."""
+    """Parse a name that ends in a dtype. Returns None for any other name."""
     for start in (0, *(found.start() for found in _WORD_START.finditer(name))):
         prefix, word = name[:start], _SUFFIX.sub("", name[start:].lower())
         for pattern in _SIZED:
@@ -72,7 +75,7 @@ def read_name(name: str) -> DtypeName | None:
 
 
 def is_dtype_alone(name: str) -> bool:
-    """`int8` and `Int8Type`, but not `cast_to_int8`."""
+    """Whether the whole name is a dtype's: `int8` and `Int8Type`, but not `cast_to_int8`."""
     read = read_name(name)
     return read is not None and read.prefix in ("", "k")
 
@@ -83,14 +86,14 @@ def is_container(name: str) -> bool:
 
 
 def number_types(names: Iterable[str]) -> set[DtypeName]:
-    """Those of the names that are a number type's, without their prefixes."""
+    """The names that denote number types, parsed and without their prefixes."""
     read = filter(None, map(read_name, names))
     return {each._replace(prefix="") for each in read if not _OTHER.fullmatch(each.word)}
 
 
 def are_dtypes(names: Collection[str]) -> bool:
-    """Whether enough of the names are those of number types that it can be no accident."""
-    # Dtypes share a prefix. Switches such as ALLOW_TF32 and USE_FP8 name a dtype, and are none.
+    """Whether enough of the names denote number types for these to be dtypes."""
+    # Dtypes share a prefix. Flags such as ALLOW_TF32 and USE_FP8 only mention a dtype.
     by_prefix: dict[str, list[str]] = defaultdict(list)
     for name in names:
         if (read := read_name(name)) and not _SWITCH.search(read.prefix):

@@ -13,7 +13,7 @@ class UsageError(Exception):
 
 
 class NotThere(UsageError):
-    """What a file target names does not exist, which between versions means added or removed."""
+    """The file or name in a file target does not exist. `diff` reads this as added or removed."""
 
 
 def unknown(what: str, name: str, choices: Iterable[str]) -> UsageError:

@@ -35,7 +35,7 @@ _SUFFIXES = {
     "Zig": "zig",
 }
 _LANGUAGES = {f".{each}": name for name, suffixes in _SUFFIXES.items() for each in suffixes.split()}
-# `mylib.proto` and `mylib.cpp` may well be modules; `mylib.py` and `mylib.h` are not.
+# `mylib.proto` and `mylib.cpp` could be module names; `mylib.py` and `mylib.h` are always files.
 _NO_MODULE = re.compile(r"\w+\.(py|pyi|h|hh|hpp|hxx|cuh)")
 _SYNTAX = re.compile(rf"((?:{PACKAGE_PATH}(?=[\w.]+/))?[^:]+)(?::(.+))?")
 
@@ -59,7 +59,7 @@ class FileTarget:
 
     @classmethod
     def parse(cls, text: str, folder: Path) -> FileTarget | None:
-        """None for any other target."""
+        """Parse a file target relative to `folder`. Returns None for any other kind of target."""
         found = _SYNTAX.fullmatch(text.strip())
         if not found or not language_of(file := found[1]):
             return None
@@ -73,7 +73,7 @@ class FileTarget:
 
     @classmethod
     def of(cls, text: str | None, spec: SubjectSpec) -> FileTarget | None:
-        """For one of the spec's targets."""
+        """Parse one of the spec's targets, using the paths that the spec has already resolved."""
         found = _SYNTAX.fullmatch((text or "").strip())
         if found and found[1] in spec.files:
             return cls(found[1], spec.files[found[1]], found[2] or "")

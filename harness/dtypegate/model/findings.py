@@ -29,9 +29,9 @@ class Finding:
     sides: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     cause: str = field(default="", kw_only=True)
     upstream: str | None = field(default=None, kw_only=True)
-    #: For a fault that the check's own remedy does not fit. The result holds it in `sides`.
+    #: Replaces the check's remedy for this fault. The result stores it in `sides`.
     remedy: str = field(default="", kw_only=True)
-    #: Likewise, for a fault that breaks another law than the check's. Reports head it with this.
+    #: Replaces the check's law for this fault. Reports use it as the heading.
     law: str = field(default="", kw_only=True)
     harmless: bool = field(default=False, kw_only=True)
     recipe: str | None = field(default=None, kw_only=True)

@@ -1,4 +1,4 @@
-"""Where the code behind a subject or a statement lies, as a worker found it."""
+"""The files and packages that a subject or a statement runs, as a worker found them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class Unit:
-    """What is shipped as one: an outermost package or module, or a stray part of a package."""
+    """A top-level package or module, or a part of a package that is installed somewhere else."""
 
     name: str
     #: The real path of its folder or file.
@@ -21,7 +21,7 @@ class Unit:
     built_from: str | None = None
     #: It is or holds an extension module.
     is_native: bool = False
-    #: The names of the units that it takes anything from.
+    #: The names of the units that it imports from.
     imports: Sequence[str] = ()
 
     @property
@@ -31,7 +31,7 @@ class Unit:
 
 @dataclass(frozen=True, kw_only=True)
 class Use:
-    """Of one subject or statement. The standard library is left out."""
+    """The code that one subject or statement uses directly, without the standard library."""
 
     #: The real file of each module that names or defines it, and the name of that module's unit.
     modules: Mapping[str, Sequence[str]]

@@ -10,16 +10,16 @@ from typing import Any
 
 #: The labels in `Result.sides` of texts that reports show in place of the check's own.
 REMEDY, LAW = "remedy", "law"
-#: The cause of a note that says what its subject is. Reports put it before the findings.
+#: The cause of a note that identifies its subject. Reports put it before the findings.
 IDENTITY = "identity"
-#: Starts the cause of a skip that stands for a fault which another one hides. That fault's follows.
+#: Prefix for the cause of a skip, when one fault hides another. The hidden fault's cause follows.
 PUT_OFF = "put-off:"
 #: The cause of a result after which the process can no longer use the GPU.
 CUDA_FAULT = "cuda-fault"
 
 
 class Status(str, enum.Enum):
-    """A result's verdict, gravest first. Each member equals its lower-case name."""
+    """A result's verdict, the most severe first. Each member equals its lower-case name."""
 
     FAIL = "fail"
     ERROR = "error"
@@ -32,7 +32,7 @@ class Status(str, enum.Enum):
         return self.value
 
 
-#: What a subject can be at fault with, and so what a waiver can cover.
+#: The statuses that mean a fault in the subject. Only these can be waived.
 FAULTS = (Status.FAIL, Status.WARN)
 
 
@@ -46,7 +46,7 @@ class Result:
     status: Status
     message: str = ""
     members: tuple[str, ...] = ()
-    #: The project at fault, where a plain type of its own or an `IntEnum` fails in the same way.
+    #: The project at fault, if one of its own types or a plain `IntEnum` fails in the same way.
     upstream: str | None = None
     #: A program that needs no dtypegate and exits non-zero while the fault lasts.
     repro: str | None = None
@@ -60,7 +60,7 @@ class Result:
     waiver: str | None = None
     #: For a fault that `diff` found in NEW: whether OLD has it too.
     preexisting: bool | None = None
-    #: True for bytes that differ from a pinned recipe's and mean sound values all the same.
+    #: True if the bytes differ from the pinned recipe's but still decode to correct values.
     harmless: bool | None = None
     #: The recipe that gives a quantizer's exact bytes.
     recipe: str | None = None
@@ -97,7 +97,7 @@ class Result:
 
 _ALWAYS_WRITTEN = {"check", "suite", "subject", "status", "message", "members", "upstream", "repro"}
 
-#: For a front that shows only results, and must not turn green when nothing was checked.
+#: Added to outputs that show only results, so that they are not green when nothing was checked.
 NOTHING_RAN = Result(
     check="run.*", suite="run", subject="dtypegate", status=Status.ERROR, message="No check ran."
 )
@@ -112,9 +112,9 @@ class Report:
     #: `python` and `packages`; commands with two sides add `old` and `new` of the same form.
     environment: Mapping[str, Any]
     seconds: float = 0.0
-    #: The answer to the command's question, where it is more than the results.
+    #: A sentence that sums up the run, for commands such as `bisect` that need one.
     conclusion: str = ""
-    #: The same for programs: more fields for the JSON report.
+    #: Extra fields for the JSON report: the conclusion in machine-readable form.
     details: Mapping[str, Any] = field(default_factory=dict)
 
     @property

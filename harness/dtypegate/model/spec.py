@@ -25,7 +25,7 @@ class SubjectSpec:
     #: The subject is skipped unless the run is on this device.
     device: Device | None = None
 
-    #: The real path of each file that a target names, from the config's folder or a version's.
+    #: The resolved path of each file that a target names, in the config's folder or in a version.
     files: Mapping[str, str] = field(default_factory=dict, metadata={"key": None})
 
     #: Expressions over the target's module, each of which makes a value of the type.
@@ -66,7 +66,8 @@ class SubjectSpec:
     recipe: str | None = None
     #: How a GEMM's second operand is stored, where that differs from the first.
     recipe_b: str | None = None
-    #: What a quantizer is held to. The default is `bytes` with a recipe, and `values` without.
+    #: What a quantizer's output is compared by. The default is `bytes` with a recipe, else
+    #: `values`.
     match: Literal["bytes", "values"] | None = None
     #: The kind of array that it takes. The default is `torch`.
     array: Literal["torch", "numpy", "jax", "mlx"] | None = None
@@ -104,7 +105,7 @@ class SubjectInfo:
     family: str = ""
     #: Equal for types that share their code, so that a costly probe can run on one of them.
     implementation: str | None = None
-    #: It may behave unlike the other types of its implementation, so checks never share a probe.
+    #: It may behave differently from other types of its implementation, so it never shares a probe.
     is_bespoke: bool = False
     member_count: int = 0
     member_names: Sequence[str] = ()

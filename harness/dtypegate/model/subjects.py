@@ -45,7 +45,7 @@ class Member:
     value: int | None
     #: Equal for a member and its aliases, and found without calling the member's `__eq__`.
     identity: Hashable
-    #: For what a factory or an expression gives: makes it again.
+    #: For a member made by a factory or an expression: a function that makes it again.
     make: Callable[[], Any] | None = None
 
 
@@ -59,8 +59,8 @@ class EnumSubject(Reference):
     members: tuple[Member, ...]
     #: True where a module was scanned for it, false where the target names it.
     discovered: bool = False
-    #: It was discovered, or calls make its values, and its distribution declares no use of torch.
-    #: What torch refuses to trace or load is then only a warning.
+    #: True if it was discovered or is made by calls, and its distribution does not depend on torch.
+    #: Failures to trace or load it with torch are then only warnings.
     is_outside_torch: bool = False
     #: It was discovered in a package whose Python modules do not offer it to their users.
     is_internal: bool = False
@@ -85,7 +85,7 @@ class EnumSubject(Reference):
 
     @property
     def has_own_operators(self) -> bool:
-        """Whether the library's Python code compares or hashes members, so each may differ."""
+        """Whether the library defines `==` or `hash` in Python, so members may differ."""
         types = {type(member.obj) for member in self.members}
         methods = (getattr(cls, name) for cls in types for name in ("__eq__", "__ne__", "__hash__"))
         return any(inspect.isfunction(each) and each.__module__ != "enum" for each in methods)

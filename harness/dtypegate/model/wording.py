@@ -1,4 +1,4 @@
-"""Turning a subject's objects and errors into short text, whatever they do when asked."""
+"""Short, safe text for a subject's objects and errors, even if their `repr` or `str` raises."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def describe(error: BaseException) -> str:
 def headline(error: BaseException) -> str:
     """An exception's type and the first line of its message.
 
-    Waivers hold a finding's cause or, lacking one, its message. Those take this, not `describe`.
+    Use this, not `describe`, in a cause or in a message that has no cause: waivers store those.
     """
     name, lines = type(error).__name__, _lines(error)
     return _tidy(f"{name}: {lines[0]}") if lines else name
@@ -103,7 +103,7 @@ def listing(names: Sequence[str], most: int = 6) -> str:
 
 
 def printable(text: str, *, multiline: bool = False) -> str:
-    """Text in which nothing can steer a terminal, start a line, or break an encoder."""
+    """Escape the characters that could control a terminal, start a new line or fail to encode."""
     if text.isprintable():
         return text
     return "".join(
@@ -115,7 +115,7 @@ def printable(text: str, *, multiline: bool = False) -> str:
 
 
 def inert(line: str) -> str:
-    """CI runners obey a log line that starts with `::`, and `##[` anywhere in one."""
+    """Escape CI workflow commands: `::` at the start of a line, and `##[` anywhere in it."""
     if line.lstrip().startswith("::"):
         line = line.replace("::", r"\x3a:", 1)
     return line.replace("##[", r"#\x23[").replace("##vso[", r"#\x23vso[")

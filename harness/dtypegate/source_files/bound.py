@@ -22,17 +22,17 @@ _QUALIFIED_NAME = re.compile(r"(?:::)?((?:\w+::)*)(\w+)")
 
 
 def bound_enums(path: Path, name: str, spec: SubjectSpec) -> list[SourceEnum]:
-    """The file's bindings, or the one of that name.
+    """The file's bindings, or the binding called `name`.
 
-    Failing that, and unless the file declares such an enum itself: a binding in one of its
-    includes, or one of the C++ type of that name.
+    If the file has none and declares no such enum itself, this falls back to a binding in one of
+    its includes, or to a binding of the C++ type called `name`.
     """
     if language_of(path) not in (CXX, None):
         return []
     try:
         bindings = read_bindings(str(path), include_dirs=spec.include, defines=spec.define)
     except HeaderError:
-        return []  # It may be C; reading its enums says what is wrong otherwise.
+        return []  # It may be C. Any other error is reported when its enums are read.
     by_name = [each for each in bindings if each.name == name or not name]
     by_type = [each for each in bindings if f"::{each.spellings[-1]}".endswith(f"::{name}")]
     if not by_name and not by_type:
@@ -49,7 +49,7 @@ def bound_enums(path: Path, name: str, spec: SubjectSpec) -> list[SourceEnum]:
         )
         raise UsageError(f"{name} is bound more than once: {places}. Name one of them.")
     headers = [each for each in spec.header if language_of(each) != PROTOBUF]
-    # What the file itself can see comes before what the user names.
+    # Prefer the enums that the file includes to those in the user's `header`.
     is_all_seen = all(enums_named(each.spellings[-1], seen) for each in bindings)
     named = [] if is_all_seen else _enums_in(headers, spec)
     return [

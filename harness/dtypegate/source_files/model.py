@@ -10,7 +10,7 @@ from dtypegate.headers import HeaderEnum
 
 
 class Unresolved(Exception):
-    """Why reading cannot settle something. It is raised, or stands in place of a value."""
+    """Something cannot be known without running the code. It is raised, or stored as the value."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class SourceEnum:
     values: Mapping[str, Any] = field(default_factory=dict)
     #: The file and the line of each member.
     places: Mapping[str, tuple[str, int]] = field(default_factory=dict)
-    #: Why not even its members' names are certain.
+    #: Why even the list of members is uncertain, if it is.
     problem: str | None = None
     #: The C++ enum that it is, or that it binds.
     native: HeaderEnum | None = None

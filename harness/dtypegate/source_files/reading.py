@@ -16,7 +16,7 @@ from dtypegate.worker.subjects.references import locate
 
 
 def enums_in_file(target: FileTarget, spec: SubjectSpec) -> list[SourceEnum]:
-    """The one that the target names, or all of the file's. A binding hides a C++ enum."""
+    """The enum that the target names, or all the file's enums. Bindings win over C++ enums."""
     path = _existing(target)
     if target.language == PYTHON:
         return python_enums(path, target.name)

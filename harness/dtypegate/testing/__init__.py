@@ -30,7 +30,8 @@ class Declaration:
     targets: tuple[str, ...]
     options: Mapping[str, Any]
 
-    # With the plugin off, pytest takes this for a test function, which fails rather than vanish.
+    # If the plugin is off, pytest collects this as a test function, which fails instead of
+    # vanishing.
     __call__ = __wrapped__ = staticmethod(_plugin_is_off)
 
 

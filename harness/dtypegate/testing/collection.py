@@ -55,7 +55,7 @@ class SubjectCollector(pytest.Collector):
             self._runner.pool.close()
 
     def _load(self) -> Runner:
-        # A worker may hold torch, so only one collector waits for its tests with a live one.
+        # A worker may hold torch in memory, so only the latest collector keeps its workers alive.
         if latest := self.config.stash.get(_LATEST_RUNNER, None):
             latest.pool.close()
         settings = self.settings()
@@ -137,7 +137,7 @@ class ConfigPlugin:
 
 
 def _config_file(config: pytest.Config) -> Path | None:
-    """The one that is named, else the command line's, else the one at pytest's root folder."""
+    """The file in --dtypegate-config, else the nearest config from the current or root folder."""
     if named := config.getoption("dtypegate_config"):
         return Path(config.invocation_params.dir, named).resolve()
     for folder in (config.invocation_params.dir, config.rootpath):

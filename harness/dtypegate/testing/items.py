@@ -21,7 +21,7 @@ from dtypegate.registry import LOAD, STALE_WAIVER, registry
 from dtypegate.reports.digest import entries, gravest
 from dtypegate.reports.text import entry_text
 
-# Under pytest-xdist another process may get the next tests, so running far ahead is waste.
+# Under pytest-xdist another process may get the next tests, so do not run far ahead.
 _LOOKAHEAD_WHEN_DISTRIBUTED = 32
 
 
@@ -30,12 +30,12 @@ class DtypegateWarning(UserWarning):
 
 
 class ResultsItem(pytest.Item):
-    """A test whose outcome is that of the gravest of some results."""
+    """A test whose outcome is the most severe status among its results."""
 
     def __init__(self, *, results: Callable[[], Sequence[Result]], **arguments: Any) -> None:
         super().__init__(**arguments)
         self._results = results
-        # Hooks in a conftest often take every test for a function, which has these.
+        # Hooks in a conftest often assume that every test is a function, which has these.
         self.fixturenames: list[str] = []
         self.funcargs: dict[str, object] = {}
 
@@ -79,7 +79,7 @@ class PartItem(ResultsItem):
         return results
 
     def _companions(self) -> Iterator[Pair]:
-        """The same check on the other selected types of a module, which is far cheaper at once."""
+        """The same check on the module's other selected types: one batch is much cheaper."""
         if not isinstance(own := self.part.about, Pair):
             return
         later = itertools.dropwhile(lambda item: item is not self, self.session.items)
@@ -108,7 +108,7 @@ def is_distributed(config: pytest.Config) -> bool:
 
 
 def name_for(check: str, subject: str) -> str:
-    """Like a parametrized test's, so that a node id without the brackets selects a whole check."""
+    """A parametrized test's name, so that the id without brackets selects a whole check."""
     return log_line(f"{check}[{subject}]")
 
 
@@ -119,8 +119,9 @@ def marked(item: pytest.Item, *suites: str) -> pytest.Item:
 
 
 def check_items(parent: pytest.Collector, run: CheckRun) -> Iterator[pytest.Item]:
-    """Between them, the tests hold every result that `dtypegate check` would report."""
-    # `-m pickle` must not pass because a subject never got as far as its pickle tests.
+    """The run's tests. Together they cover every result that `dtypegate check` would report."""
+    # Load errors get the markers in `-m`, or `-m pickle` would pass on a subject that fails to
+    # load.
     wanted = re.findall(r"\w+", parent.config.getoption("markexpr").partition("not ")[0])
     chosen = [name for name in registry().suites if name in wanted]
     # By check, so that neighbours, which pytest-xdist hands out together, can run as one batch.
@@ -153,7 +154,7 @@ def _label(waiver: Waiver, waivers: Sequence[Waiver]) -> str:
 
 
 def _guard_against_all_skipped(parent: pytest.Collector, run: CheckRun) -> Iterator[pytest.Item]:
-    """Tests that are all skipped would make a green run, where the command exits with 2."""
+    """A test that fails if all others skip, as the command exits with 2 in that case."""
 
     def results() -> list[Result]:
         found = (result for part in run.parts for result in _results_of(run, part))

@@ -79,7 +79,7 @@ def _as_function(operation: Operation) -> Callable[[], object]:
 
 
 def _iterations_for(call: Callable[[], object]) -> int:
-    """The best of a few tries, so that one interruption does not make the rounds too short."""
+    """The number of calls in a round. Each try is the best of three, to ignore interruptions."""
     iterations = 1
     while min(timeit.repeat(call, number=iterations, repeat=3)) < _ROUND_SECONDS:
         iterations *= 2

@@ -31,7 +31,10 @@ _POLL_SECONDS = 0.2
 
 
 class CallFailed(Exception):
-    """A call gave no answer. The message continues a sentence, as in "aborts the process"."""
+    """A call failed.
+
+    The message is a predicate, such as "aborts the process", to follow a subject.
+    """
 
 
 class WorkerDied(CallFailed):
@@ -61,7 +64,7 @@ class TaskFailed(CallFailed):
 
 @contextlib.contextmanager
 def while_doing(doing: str) -> Iterator[None]:
-    """Around calls that the run cannot do without: a failure becomes a `UsageError`."""
+    """Turn a failed call into a `UsageError` whose message starts with `doing`."""
     try:
         yield
     except CallFailed as failure:
@@ -81,7 +84,7 @@ class Worker:
     def __init__(self, interpreter: Interpreter, *, hash_seed: int = 0) -> None:
         #: Whether the last call ran in a fork, and so left the worker as it was.
         self.forked = False
-        #: Told what a task passes to `report_progress`.
+        #: Called with what a task passes to `report_progress`.
         self.on_progress: Callable[[int, int, str], None] | None = None
         self._executable = interpreter.executable
         self._ready = False

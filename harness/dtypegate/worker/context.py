@@ -23,12 +23,11 @@ class Context:
     def attempt(
         self, doing: str, repro: str, *, members: Sequence[str] = (), cause: str = ""
     ) -> bool:
-        """Announce a step that could kill or hang the process; skip the step if this is false.
+        """Announce a step that could crash or hang. Skip the step if this returns false.
 
-        Should the process die before the next attempt, the harness reports a failure, "{doing}
-        aborts the process", with this repro. It then runs the check again, and this time returns
-        false here, so that the other steps still get their turn. Each attempt also restarts the
-        time limit.
+        If the process dies before the next attempt, the harness reports the failure "{doing} aborts
+        the process" with this repro. It then runs the check again and returns false for this step,
+        so that the other steps still run. Each attempt also restarts the time limit.
         """
         if doing in self._crashed:
             return False
@@ -43,5 +42,6 @@ class Context:
         Workers run under hash seed 0. The interpreter of each seed serves a whole batch of
         subjects. Raises `WorkerDied` if it crashes or hangs.
         """
-        # Under the host's limit, so that a hang is caught here and the check can say more.
+        # Shorter than the host's limit, so that the check sees the hang and can report it in
+        # detail.
         return peer(hash_seed).ask(function, arguments, timeout=0.9 * self.timeout)

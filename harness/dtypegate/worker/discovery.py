@@ -51,13 +51,13 @@ class FoundEnum:
     #: False where the module seems to import the type only for its own use.
     is_offered: bool
     is_dtype: bool = False
-    #: Its members are bare integers or classes, so nothing but their names says that they belong.
+    #: Its members are plain integers or classes, related only by their names.
     is_bare: bool = False
     #: The origins of its base classes.
     bases: list[str] = dataclasses.field(default_factory=list)
     #: The factories beside it that need arguments.
     parametric: list[str] = dataclasses.field(default_factory=list)
-    #: Where each dtype has a class of its own, the other such classes that no member stands for.
+    #: If each dtype is its own class: the sibling classes that no member represents.
     unsampled: list[str] = dataclasses.field(default_factory=list)
 
     @property
@@ -73,8 +73,10 @@ class FoundEnum:
 
 
 def read_module(name: str, package: str) -> dict[str, Any]:
-    """What the module offers. For the package itself, `modules` has every file below it,
-    and `loaded` those that importing it has imported.
+    """What one module offers, as JSON data.
+
+    For the package itself, `modules` lists every module below it, and `loaded` those that importing
+    it has loaded.
     """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a scan touches deprecated names too
@@ -110,7 +112,11 @@ def read_module(name: str, package: str) -> dict[str, Any]:
 
 
 def _are_presets(subject: EnumSubject) -> bool:
-    """Objects that each have a class of their own, or have no number and are no class's keys."""
+    """Whether the instances look like presets of a class rather than members of an enum.
+
+    They do if each is of a subclass, or if they have no numbers and are not hashable class
+    attributes.
+    """
     members, cls = subject.members, subject.obj
     are_keys = cls.__hash__ is not None and all(hasattr(cls, each.name) for each in members)
     return subject.family == "instances" and (
@@ -140,7 +146,7 @@ def _files_below(name: str, folders: Iterable[str], depth: int = 0) -> Iterator[
 
 
 def _native_submodules(name: str, module: ModuleType, package: str) -> Iterator[str]:
-    """Native modules have submodules that are no files, and may lie beside their package."""
+    """Submodules of native modules, which have no files, and the package's top-level extensions."""
     for each in list(vars(module).values()):
         if type(each) is ModuleType and sys.modules.get(other := each.__name__) is each:
             parent, _, child = other.rpartition(".")
@@ -189,7 +195,7 @@ def _parametric(subject: EnumSubject, module: ModuleType) -> list[str]:
     holder = next((each for each in homes if hasattr(each, name)), None)
     if holder is None:
         return []
-    # Beside dtypes that are classes, a function such as `date` makes a value of one.
+    # If the dtypes are classes, a function such as `date` makes a value, not a dtype.
     is_class = isinstance(made.make, type)
     names = [
         x for x in parametric_on(holder) if not is_class or isinstance(getattr(holder, x), type)

@@ -21,7 +21,7 @@ _FORK_FRIENDLY = {
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
 }
-# Coverage jobs set these, and a probe of a compiler would then run as plain Python.
+# Coverage jobs set these. They would make the compiler checks run plain Python.
 _COMPILER_SWITCHES = (
     "NUMBA_DISABLE_JIT",
     "TORCH_COMPILE_DISABLE",
@@ -53,7 +53,7 @@ class Interpreter:
     #: A folder for the bytecode of modules that have none. Without one, only installed
     #: packages get theirs written, in the usual place.
     bytecode: str | None = None
-    #: A file of which the host wants to hear if the worker reads it.
+    #: A file whose reads the worker reports to the host.
     watched: str | None = None
     #: Extra environment variables.
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -66,7 +66,10 @@ class Interpreter:
         return {**_FORK_FRIENDLY, **kept, **self.variables, "PYTHONHASHSEED": str(hash_seed)}
 
     def for_checks(self) -> Interpreter:
-        """What `bench` times runs without this, just as the user's own program would."""
+        """The interpreter for running checks.
+
+        `bench` does not use it, to time what a user would run.
+        """
         return replace(self, watched=reads.at_risk, unset=_COMPILER_SWITCHES)
 
     def lent_packages(self) -> dict[str, str]:
@@ -74,7 +77,7 @@ class Interpreter:
 
 
 def without_python_path() -> dict[str, str]:
-    """The environment, less what would show another interpreter the host's packages."""
+    """The environment variables, without those that expose the host's packages."""
     return {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
 
 

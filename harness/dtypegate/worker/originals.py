@@ -1,4 +1,4 @@
-"""The enums that a fix is written for, as plain data."""
+"""The enums that `dtypegate mirror` copies or registers, as plain data."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ _running: dict[int, Worker] = {}
 
 
 def peer(hash_seed: int) -> Worker:
-    """The peer ends with this process, as every worker ends with its host."""
+    """The worker for this hash seed, started on demand. It ends when this process does."""
     if hash_seed not in _running or not _running[hash_seed].alive:
         _running[hash_seed] = Worker(interpreter or Interpreter(), hash_seed=hash_seed)
     return _running[hash_seed]

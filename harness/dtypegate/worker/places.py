@@ -15,7 +15,7 @@ def place_of(subject: Any, member: str = "") -> tuple[str, int] | None:
     """The file and line of its definition, or of that member's. None for a native subject."""
     try:
         return _place(subject, member) if isinstance(subject, Reference) else None
-    except Exception:  # An object may answer for its name and its module in any way.
+    except Exception:  # A subject's `__name__` or `__module__` may raise anything.
         return None
 
 
@@ -42,7 +42,7 @@ def _first(pattern: str, lines: list[str]) -> int | None:
 
 
 def _member_line(member: str, lines: list[str], start: int) -> int | None:
-    """Within the block that starts there."""
+    """The member's line within the class body that starts at `start`."""
     rest = lines[start:]
     block = rest[: (_first(r"[^\s#]", rest) or len(rest) + 1) - 1]
     found = _first(rf"""\s+["']?{re.escape(member)}["']?\s*[:=]""", block)

@@ -1,4 +1,4 @@
-"""The files that a run has read, in the host or in a worker, so that no output replaces one."""
+"""Tracking the files that a run reads, in the host or a worker, so that no output replaces one."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-#: An output that exists already. Only then do workers pay for watching what they open.
+#: The output file, if it already exists. Workers watch their reads only when this is set.
 at_risk: str | None = None
 
 _read: set[Path] = set()
 
 
 def note(path: str | os.PathLike[str]) -> None:
-    """For a file that the host reads, or that a compiler reads for a worker."""
+    """Record a file that the host read, or that a compiler read for a worker."""
     _read.add(Path(path).absolute())
     sys.audit("dtypegate.read", os.fspath(path))
 

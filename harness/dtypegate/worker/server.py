@@ -56,7 +56,7 @@ def serve(requests: int, replies: int, lifeline: int, interpreter: dict[str, Any
 
 
 def send(message: dict[str, Any]) -> None:
-    if os.getpid() != _speaker:  # a subject's own fork has fallen through into our code
+    if os.getpid() != _speaker:  # a process that the subject forked has returned into our code
         os._exit(0)
     _write(message)
 
@@ -73,7 +73,7 @@ def _report_read(path: str) -> None:
 
 
 def _write(message: dict[str, Any]) -> None:
-    # The first line break ends whatever a fork that died had half written.
+    # The leading newline ends any partial line left by a fork that died.
     data = memoryview(f"\n{json.dumps(message)}\n".encode())
     while data:
         data = data[os.write(_replies, data) :]
@@ -115,7 +115,10 @@ def _call_in_fork(request: dict[str, Any]) -> None:
 
 
 def _can_fork() -> bool:
-    """A fork keeps other threads' locks held for ever. CUDA, once started, has threads too."""
+    """Whether this process has only one thread.
+
+    In a fork, the locks of other threads stay held for ever. CUDA starts threads too.
+    """
     try:
         return len(list(_THREADS.iterdir())) == 1 and threading.active_count() == 1
     except OSError:  # as on macOS, where a library's own threads cannot be seen
@@ -123,7 +126,7 @@ def _can_fork() -> bool:
 
 
 def _die_with_host(lifeline: int, unused: tuple[int, ...]) -> None:
-    """Leave a process that kills our whole group once the host is gone, however it went."""
+    """Fork a watchdog that kills our process group when the host exits, for any reason."""
     if os.fork() == 0:
         try:
             for descriptor in (*unused, 1, 2):

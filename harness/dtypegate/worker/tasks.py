@@ -92,7 +92,8 @@ def prepare(source: str, check_id: str) -> None:
             raise UsageError(f"{name} is installed but broken: {describe(error)}") from None
     if check.warm_up and check.warm_up not in _warmed_up:
         _warmed_up.add(check.warm_up)
-        with contextlib.suppress(Exception):  # the check meets the same fault, and can say more
+        # The check will hit the same error, and report it better.
+        with contextlib.suppress(Exception):
             check.warm_up()
 
 

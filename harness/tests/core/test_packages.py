@@ -231,7 +231,7 @@ def test_a_snapshot_never_makes_its_values(project):
     file.write_text(json.dumps(snapshot))
     done = project.run("diff", "s.json", ".", *options)
     assert done.returncode == 2
-    assert "never made on a snapshot's word" in done.stderr
+    assert "a snapshot is not trusted to run those" in done.stderr
     assert not (project.folder / "ran").exists()
 
 

@@ -36,8 +36,8 @@ PROJECT = {"backend.py": BACKEND, "pyproject.toml": BUILD_SYSTEM}
     ("text", "said"),
     [
         ("requests", "needs a version"),
-        ("../nowhere", "is no file or folder"),
-        ("", "is no file or folder"),
+        ("../nowhere", "is not a file or folder"),
+        ("", "is not a file or folder"),
         ("python:nowhere", "not a Python executable"),
         ("git:main", "only inside a git repository"),
     ],

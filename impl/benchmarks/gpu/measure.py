@@ -14,7 +14,7 @@ from cases import CASES, FEW_ROWS, LARGE, TINY, WIDTHS, stored_parts
 INPUT_BYTES = 1 << 30  # Of all the inputs of one graph: twenty times an H100's L2 cache.
 # Peers order their float32 operations differently, which moves a few codes by one step.
 PEER_MISMATCH = 0.05
-# A producer's last bit does too. Peers round it to bfloat16 never, or twice.
+# A fused producer's last bit moves some too. Peers round it to bfloat16 either never or twice.
 FUSED_MISMATCH, FUSED_PEER_MISMATCH = 0.002, 0.1
 MOST_INPUTS = 128
 GPU_BYTES_PER_WORKER = 4 << 30
@@ -56,7 +56,7 @@ def contenders(name, matrices, peer_functions):
 
 
 def peer_shapes(name, label):
-    """Each shape costs a compiler seconds, so those get few."""
+    """The shapes to run a peer on. Compiled peers get few, since each shape takes seconds."""
     shapes = {LARGE}
     if label in libraries.LABELS:
         shapes |= {*WIDTHS, *FEW_ROWS}

@@ -88,7 +88,7 @@ def _int8_sums(a: Operand, b: Operand) -> Tensor:
     missing = _FEWEST_INT8_ROWS - len(left)
     sums: Tensor = int_mm(pad(left, (0, 0, 0, missing)) if missing > 0 else left, right.T)
     sums = sums[: len(left)]
-    # The sum of (p - y) * (q - z) is that of p * q, less z times that of p, less y times q - z's.
+    # With zero points y and z: sum((p - y) * (q - z)) = sum(p * q) - z * sum(p) - y * sum(q - z).
     if b.third is not None:
         sums -= left.sum(1, keepdim=True, dtype=torch.int32) * b.third.view(1, -1)
     if a.third is not None:
@@ -127,7 +127,7 @@ def _fp8_blocks(a: Operand, b: Operand, out_dtype: torch.dtype) -> Tensor:
 
 
 def _dense(scales: Tensor) -> Tensor:
-    """torch checks the strides of dimensions of size 1 too, and cuBLAS the address."""
+    """The scales, aligned for cuBLAS and with dense strides, which torch checks even for size 1."""
     spec = Part.dense(scales.shape, scales.dtype)
     if spec.lays_out(scales) and not scales.data_ptr() % 16:
         return scales.as_strided(spec.shape, spec.strides)

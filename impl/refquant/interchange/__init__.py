@@ -15,7 +15,7 @@ from refquant.interchange import layers, schemes
 from refquant.tensor import QuantizedTensor
 
 WEIGHTS, INDEX, CONFIG = "model.safetensors", "model.safetensors.index.json", "config.json"
-# In the file's metadata: what the layout has no place for, such as the scale rule.
+# The metadata key for what the layout cannot store, such as the scale rule.
 METADATA_KEY = "refquant"
 
 

@@ -27,7 +27,7 @@ _DTYPES = {str(dtype).removeprefix("torch."): dtype for dtype in INPUT_DTYPES}
 
 
 def quantized_layers(state: Mapping[str, Tensor]) -> list[str]:
-    """Any sign will do, so that a layer which lacks its scale is an error and no plain weight."""
+    """The layers with any quantized part, so that one missing its scale is an error, not plain."""
     layers: dict[str, None] = {}
     for name, tensor in state.items():
         layer, _, part = name.rpartition(".")
@@ -56,7 +56,7 @@ def _unpack(words: Tensor, element: DType, count: int) -> Tensor:
 
 
 def store(tensor: QuantizedTensor) -> tuple[Scheme, dict[str, Tensor], dict[str, Any]]:
-    """Its scheme, its tensors by name, and a note of what those leave out."""
+    """The tensor's scheme, its stored tensors by name, and metadata for what those leave out."""
     recipe, codes, scales = Recipe.from_text(tensor._recipe), tensor.codes, tensor.scales
     scheme = scheme_of(recipe, tensor.shape[1])
     note: dict[str, Any] = {
@@ -90,7 +90,7 @@ def load(
     note: Mapping[str, Any] | None,
     model_dtype: object,
 ) -> QuantizedTensor:
-    """By the first of the config's `candidates` that fits these parts."""
+    """Load a weight with the first of the config's `candidates` that fits its parts."""
     if "weight_g_idx" in parts:
         raise ValueError("its groups are reordered (weight_g_idx), which refquant cannot hold")
     scales = parts["weight_scale"]
@@ -137,7 +137,10 @@ def _load_as(
 
 
 def _amax(global_scale: Tensor, noted: float | None) -> Tensor:
-    """The global scale decides, as other tools may have changed it. The note has the last bit."""
+    """The amax, from the global scale, which other tools may have changed.
+
+    The amax in the metadata is exact, so it is used if it still gives that global scale.
+    """
     global_scale = global_scale.float().flatten()
     if len(global_scale) != 1 or not 0 < global_scale.item() < torch.inf:
         raise ValueError(f"its global scale must be one positive number: {global_scale.tolist()}")

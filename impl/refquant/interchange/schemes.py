@@ -75,7 +75,7 @@ def recipe_of(weights: Mapping[str, Any], byte_scales: bool) -> Recipe:
 
 
 def config(by_layer: Mapping[str, Scheme], plain: Sequence[str]) -> dict[str, Any]:
-    """Layers are targeted by name: a state dict does not tell a Linear from an Embedding."""
+    """The `quantization_config`. It targets layers by name, as a state dict has no class names."""
     targets: dict[str, tuple[Scheme, list[str]]] = {}
     for layer, scheme in by_layer.items():
         targets.setdefault(repr(scheme), (scheme, []))[1].append(layer)

@@ -1,4 +1,4 @@
-"""An operation as it is measured: what each side made of it, and the costs gathered so far."""
+"""One operation being measured: its dry run on each side, and the samples so far."""
 
 from __future__ import annotations
 
@@ -26,12 +26,12 @@ class DryRun:
 
 @dataclass(eq=False)
 class Case:
-    """Sides are numbered as the interpreters are: OLD then NEW, or one alone."""
+    """One operation on every side. Sides are indexed as 0 for OLD and 1 for NEW, or 0 alone."""
 
     listed: tuple[Listed, ...]
     dry_runs: dict[int, DryRun] = field(default_factory=dict)
     control: DryRun | None = None
-    #: By side, what stopped the measuring.
+    #: By side, the error that stopped the measurement.
     problems: dict[int, CallFailed] = field(default_factory=dict)
     #: For each group of fresh processes, the cost of one call on each side.
     samples: list[tuple[float, ...]] = field(default_factory=list)

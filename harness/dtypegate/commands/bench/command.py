@@ -1,4 +1,4 @@
-"""The whole of `dtypegate bench`: settings and two interpreters in, report out."""
+"""`dtypegate bench`: measure each operation in OLD and in NEW, and report the ratios."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from dtypegate.worker.interpreter import Interpreter
 
 
 def method_for(settings: Settings) -> Method:
-    """Raises `UsageError` if nothing can be measured, so call it before installing anything."""
+    """The method to measure with. Call it before installing anything, as it may raise."""
     if not settings.subjects and not settings.stmt:
         raise UsageError(
             "nothing to measure. Name a target such as mylib:DType, give a statement with --stmt, "
@@ -75,7 +75,7 @@ def compare_overhead(
     on_progress: OnProgress | None = None,
     on_loaded: OnLoaded | None = None,
 ) -> Report:
-    """`only` is an operation's name, or a check's id or pattern."""
+    """Measure NEW against OLD. `only` selects an operation by name, or checks by id or pattern."""
     method = method_for(settings)
     started = time.monotonic()
     matched = match_operations(settings, old, new, on_loaded)
@@ -88,7 +88,7 @@ def compare_overhead(
     with tempfile.TemporaryDirectory(prefix="dtypegate-") as scratch:
         bench = dry_run(Bench((old, new), Path(scratch), settings.timeout), cases)
         thresholds = {case: _threshold(case.listed[-1], settings) for case in cases}
-        # Ending the processes can give a case a problem that is not its own.
+        # Noted now, because an interrupt kills the processes and so makes healthy cases fail.
         measurable, undone = {case for case in cases if not case.problems}, None
         try:
             measurements = compare(method, bench, thresholds, on_progress)

@@ -1,4 +1,4 @@
-"""Taking pairs until every operation has its answer, or the effort is spent."""
+"""Sampling pairs of processes until every operation has a verdict, or the budget is spent."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from dtypegate.commands.bench.processes import Bench
 from dtypegate.commands.bench.statistics import Verdict, verdict
 from dtypegate.engine.runner import OnProgress
 
-# With slow imports, an open answer is given up after this long, and a fifth of the usual pairs.
+# After this long, an operation without a verdict gets only a fifth of the usual number of pairs.
 _PATIENCE_SECONDS = 60
 
 
@@ -22,7 +22,7 @@ class Measurement:
     verdict: Verdict
     ratio: float
     interval: tuple[float, float]
-    #: The ratio that was asked for, or more where that is less than an import's allowance.
+    #: The highest ratio allowed. For an import, `Method.import_allowance` may raise it.
     limit: float
     #: Whether there have been enough pairs for either verdict.
     is_bounded: bool
@@ -34,7 +34,7 @@ def compare(
     thresholds: Mapping[Case, float],
     on_progress: OnProgress | None = None,
 ) -> dict[Case, Measurement]:
-    """The measurement of each case that meets no problem. Thresholds are in percent."""
+    """Measure each case, leaving out those that fail to run. Thresholds are in percent."""
     cases = [case for case in thresholds if not case.problems]
     measurements: dict[Case, Measurement] = {}
     deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -57,7 +57,7 @@ def compare(
 
 
 def settled(method: Method, thresholds: Mapping[Case, float]) -> dict[Case, Measurement]:
-    """After an interrupt: the measurements that had their answer."""
+    """The measurements that already have a verdict, for the report of an interrupted run."""
     sampled = (case for case in thresholds if case.samples and not case.problems)
     found = {c: _measurement(method, c, thresholds[c], len(thresholds)) for c in sampled}
     return {case: each for case, each in found.items() if each.verdict is not Verdict.OPEN}

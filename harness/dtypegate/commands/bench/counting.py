@@ -15,7 +15,7 @@ from dtypegate.commands.bench.processes import Bench, Group
 from dtypegate.model.errors import UsageError
 from dtypegate.worker.timing import meters
 
-# The limit allows for callgrind's pace; a real hang has already met the plain one in the dry run.
+# Time limits are multiplied by this under callgrind. The dry run has already caught real hangs.
 _SLOWDOWN = 50
 # What the allocator spends depends on the state of the heap, far more than on the statement.
 _ALLOCATOR = re.compile(
@@ -64,7 +64,7 @@ class Counting(Method):
             f"--callgrind-out-file={folder.replace('%', '%%')}/counts.%p",
             f"--vgdb-prefix={folder}/pipe",
         )
-        # With this, Python's own allocations can be left out along with everyone else's.
+        # Send Python's own allocations through malloc, so that they are left out of the count too.
         allocator = {"PYTHONMALLOC": "malloc"}
         interpreters = [
             dataclasses.replace(each, launcher=launcher, variables={**each.variables, **allocator})
@@ -96,7 +96,7 @@ def _count(group: Group, blocks: Sequence[Block], folder: Path) -> list[float]:
 
 
 def _take_dumps(folder: Path, pid: int) -> int:
-    """The instructions between a process's markers. The first dump holds what came before."""
+    """The instructions counted between a process's markers. The first dump precedes them."""
     dumps = sorted(folder.glob(f"counts.{pid}.*"), key=lambda dump: int(dump.suffix[1:]))
     total = sum(instructions(dump.read_text(errors="replace").split("\n")) for dump in dumps[1:])
     for dump in dumps:

@@ -1,6 +1,6 @@
 """A first, unmeasured run of every operation.
 
-It compiles the bytecode, weeds out what raises, hangs or crashes, and sizes the blocks.
+It compiles the bytecode, finds the operations that raise, hang or crash, and sizes the blocks.
 """
 
 from __future__ import annotations
@@ -22,7 +22,10 @@ from dtypegate.worker.timing import sampler
 
 
 def dry_run(bench: Bench, cases: Sequence[Case]) -> Bench:
-    """Give each case a dry run or a problem for each side; return the bench to measure on."""
+    """Run each case once on each side, and store the dry run or the error in the case.
+
+    Returns the bench with its `shared` packages filled in.
+    """
     pools = [Pool(each, bench.timeout) for each in bench.with_bytecode_cache()]
 
     def run_side(side: int) -> None:
@@ -52,7 +55,7 @@ def _first_run(pool: Pool, operation: Operation) -> DryRun | CallFailed | UsageE
 
 
 def _shared_packages(cases: Sequence[Case]) -> list[str]:
-    """The third-party packages, such as a lent torch, that every import loads on every side."""
+    """The third-party packages, such as torch, that every import loads from the same files."""
     imports = [case for case in cases if case.operation.once and not case.problems]
     loaded = [
         {(name, os.path.realpath(file)) for name, file in each.modules.items() if "." not in name}

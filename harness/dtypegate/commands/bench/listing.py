@@ -41,7 +41,10 @@ def plan_operations(runner: Runner, subjects: Collection[SubjectInfo]) -> Plan:
 def list_operations(
     runner: Runner, pairs: Sequence[Pair], members: Mapping[str, Sequence[str]] | None = None
 ) -> list[Listed]:
-    """None has been tried, so some may raise. `members` names, by subject, the only ones to use."""
+    """The operations of these pairs. None has been run yet, so some may raise.
+
+    `members` restricts a subject, by name, to the listed members.
+    """
     sources = registry().sources
     rows = [(pair.subject.spec.to_json(), *pair.key, sources[pair.check.id]) for pair in pairs]
     arguments = {"pairs": rows, "members": members or {}, "device": runner.settings.device}

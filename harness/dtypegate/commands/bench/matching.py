@@ -1,4 +1,4 @@
-"""Finding the operations that OLD and NEW both have, and accounting for all the others."""
+"""Pairing the operations of OLD and NEW, with a result for each one that has no pair."""
 
 from __future__ import annotations
 
@@ -26,20 +26,20 @@ from dtypegate.model.results import Result, Status
 from dtypegate.registry import registry
 from dtypegate.worker.interpreter import Interpreter
 
-#: Given each side's runner before anything is measured.
+#: Called with each side's runner before anything is measured.
 OnLoaded = Callable[[Sequence[Runner]], None]
 
 
 @dataclass
 class Matched:
     environments: list[dict[str, Any]]
-    #: Those of NEW, then those that only OLD has.
+    #: NEW's subjects, then those that only OLD has.
     subjects: list[SubjectInfo]
     errors: list[Result]
     #: A result for each subject and operation that cannot be compared.
     unmatched: list[Result]
     cases: list[Case] = field(default_factory=list)
-    #: The other types that a case stands for, because they share its subject's implementation.
+    #: By case, the other types that get its result because they share its implementation.
     speaks_for: dict[Case, list[SubjectInfo]] = field(default_factory=dict)
 
 
@@ -80,7 +80,7 @@ def _on_one_side(name: str, *, is_new: bool) -> Result:
 def _common_members(
     old: Mapping[str, Sequence[str]], new: Mapping[str, Sequence[str]]
 ) -> dict[str, list[str]]:
-    """So that both sides time the same members, though some were added or moved."""
+    """By subject, the members that both sides have, so that both time the same ones."""
     kept = {subject: set(names) for subject, names in new.items()}
     return {
         subject: [name for name in names if name in kept.get(subject, ())]
@@ -113,7 +113,7 @@ def _pair_up(
             matched.unmatched.append(result_for(listed, status, message, cause=cause))
             continue
         owner: object = listed.subject
-        # A type that was named is measured itself; only those found in a module stand together.
+        # Only types discovered in a module share a measurement; a named type gets its own.
         if registry().checks[listed.check].shared and listed.subject in news:
             old, new = olds[listed.subject], news[listed.subject]
             if old.implementation and new.implementation and new.name != new.spec.label:

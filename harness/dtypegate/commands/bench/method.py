@@ -44,12 +44,12 @@ class Block:
 
 
 def blocks_of(case: Case) -> list[Block]:
-    """One for each side, then one for the control while that is still wanted."""
+    """One block for each side, plus one for the control until it has enough samples."""
     slowest = max(each.seconds for each in case.dry_runs.values())
 
     def block(side: int, dry_run: DryRun, is_control: bool = False) -> Block:
-        # A call costs more in a short block than in a long one, so the sides get the same
-        # treatment unless they are so far apart that this cannot change the verdict.
+        # A call costs more in a short block than in a long one, so both sides get the same number
+        # of calls, unless their costs are too far apart for that to affect the verdict.
         is_close = not is_control and _FAR_APART * dry_run.seconds > slowest
         seconds = slowest if is_close else dry_run.seconds
         calls = 1 if case.operation.once else max(1, round(_BLOCK_SECONDS / seconds))
@@ -80,7 +80,7 @@ def prepare(group: Group, blocks: Sequence[Block], *, copies: int = 1) -> None:
 
 
 def read(group: Group, block: Block, method: str, lead_in: int = 0) -> tuple[float, int]:
-    """What `sampler.measure` answers for a prepared block."""
+    """Measure a prepared block. Returns the reading for one call, and the worker's pid."""
     arguments = {"key": block.key, "calls": block.calls, "method": method, "lead_in": lead_in}
     reading, pid = group.ask(block.side, block.case, sampler.measure, arguments)
     return reading, pid
@@ -89,7 +89,7 @@ def read(group: Group, block: Block, method: str, lead_in: int = 0) -> tuple[flo
 def record(blocks: Sequence[Block], rounds: Sequence[Sequence[float]]) -> None:
     """Add one sample to the blocks' case, from rounds that each hold a cost for every block."""
     case = blocks[0].case
-    # Costs are set against the first side's in the same round, which cancels any slow drift.
+    # Each cost is divided by the first side's cost in the same round, which cancels slow drift.
     first = statistics.median(costs[0] for costs in rounds)
     sample = [
         first * statistics.median(costs[place] / costs[0] for costs in rounds)
@@ -101,12 +101,12 @@ def record(blocks: Sequence[Block], rounds: Sequence[Sequence[float]]) -> None:
 
 
 class Method(abc.ABC):
-    """A way to take samples, and to read them."""
+    """A way to measure: how to take samples, and how to bound and show their costs."""
 
     most_pairs: int
-    #: An import may always grow by this much: any edit is a large share of a small module.
+    #: An import may always cost this much more, since any edit is a large share of a small module.
     import_allowance: float
-    #: What to try when an answer stays open.
+    #: What to suggest when there is no verdict.
     advice: str
 
     def sample(self, bench: Bench, cases: Sequence[Case], number: int) -> None:
@@ -118,7 +118,10 @@ class Method(abc.ABC):
 
     @abc.abstractmethod
     def _sample(self, bench: Bench, stages: list[list[list[Block]]], number: int) -> None:
-        """A stage holds each case's blocks, and may be prepared only once the last is measured."""
+        """Take one sample of each case. A stage is a list with each case's blocks.
+
+        A stage may be prepared only after the previous one has been measured.
+        """
 
     @abc.abstractmethod
     def bounds(self, ratios: Sequence[float], operations: int) -> Bounds: ...

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Bench:
-    """Where measuring happens."""
+    """The interpreters to measure in, and the settings that all their processes share."""
 
     interpreters: Sequence[Interpreter]
     #: A folder that lasts for the run.
@@ -35,11 +35,11 @@ class Bench:
 
 
 class CaseFailed(Exception):
-    """The case now holds its problem. The processes may be dead or damaged."""
+    """A case failed, and the error is stored in it. The processes may be dead or damaged."""
 
 
 class Group:
-    """A context manager: entering starts the processes, leaving ends them."""
+    """One fresh worker for each side. Entering starts them, and leaving ends them."""
 
     def __init__(self, bench: Bench, hash_seed: int) -> None:
         self._bench = bench
@@ -57,7 +57,7 @@ class Group:
         except BaseException:
             self.__exit__()
             raise
-        # Loading the very same code costs the same, and timing it twice would only add noise.
+        # If all sides loaded identical files, use one time for all: a difference is only noise.
         same = len(set(digests)) == 1
         self.shared_seconds = [min(seconds) if same else each for each in seconds]
         return self
@@ -73,20 +73,20 @@ class Group:
         return self.tell(side, sampler.start, {"shared": self._bench.shared})
 
     def at_once(self, work: Callable[[int], T]) -> list[T]:
-        """Do something for every side in parallel. Not for what is timed."""
+        """Call `work` for every side in parallel. Never use this for timed work."""
         futures = [self._threads.submit(work, side) for side in range(len(self.workers))]
-        # Even after a failure: killing a busy side would be blamed on the case that it is running.
+        # Wait for all even if one fails: killing a busy side would be blamed on its current case.
         wait(futures)
         return [future.result() for future in futures]
 
     def tell(self, side: int, task: Task, arguments: Mapping[str, Any]) -> Any:
-        """A step of our own, without which nothing can be measured."""
+        """Run one of the harness's own steps. A failure ends the whole run with a `UsageError`."""
         timeout = max(self._bench.timeout, SETUP_TIMEOUT)
         with while_doing("setting up a process to measure in"):
             return self.workers[side].ask(task, arguments, timeout=timeout)
 
     def ask(self, side: int, case: Case, task: Task, arguments: Mapping[str, Any]) -> Any:
-        """A step that runs a case's code: in a fork, if it must leave no trace."""
+        """Run a case's code. An import runs in a fork, so that it can be measured again."""
         fork = case.operation.once and task is not sampler.prepare
         try:
             return self.workers[side].ask(task, arguments, timeout=self._bench.timeout, fork=fork)

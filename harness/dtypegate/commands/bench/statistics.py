@@ -33,7 +33,10 @@ Bounds = tuple[float | None, float | None]
 
 
 def timing_bounds(ratios: Sequence[float], operations: int) -> Bounds:
-    """Only the lower bound can raise an alarm, so only it is shared among the `operations`."""
+    """Bounds on the median ratio.
+
+    Only the lower bound can fail a run, so only its error rate is divided among the `operations`.
+    """
     ordered = sorted(ratios)
     below = _outliers_allowed(len(ordered), FALSE_ALARM_RATE / operations)
     above = _outliers_allowed(len(ordered), MISS_RATE)
@@ -44,7 +47,10 @@ def timing_bounds(ratios: Sequence[float], operations: int) -> Bounds:
 
 
 def counting_bounds(ratios: Sequence[float], operations: int) -> Bounds:
-    """Counts are exact but for hash collisions: take their range, less one stray in four."""
+    """The range of the ratios without the lowest and highest quarter.
+
+    Instruction counts are exact apart from hash collisions, so no statistical test is needed.
+    """
     if len(ratios) < _FEWEST_COUNTS:
         return None, None
     ordered, strays = sorted(ratios), len(ratios) // 4
@@ -60,11 +66,11 @@ def verdict(bounds: Bounds, limit: float) -> Verdict:
 
 @functools.cache
 def _outliers_allowed(pairs: int, rate: float) -> int | None:
-    """The most pairs that may lie beyond a bound on the median, if there is a bound yet.
+    """How many pairs may lie beyond a bound on the median; None if there are too few pairs.
 
-    Were the bound the median, each pair would fall beyond it like a fair coin. The likelihood ratio
-    against that is a martingale, so the chance that it ever reaches `1 / rate` is at most `rate`
-    (Ville's inequality).
+    If the bound were the median, each pair would fall beyond it with probability 1/2. The
+    likelihood ratio against that hypothesis is a martingale, so the chance that it ever reaches `1
+    / rate` is at most `rate` (Ville's inequality).
     """
 
     def evidence(beyond: int) -> float:

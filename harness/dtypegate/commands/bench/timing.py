@@ -25,7 +25,7 @@ from dtypegate.worker.interpreter import Interpreter
 from dtypegate.worker.timing import sampler
 
 _COPIES = 7
-# Starting a pair costs more than its rounds do, so a few operations get more rounds each.
+# Starting a pair of processes costs more than its rounds, so fewer operations get more rounds each.
 _ROUNDS_A_PAIR = 168
 _FEWEST_ROUNDS, _MOST_ROUNDS = 2 * _COPIES, 4 * _COPIES
 _ROUNDS_SECONDS = 0.03
@@ -99,7 +99,7 @@ def time_operations(
     samples: int = 5,
     on_loaded: OnLoaded | None = None,
 ) -> Timings:
-    """Time the subjects' operations and the statements in one interpreter, for the record.
+    """Time the subjects' operations and the statements in one interpreter, for `history`.
 
     Figures from separate runs drift with the machine, so nothing should be gated on these.
     """

@@ -1,4 +1,4 @@
-"""Putting what was measured, or why nothing was, into results."""
+"""Turning measurements, and failures to measure, into results."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def _explanation(case: Case) -> str:
     old, new = case.dry_runs[0], case.dry_runs[1]
     if case.operation.once:
         modules = new.modules.keys() - old.modules.keys()
-        # A package speaks for its submodules.
+        # List a new package, but not its submodules.
         if added := sorted(name for name in modules if name.rpartition(".")[0] not in modules):
             added.sort(key=lambda name: (name[0] == "_", -sum(m.startswith(name) for m in modules)))
             return f"NEW imports modules that OLD does not: {listing(added)}."
@@ -76,7 +76,11 @@ def _explanation(case: Case) -> str:
 
 
 def unmeasured(case: Case) -> Result:
-    """A statement has to run. A built-in operation need not apply, unless it once did."""
+    """The result for a case that could not be measured.
+
+    For a statement or an import that is an error. A built-in operation is skipped if it fails in
+    OLD, and is a warning or a failure if it fails only in NEW.
+    """
     listed = case.listed[-1]
     culprit = "the statement or its setup" if listed.check == STATEMENT else "it"
     problems = {side: f"{culprit} {problem}" for side, problem in case.problems.items()}
@@ -91,7 +95,7 @@ def unmeasured(case: Case) -> Result:
         status = Status.ERROR
     elif 0 in problems:
         status = Status.SKIP
-    else:  # dropping an operation is a choice, and a matter for `diff`; a crash or a hang is not
+    else:  # raising may be deliberate, and `diff` reports it; a crash or a hang never is
         status = Status.FAIL if isinstance(case.problems[1], WorkerDied) else Status.WARN
     message = f"`{case.operation.name}` was not measured: {what}"
     return result_for(listed, status, message, cause="" if status is Status.ERROR else "unmeasured")

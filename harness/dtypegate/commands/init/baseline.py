@@ -1,4 +1,4 @@
-"""Waivers for today's failures, each as narrow as it can be and still hold tomorrow."""
+"""Waivers for the current failures, each as narrow as it can be without going stale by chance."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ REASON = "Baseline: "
 @dataclass(frozen=True)
 class Baseline:
     waivers: list[Waiver]
-    #: What no waiver can cover: checks that could not run, and waivers that are stale.
+    #: Results that no waiver can cover: errors, and stale waivers.
     unwaivable: list[Result]
 
 
@@ -52,16 +52,17 @@ def _waivers(
         if is_whole or not _members_say_more(result, subjects[result.subject]):
             yield waiver
         else:
-            # Without a cause the message stands in, which is too exact where members can serve.
+            # Without a cause the waiver would hold the whole message; the members are more stable.
             yield dataclasses.replace(
                 waiver, members=result.members, cause=portable(result.cause) or None
             )
 
 
 def _members_say_more(result: Result, subject: SubjectInfo) -> bool:
+    """Whether the waiver should name the failing members rather than cover the whole subject."""
     if lists_members(result):
-        return True  # so that a member that is mended is reported, and can be struck off
+        return True  # so that a fixed member is reported, and can be removed
     if registry().checks[result.check].shared and subject.implementation:
-        return False  # tomorrow the probe may run on a look-alike, and name none of these
-    # A fault of every member is the type's, and a member that is added later brings no new one.
+        return False  # a later run may probe another type with this implementation
+    # If every member fails, the fault is the type's, and the waiver should cover future members.
     return len(result.members) < subject.member_count

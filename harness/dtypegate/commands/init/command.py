@@ -1,4 +1,4 @@
-"""The whole of `dtypegate init`."""
+"""`dtypegate init`: find a package's subjects, and add them and a baseline to the config."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from dtypegate.model.spec import SubjectSpec
 from dtypegate.model.target import Target
 from dtypegate.model.wording import count, listing, printable
 
-# A quantizer takes far longer to check than an enum, so among many the user chooses.
+# Quantizers are slow to check, so if there are more than this the user chooses among them.
 _MOST_QUANTIZERS_ADDED = 8
 _ON_GPU = re.compile(r"cuda|triton")
 
@@ -41,7 +41,7 @@ class ConfigWriter:
     file: Path
     options: Mapping[str, Any]
     scan: Walk = field(default_factory=Walk)
-    #: What was seen and not written, and what to do about it.
+    #: Messages about what was found but not added, and how to add it.
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -99,7 +99,7 @@ class ConfigWriter:
             return walk_all(pool, package, on_progress)
 
     def _quantizers(self, settings: Settings) -> list[SubjectSpec]:
-        """Those that take a tensor alone. The others become notes."""
+        """The quantizers that take only a tensor. The others are listed in `notes`."""
         found = propose_quantizers(self.scan.quantizers, settings.subjects)
         ready = [target for target, needs in found.items() if not needs]
         if others := [
@@ -112,7 +112,7 @@ class ConfigWriter:
         if len(ready) > _MOST_QUANTIZERS_ADDED:
             self.notes.append(
                 f"left out {listing(ready, most=40)}: they look like quantizers, and are too many "
-                "to add unasked. Add those that you want as subjects"
+                "to add automatically. Add those that you want as subjects"
             )
             return []
         return [
@@ -138,7 +138,10 @@ class ConfigWriter:
         ]
 
     def _loadable(self, subjects: list[SubjectSpec], settings: Settings) -> list[SubjectSpec]:
-        """Some modules import only after another one has, which the scan happened to do first."""
+        """The subjects that load in a fresh worker.
+
+        Some modules import only after another one, which the scan may have imported first.
+        """
         with Runner(dataclasses.replace(settings, subjects=tuple(subjects))) as runner:
             failures = {label: str(error) for label, error in runner.load_failures.items()}
         self.scan.failures.update(failures)
@@ -147,7 +150,7 @@ class ConfigWriter:
         return [spec for spec in subjects if spec.label not in failures]
 
     def _run_keys(self) -> dict[str, list[str]]:
-        """The options that later runs need too. What the config already says stands."""
+        """The options to store for later runs. Values already in the config are kept."""
         written = self._written()
         folders = dict.fromkeys(os.path.abspath(each) for each in self.options.get("path") or ())  # noqa: PTH100
         return {

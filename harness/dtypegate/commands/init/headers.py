@@ -30,7 +30,10 @@ _MOST_TRIED = 3
 def find_headers(
     folder: Path, members: Mapping[str, Collection[str]], settings: Settings
 ) -> tuple[dict[str, Path], dict[str, str]]:
-    """For targets with these members: the header that pairs, or else why a likely one did not."""
+    """Find the header that declares each target's members.
+
+    Returns the headers by target and, for the other targets, why a likely header was rejected.
+    """
     bodies = {file: words for file in _headers_in(folder) if (words := _enum_words(file))}
     trials = {}
     for target, names in members.items():
@@ -58,7 +61,7 @@ def _headers_in(folder: Path) -> Iterator[Path]:
 
 
 def _enum_words(file: Path) -> list[Sequence[str]]:
-    """The words in each enum's body. Only the sync suite says whether one really pairs."""
+    """The words in each enum's body: a rough filter before the sync suite reads the header."""
     try:
         is_readable = file.is_file() and file.stat().st_size <= limits.HEADER_BYTES
         text = file.read_bytes().lower() if is_readable else b""
@@ -68,12 +71,13 @@ def _enum_words(file: Path) -> list[Sequence[str]]:
 
 
 def _share(names: Collection[str], words: Sequence[str]) -> float:
-    """Of the names, how many end one of the words, whatever prefix the header gives them."""
+    """The fraction of the names that some word ends with, so that any prefix is allowed."""
     text = " ".join(words) + " "
     return sum(f"{name.lower()} " in text for name in names) / len(names)
 
 
 def _errors_of(trials: Mapping[str, tuple[str, Path]], settings: Settings) -> dict[str, str]:
+    """Run the sync suite on each candidate header, and return its errors by label."""
     specs = tuple(
         SubjectSpec(target=target, name=label, header=(str(file),))
         for label, (target, file) in trials.items()

@@ -1,4 +1,4 @@
-"""From found enums to subjects: one name for each type, and a mirror where it has a twin."""
+"""Turning discovered enums into subjects: one target per type, and its mirror if it has one."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from dtypegate.engine.walk import Walk, is_private
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.worker.discovery import FoundEnum
 
-# With more types than this, a module is one entry, which also covers the types that it will gain.
+# A module with more types than this becomes one subject, which also covers types added later.
 _MOST_TYPES_LISTED = 8
 _FEWEST_MEMBERS_UNDER_ANOTHER_NAME = 3
 _BINDING_MODULES = {"_C", "_bindings", "_ext", "_ffi", "_native"}
@@ -23,7 +23,7 @@ def propose(found: Sequence[FoundEnum], declared: Sequence[SubjectSpec]) -> list
     names, types = {own[0].target: own for own in chosen}, [own[0] for own in chosen]
     mirrors = _mirrors(types)
 
-    # A private Python type is no promise to users; a native one reaches them from native calls.
+    # Private Python types are left out. Private native ones are kept, as native calls return them.
     wanted = [
         each
         for each in types
@@ -50,7 +50,7 @@ def propose(found: Sequence[FoundEnum], declared: Sequence[SubjectSpec]) -> list
 def propose_quantizers(
     found: Sequence[Mapping[str, Any]], declared: Sequence[SubjectSpec]
 ) -> dict[str, list[str]]:
-    """The public quantize functions that the config lacks, each with what it needs beside `x`."""
+    """The public quantize functions that the config lacks, with their other required arguments."""
     known = {spec.target for spec in declared}
     skipped = {each["origin"] for each in found if each["target"] in known}
     proposed = {}
@@ -73,7 +73,7 @@ def _whole_modules(found: Sequence[FoundEnum], targets: set[str]) -> list[str]:
 
 
 def _mirrors(types: Sequence[FoundEnum]) -> dict[str, str]:
-    """Each Python type's twin, where one candidate is more like it than any other."""
+    """Each Python type's native mirror, where one candidate matches better than all others."""
     mirrors = {}
     for ours in types:
         scores = {
@@ -97,7 +97,10 @@ def _is_binding(enum: FoundEnum) -> bool:
 
 
 def _likeness(ours: FoundEnum, theirs: FoundEnum) -> tuple[bool, float] | None:
-    """Twins that have drifted a little still pair, so that the sync suite reports the drift."""
+    """How well two types match, or None if they do not.
+
+    Small differences still match, so that the sync suite gets to report them.
+    """
     if None in ours.members.values() or len(ours.members) < 2:
         return None
     agreeing = len(ours.members.items() & theirs.members.items())

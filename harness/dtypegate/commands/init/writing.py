@@ -1,4 +1,4 @@
-"""Adding to `[tool.dtypegate]` while every byte that the file already has stays as it is."""
+"""Adding to `[tool.dtypegate]` without changing any byte that is already in the file."""
 
 from __future__ import annotations
 
@@ -21,13 +21,14 @@ Additions = Mapping[str, list[Any]]
 _Edit = Callable[[str, str, list[Any]], str]
 
 _LONGEST_LINE = 100
-# Named by byte order, so that the mark survives as a character. UTF-32's starts with UTF-16's.
+# With an explicit byte order, decoding keeps the byte-order mark. UTF-32 comes first, because its
+# mark starts with UTF-16's.
 _WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _MARK = codecs.BOM_UTF8.decode()
 
 
 def add_to_config(file: Path, additions: Additions) -> None:
-    """Create or extend the file. An edit is kept only if it means the old file plus `additions`."""
+    """Create or extend the file. An edit must parse as the old content plus `additions`."""
     data = file.read_bytes() if file.exists() else b""
     encoding = next((e for e in _WIDE_ENCODINGS if data.startswith(_MARK.encode(e))), "utf-8")
     original = data.decode(encoding, "surrogateescape")
@@ -77,7 +78,7 @@ def _appended(text: str, key: str, values: list[Any]) -> str:
 
 
 def _inserted(text: str, key: str, values: list[Any]) -> str:
-    """For what no table at the end can extend: plain keys, and inline tables and arrays."""
+    """Insert with tomlkit where appending cannot work: plain keys, inline tables and arrays."""
     document = tomlkit.parse(text)
     own: Any = document.setdefault("tool", {}).setdefault("dtypegate", {})
     items = [_inline(value) if isinstance(value, dict) else value for value in values]

@@ -1,4 +1,4 @@
-"""From what the user named to the text of a fix."""
+"""`dtypegate mirror`: validate the options, read the enum, and generate the program."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _PLACEHOLDER = "your_module"
 
 
 def write_fix(source: SubjectSpec, settings: Settings, *, numba: bool, output: str | None) -> str:
-    """`source` has a target or a header. `output` gives the config lines their module's name."""
+    """The program's text. `source` has a target or a header.
+
+    `output` is used only for the module's name in the suggested config.
+    """
     if bool(source.target) == bool(source.header) or len(source.header) != bool(source.enum):
         raise UsageError("name one thing to mirror: a TARGET, or --header FILE with --enum NAME.")
     if (source.include or source.define) and not source.header:
@@ -38,7 +41,10 @@ def write_fix(source: SubjectSpec, settings: Settings, *, numba: bool, output: s
 
 
 def is_earlier_fix(output: str, program: str, source: SubjectSpec) -> bool:
-    """A package imports its own twin, which must not keep the twin from being written again."""
+    """Whether `output` holds an earlier output of `mirror`.
+
+    Such a file may be replaced even though the run read it, since a package imports its own twin.
+    """
     path = Path(output)
     if not path.is_file() or _module_name(str(path.resolve())) == source.target.partition(":")[0]:
         return False

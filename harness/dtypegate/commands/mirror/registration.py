@@ -1,4 +1,4 @@
-"""The lines that make Numba take a custom enum for an `IntEnum`."""
+"""The code that registers a custom enum with Numba as an `IntEnum`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A plain `IntEnum` with the members of a foreign enum, and the config that keeps it so."""
+"""Generating a plain `IntEnum` copy of a foreign enum, and the config that keeps it in sync."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from dtypegate.worker.subjects.pairing import bare_name
 
 
 def twin_module(originals: Sequence[Original], source: SubjectSpec, module: str) -> str:
-    """The text of `module`. `source` holds the header and options that the twins came from."""
+    """The source of `module`. `source` has the header and options that the enums were read with."""
     numbered = [each for each in originals if None not in each.members.values()]
     if not numbered:
         raise UsageError(
@@ -74,7 +74,7 @@ def _member_names(originals: Sequence[str], prefixes: Sequence[str]) -> dict[str
 
 
 def _is_allowed(name: str) -> bool:
-    """`enum` keeps `mro` and some names with underscores for itself."""
+    """Whether `enum` accepts the name: it reserves `mro` and some names with underscores."""
     if name.isalnum() and name != "mro":
         return True
     try:

@@ -1,4 +1,4 @@
-"""The whole of `dtypegate bisect`."""
+"""`dtypegate bisect`: find the first release or commit in which a check fails."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _LONGEST_REASON = 300
 def run_bisect(
     old: str, new: str, wanted: str, settings: Settings, tell: Callable[[str], object]
 ) -> Report:
-    """`wanted` is a check's id, a suite, a pattern or an operation; `tell` gets a line a step."""
+    """Bisect on `wanted`: a check's id, a suite, a pattern or an operation.
+
+    `tell` is called with one line of progress for each step.
+    """
     started = time.monotonic()
     take_step = stepper_for(wanted, settings)
     line = sources_between(
@@ -87,5 +90,5 @@ def _search(
 
 
 def _name(source: Source) -> str:
-    """A ref moves, so a commit goes by its hash."""
+    """A source's name in the report. A commit is named by its hash, because refs move."""
     return f"git:{source.value}" if source.kind == "git" else source.label

@@ -1,4 +1,4 @@
-"""One step of a bisection: a release or a commit, held against OLD."""
+"""One step of a bisection: a release or a commit, compared with OLD."""
 
 from __future__ import annotations
 
@@ -22,15 +22,19 @@ from dtypegate.registry import matches, registry
 class Step:
     results: Sequence[Result] = ()
     environment: Mapping[str, Any] = field(default_factory=dict)
-    #: Those of the results that show something wrong which OLD does not have.
+    #: The results that show a fault which OLD does not have.
     faults: Sequence[Result] = ()
-    #: Reasons why finding no fault proves nothing.
+    #: Reasons why this step is inconclusive if it has no faults.
     caveats: Sequence[str] = ()
-    #: Why each subject that did not load did not.
+    #: By label, why each subject failed to load.
     load_failures: Mapping[str, str] = field(default_factory=dict)
 
     def is_as_bad_as(self, last: Step) -> bool:
-        """A mere warning, or a commit that does not import, is not the failure that NEW has."""
+        """Whether this step has the fault that NEW, the `last` step, has.
+
+        A warning does not count if NEW has a failure, and neither does a commit that fails to
+        import.
+        """
         if self.load_failures.keys() - last.load_failures.keys():
             return False
         sought = {Status.FAIL} if _has_failure(last.faults) else set(FAULTS)
@@ -38,7 +42,7 @@ class Step:
 
     @property
     def obstacle(self) -> str | None:
-        """Why it cannot count as good."""
+        """Why this step cannot be called good, or None if it can."""
         return next(iter((*self.load_failures.values(), *self.caveats)), None)
 
 

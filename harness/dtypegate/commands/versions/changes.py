@@ -1,4 +1,4 @@
-"""Carrying out the checks that hold one side's records against the other side."""
+"""Running the checks that have a `Comparison`: compare, replay and presence."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from dtypegate.model.results import Result
 from dtypegate.model.wording import describe
 from dtypegate.registry import registry
 
-#: By subject: its records by name, or what kept one of them from being taken.
+#: By subject: its records by name, or the exception that prevented recording.
 Taken = dict[str, dict[str, Any] | Exception]
 
 
@@ -67,7 +67,10 @@ def replayed(old: Side, new: Side, check: Check, names: Sequence[str]) -> Iterat
 
 
 def presence(old: Side, new: Side, check: Check, problems: Mapping[str, str]) -> Iterator[Result]:
-    """`problems` says why NEW lacks a subject, where it did not simply drop out of a scan."""
+    """Run a presence check on every subject of either side.
+
+    `problems` has the load error of each subject that failed to load in NEW.
+    """
     assert check.comparison and check.comparison.presence
     names = list(dict.fromkeys([*old.subjects, *new.subjects]))
     before, after = (_of_unmatched(a, b, check) for a, b in ((old, new), (new, old)))
@@ -80,7 +83,7 @@ def presence(old: Side, new: Side, check: Check, problems: Mapping[str, str]) ->
 
 
 def _of_unmatched(side: Side, other: Side, check: Check) -> dict[str, Any]:
-    """Records for the subjects with members that only this side has; empty ones for the rest."""
+    """By subject, the records of the enums that only this side has, and `{}` for all others."""
     names = [
         name
         for name, subject in side.subjects.items()

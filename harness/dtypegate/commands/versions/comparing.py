@@ -1,4 +1,4 @@
-"""Two loaded sides in, results out: matching their subjects, and running each kind of check."""
+"""Comparing two loaded sides: match their subjects, then run each kind of check."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from dtypegate.registry import LOAD, registry
 def compare_sides(
     old: Side, new: Side, checks: Sequence[Check], on_progress: OnProgress | None = None
 ) -> list[Result]:
-    """Before waivers. Lost types and saved files come first, being the gravest."""
+    """The results before waivers. Removed types and saved files come first, as the most serious."""
     _match(old, new)
     results = list(_load_errors(old, new))
     if not old.subjects and results:
@@ -51,7 +51,7 @@ def compare_sides(
 
 
 def _placed(result: Result, new: Side) -> Result:
-    """What a comparison finds is mended where NEW defines the subject."""
+    """Point a fault that has no location at the subject's definition in NEW."""
     subject = new.subjects.get(result.subject)
     if result.file or result.status not in FAULTS or not (subject and subject.place):
         return result
@@ -59,6 +59,7 @@ def _placed(result: Result, new: Side) -> Result:
 
 
 def _match(old: Side, new: Side) -> None:
+    """Let each side look by name for the subjects that only the other side discovered."""
     for side, other in ((new, old), (old, new)):
         for name, subject in list(other.subjects.items()):
             error = side.load_failures.get(subject.spec.label)
@@ -67,8 +68,8 @@ def _match(old: Side, new: Side) -> None:
 
 
 def _load_errors(old: Side, new: Side) -> Iterator[Result]:
-    """A subject that only NEW fails to load is a loss, and one that only OLD lacks is new."""
-    # The settings describe NEW; OLD may well be from before it had a mirror.
+    """Results for load failures, except those that only mean a subject was added or removed."""
+    # Only NEW must load in full: the settings describe it, and OLD may predate the mirror.
     for label, error in new.partial_loads.items():
         yield Finding(Status.ERROR, f"in NEW ({new.label}), {error}").to_result(LOAD, label)
     for label, error in old.load_failures.items():
@@ -86,7 +87,7 @@ def _load_errors(old: Side, new: Side) -> Iterator[Result]:
 
 
 def _presence(old: Side, new: Side, checks: Sequence[Check]) -> Iterator[Result]:
-    """Whatever suites are chosen, a subject that is gone must not drop out of the run unseen."""
+    """Report removed subjects, even if the suite with the presence check was not selected."""
     problems = {
         name: f"in NEW ({new.label}), {error}"
         for name, subject in old.subjects.items()
@@ -101,7 +102,7 @@ def _presence(old: Side, new: Side, checks: Sequence[Check]) -> Iterator[Result]
 
 
 def _lost_names(old: Side, new: Side) -> Iterator[Result]:
-    """A type that is still there may be gone from another module that offered it."""
+    """Report types that NEW still has, but no longer exports from one of OLD's modules."""
     known = {name for each in new.subjects.values() for name in (each.name, *each.other_names)}
     for subject in old.subjects.values():
         for name in subject.other_names if subject.name in new.subjects else ():
@@ -142,7 +143,7 @@ def _obstacle(old: Side, new: Side, subject: SubjectInfo, check: Check) -> Findi
 
 
 def unrunnable_suites(results: Sequence[Result], required: Sequence[str]) -> Iterator[Result]:
-    """An error for each suite that the user named, where nothing of it ran."""
+    """An error for each suite that the user named but in which every check was skipped."""
     for suite in required:
         own = [result for result in results if result.suite == suite]
         if own and all_skipped(own):

@@ -1,4 +1,4 @@
-"""`diff` where OLD and NEW are not two versions of code, but two subjects, such as checkpoints."""
+"""`diff` of two data subjects, such as checkpoints, rather than two versions of code."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def open_data(
     settings: Settings,
     on_progress: OnProgress | None,
 ) -> Iterator[tuple[Side, Side]]:
-    """Both sides call their subject by NEW's name, which is the one that its waivers hold."""
+    """Open OLD and NEW as sides. Both name their subject as NEW does, so NEW's waivers apply."""
     with contextlib.ExitStack() as stack:
 
         def side(source: str) -> Side:

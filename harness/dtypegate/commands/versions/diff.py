@@ -1,4 +1,4 @@
-"""The whole of `dtypegate diff`."""
+"""`dtypegate diff`: open OLD and NEW, compare them, and report what NEW breaks."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from dtypegate.model.results import Report, Result, Status
 from dtypegate.registry import LOAD, registry
 
 _REFUSED = (
-    "its target is a call, or it has values, which are never made on a snapshot's word. Name the "
+    "its target is a call, or it has values, and a snapshot is not trusted to run those. Name the "
     "target, or pass the config or profile that declares it"
 )
 
@@ -45,9 +45,10 @@ def run_diff(
     base: str | None = None,
     on_progress: OnProgress | None = None,
 ) -> Report:
-    """Unless the subjects were named, by target or profile, a snapshot brings its own.
+    """Compare OLD with NEW.
 
-    OLD and NEW may then also be subjects themselves, with `base` for both.
+    If no target or profile named the subjects, a snapshot supplies its own. OLD and NEW may then
+    also be data subjects such as checkpoints, and `base` applies to both.
     """
     started = time.monotonic()
     refused: list[SubjectSpec] = []
@@ -93,7 +94,7 @@ def run_diff(
 
 
 def judged(found: Sequence[Result], old: Side, new: Side, settings: Settings) -> list[Result]:
-    """Apply the waivers. None is stale here: whether a fault is new depends on OLD."""
+    """Apply the waivers. None is reported as stale, because the faults found depend on OLD."""
     return judge(found, {**old.subjects, **new.subjects}.values(), settings)
 
 

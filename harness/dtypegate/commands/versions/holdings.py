@@ -1,4 +1,4 @@
-"""What the sources that are trees hold of some code that ran."""
+"""Finding copies of the code that ran in the sources that are folders or commits."""
 
 from __future__ import annotations
 
@@ -15,14 +15,17 @@ from dtypegate.model.origins import Unit
 
 
 class Holdings:
-    """Nothing is listed until it is asked for."""
+    """The file listings of the sources that are trees. Each is read on first use."""
 
     def __init__(self, trees: Sequence[Tree]) -> None:
         self.listings = {tree: _listing(tree, trees) for tree in trees}
         self.copies = functools.cache(self._copies)
 
     def _copies(self, name: str, place: str, defines: bool) -> dict[Tree, list[Path]]:
-        """Each tree's versions of a unit. Of one that `defines` a subject, the name is enough."""
+        """Each tree's copies of a unit, or `{}` if none is a version of the code that ran.
+
+        If the unit `defines` a subject, the same name is enough; otherwise a copy must resemble it.
+        """
         ran = Path(place)
         found = {
             tree: sorted(listing.namesakes(name, is_package=ran.is_dir()))
@@ -33,7 +36,7 @@ class Holdings:
         return found if any(is_named or resembles(ran, each) for each in others) else {}
 
     def changed_copy(self, unit: Unit, defines: bool) -> Path | None:
-        """Of two trees: a version of the unit that they do not hold alike."""
+        """A copy of the unit that differs between the two trees, or None."""
         old, new = self.copies(unit.name, unit.place, defines).values() or ([], [])
         if len(old) != len(new):
             return (new or old)[0]
@@ -41,7 +44,7 @@ class Holdings:
         return next((b for a, b in pairs if differ(Listing(a), Listing(b))), None)
 
     def has_changed_inputs(self, unit: Unit) -> bool:
-        """Of two trees: whether they differ in what a build in one of them made this unit from."""
+        """Whether the two trees differ in the files from which this unit was built."""
         place = Path(unit.built_from or unit.place)
         if unit.package and not unit.built_from:
             return False
@@ -57,7 +60,7 @@ class Holdings:
 
 
 def _listing(tree: Tree, trees: Sequence[Tree]) -> Listing:
-    """Against a commit, the current folder stands for the working tree around it."""
+    """The tree's files. Against a commit, the current folder means its whole working tree."""
     others = [each for each in trees if each is not tree]
     tops = [each.twins[0] for each in others if each.is_checkout and tree.root == Path.cwd()]
     return Listing(tops[0] if tops else tree.root, without=[each.root for each in others])

@@ -1,4 +1,4 @@
-"""A side of a comparison, OLD or NEW, whose code runs."""
+"""A side of a comparison, OLD or NEW, that runs code rather than reading a snapshot."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from dtypegate.worker.client import Task
 
 
 class LiveSide(Runner):
-    """A runner in one source. Checks that share a recording take it once."""
+    """A runner in one source's environment. Checks that share a recording take it once."""
 
     def __init__(self, source: Environment) -> None:
         super().__init__(source.settings, source.interpreter)
@@ -44,7 +44,7 @@ class LiveSide(Runner):
                 self.load_failures[spec.label] = LoadError(self._no_module(spec), "module")
 
     def _no_module(self, spec: SubjectSpec) -> str:
-        """The advice that `check` gives, to install it, does not fit a source."""
+        """The message for a missing module, without `check`'s advice to install it."""
         module, folder = spec.target.partition(":")[0], Path(self.source.source.value)
         message = f"there is no module {module}."
         if folder.name == module.partition(".")[0] and (folder / "__init__.py").is_file():
@@ -52,7 +52,7 @@ class LiveSide(Runner):
         return message
 
     def look_for(self, subject: SubjectInfo) -> None:
-        """Add a subject that a scan did not find, if it is there under that name after all."""
+        """Try to load by name a subject that the other side discovered and this side did not."""
         if subject.name != subject.spec.label:  # a scan found it, so its name is a target
             self.add(dataclasses.replace(_bare(subject.spec), found=(subject.name,)))
 
@@ -65,7 +65,7 @@ class LiveSide(Runner):
         return None
 
     def obstacle(self, subject: SubjectInfo, check: Check) -> Finding | None:
-        if not has_own_runs(check.suite):  # a subject lists its suites for `check`
+        if not has_own_runs(check.suite):  # a subject's `suites` restricts only `check`
             spec = dataclasses.replace(subject.spec, suites=())
             subject = dataclasses.replace(subject, spec=spec)
         return super().obstacle(subject, check)
@@ -91,13 +91,14 @@ class LiveSide(Runner):
 
     def _answers(self, check: Check, task: Task, calls: Mapping[str, Any]) -> dict[str, Any]:
         subjects = [(self.subjects[name], arguments) for name, arguments in calls.items()]
-        # Unpickling may change a subject for good.
+        # Unpickling may change a subject permanently, so each batch runs in a fork.
         options = {"process": "fork", "does_damage": lambda job: True}
         jobs = call_for_each(self.pool, self.settings, check, task, subjects, **options)
         return {job.key: job.error or job.items[0] for job in jobs}
 
 
 def _bare(spec: SubjectSpec) -> SubjectSpec:
+    """The spec without its mirror, headers and maps."""
     return dataclasses.replace(
         spec, mirror=None, header=(), enum=None, include=(), roundtrip=(), maps=()
     )

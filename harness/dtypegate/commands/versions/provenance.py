@@ -1,4 +1,7 @@
-"""Refusing a run in which a side is not the version asked for, since it would always pass."""
+"""Refusing a comparison in which a side does not run its own source's code.
+
+Such a run would compare one copy with itself, and so would always pass.
+"""
 
 from __future__ import annotations
 
@@ -20,13 +23,16 @@ _SAME = "so that copy would be compared with itself"
 
 
 class WrongCode(UsageError):
-    """What a side would run is not what its source holds."""
+    """A side would run code that does not come from its source."""
 
 
 def require_own_code(sides: Sequence[Provenance]) -> None:
-    """For both sides, or for the only one whose code runs. Each subject is judged by itself."""
+    """Raise `WrongCode` unless each subject runs its own source's code.
+
+    `sides` has two items, or one if the other side is a snapshot.
+    """
     sources = {_identity(side.environment) for side in sides}
-    # One source named twice, or the current folder by itself, means whatever it imports.
+    # Nothing to verify if one source is named twice, or the only live side is the current folder.
     if not sides or len(sources) < len(sides) or sources == {("folder", str(Path.cwd()))}:
         return
     run = _Run(sides)
@@ -60,12 +66,13 @@ class _Run:
         self._pairs = {name: (old[name], new[name]) for name in old if name in new}
 
     def blind_subjects(self) -> Iterator[str]:
-        """Subjects in which no difference between the sources could show."""
+        """Messages for subjects that run none of the code in which the sources could differ."""
         if self._compares_tools():
             return
         labels = " or ".join(each.label for each in self._environments)
         blind = {name: pair for name, pair in self._pairs.items() if not self._sees(*pair)}
-        # A dependency may be among the subjects, but by itself it says nothing of the sources.
+        # A subject from a dependency is fine beside others, but not if no subject tests the
+        # sources.
         is_idle = len(blind) == len(self._pairs)
         is_idle &= not any(each.is_installed for each in self._environments)
         for name, (old, new) in blind.items():
@@ -78,7 +85,7 @@ class _Run:
                     )
 
     def hidden_changes(self) -> Iterator[str]:
-        """Code of which both sides ran one copy, though the sources differ in it."""
+        """Messages for code that both sides ran from one copy, though the sources differ in it."""
         seen = set()
         for name, (old, new) in self._pairs.items() if self._has_two_trees else ():
             apart = [unit for unit in new.units.values() if not _is_shared(unit, old)]
@@ -89,7 +96,7 @@ class _Run:
                     continue
                 seen.add((unit.name, defines))
                 what: Path | str | None = self._holdings.changed_copy(unit, defines)
-                # What a build made is in no commit, so only what it was made from can tell.
+                # Build outputs are not committed, so compare the files that they are built from.
                 is_made = unit.is_native or (defines and unit.name in imported)
                 is_made &= unit.is_native or not self._copies(unit, new)
                 if not what and is_made and self._holdings.has_changed_inputs(unit):
@@ -101,7 +108,7 @@ class _Run:
                     )
 
     def stand_ins(self) -> Iterator[str]:
-        """Code that ran on a side in place of the source's own version of it."""
+        """Messages for code that a side ran from elsewhere, though its source has a copy."""
         for side in self._sides:
             seen = set()
             for name, ran in side.ran.items():
@@ -117,6 +124,7 @@ class _Run:
                         )
 
     def _has_its_own(self, environment: Environment, unit: Unit, name: str, ran: Ran) -> bool:
+        """Whether the source has its own version of a unit that was loaded from elsewhere."""
         if environment.is_installed and unit.name in environment.modules:
             return True
         if not (tree := environment.tree):
@@ -132,7 +140,10 @@ class _Run:
         )
 
     def _compares_tools(self) -> bool:
-        """As in `diff torch==2.11 torch==2.13 mylib`, where the subject is meant to be one copy."""
+        """Whether the sides differ in a tool, as in `diff torch==2.11 torch==2.13 mylib`.
+
+        The subject is then meant to be the same copy on both sides.
+        """
         packages = [each for each in self._environments if each.source.kind != "python"]
         if any(each.modules.intersection(TOOLS) for each in packages):
             return True
@@ -142,6 +153,7 @@ class _Run:
         return len(packages) < 2 and any(old.get(name) != new.get(name) for name in ("", *TOOLS))
 
     def _sees(self, old: Ran, new: Ran) -> bool:
+        """Whether a difference between the sources could affect this subject."""
         if len(self._sides) == 1:
             return any(map(self._is_own, new.units.values()))
         if old.use.headers != new.use.headers or old.units.keys() != new.units.keys():
@@ -160,7 +172,7 @@ class _Run:
         return any(each.holds(unit) for each in self._environments)
 
     def _is_users(self, unit: Unit, ran: Ran) -> bool:
-        """As opposed to a dependency, which both sides may well share."""
+        """Whether the unit is the user's code, not a dependency that both sides may share."""
         folders = [Path.cwd(), *map(Path, self._environments[0].settings.path)]
         folders += [each.root for each in self._holdings.listings.values()]
         place = unit.built_from if unit.package else unit.place

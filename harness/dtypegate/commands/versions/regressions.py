@@ -1,4 +1,4 @@
-"""Running the checks that look at one version, and telling NEW's faults from inherited ones."""
+"""Running the single-version checks, and telling NEW's new faults from those that OLD has."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from dtypegate.registry import registry
 def regressions(
     old: Side, new: Side, keys: Sequence[Key], on_progress: OnProgress | None
 ) -> Iterator[Result]:
-    """OLD is asked only about what goes wrong in NEW, since nothing else can be a loss."""
+    """Run the checks on NEW, then on OLD only where NEW has a fault."""
     try:
         after = new.verdicts(keys, on_progress)
         questions = _questions(after, keys)
@@ -33,11 +33,11 @@ def regressions(
 
 
 def _questions(after: Mapping[Key, list[Result]], keys: Sequence[Key]) -> dict[Key, list[Key]]:
-    """For each of NEW's verdicts, those of OLD that it is held against."""
+    """For each (subject, check) pair of NEW, the pairs to run on OLD for comparison."""
     planned, questions = set(keys), {}
     for (name, id), found in after.items():
         check = registry().checks[id]
-        # What a search at random finds today, OLD may have shown under another check.
+        # A fault that a random search finds in NEW may appear under another check in OLD.
         checks = registry().suites[check.suite].checks if check.random else [check]
         asked = [(name, each.id) for each in checks if (name, each.id) in planned]
         questions[name, id] = asked if any(each.status in FAULTS for each in found) else []
@@ -69,28 +69,28 @@ def _compared(
         if result.status in FAULTS:
             reach = spread.get(result.cause, ()), extents[result.cause]
             results += _judged(result, before, *reach, old, new)
-        elif result.status is Status.PASS:  # its notes are `check`'s business
+        elif result.status is Status.PASS:  # only `check` shows the notes of a pass
             results.append(dataclasses.replace(result, message="", cause="", members=(), sides={}))
         else:
             results.append(result)
-    # Results that share a cause are shown as the first of them, which has to be a new one.
+    # A report shows only the first of the results that share a cause, so new faults go first.
     return sorted(results, key=lambda result: bool(result.preexisting))
 
 
 def _spread(
     after: Sequence[Result], before: Sequence[Result], names: Sequence[str]
 ) -> dict[str, set[str]]:
-    """By cause, the members that were there in OLD, and free of a fault that they now have."""
+    """By cause, the members that existed in OLD without the fault and have it in NEW."""
     spread = {}
     for fault in merge_by_cause(each for each in after if each.status in FAULTS and each.cause):
         check = registry().checks[fault.check]
         earlier = [each for each in before if each.cause and _inherited(fault, each) is not None]
         had = {name for each in earlier for name in each.members}
-        # A costly probe or a random search names a sample, and may name another next time.
+        # Shared and random checks name only a sample of members, which may vary between runs.
         if check.shared or check.random or not all(each.members for each in earlier):
             continue
         has = set(fault.members).intersection(names)
-        # So does a crash, or one example of a broken law, but then their number stays.
+        # A crash, or one example of a broken law, is a sample too, so it must grow to count.
         is_by_member = all(len(each.members) == 1 for each in after if each.cause == fault.cause)
         if len(has) > len(had) or (
             is_by_member and not fault.cause.startswith(("crash:", "hang:"))
@@ -107,7 +107,7 @@ def _judged(
     old: Side,
     new: Side,
 ) -> Iterator[Result]:
-    """A fault that is new for only some of its members is split in two.
+    """Mark a fault as new or preexisting. It is split in two if it is new for only some members.
 
     `extent` is the number of members that have it in NEW.
     """
@@ -144,7 +144,7 @@ def _inherited(fault: Result, earlier: Result) -> tuple[str, ...] | None:
     was_milder = earlier.status is Status.WARN and fault.status is Status.FAIL
     if was_milder and not earlier.upstream:
         return None
-    # Without a cause only the message is left, and that may hold counts and names.
+    # Without causes only the messages could be compared, and those vary with counts and names.
     if not (fault.cause and earlier.cause):
         return fault.members
     if (names := members_under(earlier.cause, fault)) is not None:
@@ -156,7 +156,7 @@ def _inherited(fault: Result, earlier: Result) -> tuple[str, ...] | None:
 def _as_regression(fault: Result, history: str, old: Side, new: Side) -> Result:
     status = fault.status
     before, after = (side.description["packages"].get(fault.upstream) for side in (old, new))
-    # A control that fails too clears the subject, but not the upgrade that broke them both.
+    # An upstream fault is normally a warning, but not if upgrading that package introduced it.
     if before and after and before != after:
         history += f"; it comes with {fault.upstream} {before} -> {after}"
         status = Status(registry().checks[fault.check].severity)

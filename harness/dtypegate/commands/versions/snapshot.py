@@ -1,4 +1,4 @@
-"""The whole of `dtypegate snapshot`."""
+"""`dtypegate snapshot`: record the subjects, for `diff` to compare with later."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from dtypegate.model.results import FAULTS, Result, Status, merge_by_cause
 def take_snapshot(
     settings: Settings, named: Sequence[str] = (), on_progress: OnProgress | None = None
 ) -> Snapshot:
-    """Raises `UsageError` rather than leave out something that should have been recorded."""
+    """Record every subject. Raises `UsageError` rather than return an incomplete snapshot."""
     require_subjects(settings)
     checks = choose_checks(settings, named, comparing=True)
     with LiveSide(current(settings)) as side:

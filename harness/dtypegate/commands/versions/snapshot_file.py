@@ -18,11 +18,12 @@ from dtypegate.model.errors import UsageError, unknown
 from dtypegate.model.target import Target
 from dtypegate.registry import registry
 
-#: Raise it only for a change that an older dtypegate would misread. Added keys are ignored.
+#: Raise this only for a change that an older dtypegate would misread. Added keys are ignored.
 SCHEMA = 1
 _FORMAT = "dtypegate snapshot"
 _AGAIN = "Restore it, or write it again with `dtypegate snapshot`."
-# The others hold local paths, or name more code to call. `values` are never made on its word.
+# The spec's keys that are stored. The others hold local paths, or name more code to call. `values`
+# are stored, but never evaluated unless the config declares them too.
 _KEPT_KEYS = {"target", "name", "suites", "device", "recipe", "dequantize", "tolerance"}
 _KEPT_KEYS |= {"match", "array", "mirror", "strip_prefix", "subset", "rename", "sentinels"}
 _KEPT_KEYS |= {"values", "unstable_values"}
@@ -46,7 +47,7 @@ class StoredSubject:
     #: The checks that ran and found nothing.
     passed: tuple[str, ...] = ()
     faults: Mapping[str, tuple[StoredFinding, ...]] = field(default_factory=dict)
-    #: By check and cause, the members that have a fault; and, if there are any, all the members.
+    #: By check and cause, the members that have a fault. `members` is stored only if there are any.
     faulty: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
     members: tuple[str, ...] = ()
     other_names: tuple[str, ...] = ()

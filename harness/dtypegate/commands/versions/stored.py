@@ -1,4 +1,4 @@
-"""A side that a snapshot speaks for."""
+"""A side of a comparison that is read from a snapshot."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ from dtypegate.registry import registry
 def own_subjects(
     snapshot: Snapshot, configured: Sequence[SubjectSpec]
 ) -> tuple[list[SubjectSpec], list[SubjectSpec]]:
-    """The snapshot's subjects, as the config has them if it does, and those that it may not name.
+    """Split the snapshot's subjects into the usable and the refused. The config's entries win.
 
-    A target such as `mod:Maker(1)` is a call, and so is a value. Neither is made on a snapshot's
-    word.
+    A target such as `mod:Maker(1)`, or a value, runs code. It is refused unless the config declares
+    it too, because a snapshot is not trusted.
     """
     known = {spec.label: spec for spec in configured}
     usable: list[SubjectSpec] = []
@@ -40,7 +40,7 @@ def own_subjects(
 
 
 class StoredSide:
-    """Answers what a `LiveSide` would have."""
+    """The interface of `LiveSide`, answered from a snapshot."""
 
     def __init__(self, label: str, snapshot: Snapshot, specs: Sequence[SubjectSpec]) -> None:
         self.label = label
@@ -85,7 +85,7 @@ class StoredSide:
             self._add(subject.name, subject.spec)
 
     def lacks(self, target: str) -> LoadError | None:
-        """A snapshot holds what discovery found, and cannot say that anything else is gone."""
+        """Always None: a snapshot cannot tell whether a target that it lacks existed."""
         return None
 
     def obstacle(self, subject: SubjectInfo, check: Check) -> Finding | None:

@@ -1,4 +1,4 @@
-"""Asking a side which files its subjects and statements run, and saying so in the report."""
+"""Finding which files a side's subjects and statements run, for the report's `origins`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from dtypegate.registry import registry
 from dtypegate.worker.client import CallFailed
 from dtypegate.worker.subjects import origins
 
-#: What checks themselves run on. A subject need not import one for its version to matter.
+#: The packages that checks run on. Their versions matter even to a subject that does not import
+#: them.
 TOOLS = LENDABLE
 _OPAQUE = (*TOOLS, "dtypegate")
 
@@ -27,7 +28,7 @@ class Ran:
     """What one subject or statement ran on one side."""
 
     use: Use
-    #: By name, all that it reaches.
+    #: By name, every unit that it imports, directly or not.
     units: dict[str, Unit]
 
     @property
@@ -44,7 +45,7 @@ class Provenance:
     ran: dict[str, Ran]
 
     def describe(self) -> dict[str, Any]:
-        """A report's `old` or `new`."""
+        """The `old` or `new` entry of a report's environment."""
         found = {name: list(self._origins(ran)) for name, ran in self.ran.items()}
         return {**self.environment.describe(self.surveyed), "origins": found}
 
@@ -52,7 +53,7 @@ class Provenance:
         tree, is_interpreter = self.environment.tree, self.environment.source.kind == "python"
         for module, (file, name) in ran.use.modules.items():
             unit, shown = ran.units[name], Path(file)
-            # Within `site-packages` or the source, so that a report reads the same anywhere.
+            # Relative to `site-packages` or the source, so that reports do not vary by machine.
             roots = [*Path(unit.place).parents[name.count(".") :][:1]] if unit.package else []
             roots += [tree.root] if tree else []
             shown = next((shown.relative_to(r) for r in roots if shown.is_relative_to(r)), shown)
@@ -66,7 +67,7 @@ class Provenance:
 
 
 def trace(environment: Environment, runner: Runner, statements: Sequence[str] = ()) -> Provenance:
-    """For a runner that has loaded its subjects."""
+    """Trace the subjects that the runner has loaded, and the statements."""
     importable = [s for s in runner.subjects.values() if registry().kinds[s.kind].is_importable]
     subjects = [(each.spec.to_json(), each.name) for each in importable]
     doing = "finding the subjects' files"
@@ -74,7 +75,7 @@ def trace(environment: Environment, runner: Runner, statements: Sequence[str] = 
     if statements:
         setup, timeout = "\n".join(runner.settings.setup), runner.settings.timeout
         arguments = {"statements": statements, "setup": setup, "opaque": _OPAQUE}
-        # A setup that raises, crashes or hangs is an error when it comes to be measured.
+        # If the setup raises, crashes or hangs, that is reported when it is measured.
         with suppress(CallFailed, UsageError), runner.pool.worker() as worker:
             answers.append(worker.ask(origins.of_statements, arguments, timeout=timeout, fork=True))
             if not worker.forked:

@@ -1,4 +1,4 @@
-"""Python enums and tables from their syntax tree: what importing would give, or `Unresolved`."""
+"""Reading Python enums and tables from their syntax tree, without importing them."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def python_enums(path: Path, name: str) -> list[SourceEnum]:
     found = _named(module, name)
     if not isinstance(found, Class) or not (found.values or found.problem):
         raise UsageError(
-            f"{name} in {path} is no enum that the file defines. A target that names a file is "
+            f"{name} in {path} is not an enum that the file defines. A target that names a file is "
             "only read; to run code, name the module, and give its folder with --path."
         )
     return [_described(found)]

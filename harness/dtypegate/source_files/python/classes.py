@@ -28,7 +28,8 @@ from dtypegate.source_files.python.values import (
     is_plain,
 )
 
-#: Each standard class: whose numbering it has, and what it converts values to.
+#: For each standard base: the class whose `auto()` it uses, and the type that it converts values
+#: to.
 _BASES: dict[str, tuple[type[enum.Enum] | None, type | None]] = {
     "enum.Enum": (enum.Enum, None),
     "enum.ReprEnum": (enum.Enum, None),
@@ -135,7 +136,7 @@ def _check_head(node: ast.ClassDef, names: Names) -> None:
 
 
 def _read_body(found: Class, node: ast.ClassDef, outer: Names) -> list[tuple[str, Any, int]]:
-    """What the body assigns, in order. A name that it uses stands for the member's value."""
+    """The (name, value, line) of each assignment in the class body, in order."""
     assigned: list[tuple[str, Any, int]] = []
     own: dict[str, Any] = {}
     names = inside(outer, own)

@@ -54,7 +54,7 @@ _DESCRIPTORS = {
 
 
 class _Unknown(Exception):
-    """The expression at hand is beyond reading."""
+    """The expression cannot be evaluated without running the code."""
 
 
 def evaluate(node: ast.expr, names: Names) -> Any:
@@ -100,7 +100,7 @@ def attribute(obj: Any, name: str) -> Any:
 
 
 def number_behind(value: Any) -> Any:
-    """A member of an `IntEnum` is its number; anything else is itself."""
+    """The integer value of an `IntEnum` member. Anything else is returned unchanged."""
     if isinstance(value, Member) and value.owner.mixin is int:
         return settled(value.owner.values[value.name])
     return value

@@ -1,4 +1,4 @@
-"""The value of a module's name at some point of the file, worked out only when asked for."""
+"""Evaluating a module's names from its source, lazily and at any point of the file."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _IMPORTS = (ast.Import, ast.ImportFrom)
 
 
 class Module:
-    """Called with a name, it gives that attribute of the finished module."""
+    """A parsed module. Calling it with a name gives that attribute's value."""
 
     def __init__(self, path: Path, others: dict[Path, Module] | None = None) -> None:
         self.path = path
@@ -46,7 +46,7 @@ class Module:
         return self._body[self._binders[name][-1]]
 
     def defined(self, name: str) -> Any:
-        """What the file's last statement about that name makes it."""
+        """The value that the last statement to bind the name gives it."""
         return self._bound(self._binders[name][-1], name)
 
     def __call__(self, name: str, before: int | None = None) -> Any:
@@ -151,7 +151,7 @@ class Module:
 
 
 def _only_import(statement: ast.Try, name: str) -> ast.Import | ast.ImportFrom | None:
-    """For an import that cannot fail, or whose handler raises or leaves None in its place."""
+    """The import that binds `name` in a `try`, unless a handler binds another value."""
     match statement:
         case ast.Try(body=[ast.ImportFrom(module="enum") as only], orelse=[], finalbody=[]):
             if name in bound_names(only) and all(hasattr(enum, each.name) for each in only.names):

@@ -16,7 +16,7 @@ _EXTENDING_CALLS = {"extend_enum", "setattr", "delattr"}
 
 
 def bound_names(node: ast.AST) -> Iterator[str]:
-    """In the statement's own scope. `del` counts, and `from x import *` binds "*"."""
+    """The names that a statement binds in its own scope. `del` counts, and `import *` binds "*"."""
     if isinstance(node, _DEFINITIONS):
         yield node.name
     elif isinstance(node, _OWN_SCOPES):

@@ -1,4 +1,4 @@
-"""What stands for the objects of a module that is only read. Numbers and text are themselves."""
+"""Symbolic values for the objects of a module that is only read. Plain data is kept as it is."""
 
 from __future__ import annotations
 
@@ -51,13 +51,13 @@ class Member:
 
 
 class Names(Protocol):
-    """A scope. Raises `Unresolved` for a name whose value reading cannot settle."""
+    """A scope. Raises `Unresolved` for a name whose value is not known."""
 
     def __call__(self, name: str, /) -> Any: ...
 
 
 def is_plain(value: Any) -> bool:
-    """Whether it is the very value that Python would have."""
+    """Whether it is plain data rather than a symbolic value."""
     if isinstance(value, (tuple, list)):
         return all(map(is_plain, value))
     return value is None or isinstance(value, (int, float, str, bytes))

@@ -1,7 +1,7 @@
-"""Dtypes that no enum lists: instances, factories and classes, which their names give away.
+"""Finding dtypes that no enum lists (instances, factories and classes) by their names.
 
-The only calls made here are those of `_made_by`: with no argument, and only of a callable whose
-whole name is a dtype's, beside others like it.
+Only `_made_by` calls the library's code. It passes no arguments, and calls only a callable that is
+named like a dtype and has such siblings.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ _NO_BASE = ("builtins", "abc", "typing", "types", "functools", "enum")
 
 
 def dtypes_on(holder: object) -> dict[str, Any]:
-    """What a module or class offers under the names of dtypes, with factories as `Made`."""
+    """The attributes of a module or class that are named like dtypes, with factories called."""
     named = {name: each for name, each in public_attributes(holder).items() if read_name(name)}
     found = {name: each for name, each in named.items() if _is_instance(each)}
     callables = {
@@ -48,7 +48,7 @@ def dtypes_on(holder: object) -> dict[str, Any]:
 
 
 def unused_factories(holder: object, found: Mapping[str, Any]) -> dict[str, Any]:
-    """Functions with the names of dtypes, if `dtypes_on` has `found` a value through none."""
+    """The functions named like dtypes, if none of them gave a value in `found`."""
     functions = {
         name: each
         for name, each in public_attributes(holder).items()
@@ -70,7 +70,7 @@ def _is_instance(obj: object) -> bool:
 
 
 def _of_class(name: str, cls: type) -> dict[str, Any]:
-    """The class, its instance, or both, according to which of them the library compares."""
+    """The dtypes that a class gives: itself, its instance or both, by how each compares."""
     if makes_numbers(cls) or not compares_by_value(cls):
         return {name: cls}
     if not (made := _made_by(name, cls)):
@@ -104,7 +104,7 @@ def required_parameters(function: Callable[..., Any]) -> list[str]:
 
 
 def _made_by(name: str, factory: Callable[[], Any]) -> Made | None:
-    """None unless it gives a value: one object every time, or one that compares by value."""
+    """Call the factory. None unless it returns a singleton, or an object that compares by value."""
     if not required_parameters(factory):
         with suppress(Exception):
             obj = factory()
@@ -115,9 +115,9 @@ def _made_by(name: str, factory: Callable[[], Any]) -> Made | None:
 
 
 def parametric_on(holder: object) -> list[str]:
-    """The dtypes that only their arguments make, such as a list of something."""
+    """The names of the dtype factories that need arguments, such as a list of something."""
     made = dtypes_on(holder)
-    # Native functions have no signature. Beside a factory `Bool`, an `i8` is something else.
+    # Native functions have no signature, so go by case: beside `Bool`, `i8` is not a factory.
     cases = {name[0].isupper() for name in made}
     return [
         name
@@ -137,21 +137,24 @@ def _has_signature(function: Callable[..., Any]) -> bool:
 
 
 def lineage(dtype: object) -> list[type]:
-    """The classes that a dtype counts as one of, nearest first."""
+    """The library's classes that a dtype is an instance or a subclass of, nearest first."""
     obj = dtype.obj if isinstance(dtype, Made) else dtype
     classes = [*obj.__mro__[1:], *type(obj).__mro__] if isinstance(obj, type) else type(obj).__mro__
     return [cls for cls in classes if _is_of_a_library(cls)]
 
 
 def families(found: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The dtypes that descend from one class, for each class that has enough. Largest first."""
+    """Group the dtypes by a common class, largest group first.
+
+    Groups too small to count are dropped.
+    """
     groups: dict[tuple[int, str], dict[str, Any]] = defaultdict(dict)
     for name, dtype in found.items():
         for cls in lineage(dtype) or [object]:
             groups[id(cls), cls.__name__][name] = dtype
 
     def rank(key: tuple[int, str]) -> tuple[object, ...]:
-        """A base that all of a library's classes share takes in more, but no more number types."""
+        """Number types count first, so that a library-wide base class does not win by size."""
         return len(number_types(groups[key])), is_dtype_class_name(key[1]), len(groups[key])
 
     largest: list[dict[str, Any]] = []
@@ -162,7 +165,7 @@ def families(found: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def shared_classes(dtypes: Iterable[Any]) -> list[type]:
-    """Nearest first."""
+    """The classes in the lineage of every dtype, nearest first."""
     first, *others = map(lineage, dtypes)
     return [cls for cls in first if all(any(cls is each for each in other) for other in others)]
 

@@ -57,7 +57,7 @@ def load_enums(spec: SubjectSpec) -> list[EnumSubject]:
 
 
 def _mirror_of(subject: EnumSubject, mirrors: list[EnumSubject]) -> EnumSubject | None:
-    """Two named types pair outright. Scanned ones pair on their members, never by name alone."""
+    """The subject's mirror. Two named types always pair; discovered ones must share members."""
     if len(mirrors) == 1 and not subject.discovered and not mirrors[0].discovered:
         return mirrors[0]
 
@@ -85,7 +85,7 @@ def _enums(text: str, spec: SubjectSpec, alias: str) -> list[EnumSubject]:
 def _discovered(
     module: Reference, found: Sequence[str], spec: SubjectSpec, alias: str
 ) -> list[EnumSubject]:
-    """What a walk has `found`, as far as it loads here; without one, the module's own types."""
+    """Load the targets that a walk `found`, skipping failures; if none, the module's own types."""
     subjects, errors = [], []
     for name in found or [f"{module.name}:{name}" for name in scan(module.obj).names]:
         try:
@@ -107,7 +107,7 @@ def _is_outside_torch(module: ModuleType, first: EnumSubject) -> bool:
     distribution = distribution_of(Path(file)) if file else None
     if distribution is None:
         return False
-    # An extra such as `test` or `examples` that needs torch promises nothing about it.
+    # An extra such as `test` that needs torch does not mean that the library supports torch.
     extras = [(_EXTRA.findall(each), each) for each in distribution.requires or ()]
     names = [distribution.name, *(name for its, each in extras for name in its or [each])]
     return not any("torch" in name.lower() for name in names)
@@ -184,14 +184,14 @@ def _enum(text: str, spec: SubjectSpec, alias: str, *, may_be_empty: bool = Fals
 def _members_of(
     named: Reference, parent: Reference, alias: str
 ) -> tuple[Reference, Family, dict[str, object]]:
-    """The members, with what holds them: the type itself, or a module that offers them."""
+    """The object that holds the members (the type, a namespace or a module), and the members."""
     if declared := declared_members(named.obj):
         return named, *declared
     if not isinstance(named.obj, type):
         return named, "instances", held_by(named.obj)
     held = held_by(named.obj)
     for holder in (named, parent):
-        # The one instance of a namespace's class is no member of it.
+        # A namespace class's single instance is not a member of it.
         if (found := members_on(holder.obj, named.obj)) and (len(found) > 1 or not held):
             return holder, "instances", found
     if constants := constants_on(named.obj):

@@ -15,7 +15,7 @@ from dtypegate.model.target import is_identifier
 _VALUE_BOUNDS = (-(2**63), -(2**31), 0, 2**31, 2**32, 2**63, 2**64)
 # From Python 3.13 on, a class statement adds these and the functional form does not.
 _NOTES_ON_THE_SOURCE = {"__firstlineno__", "__static_attributes__"}
-# A library that imports one of these may have taught it some of its types, and not others.
+# A library that imports one of these may have registered only some of its types with it.
 _COMPILERS = ("numba", "torch._dynamo")
 # The probes call these, and Python code in a shared base may treat each type in its own way.
 _HOOKS = ("value", "__int__", "__index__", "__add__", "__mul__", "__gt__", "__getattribute__")
@@ -54,7 +54,7 @@ def implementation_of(subject: EnumSubject) -> str | None:
 
 
 def is_bespoke(subject: EnumSubject) -> bool:
-    """Whether a probe of another type with the same implementation may say nothing of this one."""
+    """Whether this type may behave differently from others with the same implementation."""
     is_standard = subject.family in ("standard", "flag")
     may_be_registered = not is_standard and any(name in sys.modules for name in _COMPILERS)
     has_own_hooks = is_standard and any(_is_own_code(subject.obj, name) for name in _HOOKS)
@@ -68,10 +68,10 @@ def _is_own_code(cls: type, name: str) -> bool:
 
 
 def _shape(value: object, depth: int = 0) -> str | None:
-    """All that a compiler tells values apart by. None for an object, which may do anything."""
+    """A value's type, in as much detail as compilers care about. None for an arbitrary object."""
     if value is None or type(value) in (bool, bytes):
         return type(value).__name__
-    if type(value) is int:  # at the top, the range of all the members says more
+    if type(value) is int:  # for a member's own value, the range of all members is used instead
         return f"int{bisect.bisect(_VALUE_BOUNDS, value)}" if depth else "int"
     if type(value) is float:
         return "float" if math.isfinite(value) else repr(value)
@@ -92,7 +92,7 @@ def _place(cls: type) -> tuple[str, str, int]:
 
 
 def _trait(cls: type, name: str, attribute: object) -> tuple[str, str]:
-    """Python code counts by identity, native code by signature, and only a switch by value."""
+    """A Python function's identity, a native one's signature, or a flag's value."""
     function = getattr(attribute, "__func__", None) or getattr(attribute, "fget", None) or attribute
     if isinstance(function, types.FunctionType):
         return name, str(id(function))

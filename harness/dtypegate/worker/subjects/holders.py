@@ -20,7 +20,7 @@ _NAMESPACE = re.compile(r"(?i)(?!_)\w*types?")
 
 
 def members_on(holder: object, cls: type) -> dict[str, Any]:
-    """The instances of `cls` that a class or module keeps, and the dtypes that it makes of it."""
+    """The members of `cls` on a class or module: its instances, and dtypes derived from it."""
     made = dtypes_on(holder).items()
     own = {name: each for name, each in made if any(cls is base for base in lineage(each))}
     if own and makes_numbers(cls) and all(isinstance(each, type) for each in own.values()):
@@ -29,7 +29,7 @@ def members_on(holder: object, cls: type) -> dict[str, Any]:
 
 
 def held_by(holder: object) -> dict[str, Any]:
-    """The dtypes that a class or an object keeps without being their type, as in `dtypes.int8`."""
+    """The dtypes in a namespace class or object, as in `dtypes.int8`."""
     with suppress(Exception):  # a lazy object may raise at any touch
         if not isinstance(holder, ModuleType) and not declared_members(holder):
             family = next(iter(families(dtypes_on(holder))), {})
@@ -40,14 +40,14 @@ def held_by(holder: object) -> dict[str, Any]:
 
 
 def namespaces_in(module: object) -> dict[str, dict[str, Any]]:
-    """What each of them holds. Only those named like `dtypes` are looked into."""
+    """By name, the dtypes in each of a module's namespaces that are named like `dtypes`."""
     named = getattr(module, "__dict__", {}).items()
     held = {name: held_by(each) for name, each in list(named) if _NAMESPACE.fullmatch(str(name))}
     return {name: family for name, family in held.items() if family}
 
 
 def modules_near(cls: type, module: ModuleType) -> Iterator[str]:
-    """Where else the members of a type that `module` offers may be, as in `numpy.dtypes`."""
+    """Other modules that may hold the members of `cls`, such as `numpy.dtypes`."""
     top = module.__name__.partition(".")[0]
     home = str(cls.__module__)
     names = [top, *([home] if home in sys.modules and home.partition(".")[0] == top else [])]

@@ -1,4 +1,4 @@
-"""Which packages this process has loaded, or would load, and which takes from which."""
+"""The import graph between the packages that this process has loaded, or would load."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from dtypegate.worker.subjects.packages import built_from, distribution_of
 
 _STANDARD_LIBRARY = Path(os.__file__).parent
 _IMPORTING_CALLS = ("import_module", "__import__", "find_spec", "files")
-# A large package may name all of its modules without loading them.
+# Limits the reading of unloaded files, since a large package may name all of its modules.
 _MOST_UNLOADED_FILES = 50
 
 
@@ -36,7 +36,7 @@ class ImportGraph:
                 self._loaded[unit].append(name)
 
     def locate(self, module: str) -> tuple[str, str] | None:
-        """Its real file, or else its package's, and its unit. None for the standard library."""
+        """The module's real file (or its package's) and its unit. None for the standard library."""
         if not (unit := self._unit_of(module)):
             return None
         return os.path.realpath(_loaded_file(module) or self._files[unit]), unit
@@ -76,7 +76,8 @@ class ImportGraph:
         if name.partition(".")[0] not in self._opaque:
             for module in modules:
                 imported.update(map(home_of, list(_namespace(module).values())))
-            # Only source shows a lazy import, or that of a number. Dependencies have too much.
+            # Lazy imports and imported numbers show only in the source. Installed packages are too
+            # large to parse.
             if distribution is None:
                 imported.update(_imports_of_unit(name, _place(file), files))
         return Unit(
@@ -91,7 +92,7 @@ class ImportGraph:
 
 
 def home_of(value: Any) -> str:
-    """The name of the module that defines it, found without waking a lazy object."""
+    """The name of the module that defines a value, found without triggering a lazy import."""
     kind = type(value)
     with suppress(Exception):
         if issubclass(kind, types.ModuleType):
@@ -120,7 +121,7 @@ def imports_in(tree: ast.AST, package: Sequence[str] = ()) -> Iterator[str]:
 
 
 def _imports_of_unit(name: str, place: Path, loaded: Sequence[Path]) -> Iterator[str]:
-    """Those of its loaded files, and of the others in it that they name."""
+    """The imports in a unit's loaded files, and in the unloaded files of it that they import."""
     files = list(dict.fromkeys(loaded))
     most = len(files) + _MOST_UNLOADED_FILES
     for file in files:

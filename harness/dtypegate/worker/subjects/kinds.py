@@ -15,7 +15,7 @@ from dtypegate.worker.subjects.fingerprint import implementation_of, is_bespoke
 from dtypegate.worker.subjects.members import declared_members
 from dtypegate.worker.subjects.references import resolve
 
-# Partials and custom ops are functions to their users, with no equality or pickle to answer for.
+# Partials and custom ops count as functions, so they are not checked for equality or pickling.
 _FUNCTION_WRAPPERS = ("functools", "torch")
 
 
@@ -28,7 +28,7 @@ def _load_quantizer(spec: SubjectSpec) -> QuantizerSubject:
         )
     maker = type(found.obj).__module__.partition(".")[0]
     is_function = inspect.isroutine(found.obj) or maker in _FUNCTION_WRAPPERS
-    # The checks of an object call it with `x` alone.
+    # The checks for quantizer objects pass only `x`, so an op with more arguments is a function.
     is_function = is_function or spec.op not in (None, "delayed")
     return QuantizerSubject(
         name=spec.label,

@@ -50,16 +50,18 @@ def subjects_of(spec: Mapping[str, Any]) -> dict[str, Subject]:
 
 
 def _put_own_modules_last() -> None:
-    """pickle looks for a name such as `torch.channels_last` in every module, in order. It must
-    find what a user's program would, and not a suite's lazy stand-in for `torch`.
+    """Move our modules to the end of `sys.modules`.
+
+    pickle searches every module in order for a name such as `torch.channels_last`. It must find the
+    same one as in a user's program, and not a suite's lazy proxy for `torch`.
     """
     for name in [each for each in sys.modules if str(each).startswith("dtypegate")]:
         sys.modules[name] = sys.modules.pop(name)
 
 
 def subject_named(spec: Mapping[str, Any], name: str) -> Subject:
-    """A subject in this process, given `subject.spec.to_json()` and its name from another."""
+    """Load a subject in this process from `subject.spec.to_json()` and its name."""
     subjects = subjects_of(spec)
     if name not in subjects:
-        raise UsageError(f"{name} is there in one process and missing in the next.")
+        raise UsageError(f"{name} was found in one process but is missing in another.")
     return subjects[name]

@@ -17,13 +17,13 @@ _PYTHONS_OWN = {
 
 
 def is_unplaced(cls: type) -> bool:
-    """A library's class that claims `builtins`, as a C or Rust type without a dotted name does."""
+    """Whether a library's class claims to be in `builtins`, as a C or Rust type may."""
     is_pythons = id(cls) in _PYTHONS_OWN or cls.__name__ == "PyCapsule"
     return cls.__module__ == "builtins" and not is_pythons
 
 
 def offers(module: types.ModuleType, name: str) -> bool:
-    """Whether the name is there for the module's users, and not only for its own code."""
+    """Whether the module exports the name, rather than importing it for its own use."""
     outer = name.partition(".")[0]
     home = getattr(getattr(module, outer, None), "__module__", module.__name__)
     is_exported = outer in (vars(module).get("__all__") or ())
@@ -31,7 +31,7 @@ def offers(module: types.ModuleType, name: str) -> bool:
 
 
 def is_internal(name: str, target: str, package: str) -> bool:
-    """Whether a Python package has it only in its extension, or imports it for its own use."""
+    """Whether the type is only in a Python package's extension, or is imported for internal use."""
     module = sys.modules.get(name)
     is_python = _file_of(package).endswith(".py")
     if name == package or not is_python or not isinstance(module, types.ModuleType):
@@ -53,7 +53,7 @@ def is_own(name: str, package: str) -> bool:
     """Whether the module is part of the package, or of the same project."""
     top, own_top = name.partition(".")[0], package.partition(".")[0]
     if top in (own_top, "enum", "builtins") or top not in sys.modules:
-        return True  # the last three: the type does not say where it is from
+        return True  # in the last three cases, the type's real module is unknown
     if top in sys.stdlib_module_names:
         return top == f"_{own_top}"
     if top.lstrip("_").startswith(f"{own_top}_") or top == f"_{own_top}":
@@ -65,6 +65,6 @@ def is_own(name: str, package: str) -> bool:
 
 @functools.cache
 def _is_installed(file: str) -> bool:
-    """`pip install --target` may put a distribution in any folder."""
+    """Whether a distribution installed the file, in `site-packages` or with `pip --target`."""
     is_in_site = any(part.endswith("-packages") for part in Path(file).parts)
     return is_in_site or distribution_of(Path(file)) is not None

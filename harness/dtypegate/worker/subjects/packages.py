@@ -17,7 +17,7 @@ from urllib.parse import unquote, urlsplit
 
 
 def whole_distributions(**where: Any) -> Iterator[metadata.Distribution]:
-    """Without what an interrupted install or removal leaves behind."""
+    """The installed distributions, without the remains of interrupted installs or removals."""
     return filter(_is_whole, metadata.distributions(**where))
 
 
@@ -41,7 +41,7 @@ def outer_entries(distribution: metadata.Distribution) -> set[tuple[str, ...]]:
 
 
 def _guessed_entries(distribution: metadata.Distribution) -> set[tuple[str, ...]]:
-    """Debian, Homebrew and others remove `RECORD`, so that pip leaves their packages alone."""
+    """`outer_entries` for a distribution without `RECORD`, which Debian and Homebrew remove."""
     name = _plain(distribution.name)
     tops = {_plain(each) for each in _text(distribution, "top_level.txt").split()} or {name}
     found: set[tuple[str, ...]] = set()
@@ -75,7 +75,10 @@ def built_from(distribution: metadata.Distribution, *, editable: bool = False) -
 
 
 def distribution_of(file: Path) -> metadata.Distribution | None:
-    """By file, because a namespace such as `cuda` is shared by several distributions."""
+    """The distribution that installed a file.
+
+    A module's name is not enough: namespaces are shared.
+    """
     for folder in file.parents:
         if str(folder) in sys.path:
             parts = file.relative_to(folder).parts

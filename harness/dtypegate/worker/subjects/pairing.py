@@ -1,4 +1,4 @@
-"""Which name, and which type, in a mirror or a header stands for one of ours."""
+"""Pairing a subject's member names, and its type, with those of a mirror or a header."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Outline(NamedTuple):
 
 
 def bare_name(name: str, prefixes: Iterable[str], suffix: str = "") -> str:
-    """Without its longest prefix, and without the underscore that `None_` or `_8F` needs."""
+    """The name without its longest prefix, and without the underscore in `None_` or `_8F`."""
     name = name.removesuffix(suffix) or name
     name = min((name.removeprefix(prefix) or name for prefix in prefixes), key=len, default=name)
     if name.endswith("_") and keyword.iskeyword(name[:-1]):
@@ -56,7 +56,7 @@ class Naming(NamedTuple):
 
 
 def find_naming(ours: Sequence[str], theirs: Sequence[str], spec: SubjectSpec) -> Naming:
-    """A convention holds for most names; a single name in another form is a slip."""
+    """Detect the naming convention between two enums. It must hold for most names, not just one."""
     mine, yours = tuple(spec.rename.get(name, name) for name in ours), tuple(theirs)
     naming = _find_affixes(mine, yours, spec.strip_prefix)
     first = [naming.ours(name, spec.strip_prefix) for name in mine]
@@ -72,7 +72,10 @@ def find_naming(ours: Sequence[str], theirs: Sequence[str], spec: SubjectSpec) -
 
 
 def pair_names(ours: Sequence[str], theirs: Sequence[str], spec: SubjectSpec) -> dict[str, str]:
-    """Their name for each of ours that has one. A closer match wins over a looser one."""
+    """Map each of our names to theirs, where there is one.
+
+    An exact match wins over a looser one.
+    """
     naming = find_naming(ours, theirs, spec)
     wanted = {name: spec.rename.get(name, name) for name in ours}
     exact = set(theirs)
@@ -133,14 +136,14 @@ def _folded(name: str) -> str:
 def _find_affixes(
     ours: tuple[str, ...], theirs: tuple[str, ...], declared: tuple[str, ...]
 ) -> Naming:
-    """The shortest prefixes and suffixes without which most names pair, where few do with them."""
+    """The shortest affixes whose removal pairs most of the names, if few pair as they are."""
 
     def shared(naming: Naming) -> int:
         mine, yours = _both_keys(ours, theirs, declared, naming)
         both = mine & yours
         if not _trims_both(naming):
             return len(both)
-        # INT_8 is not FLOAT_8, and one name that ends like another is chance.
+        # Require two real names: INT_8 is not FLOAT_8, and a single match may be chance.
         return len(both) if sum(key[:1].isalpha() for key in both) > 1 else 0
 
     def length(naming: Naming) -> int:
@@ -149,7 +152,7 @@ def _find_affixes(
         )
 
     prefixes = itertools.product(_common_prefixes(ours), _common_prefixes(theirs))
-    # One side only: READ_ON is not READ_OFF.
+    # Strip suffixes from one side only, or READ_ON would pair with READ_OFF.
     suffixes = [(each, "") for each in _common_suffixes(ours)]
     suffixes += [("", each) for each in _common_suffixes(theirs)]
     choices = (

@@ -1,4 +1,4 @@
-"""Telling a quantize function by its name and its signature. None is called."""
+"""Recognising quantize functions by name and signature, without calling them."""
 
 from __future__ import annotations
 

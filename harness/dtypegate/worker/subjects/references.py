@@ -58,7 +58,7 @@ def resolve(text: str, alias: str = "Subject") -> Reference:
     module = import_module(target.module)
     prelude = _path_lines(module)
     if not target.path:
-        # A loose module may well share its name with a repro's variable; a package hardly will.
+        # A single module's name could clash with a repro's variables, so it gets an alias.
         is_package = _is_reached_through_package(module, target.module)
         safe_name = "lib" if alias == "Subject" else f"{alias.lower()}_lib"
         local = target.module if is_package else safe_name

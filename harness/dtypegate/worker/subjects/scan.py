@@ -35,7 +35,7 @@ from dtypegate.worker.subjects.members import (
 from dtypegate.worker.subjects.ownership import is_own, is_unplaced
 
 _DEEPEST_NESTING = 3
-# Without a list of members, only numbers set an enum apart from a class with a default instance.
+# For a class that lists no members: how many instances make an enum rather than a few defaults.
 _FEWEST_ON_A_CLASS = 2
 _FEWEST_ON_A_MODULE = 3
 _FEWEST_CONTAINERS = 2
@@ -59,7 +59,7 @@ def scan(module: ModuleType) -> ModuleScan:
                 by_class[id(cls)][name] = value
 
     found, offered = ModuleScan(), dict(_offered(module, attributes))
-    # Its own base classes and subclasses would only repeat the members of a dtype's type.
+    # Members already claimed by a dtype's type. Its bases and subclasses would only repeat them.
     covered: set[str] = set()
     named = dtypes.dtypes_on(module)
     families = [each for each in dtypes.families(named) if _is_own_family(each, module)]
@@ -74,7 +74,7 @@ def scan(module: ModuleType) -> ModuleScan:
         if is_new and _is_own_family(family, module):
             families.append(family)
             found.names.append(_name_of_type(family, module, offered) or holder)
-    # Where most factories need a width, as `Int(8)` does, the few that need none show the type.
+    # If most factories need a width, as `Int(8)` does, the few that need none reveal the type.
     placed = {name for family in dtypes.families(named) for name in family}
     for name, each in named.items():
         if (
@@ -109,7 +109,7 @@ def scan(module: ModuleType) -> ModuleScan:
 
 
 def _schema_types(module: ModuleType, offered: dict[str, Any]) -> list[str]:
-    """Where `PrimitiveType("long")` makes the numbers, only `ListType` and its like show it."""
+    """Classes that look like a schema's types, recognised by containers such as `ListType`."""
     names = [
         name
         for name, obj in offered.items()
@@ -144,7 +144,7 @@ def _is_own_family(family: dict[str, Any], module: ModuleType) -> bool:
 
 
 def _makes_a_number_type(each: object) -> bool:
-    """A function such as `duration` or `boolean` may make an expression, whose `==` is another."""
+    """Whether a factory returns a number dtype, and not an expression whose `==` builds another."""
     with suppress(Exception):
         if isinstance(each, Made) and number_types([each.name]):
             return (each.obj == each.factory()) is True
@@ -206,7 +206,7 @@ def _inside(cls: type) -> dict[str, Any]:
 
 
 def _own_names_first(level: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """So that a type with two names goes by the one it was defined with."""
+    """Sort so that a type with two names is found first under the one it was defined with."""
     return sorted(level, key=lambda item: not _goes_by(item[1], item[0]))
 
 
@@ -215,7 +215,7 @@ def _goes_by(obj: object, name: str) -> bool:
 
 
 def _is_offered(module: ModuleType, name: str, obj: object) -> bool:
-    """A standard-library type that the module merely imports is not the module's to answer for."""
+    """False for a standard-library type that the module only imports."""
     if not isinstance(obj, type) or name in getattr(module, "__all__", ()):
         return True
     package = _package(obj)
@@ -256,7 +256,7 @@ def _verdict(module: ModuleType, obj: object, kept_on_module: dict[str, object])
 
 
 def _holds_settings(cls: type) -> bool:
-    """By its name, or as a dataclass that is meant to be changed."""
+    """Whether the class holds settings, judging by its name or by being a mutable dataclass."""
     is_mutable = hasattr(cls, "__dataclass_fields__") and cls.__hash__ is None
     return bool(_SETTINGS.search(cls.__name__)) or (
         is_mutable and "type" not in cls.__name__.lower()
@@ -264,7 +264,7 @@ def _holds_settings(cls: type) -> bool:
 
 
 def _has_dtypes(module: ModuleType, cls: type) -> bool:
-    """Numbers or factories on the class itself or, if its name says so, dtypes in a module near."""
+    """Whether dtypes are on the class or, if it is named like a dtype, on a nearby module."""
     numbers = constants_on(cls)
     # Other classes have a few such constants among their own, or take them from a nested enum.
     is_table = cls.__name__.lower().endswith(("type", "types")) or all(map(read_name, numbers))
@@ -275,7 +275,7 @@ def _has_dtypes(module: ModuleType, cls: type) -> bool:
 
 
 def _may_be_dtype(cls: type) -> bool:
-    """Of a family of such classes, only the base."""
+    """Whether the class is named like a dtype, has no base that is, and compares by value."""
     names = [is_dtype_class_name(base.__name__) for base in cls.__mro__]
     return names[0] and not any(names[1:]) and dtypes.compares_by_value(cls)
 

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-# A turn of the loop costs as much as reading a member, so short statements are repeated in it.
+# One iteration costs as much as reading a member, so the loop is unrolled to hide that.
 _UNROLL = 10
 _TEMPLATE = "def loop(_turns):\n    for _turn in _turns:\n        pass"
 _FILE = "<statement>"

@@ -15,13 +15,13 @@ _CONTROL = "dtypegate.worker.timing.control:Control"
 
 
 def member_names(subjects: list[Any]) -> dict[str, list[str]]:
-    """Each subject's, aliases included."""
+    """By subject, the names of its members, aliases included."""
     loaded: list[Any] = [subject_named(spec, name) for spec, name in subjects]
     return {subject.name: [member.name for member in subject.members] for subject in loaded}
 
 
 def describe(pairs: list[Any], members: dict[str, list[str]], device: str) -> list[Any]:
-    """For each operation: its pair's place, itself, and the same on a plain `IntEnum` or None."""
+    """For each operation: its pair's index, the operation, and its `IntEnum` control or None."""
     control = subject_named(SubjectSpec(target=_CONTROL).to_json(), _CONTROL)
     found = []
     for place, (spec, name, check_id, source) in enumerate(pairs):

@@ -29,7 +29,10 @@ _ballast: list[bytes] = []
 
 
 def start(shared: list[str]) -> tuple[float, int]:
-    """Import what both sides share; give the time that took and a digest of what it loaded."""
+    """Import the packages that both sides share.
+
+    Returns the time taken and a digest of the files.
+    """
     before = set(sys.modules)
     seconds = meters.seconds(lambda: _import_all(shared))
     digest = zlib.crc32(sys.version.encode())
@@ -58,7 +61,10 @@ def _files_of(names: Iterable[str]) -> dict[str, str]:
 
 
 def _shuffle_heap() -> None:
-    """Where objects lie moves their cost by percents. Make that noise, not a bias of one side."""
+    """Randomise the heap.
+
+    Addresses change costs by a few percent, which must not favour one side.
+    """
     sizes = range(0, 1024, 16)
     _ballast.extend(bytes(size) for size in sizes for _ in range(random.randrange(32)))
 
@@ -85,10 +91,10 @@ def dry_run(statement: str, setup: str, once: bool) -> dict[str, Any]:
 
 
 def prepare(key: str, statement: str, setup: str, calls: int, blocks: int, copies: int) -> None:
-    """Run the setup, and the statement until the interpreter has specialized it.
+    """Run the setup, then the statement until the interpreter has specialized it.
 
-    Copies of one loop differ by percents, through where their code and objects happen to lie. As
-    many as come cheaply are made, and take turns.
+    Copies of one loop differ in cost by a few percent, depending on their addresses. So several
+    copies are made, if that is cheap, and are measured in turn.
     """
 
     def warmed_up() -> Loop:
@@ -108,6 +114,6 @@ def prepare(key: str, statement: str, setup: str, calls: int, blocks: int, copie
 def measure(key: str, calls: int, method: str, lead_in: int) -> tuple[float, int]:
     """The meter's reading for one call, and the process that it was taken in."""
     loop = next(_loops[key])
-    if lead_in:  # the other side has just had the CPU and its caches
+    if lead_in:  # warm the caches, which the other side has just used
         loop.measure(lead_in, meters.seconds)
     return loop.measure(calls, _METERS[method]), os.getpid()

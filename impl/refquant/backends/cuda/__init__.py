@@ -7,7 +7,8 @@ from refquant.backends.gpu.tiled import FIRST_WITH_FP8, Binary, TiledKernel, arc
 from refquant.backends.gpu.variant import Plan, RowTuning, Tuning
 from refquant.kernel import Request
 
-# Chosen on an H100 with bfloat16 16384x8192, or 16383x8191 where shifted. Times are microseconds.
+# Tuned on an H100 with bfloat16 16384x8192 (16383x8191 for "shifted"). The comments give times in
+# microseconds for the chosen setting and for its alternatives.
 TUNINGS = {
     # Current scaling takes 218.5, and 220.0 with twice the tile.
     "amax": Tuning(elements=8192, widest=512, warps=8, run=16),

@@ -16,7 +16,7 @@ from pathlib import Path
 from refquant.backends.cuda import nvrtc
 from refquant.backends.gpu.variant import Variant
 
-# The scales must be the torch backend's to the bit: no contraction, exact division, subnormals.
+# Scales must match the torch backend bit for bit: no FMA, exact division, subnormals kept.
 OPTIONS = ("--std=c++17", "--fmad=false", "--prec-div=true", "--ftz=false")
 # An entry is the SHA-256 of a cubin and then the cubin. The folder's name versions that format.
 CACHE_FOLDER = "cubin-v1"
@@ -55,7 +55,7 @@ def cache_folder() -> Path:
 
 
 def _read(entry: Path) -> bytes | None:
-    """None for an entry that is missing or damaged: the driver would take any bytes on trust."""
+    """A cached cubin, or None if it is missing or damaged. The driver does not validate cubins."""
     try:
         content = entry.read_bytes()
     except OSError:
@@ -65,7 +65,7 @@ def _read(entry: Path) -> bytes | None:
 
 
 def _publish(entry: Path, compiled: bytes) -> None:
-    """Readers see a whole entry or none. An unwritable cache only costs the next process time."""
+    """Write an entry atomically. Errors are ignored: the next process just compiles again."""
     draft = entry.with_suffix(f".{uuid.uuid4().hex}")
     with contextlib.suppress(OSError):
         try:

@@ -50,7 +50,8 @@ from refquant.recipe import Part, Recipe
 Launch = Callable[..., None]  # Takes a tensor or None for each operand.
 
 FIRST_WITH_FP8 = 89
-# From here on, a kernel may start while the one before it ends, and waits before it touches memory.
+# From this architecture on, a kernel may start before the previous one ends. It must then wait
+# before it touches memory.
 FIRST_TO_OVERLAP = 90
 # Up to this many tiles, one thread block takes the amax, which saves the launch that zeroes it.
 SINGLE_BLOCK_TILES = 8
@@ -204,7 +205,8 @@ class TiledKernel(Kernel):
     def _rows_then_columns(self, request: Request) -> QuantizeLaunch:
         request, matrix = request._replace(columnwise=False), (request.rows, request.columns)
         rows = self.prepare_quantize(request)
-        # Whether its rows are aligned depends on the row count, which must not choose the variant.
+        # Assume unaligned rows: alignment depends on the row count, which must not cause a
+        # recompile.
         columns = self.prepare_quantize(
             request._replace(shape=matrix[::-1], strides=request.strides[::-1], alignment=1)
         )
@@ -256,11 +258,11 @@ def entry_of(request: Request) -> Entry:
 
 
 def _in_memory_order(request: Request) -> Request:
-    """For the amax, which is the same in any order: a transposed view, read as it lies."""
+    """The request with a transposed view read in memory order, which does not change the amax."""
     row_stride, col_stride = request.strides
     if row_stride != 1 or col_stride == 1:
         return request
-    # Whether its rows are aligned depends on the row count, which must not choose the variant.
+    # Assume unaligned rows: alignment depends on the row count, which must not cause a recompile.
     shape = request.columns, request.rows
     return request._replace(shape=shape, strides=(col_stride, 1), alignment=1)
 

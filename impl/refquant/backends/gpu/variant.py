@@ -24,7 +24,7 @@ NARROWEST_TILE, WIDEST_BLOCK = 128, 512
 
 
 class Tuning(NamedTuple):
-    """How a backend shares out a matrix. Tiles are as wide as the rows, up to `widest`."""
+    """How a backend divides a matrix into tiles. Tiles are as wide as the rows, up to `widest`."""
 
     elements: int  # In a tile.
     widest: int
@@ -33,9 +33,9 @@ class Tuning(NamedTuple):
 
 
 class RowTuning(NamedTuple):
-    """The same for a tile of one whole row. A row wider than `widest` is read in several sweeps."""
+    """The tuning for a tile of one whole row. A row wider than `widest` takes several sweeps."""
 
-    per_warp: int  # Elements, if there are warps enough.
+    per_warp: int  # Elements per warp, until `most_warps` is reached.
     widest: int
     most_warps: int
     power_of_two: bool  # Whether the width and the number of warps must be one.
@@ -81,7 +81,7 @@ class Variant:
     scale_cap: float
     # The tiling.
     one_row: bool
-    sweeps: bool  # A thread block has whole rows that exceed its tile, and moves that along them.
+    sweeps: bool  # A row is wider than the tile, so a thread block moves its tile along the row.
     tile_rows: int
     tile_cols: int
     warps: int
@@ -123,7 +123,7 @@ def plan(entry: Entry, request: Request, tuning: Tuning, rows_tuning: RowTuning)
     recipe, producer = request.recipe, request.producer
     rows, cols, strides = request.rows, request.columns, request.strides
     block_cols, whole_rows = recipe.granularity.columns or 1, needs_whole_rows(request)
-    # Where that changes no byte, the rows are read as one. Narrow ones then fill the tiles.
+    # Treat the matrix as one long row if that gives the same bytes, so that narrow rows fill tiles.
     can_join = entry == "amax" or (not request.columnwise and recipe.can_join_rows(cols))
     one_row = can_join and producer is None and strides == (cols, 1)
     if one_row:

@@ -1,4 +1,4 @@
-"""The torch backend: every recipe on any device, as the arithmetic is written down."""
+"""The torch backend: every recipe on any device, written as plain arithmetic."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ class Piece(NamedTuple):
     columns: slice
 
     def of(self, matrix: Tensor, cell: tuple[int, int] = (1, 1)) -> Tensor:
-        """This piece of a matrix in which an entry stands for a `cell` of elements."""
+        """This piece of a matrix whose entries each cover a `cell`, as scales do."""
         cuts = zip(self, cell, strict=True)
         return matrix[tuple(slice(cut.start // size, cdiv(cut.stop, size)) for cut, size in cuts)]
 
@@ -29,7 +29,7 @@ class Piece(NamedTuple):
 def pieces(
     shape: tuple[int, ...], device: torch.device, block: tuple[int, int] = (1, 1)
 ) -> Iterator[Piece]:
-    """No block is split."""
+    """Pieces that cover the matrix without splitting a block."""
     rows, columns = shape
     if not rows or not columns:
         return

@@ -39,7 +39,7 @@ def block_scales(
 
 
 def _largest(magnitudes: Tensor) -> Tensor:
-    """Magnitudes order as their bits do, with NaN last, and integers reduce twice as fast."""
+    """Each block's amax, compared as integers: twice as fast, and NaN is the largest."""
     return magnitudes.view(torch.int32).amax((1, 3)).view(torch.float32)
 
 
@@ -95,7 +95,7 @@ def e8m0_bytes(amax: Tensor, rule: ScaleRule) -> Tensor:
 
 
 def tensor_scale(tensor_amax: Tensor) -> Tensor:
-    """The upper of two levels: it takes the amax to the largest code under the largest scale."""
+    """NVFP4's global scale: it maps the amax to the largest code under the largest scale."""
     scale = divide(NVFP4_RANGE, tensor_amax).clamp_(max=FLOAT32_MAX)
     return scale.where((tensor_amax > 0) & (scale > 0), 1.0)
 

@@ -15,7 +15,8 @@ from refquant.kernel import Request
 
 OLDEST_TRITON = Version("3.6.0.dev0")
 
-# Chosen on an H100 with bfloat16 16384x8192, or 16383x8191 where shifted. Times are microseconds.
+# Tuned on an H100 with bfloat16 16384x8192 (16383x8191 for "shifted"). The comments give times in
+# microseconds for the chosen setting and for its alternatives.
 TUNINGS = {
     "amax": Tuning(elements=8192, widest=512, warps=8, run=8),
     # 133; delayed scaling makes one atomic a tile, and takes 161 with 2048 elements.
@@ -43,7 +44,7 @@ ROW_TUNINGS = {
     "rms_norm": RowTuning(per_warp=1024, widest=16384, most_warps=16, power_of_two=True),
     "silu_mul": RowTuning(per_warp=1024, widest=16384, most_warps=16, power_of_two=True),
 }
-# The interpreter's time goes with the number of programs, so it takes the largest tile throughout.
+# The interpreter's time grows with the number of programs, so it always uses the largest tile.
 INTERPRETER_TUNING = Tuning(elements=16384, widest=128, warps=8, run=16)
 
 
@@ -82,8 +83,8 @@ class TritonKernel(TiledKernel):
     def priority(self, request: Request) -> int:
         if _interpreter_requested():
             return -1
-        # Against CUDA's 2. On an H100, Triton dequantizes aligned rows up to 2.5% faster. Elsewhere
-        # it is slower or within 1%, and then CUDA's shorter compile time decides.
+        # CUDA's priority is 2. On an H100, Triton dequantizes aligned rows up to 2.5% faster.
+        # Elsewhere it is slower or within 1%, so CUDA wins for its shorter compile time.
         return 3 if request.operation == "dequantize" and access(request) == "aligned" else 1
 
     def plan(self, entry: Entry, request: Request) -> Plan:

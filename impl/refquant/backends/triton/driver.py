@@ -29,7 +29,7 @@ _interpreter_lock = threading.Lock()  # The interpreter keeps its state in globa
 
 
 def mode_reason(interpret: bool) -> str | None:
-    """Triton's functions and ours are interpreted or compiled as was decided at their import."""
+    """Why Triton is in the wrong mode, or None. Interpreting or compiling is fixed at import."""
     if any(isinstance(each, triton.JITFunction) == interpret for each in (tl.max, entries.amax)):
         return "TRITON_INTERPRET changed after Triton was imported; set it before Python starts"
     return None

@@ -28,8 +28,8 @@ __device__ R shift_down(Window<R> window, u32 shift) {
   }
 }
 
-// A run at any address, from the aligned vectors around it. The first is in the run's own
-// allocation, as allocations are aligned. The caller must know that the rest are.
+// Loads a run at any address from the aligned vectors around it. The first vector is in bounds
+// because allocations are aligned; the caller must ensure that the others are.
 template <class R>
 __device__ R load_shifted(const u8* address) {
   const u32 shift = reinterpret_cast<u64>(address) % alignof(R);

@@ -1,6 +1,6 @@
 // In a ragged output, each row of a tile shares a sector with the next tile. An H100's L2 cache
-// joins the two parts for free while few sectors wait for their other half, and stalls when many
-// do. Square tiles have such short rows that they need one of two remedies.
+// merges the two partial writes at no cost while few are pending, but stalls when many are. Square
+// tiles have short rows, and so many partial writes. This file has two remedies.
 #pragma once
 
 #include "blocks.cuh"
@@ -52,8 +52,8 @@ class RowsAbove {
   Gathered<WideRun, WideUnit> values_;
 };
 
-// The other: read the shared sectors of the first `rows` rows. That costs memory traffic, and helps
-// only if it comes just before the writes.
+// The second remedy: prefetch the shared sectors of the first `rows` rows. That costs memory
+// traffic, and helps only if it comes just before the writes.
 __device__ inline void prefetch_row_ends(const u8* codes, const Tile& tile, int rows) {
   const u64 pitch = tile.pitch(V::bits);
   const i64 end = tile.left + V::tile_cols;

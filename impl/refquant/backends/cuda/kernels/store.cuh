@@ -3,8 +3,8 @@
 
 #include "load.cuh"
 
-// A seam joins the rows of two tiles: the later one has the end of the earlier one's staged too,
-// and writes the sector that they share. seams.cuh makes them.
+// A seam joins the rows of two tiles: the later tile also stages the end of the earlier one's rows,
+// and writes the sector that they share. See seams.cuh.
 struct Seams {
   bool before = false, after = false;
 };

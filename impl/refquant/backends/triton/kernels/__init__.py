@@ -1,1 +1,1 @@
-"""Triton source. A branch on a constant that returns needs its `else`, or both sides compile."""
+"""Triton source. An `if` on a constant that returns needs an `else`, or both branches compile."""

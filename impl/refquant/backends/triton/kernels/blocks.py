@@ -48,7 +48,7 @@ def encode_blocks(
 
 @triton.jit
 def encode_tile(values, tile, tensor_scale, scales, zero_points, V: tl.constexpr, SM: tl.constexpr):
-    """The same for a tile that holds its blocks whole, or under one scale for the tensor."""
+    """`encode_blocks` for a tile that contains whole blocks, or has one scale for the tensor."""
     if V.per_tensor:
         return encode_fp8(values * tensor_scale, V.mantissa_bits, SM)
     else:

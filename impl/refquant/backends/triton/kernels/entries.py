@@ -48,7 +48,7 @@ def await_earlier_kernels(SM: tl.constexpr):
 
 @triton.jit
 def raise_to(target, magnitude):
-    """Magnitudes order as their bits do."""
+    """Atomically raise `target` to `magnitude`. Non-negative floats order as their bits do."""
     tl.atomic_max(target.to(tl.pointer_type(tl.int32)), bits_of(magnitude), sem="relaxed")
 
 
@@ -85,7 +85,7 @@ def quantize_tile(
 ):
     """`tensor_scale` is the multiplier of a per-tensor recipe, or NVFP4's G."""
     if TRANSPOSE:
-        # Per-tensor recipes too: Triton 3.6 has garbled codes that it transposed as bytes.
+        # Transpose values, not codes, even per tensor: Triton 3.6 has garbled transposed bytes.
         stored = in_runs(tl.trans(stored), codes, tile[2], V)
         tile = (tile[1], tile[0], tile[3], tile[2])
     elif V.block_cols > 1 and V.access != "aligned":

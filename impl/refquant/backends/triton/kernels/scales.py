@@ -43,9 +43,9 @@ def larger_or_nan(a, b):
 
 @triton.jit
 def block_amax(blocks, V: tl.constexpr, SM: tl.constexpr):
-    """The amax of the block that each row of `blocks` is, or is part of.
+    """The amax of the block that each row of `blocks` belongs to.
 
-    A float for FP8. For the others its bits, among which NaN is the largest.
+    It is a float for FP8. Otherwise it is the float's bits, so that NaN is the largest.
     """
     if V.rule.kind == "amax" and not V.integer:
         largest = tl.max(counted_magnitudes(blocks, V), 1)
@@ -165,8 +165,10 @@ def scale_factor(stored, tensor_scale, V: tl.constexpr, SM: tl.constexpr):
 
 @triton.jit
 def scale_pointers(scales, tile, V: tl.constexpr):
-    """For each block of each row of a tile: where its scale lies, and whether that is a scale of
-    the matrix, and whether it is that or padding."""
+    """For each block in each row of a tile: the pointer to its scale, and two masks.
+
+    The first mask selects the matrix's own scales, and the second those and the padding.
+    """
     top, left, rows, cols = tile
     r, c = places(V.tile_rows, V.tile_cols // V.block_cols)
     first, width = ceil_div(left, V.block_cols), ceil_div(cols, V.block_cols)

@@ -1,4 +1,4 @@
-"""How a matrix is shared out, a tile to each program, and how tiles are read and written.
+"""Dividing a matrix into tiles, one for each program, and reading and writing them.
 
 A tile is (top, left, rows, cols): its corner, and the size of the whole matrix.
 """
@@ -73,10 +73,10 @@ def load_tile(x, tile, row_stride, col_stride, V: tl.constexpr):
 
 @triton.jit
 def in_runs(values, aligned_pointer, rows, V: tl.constexpr):
-    """The same tile, moved so that each thread holds runs of 16 along the rows.
+    """The same tile, redistributed so that each thread holds runs of 16 along the rows.
 
-    A block's amax and scale are then a thread's own work. Triton has no operation for this, but it
-    does it to the fallback values of a load, so this is a load with a mask that is never true.
+    A thread can then compute a block's amax and scale by itself. Triton has no operation for this,
+    but it does it to the fallback values of a load, so this is a load whose mask is never true.
     """
     runs: tl.constexpr = V.tile_rows * V.tile_cols // 16
     low, high = tl.split(tl.permute(tl.reshape(values, (runs, 2, 8)), (0, 2, 1)))
