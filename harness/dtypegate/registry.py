@@ -55,6 +55,11 @@ class Registry:
     #: The entry points that workers need in order to load subjects.
     kind_sources: tuple[str, ...]
 
+    @property
+    def operation_names(self) -> set[str]:
+        """The names of the checks that `bench` measures, without their suite."""
+        return {check.id.partition(".")[2] for check in self.checks.values() if check.operations}
+
     def kind_of(self, spec: SubjectSpec) -> SubjectKind:
         return kind_of(spec, self.kinds.values())
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
 
 import torch
@@ -16,15 +17,12 @@ Operator: TypeAlias = "torch._ops.OpOverload[..., Any]"
 
 def _find(module: str, path: str) -> Any:
     try:
-        found: Any = importlib.import_module(module)
-        for name in path.split("."):
-            found = getattr(found, name)
+        return attrgetter(path)(importlib.import_module(module))
     except (ImportError, AttributeError) as error:
         raise ImportError(
             f"refquant needs {module}.{path}, which torch {torch.__version__} lacks; "
             "install a version of torch that docs/refquant.md lists as tested"
         ) from error
-    return found
 
 
 make_subclass = _find("torch", "Tensor._make_subclass")

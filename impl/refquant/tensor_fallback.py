@@ -219,7 +219,7 @@ def _run_dequantized(func: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
     written: dict[int, Tensor] = {}
 
     def writable(target: Encoded | DequantizedView) -> None:
-        tensor = _behind(target)
+        tensor = _base_tensor(target)
         key = id(tensor.codes.untyped_storage() if ops.is_eager(tensor.codes) else tensor)
         if (key, tensor.dtype) not in copies:
             copies[key, tensor.dtype] = tensor, tensor._dequantized(tensor.dtype)
@@ -244,8 +244,8 @@ def _run_dequantized(func: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
             tensor._requantize(values, keep_scale=not is_collective)
 
     if targets:
-        tree_map_only(_STAND_INS, writable, targets)
-    plain_args, plain_kwargs = tree_map_only(_STAND_INS, readable, (args, kwargs))
+        tree_map_only(_SUBCLASSES, writable, targets)
+    plain_args, plain_kwargs = tree_map_only(_SUBCLASSES, readable, (args, kwargs))
     if not copies:
         return func(*plain_args, **plain_kwargs)
     if is_collective:
@@ -256,7 +256,7 @@ def _run_dequantized(func: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
     return tree_map_only(Tensor, lambda output: written.get(id(output), output), result)
 
 
-def _behind(target: Encoded | DequantizedView) -> Encoded:
+def _base_tensor(target: Encoded | DequantizedView) -> Encoded:
     if isinstance(target, Encoded):
         return target
     if target._of is None:
@@ -267,7 +267,7 @@ def _behind(target: Encoded | DequantizedView) -> Encoded:
     return target._of.tensor
 
 
-_STAND_INS = (Encoded, DequantizedView)
+_SUBCLASSES = (Encoded, DequantizedView)
 _RESTRIDING = {
     getattr(torch.ops.aten, name) for name in ("squeeze_", "unsqueeze_", "t_", "transpose_")
 }

@@ -43,7 +43,7 @@ def members_under(stored: str, result: Result) -> tuple[str, ...] | None:
     """
     ids, cause = ids_for(result.suite, stored), portable(result.cause)
     own = {cause, cause.partition(":")[0], portable(result.message)}
-    if not own.isdisjoint(ids) or any(_abridges(each, cause) for each in ids):
+    if not own.isdisjoint(ids) or any(_is_shortened(each, cause) for each in ids):
         return result.members
     if not lists_members(result):
         return None
@@ -65,7 +65,7 @@ def _as_list(cause: str) -> tuple[str, dict[str, str]]:
     return head, {item.partition("=")[0]: item for item in cause.removeprefix(head).split(", ")}
 
 
-def _abridges(stored: str, cause: str) -> bool:
+def _is_shortened(stored: str, cause: str) -> bool:
     """Whether `stored` is `cause` as release 0.1.0 shortened it.
 
     That release kept only the start of a list: `+3` means three more items, `+` any number.

@@ -9,7 +9,7 @@ import time
 INTERRUPTED = 130
 
 _GRACE_SECONDS = 5.0
-_deaf_until = 0.0
+_ignore_until = 0.0
 
 
 def unwind_on_signals() -> None:
@@ -20,11 +20,11 @@ def unwind_on_signals() -> None:
 
 def hold_signals() -> None:
     """Ignore signals briefly: `timeout` and CI runners send a second right after the first."""
-    global _deaf_until
-    _deaf_until = time.monotonic() + _GRACE_SECONDS
+    global _ignore_until
+    _ignore_until = time.monotonic() + _GRACE_SECONDS
 
 
 def _interrupt(number: int, frame: object) -> None:
-    if time.monotonic() >= _deaf_until:
+    if time.monotonic() >= _ignore_until:
         hold_signals()
         raise KeyboardInterrupt

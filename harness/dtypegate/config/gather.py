@@ -89,8 +89,8 @@ def _from_options(targets: Sequence[str], options: Mapping[str, Any]) -> dict[st
     }
     if isinstance(given.get("threshold"), list):
         given.update(read_thresholds(given.pop("threshold")))
-    if strangers := given.keys() - _RUN_KEYS - _SUBJECT_KEYS:
-        raise unknown("option", min(strangers), _RUN_KEYS | _SUBJECT_KEYS)
+    if unknown_keys := given.keys() - _RUN_KEYS - _SUBJECT_KEYS:
+        raise unknown("option", min(unknown_keys), _RUN_KEYS | _SUBJECT_KEYS)
     for_subjects = {key: given.pop(key) for key in _SUBJECT_KEYS & given.keys()}
     if for_subjects and not targets:
         flags = ", ".join(f"--{key.replace('_', '-')}" for key in sorted(for_subjects))

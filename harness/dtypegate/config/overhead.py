@@ -34,8 +34,7 @@ def validate_overhead(settings: Settings) -> None:
     for percent in (settings.threshold, *settings.thresholds.values()):
         if not 0 < percent < math.inf:
             raise UsageError(f"a threshold is a percentage above 0, not {percent:g}.")
-    checks = registry().checks.values()
-    known = {check.id.partition(".")[2] for check in checks if check.operations}
+    known = registry().operation_names
     for name in settings.thresholds:
         # Any other key is a statement, which may be given in another run.
         if name.isidentifier() and name not in {*known, *settings.stmt, "statement"}:

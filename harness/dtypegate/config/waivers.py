@@ -109,7 +109,7 @@ def apply_waivers(
         version = versions.get(result.subject)
         own = waivers.applying(result.check, result.subject, version)
         if result.status in FAULTS and is_random(result.check):
-            own += _borrowed(result, results, waivers, version)
+            own += _waivers_of_other_checks(result, results, waivers, version)
         yield from _waived(result, own)
 
 
@@ -117,7 +117,7 @@ def is_random(check: str) -> bool:
     return check in registry().checks and registry().checks[check].random
 
 
-def _borrowed(
+def _waivers_of_other_checks(
     fault: Result, results: Sequence[Result], waivers: WaiverIndex, version: str | None
 ) -> Iterator[Waiver]:
     """The waivers of the suite's other checks that also cover a random check's fault.

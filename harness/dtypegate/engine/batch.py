@@ -25,7 +25,7 @@ _MOST_CRASHES = 6
 _WITH_TIME_LIMIT = """\
 import faulthandler; faulthandler.dump_traceback_later({seconds:g}, exit=True)
 {repro}"""
-_TO_THE_END = """\
+_MUST_REACH_THE_END = """\
 import os
 if os.fork():
     raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]) != 99)
@@ -82,12 +82,12 @@ def run_batch(
             for item in job.items
         )
 
-    stays = check.uses_device and settings.device == "cuda" and check.process == "fork"
-    process = "worker" if stays or check.process == "serial" else check.process
-    options = {"process": process, "retry": retry, "does_damage": has_fault}
+    on_gpu = check.uses_device and settings.device == "cuda" and check.process == "fork"
+    process = "worker" if on_gpu or check.process == "serial" else check.process
+    options = {"process": process, "retry": retry, "taints_worker": has_fault}
     calls: list[tuple[SubjectInfo, dict[str, Any]]] = [(each, {"crashed": []}) for each in subjects]
     # One subject per call on a GPU, so that none inherits a CUDA context that another broke.
-    batches = [[call] for call in calls] if stays else [calls]
+    batches = [[call] for call in calls] if on_gpu else [calls]
     for job in itertools.chain.from_iterable(
         call_for_each(pool, settings, check, tasks.run, batch, **options) for batch in batches
     ):
@@ -110,8 +110,8 @@ def _crash(attempt: dict[str, Any] | None, death: WorkerDied, timeout: float) ->
 
     It is a failure, with a repro, only if the check announced the step with `Context.attempt`.
     """
-    last_words = " ".join(map(str.strip, death.output.strip().splitlines()[-2:]))
-    sides = {"last output": clip(last_words)} if last_words else {}
+    last_output = " ".join(map(str.strip, death.output.strip().splitlines()[-2:]))
+    sides = {"last output": clip(last_output)} if last_output else {}
     if not attempt:
         cause = death.cause_for("unannounced")
         return Finding(Status.ERROR, f"the check {death}", sides=sides, cause=cause)
@@ -119,7 +119,7 @@ def _crash(attempt: dict[str, Any] | None, death: WorkerDied, timeout: float) ->
     if repro and death.killed:
         repro = _WITH_TIME_LIMIT.format(seconds=timeout, repro=repro)
     elif repro and death.status == 0:
-        repro = _TO_THE_END.format(repro=repro)
+        repro = _MUST_REACH_THE_END.format(repro=repro)
     return Finding(
         Status.FAIL,
         f"{attempt['doing']} {death}",

@@ -11,7 +11,7 @@ from dtypegate.engine.pool import LoadError, Pool
 from dtypegate.engine.walk import MOST_MODULES, Walk, is_private, walk_public
 from dtypegate.model.dtype_names import is_dtype_class_name, number_types
 from dtypegate.model.errors import UsageError
-from dtypegate.model.target import is_identifier
+from dtypegate.model.target import is_identifier, last_name
 from dtypegate.model.wording import count, listing
 from dtypegate.registry import registry
 from dtypegate.worker.discovery import FoundEnum
@@ -31,7 +31,7 @@ _REASONS = {
 
 
 @dataclass(frozen=True)
-class Choice:
+class Discovered:
     #: The chosen targets, dtypes first, each with the other targets that name the same type.
     targets: Mapping[str, Sequence[str]] = field(default_factory=dict)
     notes: Sequence[Finding] = ()
@@ -51,7 +51,7 @@ def is_module(spec: SubjectSpec) -> bool:
     return all(map(is_identifier, names)) and registry().kind_of(spec).name == "enum"
 
 
-def discover(pool: Pool, spec: SubjectSpec) -> Choice:
+def discover(pool: Pool, spec: SubjectSpec) -> Discovered:
     """Walk a package and choose its subjects. Raises `LoadError` if it has none."""
     package = spec.target
     try:
@@ -59,7 +59,7 @@ def discover(pool: Pool, spec: SubjectSpec) -> Choice:
     except LoadError:
         raise
     except UsageError:
-        return Choice()  # loading it will report what is missing
+        return Discovered()  # loading it will report what is missing
     chosen = choose(walk, [package])
     notes = list(notes_on(walk, chosen))
     if not chosen:
@@ -76,7 +76,7 @@ def discover(pool: Pool, spec: SubjectSpec) -> Choice:
         first.target: [each.target for each in others if each.is_offered]
         for first, *others in chosen
     }
-    return Choice(targets, notes)
+    return Discovered(targets, notes)
 
 
 def choose(walk: Walk, packages: Sequence[str]) -> list[list[FoundEnum]]:
@@ -116,7 +116,7 @@ def _covers(larger: FoundEnum, enum: FoundEnum) -> bool:
 def _importance(enum: FoundEnum) -> tuple[object, ...]:
     if not enum.is_dtype:
         return 1, enum.module.count(".")
-    is_named_so = is_dtype_class_name(enum.target.rpartition(":")[2].rpartition(".")[2])
+    is_named_so = is_dtype_class_name(last_name(enum.target))
     return 0, enum.module.count("."), not is_named_so, -len(number_types(enum.members))
 
 

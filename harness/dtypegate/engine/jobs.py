@@ -11,14 +11,14 @@ from dtypegate.engine.pool import Pool
 from dtypegate.model.errors import UsageError
 from dtypegate.worker.client import CallFailed, Task, Worker, WorkerDied, error_in
 
-Key = TypeVar("Key")
+K = TypeVar("K")
 
 
 @dataclass(eq=False)
-class Job(Generic[Key]):
+class Job(Generic[K]):
     """One call of a task, and what came of it."""
 
-    key: Key
+    key: K
     arguments: dict[str, Any]
     #: What the task returned, or all that it yielded.
     items: list[Any] = field(default_factory=list)
@@ -30,21 +30,21 @@ class Job(Generic[Key]):
 def run_jobs(
     pool: Pool,
     task: Task,
-    waiting: deque[Job[Key]],
+    waiting: deque[Job[K]],
     *,
     process: Literal["fork", "worker", "fresh"] = "worker",
     prepare: Callable[[Worker], object] = lambda worker: None,
-    retry: Callable[[Job[Key], WorkerDied], bool] = lambda job, death: False,
-    does_damage: Callable[[Job[Key]], bool] = lambda job: False,
-) -> Iterator[Job[Key]]:
+    retry: Callable[[Job[K], WorkerDied], bool] = lambda job, death: False,
+    taints_worker: Callable[[Job[K]], bool] = lambda job: False,
+) -> Iterator[Job[K]]:
     """Run the jobs, and yield each as soon as it ends. The caller may add to `waiting` meanwhile.
 
     `process` is as in `Check`. If a worker fails to start or to `prepare`, all remaining jobs end
     with that error. A job that kills its worker is run again if `retry` returns true. A worker is
-    discarded after a job for which `does_damage` returns true, unless the job ran in a fork.
+    discarded after a job for which `taints_worker` returns true, unless the job ran in a fork.
     """
     while waiting:
-        sent, is_damaged = deque(waiting), False
+        sent, is_tainted = deque(waiting), False
         try:
             with pool.worker(fresh=process == "fresh") as worker:
                 prepare(worker)
@@ -57,9 +57,9 @@ def run_jobs(
                         job.attempt = message["attempt"]
                     else:
                         job.error = error_in(message)
-                        is_damaged |= does_damage(sent.popleft())
+                        is_tainted |= taints_worker(sent.popleft())
                         yield waiting.popleft()
-                if is_damaged and not worker.forked:
+                if is_tainted and not worker.forked:
                     worker.close()
         except WorkerDied as death:
             if sent and retry(sent[0], death):

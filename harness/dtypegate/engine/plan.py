@@ -84,7 +84,7 @@ def make_plan(
         own, suite_checks = Plan(), [check for check in checks if check.suite == suite]
         for subject in subjects:
             is_wanted = suite not in opt_in or suite in subject.spec.suites
-            if is_wanted and (suite in required or not _are_apart(subject, suite_checks)):
+            if is_wanted and (suite in required or not _is_unrelated(subject, suite_checks)):
                 _add_subject(own, subject, suite_checks, obstacle)
         plan.pairs.extend(own.pairs)
         if suite in required and own.unrun and not own.pairs:
@@ -94,7 +94,7 @@ def make_plan(
     return plan
 
 
-def _are_apart(subject: SubjectInfo, checks: list[Check]) -> bool:
+def _is_unrelated(subject: SubjectInfo, checks: list[Check]) -> bool:
     """Whether the suite is for data and the subject is code, or vice versa.
 
     No skip is shown then.

@@ -12,7 +12,7 @@ from typing import Any, Self
 from dtypegate.authoring import Check, Finding, SubjectInfo, SubjectSpec
 from dtypegate.config.settings import Settings
 from dtypegate.engine.batch import run_batch
-from dtypegate.engine.discovery import Choice, discover, is_module
+from dtypegate.engine.discovery import Discovered, discover, is_module
 from dtypegate.engine.plan import Key, Pair, find_obstacle, needs_device
 from dtypegate.engine.pool import LoadError, Pool, in_threads
 from dtypegate.model.results import Result, Status
@@ -74,7 +74,7 @@ class Runner:
 
     def add(self, spec: SubjectSpec) -> LoadError | None:
         """Load the spec's subjects, or say why not."""
-        choice = Choice()
+        choice = Discovered()
         try:
             if is_module(spec) and not spec.found:
                 choice = discover(self.pool, spec)
@@ -87,7 +87,7 @@ class Runner:
         for subject in loaded:
             # The most specific entry wins: the type's own, then its module's, then its package's.
             earlier = self.subjects.get(subject.name)
-            if not earlier or _nearness(subject) > _nearness(earlier):
+            if not earlier or _specificity(subject) > _specificity(earlier):
                 names = choice.targets.get(subject.name, ())
                 self.subjects[subject.name] = dataclasses.replace(subject, other_names=names)
         return None
@@ -119,11 +119,11 @@ class Runner:
         for pair in pairs:
             results = self.found[probed_by[pair.key].key]
             # Share only results without a fault: a failing type needs its own members and repro.
-            if pair.key not in self.found and not any(map(self._blames, results)):
+            if pair.key not in self.found and not any(map(self._is_subject_fault, results)):
                 self.found[pair.key] = [as_shared(each, pair.subject) for each in results]
         self._probe(pairs, on_progress)
 
-    def _blames(self, result: Result) -> bool:
+    def _is_subject_fault(self, result: Result) -> bool:
         if result.status is Status.WARN:
             return self.settings.strict and not result.upstream
         return result.status in (Status.FAIL, Status.ERROR)
@@ -146,7 +146,7 @@ class Runner:
         in_threads(run_one, _batches(serial, 1), 1, self.pool)
 
 
-def _nearness(subject: SubjectInfo) -> tuple[bool, int]:
+def _specificity(subject: SubjectInfo) -> tuple[bool, int]:
     return subject.name == subject.spec.label, len(subject.spec.target)
 
 

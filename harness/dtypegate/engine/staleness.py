@@ -15,7 +15,7 @@ from dtypegate.model.results import PUT_OFF, Result, Status, all_skipped
 from dtypegate.model.wording import listing
 from dtypegate.registry import LOAD, STALE_WAIVER, registry
 
-_STILL_THERE = """\
+_REPRO = """\
 import pathlib, tomllib
 
 text = pathlib.Path({file!r}).read_text("utf-8-sig", "replace")
@@ -71,13 +71,13 @@ class Staleness:
             members = f" for {', '.join(waiver.members)}" if waiver.members else ""
             cause = f" with the cause {waiver.cause!r}" if waiver.cause else ""
             problem = f"{what}{members}{cause}. Delete the waiver from the config."
-            status = Status.WARN if self._is_outgrown(waiver, seen[0]) else Status.FAIL
+            status = Status.WARN if self._predates_auto(waiver, seen[0]) else Status.FAIL
             yield result(status, "covers-nothing", seen[0].subject, problem)
         elif idle := waiver.members_beyond(failing):
             problem = f"{what} for {listing(idle)}. Shorten the waiver's `members`."
             yield result(Status.WARN, "unused-members", covered[0].subject, problem)
 
-    def _is_outgrown(self, waiver: Waiver, seen: Result) -> bool:
+    def _predates_auto(self, waiver: Waiver, seen: Result) -> bool:
         """Whether it is a waiver from release 0.1.0 on a subject with `recipe = "auto"`.
 
         That release reported recipes which `auto` now recognises as faults, so such a waiver only
@@ -119,4 +119,4 @@ def _repro(waiver: Waiver) -> str | None:
     keys: dict[str, object] = {key: getattr(waiver, key) for key in ("check", "subject", "reason")}
     if len(waiver.members) > 1:
         keys["members"] = list(waiver.members)
-    return waiver.file and _STILL_THERE.format(file=waiver.file, keys=keys)
+    return waiver.file and _REPRO.format(file=waiver.file, keys=keys)

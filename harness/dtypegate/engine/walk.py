@@ -114,7 +114,7 @@ def _read_below(
 
     enqueue(modules)
     task = discovery.read_module
-    for job in run_jobs(pool, task, waiting, process="fork", does_damage=lambda job: True):
+    for job in run_jobs(pool, task, waiting, process="fork", taints_worker=lambda job: True):
         if not job.error:
             walk.add(job.key, job.items[0])
             enqueue(job.items[0]["modules"])

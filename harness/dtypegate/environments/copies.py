@@ -13,9 +13,10 @@ from pathlib import Path
 from dtypegate.environments import cache, git
 from dtypegate.environments.folders import files_in, is_clutter, module_name
 from dtypegate.model import limits
+from dtypegate.worker.subjects.packages import in_site_packages
 
 
-class Listing:
+class FileListing:
     """The source files under a folder, without what git ignores and what tools generate."""
 
     def __init__(self, root: Path, without: Collection[Path] = ()) -> None:
@@ -41,19 +42,19 @@ class Listing:
             if os.path.isfile(file)  # noqa: PTH113
         ]
 
-    def namesakes(self, module: str, *, is_package: bool) -> list[Path]:
+    def modules_named(self, module: str, *, is_package: bool) -> list[Path]:
         """The files or folders that would import as `module` if their parent were on the path."""
         path = os.sep + module.replace(".", os.sep)
         ending = f"{path}{os.sep}__init__.py" if is_package else f"{path}.py"
         return [
             file.parent if is_package else file
             for file in self.files
-            if str(file).endswith(ending) and f"-packages{os.sep}" not in str(file)
+            if str(file).endswith(ending) and not in_site_packages(file)
             if not Path(str(file).removesuffix(ending), "__init__.py").exists()
         ]
 
 
-def differ(first: Listing, second: Listing, counts: Callable[[Path], bool] = bool) -> bool:
+def differ(first: FileListing, second: FileListing, counts: Callable[[Path], bool] = bool) -> bool:
     """Whether the files selected by `counts` differ in their names or contents."""
     ours, theirs = (
         {file.relative_to(each.root): file for file in each.files if counts(file)}

@@ -19,14 +19,16 @@ _NATIVE |= {".in", ".inl", ".cmake", ".pxd", ".pxi", ".pyx", ".rs", ".proto"}
 _BUILD_FILES = {"setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "meson.build"}
 _BUILD_FILES |= {"Cargo.toml", "Makefile"}
 _UPWARD_PATH = re.compile(r"(?:\.\./)+\w[\w.-]*")
-_CLIMBS = re.compile(r"""["']\.\.["']|\.parents\b|\.parent\.parent|pardir|dirname\([\w.]*dirname""")
+_USES_PARENT_FOLDER = re.compile(
+    r"""["']\.\.["']|\.parents\b|\.parent\.parent|pardir|dirname\([\w.]*dirname"""
+)
 _QUOTED_NAME = re.compile(r"""["'](\w[\w.-]*)["'/]""")
 
 
 def digest_of(path: Path, *, ignoring: Path | None = None) -> str:
     """The digest of a file, or of a folder with its git state and the paths it refers to."""
     if not path.is_dir():
-        return _mark(path)
+        return _fingerprint(path)
     commit, changed, ignored = git.state_of(path)
     files = list(files_in(path, ignoring))
     outside = {*changed, *(each for each in ignored if each.suffix in _NATIVE)}
@@ -37,7 +39,7 @@ def digest_of(path: Path, *, ignoring: Path | None = None) -> str:
             files += files_in(each, ignoring) if each.is_dir() else [each]
     digest = hashlib.sha256(os.fsencode(commit))
     for file in sorted(set(files)):
-        digest.update(os.fsencode(f"{os.path.relpath(file, path)}\0{_mark(file)}"))
+        digest.update(os.fsencode(f"{os.path.relpath(file, path)}\0{_fingerprint(file)}"))
     return digest.hexdigest()
 
 
@@ -46,7 +48,7 @@ def is_compiled_from(file: Path) -> bool:
     return file.name in _BUILD_FILES or file.suffix in _NATIVE
 
 
-def _mark(file: Path) -> str:
+def _fingerprint(file: Path) -> str:
     """A hash of the file's content or, for a large file, its size and times."""
     with suppress(OSError):
         if (content := _content(file)) is not None:
@@ -69,7 +71,9 @@ def _named_in(file: Path) -> Iterator[Path]:
     with suppress(OSError):
         text = (_content(file) or b"").decode(errors="replace")
         paths = _UPWARD_PATH.findall(text)
-        if file.name == "setup.py" and _CLIMBS.search(text):  # it builds paths from parts
+        if file.name == "setup.py" and _USES_PARENT_FOLDER.search(
+            text
+        ):  # it builds paths from parts
             paths += [f"../{name}" for name in _QUOTED_NAME.findall(text)]
         places = (Path(os.path.normpath(file.parent / each)) for each in paths)
         yield from filter(os.path.exists, places)

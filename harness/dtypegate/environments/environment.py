@@ -22,13 +22,14 @@ from dtypegate.environments.sources import Source, parse_source
 from dtypegate.environments.tree import Tree, tracked_modules, tree_of
 from dtypegate.environments.uv import InstallError
 from dtypegate.model.errors import UsageError
-from dtypegate.model.origins import Unit
+from dtypegate.model.origins import CodeUnit
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.model.target import Target
 from dtypegate.registry import registry
 from dtypegate.worker import tasks
 from dtypegate.worker.client import SETUP_TIMEOUT, Worker
 from dtypegate.worker.interpreter import Interpreter
+from dtypegate.worker.subjects.packages import in_site_packages
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,13 +60,13 @@ class Environment:
     def is_installed(self) -> bool:
         return self.source.kind != "python" and not self.is_plain_folder
 
-    def holds(self, unit: Unit) -> bool:
+    def holds(self, unit: CodeUnit) -> bool:
         """Whether the unit belongs to this source."""
         place = Path(unit.place)
-        if self.tree and place.is_relative_to(self.tree.root):
-            inner = place.relative_to(self.tree.root).parts
-            if not any(part.endswith("-packages") for part in inner):  # as in a `.venv`
-                return True
+        root = self.tree.root if self.tree else None
+        # A tree may contain a `.venv`, whose packages are not its own.
+        if root and place.is_relative_to(root) and not in_site_packages(place.relative_to(root)):
+            return True
         # The host's copy of a package that every worker gets shadows the installed one.
         is_lent = unit.top in self.interpreter.packages
         return unit.top in self.modules and not self.is_plain_folder and not is_lent
@@ -81,7 +82,7 @@ class Environment:
         packages = {**self.packages, **surveyed["packages"]}
         return {"source": self.label, "python": surveyed["python"], "packages": packages}
 
-    def owning(self, modules: Collection[str]) -> Environment:
+    def blocking(self, modules: Collection[str]) -> Environment:
         """A copy in which importing any of these modules fails, unless the source itself has it."""
         lacking = set(modules) - self.modules - sys.stdlib_module_names
         interpreter = self.interpreter
@@ -118,14 +119,14 @@ def prepare_pair(
     """Prepare both sides. If only one source has a module, the other cannot import it elsewhere."""
     sources = [parse_source(each) if isinstance(each, str) else each for each in (old, new)]
     first, second = (prepare(each, settings, beside=sources) for each in sources)
-    return _apart(first, second), _apart(second, first)
+    return _isolated_from(first, second), _isolated_from(second, first)
 
 
-def _apart(own: Environment, other: Environment) -> Environment:
+def _isolated_from(own: Environment, other: Environment) -> Environment:
     # An interpreter compared with a commit may import the working tree, as it does for `check`.
     if (own.source.kind, other.source.kind) == ("python", "git"):
         return own
-    return own.owning(other.modules)
+    return own.blocking(other.modules)
 
 
 def prepare(
@@ -151,20 +152,20 @@ def prepare(
     settings = with_own_files(settings, tree)
     try:
         if tree and not tree.project:
-            environment = _on_the_path(source, tree, settings, added)
+            environment = _as_plain_folder(source, tree, settings, added)
         else:
-            environment = _on_its_own(source, tree, settings, added)
+            environment = _as_installed(source, tree, settings, added)
     except InstallError as error:
         what = " --with ".join([source.label, *settings.extras])
         raise InstallError(f"{what} does not install:\n{error}") from None
     if tree and source.kind == "git":
-        return environment.owning(_only_in_working_tree(tree, settings))
+        return environment.blocking(_only_in_working_tree(tree, settings))
     if source.kind == "requirement":  # the release may not contain its module
-        return environment.owning([name_of(Requirement(source.value)).replace("-", "_")])
+        return environment.blocking([name_of(Requirement(source.value)).replace("-", "_")])
     return environment
 
 
-def _on_the_path(
+def _as_plain_folder(
     source: Source, tree: Tree, settings: Settings, extras: Sequence[building.Installable]
 ) -> Environment:
     """The environment of a folder that is not a project.
@@ -172,8 +173,8 @@ def _on_the_path(
     It uses the host's packages, like a script.
     """
     host = interpreter_for(settings)
-    folders = [*_followed(tree, settings.path), *tree.import_roots]
-    folders += tree.standing_in_for(added_paths(host))
+    folders = [*_counterparts(tree, settings.path), *tree.import_roots]
+    folders += tree.own_import_paths(added_paths(host))
     modules = modules_in(folders, top_modules(settings.subjects))
     built = _with_extras(host.executable, extras)
     own = {name: at for name, at in modules.items() if name not in sys.stdlib_module_names}
@@ -194,7 +195,7 @@ def _on_the_path(
     )
 
 
-def _on_its_own(
+def _as_installed(
     source: Source, tree: Tree | None, settings: Settings, extras: Sequence[building.Installable]
 ) -> Environment:
     """The environment of an installed source or of an interpreter.
@@ -217,7 +218,7 @@ def _on_its_own(
             tree.locate if tree else wheels.beside,
         )
         built = building.isolated(installation, source.label, wanted, extras, locate)
-    folders = [*(_followed(tree, host.paths) if tree else ()), *map(Path, host.paths)]
+    folders = [*(_counterparts(tree, host.paths) if tree else ()), *map(Path, host.paths)]
     interpreter = dataclasses.replace(
         host,
         executable=built.executable,
@@ -250,7 +251,7 @@ def _with_extras(executable: str, extras: Sequence[building.Installable]) -> bui
     return building.layered(installation, extras)
 
 
-def _followed(tree: Tree, paths: Sequence[str]) -> list[Path]:
+def _counterparts(tree: Tree, paths: Sequence[str]) -> list[Path]:
     return [moved for path in paths if (moved := tree.counterpart(path))]
 
 
@@ -262,7 +263,7 @@ def _only_in_working_tree(tree: Tree, settings: Settings) -> set[str]:
     paths = interpreter_for(settings).paths
     folders = [Path(path) for path in paths]
     tracked = tracked_modules(folders) & modules_in(folders, top_modules(settings.subjects)).keys()
-    return tracked - modules_in(_followed(tree, paths)).keys()
+    return tracked - modules_in(_counterparts(tree, paths)).keys()
 
 
 def top_modules(specs: Iterable[SubjectSpec]) -> set[str]:

@@ -46,7 +46,7 @@ def with_own_files(settings: Settings, tree: Tree | None) -> Settings:
 
 def _in_tree(target: FileTarget, tree: Tree) -> str | None:
     path = Path(target.path)
-    places = (tree.root / path.relative_to(t) for t in tree.twins if path.is_relative_to(t))
+    places = (tree.root / path.relative_to(t) for t in tree.user_roots if path.is_relative_to(t))
     found = tree.counterpart(target.path) or next(places, None)
     return str(found) if found else None
 

@@ -34,10 +34,10 @@ def is_project(folder: Path) -> bool:
 
 def is_clutter(path: Path) -> bool:
     """Whether it is a build output or a tool's cache, rather than an input of a build."""
-    return path.name in _BUILD_OUTPUTS or _is_tools_own(path)
+    return path.name in _BUILD_OUTPUTS or _is_tool_folder(path)
 
 
-def _is_tools_own(path: Path) -> bool:
+def _is_tool_folder(path: Path) -> bool:
     is_named = path.name in _NEVER_BUILT_FROM or path.name.endswith(".egg-info")
     return is_named or os.path.isfile(path / "pyvenv.cfg")  # noqa: PTH113
 
@@ -51,7 +51,7 @@ def files_in(folder: Path, ignoring: Path | None = None) -> Iterator[Path]:
             folders.clear()
             continue
         visited.add(here.resolve())
-        is_skipped = is_clutter if here == folder else _is_tools_own
+        is_skipped = is_clutter if here == folder else _is_tool_folder
         folders[:] = sorted(each for each in folders if not is_skipped(here / each))
         yield from (here / name for name in sorted(files))
 

@@ -13,13 +13,21 @@ from dtypegate.environments.processes import run_tool
 from dtypegate.model.errors import UsageError
 
 # A git hook sets these, and they would point a clone's commands back at the user's repository.
-_LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_REPOSITORY_VARIABLES = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_PREFIX",
+)
 _SUBMODULE_MODE = "160000"
 _LFS_POINTER = b"version https://git-lfs."
 
 
 def git(folder: Path, *arguments: str | Path, **streams: IO[bytes]) -> str:
-    variables = {name: value for name, value in os.environ.items() if name not in _LOCATORS}
+    variables = {
+        name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES
+    }
     variables.update(GIT_OPTIONAL_LOCKS="0", GIT_TERMINAL_PROMPT="0")
     command = ["git", "-C", str(folder), "-c", "core.hooksPath=/dev/null", *map(str, arguments)]
     done = run_tool(command, variables, **streams)

@@ -15,7 +15,7 @@ from urllib.request import url2pathname
 
 from dtypegate.environments import pip_config, uv_config
 
-_CHOOSING = re.compile(
+_INDEX_VARIABLES = re.compile(
     r"UV_(DEFAULT_INDEX|INDEX|INDEX_URL|EXTRA_INDEX_URL|FIND_LINKS|INDEX_STRATEGY|TORCH_BACKEND"
     r"|CONSTRAINT|BUILD_CONSTRAINT|EXCLUDE_NEWER|NO_BUILD_ISOLATION)"
 )
@@ -40,7 +40,7 @@ class Indexes:
 def indexes() -> Indexes:
     """The merged settings. Variables override files, and uv's settings override pip's."""
     config = uv_config.from_files()
-    variables = {k: v for k, v in sorted(os.environ.items()) if v and _CHOOSING.fullmatch(k)}
+    variables = {k: v for k, v in sorted(os.environ.items()) if v and _INDEX_VARIABLES.fullmatch(k)}
     taken = _options_in(config)
     has_uv_extras = "extra-index-url" in taken or any(
         map(os.environ.get, _COUNTERPARTS["extra-index-url"])

@@ -17,9 +17,9 @@ from packaging.utils import canonicalize_name
 from dtypegate.environments.processes import run_tool
 from dtypegate.model.errors import UsageError
 from dtypegate.worker.interpreter import Interpreter
-from dtypegate.worker.subjects.packages import built_from, whole_distributions
+from dtypegate.worker.subjects.packages import built_from, intact_distributions
 
-_QUESTION = """
+_QUERY_SCRIPT = """
 import sys
 sys.path[:] = filter(None, sys.path)  # without the current folder
 import json, platform, site
@@ -74,7 +74,7 @@ class Installation:
 
 
 def installation_of(executable: str) -> Installation:
-    done = run_tool([executable, "-E", "-B", "-c", _QUESTION], os.environ)
+    done = run_tool([executable, "-E", "-B", "-c", _QUERY_SCRIPT], os.environ)
     try:
         version, sites, path = json.loads(done.stdout.splitlines()[-1])
     except (ValueError, IndexError):
@@ -98,7 +98,7 @@ def added_paths(interpreter: Interpreter) -> list[Path]:
 
 def distributions_in(sites: Iterable[str]) -> dict[str, metadata.Distribution]:
     found: dict[str, metadata.Distribution] = {}
-    for distribution in whole_distributions(path=list(sites)):
+    for distribution in intact_distributions(path=list(sites)):
         found.setdefault(canonicalize_name(distribution.name), distribution)
     return found
 

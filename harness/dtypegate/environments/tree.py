@@ -19,7 +19,7 @@ from dtypegate.environments.workspaces import members
 class Tree:
     root: Path
     #: The user's folders of which `root` is another version.
-    twins: tuple[Path, ...]
+    user_roots: tuple[Path, ...]
     #: The folder to install, if there is one.
     project: Path | None
     #: Otherwise, the folders to put on the path.
@@ -30,7 +30,7 @@ class Tree:
         """This side's version of one of the user's files or folders."""
         if Path(path).is_relative_to(self.root):
             return Path(path)
-        around = (twin for twin in self.twins if Path(path).is_relative_to(twin))
+        around = (twin for twin in self.user_roots if Path(path).is_relative_to(twin))
         moved = (self.root / Path(path).relative_to(twin) for twin in around)
         return next(filter(Path.exists, moved), None)
 
@@ -38,13 +38,13 @@ class Tree:
         """The import folders of a uv workspace whose root is not itself a project."""
         return _with_src(*(each for root in self.import_roots for each in members(root).values()))
 
-    def standing_in_for(self, paths: Sequence[Path]) -> list[Path]:
+    def own_import_paths(self, paths: Sequence[Path]) -> list[Path]:
         """This tree's versions of the host's import paths, for those that hold the user's code."""
         found = []
         for path in paths:
             own = self.counterpart(str(path))
             # Skip a folder with extensions built in place: a copy without them would not import.
-            if own and own.is_dir() and not _holds_a_build(path, own):
+            if own and own.is_dir() and not _has_in_place_build(path, own):
                 found += [own] if own != path or git.tracked_names(path) else []
         return found
 
@@ -58,7 +58,7 @@ class Tree:
         leaves = folder.is_relative_to(self.root) and not place.is_relative_to(self.root)
         if not (leaves and self.is_checkout):
             return place
-        place = (self.twins[0] / folder.relative_to(self.root) / path).resolve()
+        place = (self.user_roots[0] / folder.relative_to(self.root) / path).resolve()
         return self.counterpart(str(place)) or place
 
     def follow(self, settings: Settings) -> Settings:
@@ -74,7 +74,7 @@ class Tree:
         return dataclasses.replace(settings, subjects=subjects)
 
 
-def _holds_a_build(folder: Path, other: Path) -> bool:
+def _has_in_place_build(folder: Path, other: Path) -> bool:
     packages = [each.parent for each in folder.glob("*/__init__.py")]
     built = [*folder.glob("*.so"), *(file for each in packages for file in each.rglob("*.so"))]
     return not all((other / file.relative_to(folder)).exists() for file in built)
@@ -90,10 +90,10 @@ def tree_of(source: Source, others: Sequence[Source]) -> Tree:
         return Tree(root, (top,), project, roots, is_checkout=True)
     root = Path(source.value)
     config = nearest_pyproject()
-    twins = [Path(other.value) for other in others if other.kind == "folder"]
-    twins += [Path.cwd(), *([config.parent] if config else [])]
+    user_roots = [Path(other.value) for other in others if other.kind == "folder"]
+    user_roots += [Path.cwd(), *([config.parent] if config else [])]
     project = root if is_project(root) else None
-    return Tree(root, tuple(twins), project, () if project else _with_src(root))
+    return Tree(root, tuple(user_roots), project, () if project else _with_src(root))
 
 
 def _with_src(*folders: Path) -> tuple[Path, ...]:

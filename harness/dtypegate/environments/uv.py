@@ -16,7 +16,7 @@ from dtypegate.worker.interpreter import without_python_path
 _REASON_LINES = 30
 _DOES_NOT_BUILD = re.compile(r"Failed to [a-z ]+ `[\w.-]+==([^`]+)`")
 # The variables passed on to uv. They affect access to indexes and caching, not what is installed.
-_HARMLESS = re.compile(
+_PASSED_ON = re.compile(
     r"UV_(INDEX_\w+_(USERNAME|PASSWORD)|KEYRING_PROVIDER|CREDENTIALS_DIR|INSECURE_HOST|NATIVE_TLS"
     r"|SYSTEM_CERTS|OFFLINE|HTTP_\w+|\w+_TIMEOUT|CONCURRENT_\w+|CACHE_DIR|NO_CACHE|LINK_MODE"
     r"|GIT_LFS|LIBC|STACK_SIZE)"
@@ -41,7 +41,7 @@ def uv(*arguments: str | Path, **variables: str) -> str:
 
     options = ("--color", "never", "--no-progress", "--no-python-downloads")
     inherited = without_python_path().items()
-    kept = {k: v for k, v in inherited if not k.startswith("UV_") or _HARMLESS.fullmatch(k)}
+    kept = {k: v for k, v in inherited if not k.startswith("UV_") or _PASSED_ON.fullmatch(k)}
     settings = indexes()
     with tempfile.NamedTemporaryFile(suffix=".toml") as config:
         config.write(tomlkit.dumps(settings.config).encode(errors="surrogateescape"))

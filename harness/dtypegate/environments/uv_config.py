@@ -9,9 +9,9 @@ from typing import Any
 
 from dtypegate.environments.workspaces import read_toml, root_of, uv_table
 
-_WHERE = ("index", "index-url", "extra-index-url", "find-links", "no-index", "index-strategy")
-_HOW = ("keyring-provider", "allow-insecure-host", "native-tls", "system-certs", "offline")
-_HOW_ELSE = ("http-proxy", "https-proxy", "no-proxy", "cache-dir")
+_KEPT = {"index", "index-url", "extra-index-url", "find-links", "no-index", "index-strategy"}
+_KEPT |= {"keyring-provider", "allow-insecure-host", "native-tls", "system-certs", "offline"}
+_KEPT |= {"http-proxy", "https-proxy", "no-proxy", "cache-dir"}
 _PLACES = ("index", "index-url", "extra-index-url", "find-links", "cache-dir")
 
 
@@ -25,7 +25,7 @@ def from_files() -> dict[str, Any]:
     for folder, table in _tables():
         pip = table.get("pip")
         for part in (pip if isinstance(pip, dict) else {}, table):
-            for key in part.keys() & {*_WHERE, *_HOW, *_HOW_ELSE}:
+            for key in part.keys() & _KEPT:
                 value = anchored(part[key], folder) if key in _PLACES else part[key]
                 if isinstance(value, list) and isinstance(merged.get(key), list):
                     merged[key] += value

@@ -66,7 +66,7 @@ def _binders(code: Code) -> Iterator[int]:
             yield at
 
 
-class _Unsettled(Exception):
+class _Uncertain(Exception):
     pass
 
 
@@ -95,14 +95,14 @@ class _Reader:
             if words[start - 1] == "=" and is_name(words[start - 2]):
                 variable = words[start - 2]
             elif words[start - 1] not in (*_STATEMENT_ENDS, "static"):
-                raise _Unsettled(f"it follows `{words[start - 1]}`, so other code may add to it.")
+                raise _Uncertain(f"it follows `{words[start - 1]}`, so other code may add to it.")
             end = self._chain(binding, self._tokens.after(at))
             if variable:
                 end = self._later_statements(binding, variable, end)
-            binding.problem = self._code.doubt_about(start, end + 1)
+            binding.problem = self._code.uncertainty(start, end + 1)
             if binding.needs_finalize and not binding.problem:
-                raise _Unsettled("no `.finalize()` follows its list, so Python never gets it.")
-        except _Unsettled as reason:
+                raise _Uncertain("no `.finalize()` follows its list, so Python never gets it.")
+        except _Uncertain as reason:
             binding.problem = str(reason)
         return binding
 
@@ -116,7 +116,7 @@ class _Reader:
                 binding.needs_finalize = False
             at = self._tokens.after(at + 2)
         if words[at] != ";":
-            raise _Unsettled(
+            raise _Uncertain(
                 f"its list goes on with `{words[at]}`. If that is a macro, define it with -D, "
                 "or name the folder of its header with -I."
             )
@@ -126,9 +126,9 @@ class _Reader:
         arguments = self._arguments(bracket)
         if len(arguments) < 2 or (name := self._text(arguments[0])) is None:
             call = " ".join(self._words[bracket + 1 : self._tokens.after(bracket) - 1])
-            raise _Unsettled(f"the name in `.value({call})` is not a plain string.")
+            raise _Uncertain(f"the name in `.value({call})` is not a plain string.")
         if any(each.name == name for each in binding.values):
-            raise _Unsettled(f"it binds the name {name} twice, which raises on import.")
+            raise _Uncertain(f"it binds the name {name} twice, which raises on import.")
         after = binding.values[-1].place if binding.values else binding.place
         words = tuple(self._words[at] for at in arguments[1])
         binding.values.append(BoundValue(name, words, self._code.place(arguments[0].start, after)))
@@ -142,7 +142,7 @@ class _Reader:
                 break
             if words[at] != variable or words[at - 1] in (".", "->", "::"):
                 if depth == 0 and self._is_missing_macro(at):
-                    raise _Unsettled(
+                    raise _Uncertain(
                         f"{words[at]} may be a macro that adds to `{variable}`. "
                         "Name the folder of its header with -I."
                     )
@@ -150,7 +150,7 @@ class _Reader:
                 at = end = self._chain(binding, at + 1)
             elif words[at + 1] != "." or words[at + 2] != "attr":
                 line = self._code.place(at).line
-                raise _Unsettled(f"`{variable}` is passed on, or used in a branch, on line {line}.")
+                raise _Uncertain(f"`{variable}` is passed on, or used in a branch, on line {line}.")
         return end
 
     def _is_missing_macro(self, at: int) -> bool:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import re
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 
 from dtypegate.headers.compiler import CXX
 from dtypegate.headers.declarations import CppDeclaration
 from dtypegate.headers.missing_includes import MissingIncludes
-from dtypegate.headers.preprocess import HeaderRequest, preprocess, read_source
+from dtypegate.headers.preprocess import HeaderRequest, preprocess, read_source, scratch_folder
 from dtypegate.headers.tokens import Macro, Place
 from dtypegate.model.errors import UsageError
 
@@ -24,9 +22,9 @@ class Code:
     def __init__(self, request: HeaderRequest, expanded: tuple[Macro, ...] = ()) -> None:
         self._request = request
         uses = (f'#line 1 "dtypegate-macro-{each.name}"\n{each.use};\n' for each in expanded)
-        with tempfile.TemporaryDirectory(prefix="dtypegate-header-") as folder:
+        with scratch_folder() as scratch:
             request = dataclasses.replace(request, epilogue="".join(uses))
-            self.unit = preprocess(request, CXX, Path(folder).resolve(), must_compile=False)
+            self.unit = preprocess(request, CXX, scratch, must_compile=False)
         self.tokens = self.unit.tokens
         self.words = self.tokens.words
         self._missing: MissingIncludes | None = None
@@ -62,7 +60,7 @@ class Code:
                 break
         return Place(file, first)
 
-    def doubt_about(self, start: int, end: int) -> str | None:
+    def uncertainty(self, start: int, end: int) -> str | None:
         """Why these tokens might differ if the missing includes were present, or None."""
         self._missing = self._missing or MissingIncludes(self.unit)
         if macro := self.macro_at(start):

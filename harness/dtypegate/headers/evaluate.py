@@ -14,7 +14,7 @@ from pathlib import Path
 from dtypegate.headers.compiler import CXX, Diagnostic, Language, run_compiler
 from dtypegate.headers.declarations import EnumDeclaration, Scope, enclose
 from dtypegate.headers.excerpt import Excerpts, as_namespaces, render
-from dtypegate.headers.preprocess import Unit
+from dtypegate.headers.preprocess import TranslationUnit
 
 #: For each enum its values, or why it has none.
 Values = dict[EnumDeclaration, tuple[int, ...] | str]
@@ -25,7 +25,9 @@ UNREADABLE = "the compiler's object file cannot be read. Set CXX to a plain g++ 
 _PROBE_FILE = re.compile(r"dtypegate-probe-(\d+)")
 
 
-def evaluate_in_place(unit: Unit, enums: Sequence[EnumDeclaration], scratch: Path) -> Values | None:
+def evaluate_in_place(
+    unit: TranslationUnit, enums: Sequence[EnumDeclaration], scratch: Path
+) -> Values | None:
     """Values from the whole header, for enums that can be named from outside; None if it fails."""
     enums = [enum for enum in enums if unit.language is not CXX or _can_be_named(enum)]
     while True:
@@ -42,7 +44,7 @@ def evaluate_in_place(unit: Unit, enums: Sequence[EnumDeclaration], scratch: Pat
 
 
 def evaluate_excerpts(
-    unit: Unit, excerpts: Excerpts, enums: Sequence[EnumDeclaration], scratch: Path
+    unit: TranslationUnit, excerpts: Excerpts, enums: Sequence[EnumDeclaration], scratch: Path
 ) -> Values:
     """Values from excerpts: all in one run if that compiles, else half by half."""
     if not enums:
@@ -97,7 +99,7 @@ def _probes(
 
 
 def _compile(
-    unit: Unit,
+    unit: TranslationUnit,
     options: Sequence[str],
     code: str,
     enums: Sequence[EnumDeclaration],
@@ -108,7 +110,12 @@ def _compile(
 
 
 def compile_object(
-    unit: Unit, options: Sequence[str], code: str, scratch: Path, *, all_errors: bool = False
+    unit: TranslationUnit,
+    options: Sequence[str],
+    code: str,
+    scratch: Path,
+    *,
+    all_errors: bool = False,
 ) -> bytes | list[Diagnostic]:
     source, target = scratch / "probe", scratch / "probe.o"
     source.write_bytes(code.encode(errors="surrogateescape"))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import re
 import struct
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -15,7 +14,13 @@ from dtypegate.headers.evaluate import UNREADABLE, cells_after, compile_object, 
 from dtypegate.headers.excerpt import Excerpts, render
 from dtypegate.headers.missing_includes import MissingIncludes
 from dtypegate.headers.model import HeaderError
-from dtypegate.headers.preprocess import HeaderRequest, Unit, make_request, preprocess
+from dtypegate.headers.preprocess import (
+    HeaderRequest,
+    TranslationUnit,
+    make_request,
+    preprocess,
+    scratch_folder,
+)
 from dtypegate.headers.scanner import scan
 from dtypegate.headers.tokens import is_name
 
@@ -57,8 +62,7 @@ def compute(
     Raises `HeaderError` if the headers cannot be preprocessed.
     """
     request = _joined(headers, include_dirs, defines)
-    with tempfile.TemporaryDirectory(prefix="dtypegate-header-") as folder:
-        scratch = Path(folder).resolve()
+    with scratch_folder() as scratch:
         first = _Program(request, expressions, CXX, scratch)
         program = first
         if first.rejection:
@@ -74,8 +78,8 @@ def identifiers(
 ) -> set[str]:
     """Every name that the headers use or define."""
     request = _joined(headers, include_dirs, defines)
-    with tempfile.TemporaryDirectory(prefix="dtypegate-header-") as folder:
-        tokens = preprocess(request, CXX, Path(folder).resolve(), must_compile=False).tokens
+    with scratch_folder() as scratch:
+        tokens = preprocess(request, CXX, scratch, must_compile=False).tokens
     return {*filter(is_name, set(tokens.words)), *tokens.definitions}
 
 
@@ -118,7 +122,7 @@ class _Program:
         values = self._values(list(self._probes))
         if left := [at for at, value in values.items() if isinstance(value, str)]:
             self._extra = (_IMPLICIT_CONSTEXPR,)
-            found = self._values(left) if self._takes_extra() else {}
+            found = self._values(left) if self._accepts_extra_options() else {}
             more = {at: value for at, value in found.items() if not isinstance(value, str)}
             values |= more
             self._extra = self._extra if more else ()
@@ -133,7 +137,7 @@ class _Program:
             tuple(unit.missing.values()),
         )
 
-    def _takes_extra(self) -> bool:
+    def _accepts_extra_options(self) -> bool:
         return self._unit.language is CXX and isinstance(self._compile([], ""), dict)
 
     def _values(self, wanted: list[int]) -> dict[int, int | float | str]:
@@ -183,7 +187,9 @@ class _Program:
         return image if isinstance(image, list) else {at: _read(image, at) for at in wanted}
 
 
-def _with_bodies(excerpts: Excerpts, probe: CppDeclaration, unit: Unit) -> set[CppDeclaration]:
+def _with_bodies(
+    excerpts: Excerpts, probe: CppDeclaration, unit: TranslationUnit
+) -> set[CppDeclaration]:
     """What a probe needs, with the fields of each struct, on which its size depends."""
     found: dict[int, CppDeclaration] = {}
     pending = [probe]

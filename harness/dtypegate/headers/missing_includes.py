@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from dtypegate.headers.declarations import CppDeclaration
-from dtypegate.headers.preprocess import Unit, read_source
+from dtypegate.headers.preprocess import TranslationUnit, read_source
 from dtypegate.headers.tokens import Place
 from dtypegate.model.errors import UsageError
 
@@ -48,7 +48,7 @@ class _Macro:
 
 
 class MissingIncludes:
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: TranslationUnit) -> None:
         self._unit = unit
         self._compiled = set(unit.tokens.places) if unit.missing else set()
         self._sources: dict[str, list[str]] = {}

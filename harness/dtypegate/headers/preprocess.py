@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import dataclasses
 import json
 import os
 import re
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,7 +40,7 @@ class HeaderRequest:
 
 
 @dataclass(frozen=True)
-class Unit:
+class TranslationUnit:
     """A header as one language's preprocessor leaves it."""
 
     header: Path
@@ -104,9 +105,16 @@ def read_source(path: str | Path) -> str:
     return read_text(Path(path), "header", limits.HEADER_BYTES)
 
 
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder, resolved so that its paths match those that the compiler prints."""
+    with tempfile.TemporaryDirectory(prefix="dtypegate-header-") as folder:
+        yield Path(folder).resolve()
+
+
 def preprocess(
     request: HeaderRequest, language: Language, scratch: Path, *, must_compile: bool
-) -> Unit:
+) -> TranslationUnit:
     compiler = find_compiler()
     # Deep enough that the stub for "../../config.h" stays inside the scratch folder.
     stubs = Path(tempfile.mkdtemp(dir=scratch), *"dddddddd")
@@ -166,7 +174,7 @@ def preprocess(
     missing = {stub: name for stub, name in paths if stub in entered}
     for file in entered:
         reads.note(file)
-    return Unit(request.header, language, compiler, tuple(options), tokens, missing)
+    return TranslationUnit(request.header, language, compiler, tuple(options), tokens, missing)
 
 
 def _missing_include(errors: list[Diagnostic]) -> str | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import os
-import tempfile
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +14,13 @@ from dtypegate.headers.evaluate import Values, evaluate_excerpts, evaluate_in_pl
 from dtypegate.headers.excerpt import Excerpts
 from dtypegate.headers.missing_includes import MissingIncludes
 from dtypegate.headers.model import HeaderEnum, HeaderError, NoSuchEnum, enums_named
-from dtypegate.headers.preprocess import HeaderRequest, Unit, make_request, preprocess
+from dtypegate.headers.preprocess import (
+    HeaderRequest,
+    TranslationUnit,
+    make_request,
+    preprocess,
+    scratch_folder,
+)
 from dtypegate.headers.proto import read_proto
 from dtypegate.headers.scanner import scan
 from dtypegate.model import limits
@@ -70,7 +75,7 @@ def read_enum(
 class _Reading:
     """A header read as one language."""
 
-    def __init__(self, unit: Unit, scratch: Path) -> None:
+    def __init__(self, unit: TranslationUnit, scratch: Path) -> None:
         self.scratch = scratch
         self.unit = unit
         self.declarations = scan(self.unit.tokens, cxx=unit.language is CXX)
@@ -137,8 +142,7 @@ def _read(
     languages = [CXX] if request.header.suffix.lower() in _CXX_SUFFIXES else [CXX, C]
     readings: list[tuple[_Reading, list[EnumDeclaration]]] = []
     errors: dict[Language, HeaderError] = {}
-    with tempfile.TemporaryDirectory(prefix="dtypegate-header-") as folder:
-        scratch = Path(folder).resolve()
+    with scratch_folder() as scratch:
         for language in languages:
             # Once C++ has found enums, C is worth scanning only if it compiles.
             is_second_opinion = any(enums for _, enums in readings)
@@ -172,6 +176,6 @@ def _not_found(header: Path, name: str, known: list[str], advice: str) -> str:
     return message + advice
 
 
-def _missing_note(unit: Unit) -> str:
+def _missing_note(unit: TranslationUnit) -> str:
     names = ", ".join(list(unit.missing.values())[:5])
     return f" Includes that were not found: {names}." if names else ""

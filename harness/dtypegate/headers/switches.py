@@ -52,7 +52,7 @@ def read_switches(
         )
     switches = []
     for place, start, end in bodies:
-        switch = Switch(place, doubt=code.doubt_about(start, end))
+        switch = Switch(place, doubt=code.uncertainty(start, end))
         _add_cases(code, switch, start, end, members)
         if not any(label[-1] in members for label in switch.labels):
             switch.labels += _comparisons(code.words, start, end, members)
@@ -91,7 +91,7 @@ def _add_cases(code: Code, switch: Switch, at: int, end: int, members: Collectio
                 at = code.tokens.after(brace)
                 continue
             closes.append(code.tokens.after(brace))
-            _note_macro(code, switch, brace + 1)
+            _note_missing_macro(code, switch, brace + 1)
         elif word == "case" and ":" in words[at:end]:
             label = tuple(words[at + 1 : words.index(":", at)])
             while label[:1] == ("(",) and label[-1] == ")" and label.count("(") == 1:
@@ -102,11 +102,13 @@ def _add_cases(code: Code, switch: Switch, at: int, end: int, members: Collectio
             handled_until = 0
         elif word in ("break", "return") and ";" in words[at:end]:
             after = words.index(";", at) + 1
-            _note_macro(code, switch, after + (words[after : after + 1] == ["}"]), closes[-1])
+            _note_missing_macro(
+                code, switch, after + (words[after : after + 1] == ["}"]), closes[-1]
+            )
         at += 1
 
 
-def _note_macro(code: Code, switch: Switch, at: int, end: int | None = None) -> None:
+def _note_missing_macro(code: Code, switch: Switch, at: int, end: int | None = None) -> None:
     """Note an unexpanded macro where only a label could be reached, since it may hold labels."""
     word = code.words[at] if at < min(len(code.words), end or len(code.words)) else ""
     if is_name(word) and word.isupper() and code.unit.missing:

@@ -8,7 +8,7 @@ from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
-class Unit:
+class CodeUnit:
     """A top-level package or module, or a part of a package that is installed somewhere else."""
 
     name: str
@@ -30,7 +30,7 @@ class Unit:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Use:
+class CodeUse:
     """The code that one subject or statement uses directly, without the standard library."""
 
     #: The real file of each module that names or defines it, and the name of that module's unit.
@@ -42,15 +42,15 @@ class Use:
 
 @dataclass(frozen=True)
 class Trace:
-    uses: Mapping[str, Use]
-    units: Mapping[str, Unit]
+    uses: Mapping[str, CodeUse]
+    units: Mapping[str, CodeUnit]
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Trace:
-        uses = {name: Use(**each) for name, each in data["uses"].items()}
-        return cls(uses, {name: Unit(**each) for name, each in data["units"].items()})
+        uses = {name: CodeUse(**each) for name, each in data["uses"].items()}
+        return cls(uses, {name: CodeUnit(**each) for name, each in data["units"].items()})
 
-    def reached(self, roots: Iterable[str]) -> dict[str, Unit]:
+    def reached(self, roots: Iterable[str]) -> dict[str, CodeUnit]:
         """These units, and all that they import in turn."""
         names = list(dict.fromkeys(roots))
         for name in names:

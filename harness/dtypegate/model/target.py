@@ -30,6 +30,11 @@ def is_identifier(name: str) -> bool:
     return name.isidentifier() and not keyword.iskeyword(name)
 
 
+def last_name(target: str) -> str:
+    """`Kind` for `pkg.mod:Outer.Kind`."""
+    return target.rpartition(":")[2].rpartition(".")[2]
+
+
 @dataclass(frozen=True)
 class Target:
     """A parsed target. Every part is a valid name, so it can be pasted into a program."""

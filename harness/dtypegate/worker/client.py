@@ -253,14 +253,14 @@ class Worker:
         raise WorkerDied(how, self._last_output(), killed=True)
 
     def _death(self, status: int) -> WorkerDied:
-        return WorkerDied(_manner_of_death(status), self._last_output(), status=status)
+        return WorkerDied(_describe_exit(status), self._last_output(), status=status)
 
     def _last_output(self) -> str:
         self._read(0)
         return self._tail.decode(errors="replace")
 
 
-def _manner_of_death(status: int) -> str:
+def _describe_exit(status: int) -> str:
     if status >= 0:
         return f"exits the process with status {status}"
     if -status == signal.SIGABRT:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dtypegate.model.subjects import EnumSubject
+from dtypegate.model.target import last_name
 from dtypegate.worker.subjects.loaded import subjects_of
 
 
@@ -31,7 +32,7 @@ def describe_originals(spec: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _original(subject: EnumSubject) -> Original:
-    name = subject.name.rpartition(":")[2].rpartition(".")[2]
+    name = last_name(subject.name)
     return Original(
         name=(name.rstrip("*_") or "DType") if subject.family == "constants" else name,
         members={member.name: member.value for member in subject.members},

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import functools
-import importlib
-from typing import Any
+import pkgutil
 
 from dtypegate.model.checks import Check, Suite
 
 
 def suites_from(source: str) -> list[Suite]:
-    module, _, name = source.partition(":")
-    published: Any = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+    published = pkgutil.resolve_name(source)
     suites = list(published) if isinstance(published, (list, tuple)) else [published]
     if not all(isinstance(suite, Suite) for suite in suites):
         raise TypeError("it is neither a Suite nor a sequence of them")

@@ -25,12 +25,12 @@ from dtypegate.worker.subjects import references
 _THREADS = Path("/proc/self/task")
 
 _replies = -1
-_speaker = -1
+_serving_pid = -1
 
 
 def serve(requests: int, replies: int, lifeline: int, interpreter: dict[str, Any]) -> NoReturn:
-    global _replies, _speaker
-    _replies, _speaker = replies, os.getpid()
+    global _replies, _serving_pid
+    _replies, _serving_pid = replies, os.getpid()
     _die_with_host(lifeline, (requests, replies))
     for descriptor in (requests, replies):
         os.set_inheritable(descriptor, False)
@@ -56,14 +56,14 @@ def serve(requests: int, replies: int, lifeline: int, interpreter: dict[str, Any
 
 
 def send(message: dict[str, Any]) -> None:
-    if os.getpid() != _speaker:  # a process that the subject forked has returned into our code
+    if os.getpid() != _serving_pid:  # a process that the subject forked has returned into our code
         os._exit(0)
     _write(message)
 
 
 def report_progress(done: int, total: int, doing: str) -> None:
     """Show how far a long load or check has come, and restart its time limit."""
-    if os.getpid() == _speaker:
+    if os.getpid() == _serving_pid:
         _write({"progress": [done, total, doing]})
 
 
@@ -99,10 +99,10 @@ def _call(function: str, arguments: dict[str, Any]) -> None:
 
 
 def _call_in_fork(request: dict[str, Any]) -> None:
-    global _speaker
+    global _serving_pid
     child = os.fork()
     if child == 0:
-        _speaker = os.getpid()
+        _serving_pid = os.getpid()
         gc.freeze()  # a collection would touch, and so copy, every page that torch has filled
         try:
             _call_all(request)

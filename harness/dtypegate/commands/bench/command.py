@@ -106,7 +106,7 @@ def compare_overhead(
             else:
                 result = unmeasured(case)
             yield result
-            yield from (as_shared(result, other) for other in matched.speaks_for.get(case, ()))
+            yield from (as_shared(result, other) for other in matched.shared_with.get(case, ()))
 
     found = judge([*matched.errors, *results(), *unmatched], matched.subjects, settings)
     order = {subject.name: place for place, subject in enumerate(matched.subjects)}

@@ -40,7 +40,7 @@ class Matched:
     unmatched: list[Result]
     cases: list[Case] = field(default_factory=list)
     #: By case, the other types that get its result because they share its implementation.
-    speaks_for: dict[Case, list[SubjectInfo]] = field(default_factory=dict)
+    shared_with: dict[Case, list[SubjectInfo]] = field(default_factory=dict)
 
 
 def match_operations(
@@ -124,4 +124,4 @@ def _pair_up(
         if len(group) > 1:
             group.sort(key=lambda case: -news[case.listed[0].subject].member_count)
         matched.cases.append(group[0])
-        matched.speaks_for[group[0]] = [news[case.listed[0].subject] for case in group[1:]]
+        matched.shared_with[group[0]] = [news[case.listed[0].subject] for case in group[1:]]

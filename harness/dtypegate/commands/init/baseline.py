@@ -49,7 +49,7 @@ def _waivers(
             reason=REASON + clip(portable(result.message), 160),
         )
         is_whole = (result.check, result.subject, result.cause) in memberless
-        if is_whole or not _members_say_more(result, subjects[result.subject]):
+        if is_whole or not _should_name_members(result, subjects[result.subject]):
             yield waiver
         else:
             # Without a cause the waiver would hold the whole message; the members are more stable.
@@ -58,7 +58,7 @@ def _waivers(
             )
 
 
-def _members_say_more(result: Result, subject: SubjectInfo) -> bool:
+def _should_name_members(result: Result, subject: SubjectInfo) -> bool:
     """Whether the waiver should name the failing members rather than cover the whole subject."""
     if lists_members(result):
         return True  # so that a fixed member is reported, and can be removed

@@ -9,11 +9,12 @@ from typing import Any
 from dtypegate.engine.discovery import choose
 from dtypegate.engine.walk import Walk, is_private
 from dtypegate.model.spec import SubjectSpec
+from dtypegate.model.target import last_name
 from dtypegate.worker.discovery import FoundEnum
 
 # A module with more types than this becomes one subject, which also covers types added later.
 _MOST_TYPES_LISTED = 8
-_FEWEST_MEMBERS_UNDER_ANOTHER_NAME = 3
+_MIN_MEMBERS_IF_RENAMED = 3
 _BINDING_MODULES = {"_C", "_bindings", "_ext", "_ffi", "_native"}
 
 
@@ -106,11 +107,7 @@ def _likeness(ours: FoundEnum, theirs: FoundEnum) -> tuple[bool, float] | None:
     agreeing = len(ours.members.items() & theirs.members.items())
     share = agreeing / len(ours.members.keys() | theirs.members.keys())
     has_same_names = ours.members.keys() == theirs.members.keys()
-    if _title(ours) == _title(theirs):
+    if last_name(ours.target).lower() == last_name(theirs.target).lower():
         return (True, share) if share > 0.5 or (has_same_names and agreeing) else None
-    is_copy = share == 1 and agreeing >= _FEWEST_MEMBERS_UNDER_ANOTHER_NAME
+    is_copy = share == 1 and agreeing >= _MIN_MEMBERS_IF_RENAMED
     return (False, share) if is_copy else None
-
-
-def _title(enum: FoundEnum) -> str:
-    return enum.target.rpartition(":")[2].rpartition(".")[2].lower()

@@ -75,9 +75,9 @@ def _from_target(target: str, settings: Settings) -> list[Original]:
 
 def _module_name(output: str | None) -> str:
     """The name by which the current folder would import the output."""
-    path = Path(output or "").absolute().with_suffix("") if output else None
-    if path is None:
+    if not output:
         return _PLACEHOLDER
+    path = Path(output).absolute().with_suffix("")
     parts = [path.name]
     for folder in path.parents:
         if not (folder / "__init__.py").is_file():

@@ -55,7 +55,7 @@ def stepper_for(wanted: str, settings: Settings) -> TakeStep:
     if checks := [check for check in named if check.run or check.comparison]:
         require_subjects(settings)
         return lambda old, new: _try_checks(old, new, checks, settings)
-    operations = {check.id.partition(".")[2] for check in known if check.operations}
+    operations = registry().operation_names
     if not named and wanted.partition("(")[0] not in operations and wanted not in settings.stmt:
         raise unknown("check", wanted, [*(check.id for check in known), *operations])
     method_for(settings)

@@ -36,8 +36,10 @@ def compared(old: Side, new: Side, check: Check, names: Sequence[str]) -> Iterat
         elif isinstance(error := after[name], Exception):
             findings = [_failure(error, "reading it in NEW", "record", Status.FAIL)]
         else:
-            findings = _guarded(check.comparison.compare, Change(name, before[name], after[name]))
-        yield from _concluded(check, name, [each.to_result(check, name) for each in findings])
+            findings = _findings_or_error(
+                check.comparison.compare, Change(name, before[name], after[name])
+            )
+        yield from _or_pass(check, name, [each.to_result(check, name) for each in findings])
 
 
 def replayed(old: Side, new: Side, check: Check, names: Sequence[str]) -> Iterator[Result]:
@@ -63,7 +65,7 @@ def replayed(old: Side, new: Side, check: Check, names: Sequence[str]) -> Iterat
             failure = _failure(answer, doing, f"load:{reader_name}", Status(check.severity))
             yield failure.to_result(check, name)
         else:
-            yield from _concluded(check, name, list(map(Result.from_json, answer)))
+            yield from _or_pass(check, name, list(map(Result.from_json, answer)))
 
 
 def presence(old: Side, new: Side, check: Check, problems: Mapping[str, str]) -> Iterator[Result]:
@@ -77,9 +79,9 @@ def presence(old: Side, new: Side, check: Check, problems: Mapping[str, str]) ->
     changes = [Change(n, before.get(n), after.get(n), problems.get(n, "")) for n in names]
     unmatched = [change for change in changes if change.old is None or change.new is None]
     for change in changes:
-        findings = _guarded(check.comparison.presence, change, unmatched)
+        findings = _findings_or_error(check.comparison.presence, change, unmatched)
         results = [each.to_result(check, change.subject) for each in findings]
-        yield from _concluded(check, change.subject, results)
+        yield from _or_pass(check, change.subject, results)
 
 
 def _of_unmatched(side: Side, other: Side, check: Check) -> dict[str, Any]:
@@ -96,7 +98,9 @@ def _of_unmatched(side: Side, other: Side, check: Check) -> dict[str, Any]:
     return {name: found.get(name, {}) for name in side.subjects}
 
 
-def _guarded(function: Callable[..., Iterable[Finding]], *arguments: object) -> list[Finding]:
+def _findings_or_error(
+    function: Callable[..., Iterable[Finding]], *arguments: object
+) -> list[Finding]:
     try:
         return list(function(*arguments))
     except Exception as error:
@@ -114,5 +118,5 @@ def _failure(error: Exception, doing: str, step: str, if_crashed: Status) -> Fin
     return Finding(Status.ERROR, f"{doing} could not finish: {error.args[0]}")
 
 
-def _concluded(check: Check, name: str, results: list[Result]) -> list[Result]:
+def _or_pass(check: Check, name: str, results: list[Result]) -> list[Result]:
     return results or [Finding(Status.PASS, "").to_result(check, name)]

@@ -44,13 +44,13 @@ def compare_sides(
         results += unfinished(pair.key for pair in plan.pairs if pair.key not in judged)
         raise Interrupted(Report("diff", [*results, *plan.unrun], {})) from None
     return [
-        *(_placed(each, new) for each in results),
+        *(_with_location(each, new) for each in results),
         *plan.unrun,
         *(new.left_out if isinstance(new, LiveSide) else ()),
     ]
 
 
-def _placed(result: Result, new: Side) -> Result:
+def _with_location(result: Result, new: Side) -> Result:
     """Point a fault that has no location at the subject's definition in NEW."""
     subject = new.subjects.get(result.subject)
     if result.file or result.status not in FAULTS or not (subject and subject.place):

@@ -92,7 +92,7 @@ class LiveSide(Runner):
     def _answers(self, check: Check, task: Task, calls: Mapping[str, Any]) -> dict[str, Any]:
         subjects = [(self.subjects[name], arguments) for name, arguments in calls.items()]
         # Unpickling may change a subject permanently, so each batch runs in a fork.
-        options = {"process": "fork", "does_damage": lambda job: True}
+        options = {"process": "fork", "taints_worker": lambda job: True}
         jobs = call_for_each(self.pool, self.settings, check, task, subjects, **options)
         return {job.key: job.error or job.items[0] for job in jobs}
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dtypegate.commands.versions.holdings import Holdings
-from dtypegate.commands.versions.tracing import TOOLS, Provenance, Ran
+from dtypegate.commands.versions.source_trees import SourceTrees
+from dtypegate.commands.versions.tracing import TOOLS, Provenance, TracedCode
 from dtypegate.environments import Environment
-from dtypegate.environments.copies import Listing, differ
+from dtypegate.environments.copies import FileListing, differ
 from dtypegate.environments.tree import Tree
 from dtypegate.model.errors import UsageError
-from dtypegate.model.origins import Unit
+from dtypegate.model.origins import CodeUnit
 from dtypegate.registry import registry
 
 # Every worker gets the host's copy of these, whatever the source holds.
@@ -35,8 +35,8 @@ def require_own_code(sides: Sequence[Provenance]) -> None:
     # Nothing to verify if one source is named twice, or the only live side is the current folder.
     if not sides or len(sources) < len(sides) or sources == {("folder", str(Path.cwd()))}:
         return
-    run = _Run(sides)
-    for problems in (run.blind_subjects, run.hidden_changes, run.stand_ins):
+    run = _ProvenanceCheck(sides)
+    for problems in (run.unaffected_subjects, run.hidden_changes, run.shadowed_code):
         if problem := next(problems(), None):
             raise WrongCode(problem)
 
@@ -48,7 +48,7 @@ def _identity(environment: Environment) -> tuple[str, str]:
     return kind, value
 
 
-def _remedy(unit: Unit) -> str:
+def _remedy(unit: CodeUnit) -> str:
     if unit.top in registry().packages:
         return "Workers get that copy because it publishes a suite. Give the suite its own package."
     if unit.is_native:
@@ -56,21 +56,21 @@ def _remedy(unit: Unit) -> str:
     return "Name the folder that holds it, or give its place within the source with --path."
 
 
-class _Run:
+class _ProvenanceCheck:
     def __init__(self, sides: Sequence[Provenance]) -> None:
         self._sides = sides
         self._environments = [side.environment for side in sides]
-        self._holdings = Holdings([each.tree for each in self._environments if each.tree])
-        self._has_two_trees = len(self._holdings.listings) == 2
+        self._trees = SourceTrees([each.tree for each in self._environments if each.tree])
+        self._has_two_trees = len(self._trees.listings) == 2
         old, new = sides[0].ran, sides[-1].ran
         self._pairs = {name: (old[name], new[name]) for name in old if name in new}
 
-    def blind_subjects(self) -> Iterator[str]:
+    def unaffected_subjects(self) -> Iterator[str]:
         """Messages for subjects that run none of the code in which the sources could differ."""
         if self._compares_tools():
             return
         labels = " or ".join(each.label for each in self._environments)
-        blind = {name: pair for name, pair in self._pairs.items() if not self._sees(*pair)}
+        blind = {name: pair for name, pair in self._pairs.items() if not self._is_affected(*pair)}
         # A subject from a dependency is fine beside others, but not if no subject tests the
         # sources.
         is_idle = len(blind) == len(self._pairs)
@@ -78,7 +78,7 @@ class _Run:
         for name, (old, new) in blind.items():
             for unit in (new.units[root] for root in new.use.roots):
                 is_alone = is_idle and unit.top not in TOOLS and _is_shared(unit, old)
-                if unit.top not in _OURS and (is_alone or self._is_users(unit, new)):
+                if unit.top not in _OURS and (is_alone or self._is_user_code(unit, new)):
                     yield (
                         f"{name} takes nothing from {labels}. It comes from {unit.place}, "
                         f"{_SAME}. {_remedy(unit)}"
@@ -95,11 +95,11 @@ class _Run:
                 if unit in apart or unit.top in _OURS or (unit.name, defines) in seen:
                     continue
                 seen.add((unit.name, defines))
-                what: Path | str | None = self._holdings.changed_copy(unit, defines)
+                what: Path | str | None = self._trees.changed_copy(unit, defines)
                 # Build outputs are not committed, so compare the files that they are built from.
                 is_made = unit.is_native or (defines and unit.name in imported)
                 is_made &= unit.is_native or not self._copies(unit, new)
-                if not what and is_made and self._holdings.has_changed_inputs(unit):
+                if not what and is_made and self._trees.has_changed_inputs(unit):
                     what = "what it may be made from"
                 if what:
                     yield (
@@ -107,7 +107,7 @@ class _Run:
                         f"differ in {what}. {_remedy(unit)}"
                     )
 
-    def stand_ins(self) -> Iterator[str]:
+    def shadowed_code(self) -> Iterator[str]:
         """Messages for code that a side ran from elsewhere, though its source has a copy."""
         for side in self._sides:
             seen = set()
@@ -123,14 +123,16 @@ class _Run:
                             f"source's own {unit.name}. {_remedy(unit)}"
                         )
 
-    def _has_its_own(self, environment: Environment, unit: Unit, name: str, ran: Ran) -> bool:
+    def _has_its_own(
+        self, environment: Environment, unit: CodeUnit, name: str, ran: TracedCode
+    ) -> bool:
         """Whether the source has its own version of a unit that was loaded from elsewhere."""
         if environment.is_installed and unit.name in environment.modules:
             return True
         if not (tree := environment.tree):
             return False
         if (twin := tree.counterpart(unit.place)) and twin != Path(unit.place):
-            return differ(Listing(twin), Listing(Path(unit.place)))
+            return differ(FileListing(twin), FileListing(Path(unit.place)))
         pair = self._pairs.get(name) if self._has_two_trees else None
         if pair and all(_is_shared(unit, each) for each in pair):
             return False  # `hidden_changes` knows whether it matters
@@ -148,11 +150,11 @@ class _Run:
         if any(each.modules.intersection(TOOLS) for each in packages):
             return True
         if len(self._sides) == 1:
-            return not self._holdings.listings
+            return not self._trees.listings
         old, new = ({**s.surveyed["packages"], "": s.surveyed["python"]} for s in self._sides)
         return len(packages) < 2 and any(old.get(name) != new.get(name) for name in ("", *TOOLS))
 
-    def _sees(self, old: Ran, new: Ran) -> bool:
+    def _is_affected(self, old: TracedCode, new: TracedCode) -> bool:
         """Whether a difference between the sources could affect this subject."""
         if len(self._sides) == 1:
             return any(map(self._is_own, new.units.values()))
@@ -160,28 +162,30 @@ class _Run:
             return True
         return any(self._tells_apart(old.units[name], unit) for name, unit in new.units.items())
 
-    def _tells_apart(self, old: Unit, new: Unit) -> bool:
+    def _tells_apart(self, old: CodeUnit, new: CodeUnit) -> bool:
         if old.place == new.place:
             return False
         if self._is_own(old) or self._is_own(new) or not old.package or old.version != new.version:
             return True
         # Two environments, each with a copy of one release.
-        return old.top not in TOOLS and differ(Listing(Path(old.place)), Listing(Path(new.place)))
+        return old.top not in TOOLS and differ(
+            FileListing(Path(old.place)), FileListing(Path(new.place))
+        )
 
-    def _is_own(self, unit: Unit) -> bool:
+    def _is_own(self, unit: CodeUnit) -> bool:
         return any(each.holds(unit) for each in self._environments)
 
-    def _is_users(self, unit: Unit, ran: Ran) -> bool:
+    def _is_user_code(self, unit: CodeUnit, ran: TracedCode) -> bool:
         """Whether the unit is the user's code, not a dependency that both sides may share."""
         folders = [Path.cwd(), *map(Path, self._environments[0].settings.path)]
-        folders += [each.root for each in self._holdings.listings.values()]
+        folders += [each.root for each in self._trees.listings.values()]
         place = unit.built_from if unit.package else unit.place
         is_near = place and any(Path(place).is_relative_to(each.resolve()) for each in folders)
         return bool(is_near or self._copies(unit, ran))
 
-    def _copies(self, unit: Unit, ran: Ran) -> dict[Tree, list[Path]]:
-        return self._holdings.copies(unit.name, unit.place, unit.name in ran.defining)
+    def _copies(self, unit: CodeUnit, ran: TracedCode) -> dict[Tree, list[Path]]:
+        return self._trees.copies(unit.name, unit.place, unit.name in ran.defining)
 
 
-def _is_shared(unit: Unit, other: Ran) -> bool:
+def _is_shared(unit: CodeUnit, other: TracedCode) -> bool:
     return unit.name in other.units and other.units[unit.name].place == unit.place

@@ -20,28 +20,28 @@ def regressions(
     """Run the checks on NEW, then on OLD only where NEW has a fault."""
     try:
         after = new.verdicts(keys, on_progress)
-        questions = _questions(after, keys)
-        before = old.verdicts([key for asked in questions.values() for key in asked], on_progress)
+        old_keys = _keys_for_old(after, keys)
+        before = old.verdicts([key for asked in old_keys.values() for key in asked], on_progress)
     except KeyboardInterrupt:
         after, before = _finished(new, keys), _finished(old, keys)
-        for key, asked in _questions(after, keys).items():
+        for key, asked in _keys_for_old(after, keys).items():
             if all(each in before for each in asked):
                 yield from _compared(after[key], [before[each] for each in asked], old, new)
         raise
-    for key, asked in questions.items():
+    for key, asked in old_keys.items():
         yield from _compared(after[key], [before[each] for each in asked], old, new)
 
 
-def _questions(after: Mapping[Key, list[Result]], keys: Sequence[Key]) -> dict[Key, list[Key]]:
+def _keys_for_old(after: Mapping[Key, list[Result]], keys: Sequence[Key]) -> dict[Key, list[Key]]:
     """For each (subject, check) pair of NEW, the pairs to run on OLD for comparison."""
-    planned, questions = set(keys), {}
+    planned, old_keys = set(keys), {}
     for (name, id), found in after.items():
         check = registry().checks[id]
         # A fault that a random search finds in NEW may appear under another check in OLD.
         checks = registry().suites[check.suite].checks if check.random else [check]
         asked = [(name, each.id) for each in checks if (name, each.id) in planned]
-        questions[name, id] = asked if any(each.status in FAULTS for each in found) else []
-    return questions
+        old_keys[name, id] = asked if any(each.status in FAULTS for each in found) else []
+    return old_keys
 
 
 def _finished(side: Side, keys: Sequence[Key]) -> dict[Key, list[Result]]:

@@ -12,7 +12,7 @@ from dtypegate.engine.runner import Runner
 from dtypegate.environments import Environment
 from dtypegate.environments.lending import LENDABLE
 from dtypegate.model.errors import UsageError
-from dtypegate.model.origins import Trace, Unit, Use
+from dtypegate.model.origins import CodeUnit, CodeUse, Trace
 from dtypegate.registry import registry
 from dtypegate.worker.client import CallFailed
 from dtypegate.worker.subjects import origins
@@ -24,12 +24,12 @@ _OPAQUE = (*TOOLS, "dtypegate")
 
 
 @dataclass(frozen=True)
-class Ran:
+class TracedCode:
     """What one subject or statement ran on one side."""
 
-    use: Use
+    use: CodeUse
     #: By name, every unit that it imports, directly or not.
-    units: dict[str, Unit]
+    units: dict[str, CodeUnit]
 
     @property
     def defining(self) -> set[str]:
@@ -42,14 +42,14 @@ class Provenance:
     #: `python` and `packages`, as the side's worker has them.
     surveyed: dict[str, Any]
     #: By the subject's name or the statement's text.
-    ran: dict[str, Ran]
+    ran: dict[str, TracedCode]
 
     def describe(self) -> dict[str, Any]:
         """The `old` or `new` entry of a report's environment."""
         found = {name: list(self._origins(ran)) for name, ran in self.ran.items()}
         return {**self.environment.describe(self.surveyed), "origins": found}
 
-    def _origins(self, ran: Ran) -> Iterator[dict[str, Any]]:
+    def _origins(self, ran: TracedCode) -> Iterator[dict[str, Any]]:
         tree, is_interpreter = self.environment.tree, self.environment.source.kind == "python"
         for module, (file, name) in ran.use.modules.items():
             unit, shown = ran.units[name], Path(file)
@@ -81,7 +81,7 @@ def trace(environment: Environment, runner: Runner, statements: Sequence[str] = 
             if not worker.forked:
                 worker.close()
     ran = {
-        name: Ran(use, each.reached(use.roots))
+        name: TracedCode(use, each.reached(use.roots))
         for each in map(Trace.from_json, answers)
         for name, use in each.uses.items()
     }

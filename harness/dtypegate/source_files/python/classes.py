@@ -8,12 +8,12 @@ from typing import Any
 
 from dtypegate.source_files.model import Unresolved
 from dtypegate.source_files.python.expressions import (
+    as_number,
     evaluate,
+    evaluate_or_unresolved,
     inside,
     is_native,
-    number_behind,
-    or_reason,
-    settled,
+    require_resolved,
     unpack,
 )
 from dtypegate.source_files.python.scopes import bound_names
@@ -53,7 +53,9 @@ _REACHES_THE_NAMESPACE = {"vars", "locals", "exec", "eval"}
 def read_class(node: ast.ClassDef, names: Names, file: str) -> Class:
     found = Class(node.name, file, node.lineno)
     try:
-        problems = [_inherit(found, or_reason(base, names), base) for base in node.bases]
+        problems = [
+            _inherit(found, evaluate_or_unresolved(base, names), base) for base in node.bases
+        ]
         if problem := next(filter(None, problems), None):
             raise Unresolved(problem)
         assigned = _read_body(found, node, names)
@@ -66,7 +68,7 @@ def read_class(node: ast.ClassDef, names: Names, file: str) -> Class:
 
 def read_call(node: ast.Call, names: Names, file: str) -> Class | None:
     """None unless it is the functional form of an enum."""
-    base = or_reason(node.func, names)
+    base = evaluate_or_unresolved(node.func, names)
     found = Class("", file, node.lineno)
     if len(node.args) + len(node.keywords) < 2 or _inherit(found, base, node) or not found.base:
         return None
@@ -123,11 +125,11 @@ def _inherit(found: Class, base: Any, node: ast.expr) -> str | None:
 
 def _check_head(node: ast.ClassDef, names: Names) -> None:
     for each in node.decorator_list:
-        decorator = or_reason(each.func if isinstance(each, ast.Call) else each, names)
+        decorator = evaluate_or_unresolved(each.func if isinstance(each, ast.Call) else each, names)
         if not (isinstance(decorator, Imported) and decorator.path in _HARMLESS_DECORATORS):
             raise Unresolved(f"the decorator {ast.unparse(each)} may change its members")
     for keyword in node.keywords:
-        maker = or_reason(keyword.value, names)
+        maker = evaluate_or_unresolved(keyword.value, names)
         if keyword.arg == "boundary" or maker in _METACLASSES:
             continue
         is_read = isinstance(maker, Class) and maker.is_metaclass and not maker.problem
@@ -156,7 +158,7 @@ def _read_body(found: Class, node: ast.ClassDef, outer: Names) -> list[tuple[str
             if statement.value is None:
                 continue
             targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-            value = or_reason(statement.value, names)
+            value = evaluate_or_unresolved(statement.value, names)
             pairs = [pair for each in targets for pair in unpack(each, value)]
             for at, (name, each) in enumerate(pairs):
                 if at and value is AUTO:  # `A = B = auto()` numbers once.
@@ -212,7 +214,7 @@ def _add_members(found: Class, assigned: list[tuple[str, Any, int]], start: Any 
             raise Unresolved(f"it defines {name} twice, which raises on import")
         before.append(_next_value(found, name, before, start) if value is AUTO else value)
         try:
-            value = _converted(found, settled(before[-1]))
+            value = _converted(found, require_resolved(before[-1]))
         except Unresolved as reason:
             value = reason
         # An alias has the first member's value, where 1.0 equals 1.
@@ -224,7 +226,7 @@ def _add_members(found: Class, assigned: list[tuple[str, Any, int]], start: Any 
 def _add_constants(found: Class, assigned: list[tuple[str, Any, int]]) -> None:
     for name, value, line in assigned:
         try:
-            value = member_value(settled(value), bool_counts=False)
+            value = member_value(require_resolved(value), bool_counts=False)
         except Unresolved as reason:
             value = reason
         found.values.pop(name, None)
@@ -233,7 +235,7 @@ def _add_constants(found: Class, assigned: list[tuple[str, Any, int]]) -> None:
 
 
 def member_value(value: Any, *, bool_counts: bool = True) -> Any:
-    value = number_behind(value)
+    value = as_number(value)
     if isinstance(value, bool):
         return int(value) if bool_counts else None
     if isinstance(value, Imported) and not is_native(value):

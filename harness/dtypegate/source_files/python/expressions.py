@@ -65,14 +65,14 @@ def evaluate(node: ast.expr, names: Names) -> Any:
         raise Unresolved(f"only running the code gives `{text}` (line {node.lineno})") from None
 
 
-def or_reason(node: ast.expr, names: Names) -> Any:
+def evaluate_or_unresolved(node: ast.expr, names: Names) -> Any:
     try:
         return evaluate(node, names)
     except Unresolved as reason:
         return reason
 
 
-def settled(value: Any) -> Any:
+def require_resolved(value: Any) -> Any:
     if isinstance(value, Unresolved):
         raise value
     return value
@@ -83,7 +83,7 @@ def attribute(obj: Any, name: str) -> Any:
         is_value = name in ("value", "_value_") and obj.holder
         return obj if is_value else Imported(f"{obj.path}.{name}")
     if isinstance(obj, Member) and name in ("name", "value", "_value_"):
-        value = settled(obj.owner.values[obj.name])
+        value = require_resolved(obj.owner.values[obj.name])
         if name != "name":
             return value
         return next(each for each, other in obj.owner.values.items() if other == value)
@@ -93,16 +93,16 @@ def attribute(obj: Any, name: str) -> Any:
         if name in obj.nested:
             return obj.nested[name]
         if name in obj.values:
-            return Member(obj, name) if obj.base else settled(obj.values[name])
+            return Member(obj, name) if obj.base else require_resolved(obj.values[name])
     if callable(obj):  # a module beside the file
         return obj(name)
     raise Unresolved(f"only running the code gives the attribute {name}")
 
 
-def number_behind(value: Any) -> Any:
+def as_number(value: Any) -> Any:
     """The integer value of an `IntEnum` member. Anything else is returned unchanged."""
     if isinstance(value, Member) and value.owner.mixin is int:
-        return settled(value.owner.values[value.name])
+        return require_resolved(value.owner.values[value.name])
     return value
 
 
@@ -133,7 +133,10 @@ def _evaluate(node: ast.expr, names: Names) -> Any:
         case ast.ListComp(elt=item, generators=[loop]):
             return [evaluate(item, each) for each in _scopes(loop, names)]
         case ast.DictComp(key=key, value=value, generators=[loop]):
-            return {evaluate(key, each): or_reason(value, each) for each in _scopes(loop, names)}
+            return {
+                evaluate(key, each): evaluate_or_unresolved(value, each)
+                for each in _scopes(loop, names)
+            }
     raise _Unknown
 
 
@@ -141,7 +144,7 @@ def _dict(node: ast.Dict, names: Names) -> dict[Any, Any]:
     found: dict[Any, Any] = {}
     for key, value in zip(node.keys, node.values, strict=True):
         if key:
-            found[evaluate(key, names)] = or_reason(value, names)
+            found[evaluate(key, names)] = evaluate_or_unresolved(value, names)
         else:
             found |= evaluate(value, names)
     return found
@@ -151,7 +154,7 @@ def _operate(op: ast.AST, *operands: Any) -> Any:
     # A flag has operators of its own, under which `~` gives another number.
     if isinstance(op, ast.Invert) and isinstance(operands[0], Member):
         raise _Unknown
-    numbers = [number_behind(each) for each in operands]
+    numbers = [as_number(each) for each in operands]
     is_text = isinstance(op, ast.Add) and all(isinstance(each, str) for each in numbers)
     if is_text and sum(map(len, numbers)) < _MOST_BITS:
         return "".join(numbers)
@@ -171,7 +174,7 @@ def _item(holder: Any, index: Any) -> Any:
         return holder[index]
     # Members and imported objects may be equal under different names.
     if isinstance(holder, dict) and is_plain([index, *holder]):
-        return settled(holder[index])
+        return require_resolved(holder[index])
     raise _Unknown
 
 
@@ -199,7 +202,7 @@ def _call(node: ast.Call, names: Names) -> Any:
         case "builtins.int", [Imported() as native] if is_native(native):
             return native
         case "builtins.int", [Member() as member] if member.owner.mixin is int:
-            return number_behind(member)
+            return as_number(member)
         case "builtins.range", _ if len(range(*arguments)) <= limits.MEMBERS:
             return list(range(*arguments))
         case "builtins.dict", [pairs]:
@@ -235,7 +238,7 @@ def _scopes(loop: ast.comprehension, names: Names) -> Iterator[Names]:
 
 
 def inside(outer: Names, own: dict[str, Any]) -> Names:
-    return lambda name: settled(own[name]) if name in own else outer(name)
+    return lambda name: require_resolved(own[name]) if name in own else outer(name)
 
 
 def unpack(target: ast.expr, value: Any) -> Iterator[tuple[str, Any]]:

@@ -17,8 +17,12 @@ from dtypegate.model import limits
 from dtypegate.model.errors import UsageError
 from dtypegate.source_files.model import Unresolved
 from dtypegate.source_files.python.classes import read_call, read_class
-from dtypegate.source_files.python.expressions import or_reason, settled, unpack
-from dtypegate.source_files.python.scopes import Changes, bound_names
+from dtypegate.source_files.python.expressions import (
+    evaluate_or_unresolved,
+    require_resolved,
+    unpack,
+)
+from dtypegate.source_files.python.scopes import Mutations, bound_names
 from dtypegate.source_files.python.values import FUNCTION, Class, Imported
 
 _IMPORTS = (ast.Import, ast.ImportFrom)
@@ -32,7 +36,7 @@ class Module:
         self._modules = {} if others is None else others
         self._modules[path] = self
         tree = _parse(path)
-        self._body, self._changes = tree.body, Changes(tree)
+        self._body, self._changes = tree.body, Mutations(tree)
         #: For each name, the indices of the statements that may bind it.
         self._binders: dict[str, list[int]] = defaultdict(list)
         for at, statement in enumerate(tree.body):
@@ -78,7 +82,7 @@ class Module:
                 self._known[at, name] = self._unchanged(name, self._value(at, name))
             except Unresolved as reason:
                 self._known[at, name] = reason
-        return settled(self._known[at, name])
+        return require_resolved(self._known[at, name])
 
     def _value(self, at: int, name: str) -> Any:
         statement, file = self._body[at], str(self.path)
@@ -89,12 +93,12 @@ class Module:
             return FUNCTION
         if isinstance(statement, (ast.Assign, ast.AnnAssign)) and (node := statement.value):
             made = read_call(node, names, file) if isinstance(node, ast.Call) else None
-            value = made or or_reason(node, names)
+            value = made or evaluate_or_unresolved(node, names)
             targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
             found = dict(pair for each in targets for pair in unpack(each, value))
             # One container under two names could be changed through the other.
             if name in found and not (len(targets) > 1 and isinstance(value, (dict, list))):
-                return settled(found[name])
+                return require_resolved(found[name])
         elif isinstance(statement, _IMPORTS):
             return self._imported(statement, name)
         elif isinstance(statement, ast.Try) and (only := _only_import(statement, name)):

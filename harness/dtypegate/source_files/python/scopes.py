@@ -41,7 +41,7 @@ def _is_passed(node: ast.Name, parent: ast.AST) -> bool:
     return is_argument and not ast.unparse(parent).startswith(("isinstance(", "issubclass("))
 
 
-class Changes:
+class Mutations:
     """By name, the first line that may change the object, anywhere in a module."""
 
     def __init__(self, tree: ast.Module) -> None:

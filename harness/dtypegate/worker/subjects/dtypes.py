@@ -21,8 +21,8 @@ from dtypegate.model.dtype_names import (
     number_types,
     read_name,
 )
-from dtypegate.worker.subjects.members import Made, constants_on, public_attributes
-from dtypegate.worker.subjects.ownership import is_unplaced
+from dtypegate.worker.subjects.members import FactoryResult, constants_on, public_attributes
+from dtypegate.worker.subjects.ownership import claims_builtins
 
 # An instance of such a class is a number or an array, so the class itself is the dtype.
 _NUMBER_METHODS = ("__float__", "__index__", "__complex__", "__array__", "__add__")
@@ -58,7 +58,7 @@ def unused_factories(holder: object, found: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _is_of_a_library(cls: type) -> bool:
-    return cls.__module__ not in _NO_BASE or is_unplaced(cls)
+    return cls.__module__ not in _NO_BASE or claims_builtins(cls)
 
 
 def _is_instance(obj: object) -> bool:
@@ -103,14 +103,14 @@ def required_parameters(function: Callable[..., Any]) -> list[str]:
     ]
 
 
-def _made_by(name: str, factory: Callable[[], Any]) -> Made | None:
+def _made_by(name: str, factory: Callable[[], Any]) -> FactoryResult | None:
     """Call the factory. None unless it returns a singleton, or an object that compares by value."""
     if not required_parameters(factory):
         with suppress(Exception):
             obj = factory()
             is_dtype = isinstance(obj, type) or _is_instance(obj)
             if is_dtype and (compares_by_value(type(obj)) or factory() is obj):
-                return Made(obj, name, factory)
+                return FactoryResult(obj, name, factory)
     return None
 
 
@@ -138,7 +138,7 @@ def _has_signature(function: Callable[..., Any]) -> bool:
 
 def lineage(dtype: object) -> list[type]:
     """The library's classes that a dtype is an instance or a subclass of, nearest first."""
-    obj = dtype.obj if isinstance(dtype, Made) else dtype
+    obj = dtype.obj if isinstance(dtype, FactoryResult) else dtype
     classes = [*obj.__mro__[1:], *type(obj).__mro__] if isinstance(obj, type) else type(obj).__mro__
     return [cls for cls in classes if _is_of_a_library(cls)]
 

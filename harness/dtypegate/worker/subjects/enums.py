@@ -77,8 +77,8 @@ def _enums(text: str, spec: SubjectSpec, alias: str) -> list[EnumSubject]:
     else:
         subjects = _discovered(module, spec.found if is_subject else (), spec, alias)
     subjects = _with_values(subjects, values, module) if values else subjects
-    may_be_spared = not target.path or any(member.make for member in subjects[0].members)
-    is_outside_torch = may_be_spared and _is_outside_torch(module.obj, subjects[0])
+    is_indirect = not target.path or any(member.make for member in subjects[0].members)
+    is_outside_torch = is_indirect and _is_outside_torch(module.obj, subjects[0])
     return [dataclasses.replace(each, is_outside_torch=is_outside_torch) for each in subjects]
 
 

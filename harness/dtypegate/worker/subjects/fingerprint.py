@@ -14,7 +14,7 @@ from dtypegate.model.target import is_identifier
 # Integers beyond these take other paths through compilers.
 _VALUE_BOUNDS = (-(2**63), -(2**31), 0, 2**31, 2**32, 2**63, 2**64)
 # From Python 3.13 on, a class statement adds these and the functional form does not.
-_NOTES_ON_THE_SOURCE = {"__firstlineno__", "__static_attributes__"}
+_SOURCE_ATTRIBUTES = {"__firstlineno__", "__static_attributes__"}
 # A library that imports one of these may have registered only some of its types with it.
 _COMPILERS = ("numba", "torch._dynamo")
 # The probes call these, and Python code in a shared base may treat each type in its own way.
@@ -28,7 +28,7 @@ def implementation_of(subject: EnumSubject) -> str | None:
     is_listed = subject.family in ("standard", "flag", "pybind11", "registry")
     if subject.mirror or subject.spec.values or not is_listed:
         return None
-    names = {member.name for member in subject.members} | _NOTES_ON_THE_SOURCE
+    names = {member.name for member in subject.members} | _SOURCE_ATTRIBUTES
     objects = [member.obj for member in subject.members]
     values = [member.value for member in subject.members if member.value is not None]
     shapes = {_shape(getattr(obj, "_value_", None)) for obj in objects}

@@ -16,8 +16,8 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
 
-from dtypegate.model.origins import Unit, Use
-from dtypegate.worker.subjects.packages import built_from, distribution_of
+from dtypegate.model.origins import CodeUnit, CodeUse
+from dtypegate.worker.subjects.packages import built_from, distribution_of, in_site_packages
 
 _STANDARD_LIBRARY = Path(os.__file__).parent
 _IMPORTING_CALLS = ("import_module", "__import__", "find_spec", "files")
@@ -41,8 +41,8 @@ class ImportGraph:
             return None
         return os.path.realpath(_loaded_file(module) or self._files[unit]), unit
 
-    def units_from(self, uses: Iterable[Use]) -> dict[str, Unit]:
-        units: dict[str, Unit] = {}
+    def units_from(self, uses: Iterable[CodeUse]) -> dict[str, CodeUnit]:
+        units: dict[str, CodeUnit] = {}
         waiting = [root for use in uses for root in use.roots]
         while waiting:
             if (name := waiting.pop()) not in units:
@@ -58,7 +58,7 @@ class ImportGraph:
                 break
         else:
             return None
-        if file.is_relative_to(_STANDARD_LIBRARY) and f"-packages{os.sep}" not in str(file):
+        if file.is_relative_to(_STANDARD_LIBRARY) and not in_site_packages(file):
             return None
         own = _loaded_file(module)
         # An editable install may keep a package's extension module in another place.
@@ -68,7 +68,7 @@ class ImportGraph:
         self._files[name] = file
         return name
 
-    def _describe(self, name: str) -> Unit:
+    def _describe(self, name: str) -> CodeUnit:
         file, modules = self._files[name], self._loaded[name]
         files = [file, *filter(None, map(_loaded_file, modules))]
         distribution = distribution_of(file)
@@ -80,7 +80,7 @@ class ImportGraph:
             # large to parse.
             if distribution is None:
                 imported.update(_imports_of_unit(name, _place(file), files))
-        return Unit(
+        return CodeUnit(
             name=name,
             place=str(_place(file.resolve()) if _is_package(file) else file.resolve()),
             package=distribution.name if distribution else None,

@@ -18,7 +18,7 @@ from dtypegate.model.wording import show
 
 
 @dataclass(frozen=True, eq=False)
-class Made:
+class FactoryResult:
     """What the factory called `name` returned."""
 
     obj: Any
@@ -85,7 +85,7 @@ def build_members(
         )
     members = []
     for name, each in found.items():
-        if isinstance(each, Made):
+        if isinstance(each, FactoryResult):
             obj, make, expr = each.obj, each.factory, f"{holder.expr}.{each.name}()"
         else:
             obj, make, expr = each, None, _expression(holder, family, name, each)

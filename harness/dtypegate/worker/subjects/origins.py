@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from dtypegate.model.file_target import FileTarget
-from dtypegate.model.origins import Trace, Use
+from dtypegate.model.origins import CodeUse, Trace
 from dtypegate.model.target import Target
 from dtypegate.worker.subjects.import_graph import ImportGraph, home_of, imports_in
 from dtypegate.worker.subjects.loaded import subject_named
@@ -41,7 +41,7 @@ def of_statements(statements: list[str], setup: str, opaque: list[str]) -> dict[
     return dataclasses.asdict(Trace(uses, graph.units_from(uses.values())))
 
 
-def _use_of(subject: Any, graph: ImportGraph) -> Use:
+def _use_of(subject: Any, graph: ImportGraph) -> CodeUse:
     spec = getattr(subject, "spec", None)  # a third party's kind may have neither
     references = [getattr(subject, name, None) for name in ("mirror", "dequantize")]
     references += [*getattr(subject, "roundtrip", ()), *getattr(subject, "maps", ())]
@@ -54,8 +54,8 @@ def _use_of(subject: Any, graph: ImportGraph) -> Use:
     return dataclasses.replace(use, headers=headers)
 
 
-def _use(graph: ImportGraph, defining: Iterable[str], imported: Iterable[str]) -> Use:
+def _use(graph: ImportGraph, defining: Iterable[str], imported: Iterable[str]) -> CodeUse:
     modules = {name: found for name in defining if (found := graph.locate(name))}
     others = filter(None, map(graph.locate, imported))
     roots = dict.fromkeys(unit for _, unit in (*modules.values(), *others))
-    return Use(modules=modules, roots=list(roots))
+    return CodeUse(modules=modules, roots=list(roots))

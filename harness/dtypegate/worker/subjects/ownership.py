@@ -9,17 +9,17 @@ import types
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
-from dtypegate.worker.subjects.packages import distribution_of, package_of
+from dtypegate.worker.subjects.packages import distribution_of, in_site_packages, package_of
 
-_PYTHONS_OWN = {
+_BUILTIN_TYPES = {
     id(each) for module in (builtins, types) for each in vars(module).values() if type(each) is type
 }
 
 
-def is_unplaced(cls: type) -> bool:
+def claims_builtins(cls: type) -> bool:
     """Whether a library's class claims to be in `builtins`, as a C or Rust type may."""
-    is_pythons = id(cls) in _PYTHONS_OWN or cls.__name__ == "PyCapsule"
-    return cls.__module__ == "builtins" and not is_pythons
+    is_builtin = id(cls) in _BUILTIN_TYPES or cls.__name__ == "PyCapsule"
+    return cls.__module__ == "builtins" and not is_builtin
 
 
 def offers(module: types.ModuleType, name: str) -> bool:
@@ -66,5 +66,4 @@ def is_own(name: str, package: str) -> bool:
 @functools.cache
 def _is_installed(file: str) -> bool:
     """Whether a distribution installed the file, in `site-packages` or with `pip --target`."""
-    is_in_site = any(part.endswith("-packages") for part in Path(file).parts)
-    return is_in_site or distribution_of(Path(file)) is not None
+    return in_site_packages(Path(file)) or distribution_of(Path(file)) is not None

@@ -16,20 +16,25 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 
-def whole_distributions(**where: Any) -> Iterator[metadata.Distribution]:
+def intact_distributions(**where: Any) -> Iterator[metadata.Distribution]:
     """The installed distributions, without the remains of interrupted installs or removals."""
-    return filter(_is_whole, metadata.distributions(**where))
+    return filter(_is_intact, metadata.distributions(**where))
 
 
-def _is_whole(distribution: metadata.Distribution) -> bool:
+def _is_intact(distribution: metadata.Distribution) -> bool:
     with suppress(OSError, ValueError, TypeError):
         facts = distribution.metadata
         return bool(facts) and "Name" in facts and "Version" in facts
     return False
 
 
+def in_site_packages(path: Path) -> bool:
+    """Debian's `dist-packages` counts too."""
+    return any(part.endswith("-packages") for part in path.parts)
+
+
 def installed_version(distribution: str) -> str | None:
-    return next((each.version for each in whole_distributions(name=distribution)), None)
+    return next((each.version for each in intact_distributions(name=distribution)), None)
 
 
 def outer_entries(distribution: metadata.Distribution) -> set[tuple[str, ...]]:
@@ -85,11 +90,11 @@ def distribution_of(file: Path) -> metadata.Distribution | None:
             line = f"\n{'/'.join(parts)},"
             unlisted = []
             for distribution, record in _records_in(str(folder)):
-                if line in record and _is_whole(distribution):
+                if line in record and _is_intact(distribution):
                     return distribution
                 unlisted += [] if record.strip() else [distribution]
             if folder.name.endswith("-packages"):  # elsewhere it is a working tree's egg-info
-                for distribution in filter(_is_whole, unlisted):
+                for distribution in filter(_is_intact, unlisted):
                     if parts[:1] in _guessed_entries(distribution):
                         return distribution
     return None

@@ -25,14 +25,14 @@ from dtypegate.model.wording import show
 from dtypegate.worker.subjects import dtypes
 from dtypegate.worker.subjects.holders import members_on, modules_near, namespaces_in
 from dtypegate.worker.subjects.members import (
-    Made,
+    FactoryResult,
     constants_on,
     declared_members,
     instances_on,
     integer_of,
     public_attributes,
 )
-from dtypegate.worker.subjects.ownership import is_own, is_unplaced
+from dtypegate.worker.subjects.ownership import claims_builtins, is_own
 
 _DEEPEST_NESTING = 3
 # For a class that lists no members: how many instances make an enum rather than a few defaults.
@@ -136,23 +136,23 @@ def _own_families(module: ModuleType) -> Iterator[dict[str, Any]]:
 
 
 def _is_own_family(family: dict[str, Any], module: ModuleType) -> bool:
-    objects = [each.obj if isinstance(each, Made) else each for each in family.values()]
+    objects = [each.obj if isinstance(each, FactoryResult) else each for each in family.values()]
     classes = [each if isinstance(each, type) else type(each) for each in objects]
     is_listed = any(declared_members(cls) or _holds_settings(cls) for cls in classes)
-    homes = {str(cls.__module__) for cls in classes if not _is_pythons(cls)}
+    homes = {str(cls.__module__) for cls in classes if not _is_builtin(cls)}
     return not is_listed and any(is_own(home, module.__name__) for home in homes)
 
 
 def _makes_a_number_type(each: object) -> bool:
     """Whether a factory returns a number dtype, and not an expression whose `==` builds another."""
     with suppress(Exception):
-        if isinstance(each, Made) and number_types([each.name]):
+        if isinstance(each, FactoryResult) and number_types([each.name]):
             return (each.obj == each.factory()) is True
     return False
 
 
-def _is_pythons(cls: type) -> bool:
-    return cls.__module__ == "builtins" and not is_unplaced(cls)
+def _is_builtin(cls: type) -> bool:
+    return cls.__module__ == "builtins" and not claims_builtins(cls)
 
 
 def _are_alike(family: dict[str, Any], other: dict[str, Any]) -> bool:
@@ -193,7 +193,7 @@ def _offered(module: ModuleType, attributes: dict[str, Any]) -> Iterator[tuple[s
 def _is_of_project(cls: type, module: ModuleType) -> bool:
     """Generated code, such as protobuf's, may claim a module that does not exist."""
     home = str(cls.__module__)
-    return home != "enum" and not _is_pythons(cls) and is_own(home, module.__name__)
+    return home != "enum" and not _is_builtin(cls) and is_own(home, module.__name__)
 
 
 def _inside(cls: type) -> dict[str, Any]:
@@ -207,10 +207,10 @@ def _inside(cls: type) -> dict[str, Any]:
 
 def _own_names_first(level: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
     """Sort so that a type with two names is found first under the one it was defined with."""
-    return sorted(level, key=lambda item: not _goes_by(item[1], item[0]))
+    return sorted(level, key=lambda item: not _is_defined_as(item[1], item[0]))
 
 
-def _goes_by(obj: object, name: str) -> bool:
+def _is_defined_as(obj: object, name: str) -> bool:
     return isinstance(obj, type) and obj.__qualname__ == name
 
 
@@ -220,7 +220,7 @@ def _is_offered(module: ModuleType, name: str, obj: object) -> bool:
         return True
     package = _package(obj)
     # `Enum("Name", ...)` may claim `enum` as its module.
-    unplaced = is_unplaced(obj) or (package == "enum" and declared_members(obj) is not None)
+    unplaced = claims_builtins(obj) or (package == "enum" and declared_members(obj) is not None)
     return unplaced or package == _package(module) or package not in sys.stdlib_module_names
 
 
@@ -228,7 +228,7 @@ def _verdict(module: ModuleType, obj: object, kept_on_module: dict[str, object])
     """`enum`, the reason to leave out what looks like one, or None for anything else."""
     if declared := declared_members(obj):
         return "enum" if declared[1] else None
-    if not isinstance(obj, type) or _is_pythons(obj):
+    if not isinstance(obj, type) or _is_builtin(obj):
         return None
     kept = instances_on(obj, obj)
     is_on_class = len(set(map(id, kept.values()))) >= _FEWEST_ON_A_CLASS
