@@ -5,11 +5,15 @@ from collections import deque
 import pytest
 
 from dtypegate.config.gather import gather_settings
+from dtypegate.config.settings import Settings
+from dtypegate.engine import batch
 from dtypegate.engine.jobs import Job, run_jobs
 from dtypegate.engine.pool import Pool
 from dtypegate.engine.run import CheckRun
 from dtypegate.engine.runner import Runner, interpreter_for
 from dtypegate.model.errors import UsageError
+from dtypegate.model.spec import SubjectInfo, SubjectSpec
+from dtypegate.registry import registry
 from dtypegate.worker.client import TaskFailed, WorkerDied
 
 HANGS = """
@@ -62,6 +66,30 @@ def test_a_worker_that_cannot_be_prepared_ends_every_job(pool):
 
     done = run_jobs(pool, "work:run", jobs("1", "2"), prepare=prepare)
     assert [str(job.error) for job in done] == ["no torch", "no torch"]
+
+
+@pytest.mark.parametrize(
+    ("device", "expected"),
+    [
+        ("cpu", [("fork", ["lib:a", "lib:b"])]),
+        ("cuda", [("worker", ["lib:a"]), ("worker", ["lib:b"])]),
+    ],
+)
+def test_a_worker_on_a_gpu_gets_one_subject_a_call(monkeypatch, device, expected):
+    calls = []
+
+    def run_jobs(pool, task, waiting, *, process, **options):
+        calls.append((process, [job.key for job in waiting]))
+        return waiting
+
+    monkeypatch.setattr(batch, "run_jobs", run_jobs)
+    check = next(c for c in registry().checks.values() if c.uses_device and c.process == "fork")
+    subjects = [
+        SubjectInfo(name=name, kind="quantizer", spec=SubjectSpec(target=name))
+        for name in ("lib:a", "lib:b")
+    ]
+    results = dict(batch.run_batch(None, check, subjects, Settings(device=device)))
+    assert (calls, list(results)) == (expected, ["lib:a", "lib:b"])
 
 
 def test_an_interrupted_run_keeps_what_had_finished_and_blames_nobody(project):
