@@ -6,6 +6,7 @@ import pytest
 from dtypegate.commands.versions import snapshot_file
 from dtypegate.model import limits
 from dtypegate.model.errors import UsageError
+from dtypegate.model.spec import SubjectSpec
 
 # Written by the first release. Every later one must read it, so never write it again.
 FORMAT_1 = Path(__file__).with_name("format-1.json")
@@ -45,6 +46,14 @@ def test_whole_numbers_may_be_written_with_a_point(tmp_path):
     file = tmp_path / "saved.json"
     file.write_text(json.dumps(json.loads(FORMAT_1.read_text(), parse_int=float)))
     assert repr(snapshot_file.read(file)) == repr(snapshot_file.read(FORMAT_1))
+
+
+def test_a_kernel_keeps_its_op(tmp_path):
+    spec = SubjectSpec(target="mylib:matmul", op="gemm", recipe="mxfp8", recipe_b="mxfp4")
+    subject = snapshot_file.StoredSubject(kind="quantizer", declared=spec.label)
+    taken = snapshot_file.Snapshot(python="3.11", declared=(spec,), subjects={spec.label: subject})
+    (file := tmp_path / "kernel.json").write_text(snapshot_file.dumps(taken))
+    assert snapshot_file.read(file).declared == (spec,)
 
 
 def test_a_subject_that_does_not_load_keeps_the_old_file(shop):

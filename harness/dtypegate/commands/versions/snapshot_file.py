@@ -26,8 +26,7 @@ _AGAIN = "Restore it, or write it again with `dtypegate snapshot`."
 # are stored, but never evaluated unless the config declares them too.
 _KEPT_KEYS = {"target", "name", "suites", "device", "recipe", "dequantize", "tolerance"}
 _KEPT_KEYS |= {"match", "array", "mirror", "strip_prefix", "subset", "rename", "sentinels"}
-_KEPT_KEYS |= {"values", "unstable_values"}
-_KEPT_KEYS |= {"ignore_case", "omit", "must_pair"}
+_KEPT_KEYS |= {"values", "unstable_values", "ignore_case", "omit", "must_pair", "op", "recipe_b"}
 
 
 @dataclass(frozen=True, kw_only=True)
