@@ -47,7 +47,7 @@ def _validate_subject(spec: SubjectSpec) -> None:
     if spec.values and (spec.mirror or spec.header):
         raise UsageError(
             f"{spec.label}: values have no names to pair with a mirror or a header. Declare the "
-            "target twice: once with them, and once with those."
+            "target twice: once with the values, and once with the mirror or header."
         )
     if spec.enum and not spec.header:
         raise UsageError(f"{spec.label}: --enum names an enum in a header, so add --header FILE.")

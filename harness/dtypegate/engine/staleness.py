@@ -59,7 +59,7 @@ class Staleness:
             ).to_result(STALE_WAIVER, subject)
 
         if self._names_no_subject(waiver):
-            problem = f"{waiver.subject} is no subject. Fix the name, or delete the waiver."
+            problem = f"{waiver.subject} is not a subject. Fix the name, or delete the waiver."
             yield result(Status.WARN, "unknown-subject", waiver.subject, problem)
         seen = [*found, *self._settled[waiver]]
         if not self._has_run_in_full(waiver, seen):

@@ -35,7 +35,7 @@ def commits_between(old: Source, new: Source) -> list[Source]:
     span = f"{old.value}..{new.value}"
     descendants = set(git.git(top, "rev-list", "--ancestry-path", span).split())
     if not descendants:
-        raise UsageError(f"{old.label} is no ancestor of {new.label}. Name the older one first.")
+        raise UsageError(f"{old.label} is not an ancestor of {new.label}. Name the older first.")
     line = git.git(top, "rev-list", "--first-parent", "--reverse", span).split()[:-1]
     inner = [Source(f"git:{each[:12]}", "git", each) for each in line if each in descendants]
     return [old, *inner, new]

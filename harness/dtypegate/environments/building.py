@@ -131,7 +131,7 @@ def _cached(
         wanted, held = fill(Wheels(host, draft, locate), site)
         present = distributions_in([str(site), *(() if has_source else host.sites)])
         if lost := [name for name in held if name not in present]:
-            raise InstallError(f"it selects no {lost[0]} for this interpreter.")
+            raise InstallError(f"no version of {lost[0]} applies to this interpreter.")
         entries = [entry for name in held for entry in outer_entries(present[name])]
         contents = {
             "packages": {name: present[name].version for name in wanted if name in present},

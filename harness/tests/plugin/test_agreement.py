@@ -70,7 +70,7 @@ def test_the_command_and_pytest_agree(project, configure, run_pytest, suites, mo
 def test_a_baseline_names_what_will_still_fail(project, configure):
     configure('"shared"', f"strict = true\n{MISSPELT}")
     done = project.run("init", "--baseline")
-    assert (done.returncode, "mylib:Flwaed is no subject" in done.stderr) == (2, True)
+    assert (done.returncode, "mylib:Flwaed is not a subject" in done.stderr) == (2, True)
 
 
 def test_a_conftest_may_take_our_tests_for_functions(project, configure, run_pytest):

@@ -153,7 +153,7 @@ def test_one_build_must_not_stand_for_two_versions_of_its_source(shop, site, bui
     shop.write("mylib.py", f"{library}# Python alone changes")
     assert shop.faults(*arguments) == (0, {})
     shop.write("native/m.c", NATIVE % "B, A")
-    assert "what it may be made from" in refusal(shop, *arguments)
+    assert "the files that it may be built from" in refusal(shop, *arguments)
 
 
 def test_a_library_that_publishes_a_suite_is_not_taken_from_the_host(shop, plugin):

@@ -41,7 +41,7 @@ def scheme_of(recipe: Recipe, columns: int) -> Scheme:
     elif recipe.granularity.scale_rows != 1:
         weights |= {"strategy": "block", "block_structure": [recipe.granularity.rows, width]}
     elif columns % width:
-        raise ValueError(f"its groups must be whole, and {columns} is no multiple of {width}")
+        raise ValueError(f"its groups must be whole, and {columns} is not a multiple of {width}")
     else:
         strategy = "tensor_group" if "amax" in recipe.outputs else "group"
         weights |= {"strategy": strategy, "group_size": width}

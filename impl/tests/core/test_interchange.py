@@ -136,7 +136,7 @@ def test_shards_and_a_config_that_is_already_there(tmp_path, stored):
     [
         ("a.weight", rq.MXQuantizer(DType.kFloat6E2M3), (4, 32), "no format for MX"),
         ("a.weight", rq.Float8CurrentScalingQuantizer(DType.kFloat8E5M2), (4, 32), "no format"),
-        ("a.weight", block(), (4, 200), "no multiple of 128"),
+        ("a.weight", block(), (4, 200), "not a multiple of 128"),
         ("a.weight", block(), (2, 4, 128), "only a matrix"),
         ("a.table", block(), (4, 128), "LAYER.weight"),
     ],

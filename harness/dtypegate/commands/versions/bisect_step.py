@@ -94,7 +94,9 @@ def _try_overhead(old: Source, new: Source, wanted: str, settings: Settings) -> 
     report = run_bench(old, new, settings, only=wanted)
     timed = [result for result in report.results if result.ratio is not None]
     caveats = [r.message for r in report.results if r.status is Status.ERROR or not timed]
-    caveats += [f"the timing stays open: {r.message}" for r in timed if r.status is Status.WARN]
+    caveats += [
+        f"the timing is inconclusive: {r.message}" for r in timed if r.status is Status.WARN
+    ]
     return Step(
         results=report.results,
         environment=report.environment,

@@ -100,7 +100,7 @@ class _ProvenanceCheck:
                 is_made = unit.is_native or (defines and unit.name in imported)
                 is_made &= unit.is_native or not self._copies(unit, new)
                 if not what and is_made and self._trees.has_changed_inputs(unit):
-                    what = "what it may be made from"
+                    what = "the files that it may be built from"
                 if what:
                     yield (
                         f"{name} runs {unit.place} on both sides, {_SAME}, though the sources "

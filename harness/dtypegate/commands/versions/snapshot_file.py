@@ -72,7 +72,7 @@ def dumps(snapshot: Snapshot) -> str:
     text = json.dumps(document, indent=2, default=_plain) + "\n"
     if len(text) > limits.SNAPSHOT_BYTES:
         limit = limits.SNAPSHOT_BYTES // limits.MIB
-        raise UsageError(f"the snapshot would pass the limit of {limit} MiB. Name fewer targets.")
+        raise UsageError(f"the snapshot would exceed the limit of {limit} MiB. Name fewer targets.")
     return text
 
 
