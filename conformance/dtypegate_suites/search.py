@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Example = TypeVar("Example")
 
 
-class Found(Exception):
+class Counterexample(Exception):
     """The example is wrong."""
 
 
@@ -30,13 +30,13 @@ def _no_constants_from_source() -> contextlib.AbstractContextManager[object]:
 
 @contextlib.contextmanager
 def _searching(examples: int, **more: Any) -> Iterator[settings]:
-    """Gives Hypothesis's settings. Raising `Found` ends the search, once it has shrunk."""
+    """Gives Hypothesis's settings. Raising `Counterexample` ends the search, once it has shrunk."""
     from hypothesis import HealthCheck, Phase, Verbosity, configuration, errors, settings
 
     # Hypothesis keeps caches in the current folder, which is the user's.
     with tempfile.TemporaryDirectory() as home, _no_constants_from_source():
         configuration.set_hypothesis_home_dir(home)
-        with contextlib.suppress(Found, errors.Flaky):
+        with contextlib.suppress(Counterexample, errors.Flaky):
             yield settings(
                 max_examples=examples,
                 derandomize=True,
@@ -63,7 +63,7 @@ def smallest_example(
     def probe(example: Example) -> None:
         if is_wrong(example):
             found.append(example)
-            raise Found
+            raise Counterexample
 
     with _searching(examples) as settings:
         settings(probe)()
@@ -71,7 +71,7 @@ def smallest_example(
 
 
 def run_machine(machine: type[RuleBasedStateMachine], runs: int, most_steps: int) -> None:
-    """If a rule raises `Found`, the last run is the shortest that does. The same in every run."""
+    """Seeded. If a rule raises `Counterexample`, the last run is the shortest that does."""
     from hypothesis.stateful import run_state_machine_as_test
 
     with _searching(runs, stateful_step_count=most_steps) as settings:

@@ -14,8 +14,8 @@ import numpy as np
 from dtypegate.authoring import Status
 from dtypegate_suites.checkpoints import mistakes, names, rescaling
 from dtypegate_suites.checkpoints.faults import Fault
-from dtypegate_suites.checkpoints.floor import least_error
 from dtypegate_suites.checkpoints.layers import Layer
+from dtypegate_suites.checkpoints.least_error import least_error
 from dtypegate_suites.checkpoints.matrix import (
     Band,
     Matrix,
@@ -28,7 +28,7 @@ from dtypegate_suites.checkpoints.matrix import (
 from dtypegate_suites.checkpoints.mistakes import Mistake
 from dtypegate_suites.checkpoints.reading import Rows
 from dtypegate_suites.checkpoints.rescaling import Factors
-from dtypegate_suites.checkpoints.scheme import Moves
+from dtypegate_suites.checkpoints.scheme import Adjustment
 from dtypegate_suites.oracle.elements import Array
 
 # Multiples of the least error. Up to the first, a layer is as good as nearest rounding.
@@ -36,7 +36,7 @@ _NEAREST, _WARN, _FAIL = 1.25, 1.5, 2.0
 # GPTQ adds error to weights to take it from outputs: where a config may hide it, and where not.
 _FAIL_IF_UNNAMED, _FAIL_IF_CALIBRATED = 3.0, 4.0
 # GPTQ reaches about 2.
-_MENDED = 2.5
+_AFTER_UNDOING = 2.5
 # A scale in bfloat16 moves a weight by this much, even one that its format could hold exactly.
 _NEGLIGIBLE = 2.0**-8
 # Values that have nothing to do with the weights err by 1 or more.
@@ -47,10 +47,10 @@ _SAMPLE_ELEMENTS, _FITTED_ROWS = 2**16, 64
 _UNMOVED = Factors()
 
 
-class Leeway(NamedTuple):
+class Method(NamedTuple):
     """What is known of the method that made the checkpoint."""
 
-    moves: Moves
+    adjustments: Adjustment
     #: False where GPTQ may have chosen the codes without the config saying so.
     is_named: bool
     #: For each block whose norms are known, those that changed, each with the factors on inputs
@@ -119,27 +119,27 @@ def _divided(rows: Rows, factors: Array) -> Rows:
     return lambda a, b: rows(a, b) / factors
 
 
-def compare(layer: Layer, index: int, readings: Sequence[Rows], leeway: Leeway) -> Accuracy:
+def compare(layer: Layer, index: int, readings: Sequence[Rows], method: Method) -> Accuracy:
     """`readings` are the ways in which the base's weights may be meant."""
     if (factors := input_factors(layer)) is not None:
         readings = [_divided(rows, factors) for rows in readings]
-    trials = [_Trial(layer, index, rows, leeway) for rows in readings]
-    if len(trials) > 1:
-        trials.sort(key=lambda trial: trial.best_on_sample())
-    return trials[0].verdict()
+    comparers = [_Comparer(layer, index, rows, method) for rows in readings]
+    if len(comparers) > 1:
+        comparers.sort(key=lambda comparer: comparer.best_on_sample())
+    return comparers[0].verdict()
 
 
-class _Trial:
-    def __init__(self, layer: Layer, index: int, weights: Rows, leeway: Leeway) -> None:
-        self.layer, self.index, self.title, self.leeway = layer, index, layer.title(index), leeway
+class _Comparer:
+    def __init__(self, layer: Layer, index: int, weights: Rows, method: Method) -> None:
+        self.layer, self.index, self.title, self.method = layer, index, layer.title(index), method
         self.matrix, self.weights = matrix_of(layer, index), weights
         self.height = layer.scheme.format.block.rows or 1
-        self.may_rescale = Moves.SCALING in leeway.moves
+        self.may_rescale = Adjustment.SCALING in method.adjustments
         self.may_rescale_rows = rescaling.may_scale_rows(layer.name)
         elements = max(_SAMPLE_ELEMENTS, _FITTED_ROWS * layer.shape[1] * self.may_rescale)
         self.sample = sample(layer.shape, elements, self.height)
         # Every mistake is tried on the same few rows, which are then read only once.
-        self.remembering = replace(
+        self.cached = replace(
             self.matrix, codes=cache(self.matrix.codes), scales=cache(self.matrix.scales)
         )
 
@@ -160,16 +160,16 @@ class _Trial:
         is_typical = math.isclose(found.error_in(self.sample), found.error, rel_tol=0.05)
         if not is_typical or found.error > self.limit(least, warning=True):
             least = self.least(found, list(bands(self.layer.shape, self.height)))
-        if found.error > self.limit(least) and Moves.ROTATION in self.leeway.moves:
+        if found.error > self.limit(least) and Adjustment.ROTATION in self.method.adjustments:
             return Accuracy(found.error, least, fault=self.resized(found), is_rotated=True)
         accuracy = Accuracy(found.error, least, found.factors, self.far_off(found, least))
-        may_follow = self.may_rescale and Moves.ROTATION not in self.leeway.moves
-        may_follow &= names.block(self.layer.name) in self.leeway.norms
+        may_follow = self.may_rescale and Adjustment.ROTATION not in self.method.adjustments
+        may_follow &= names.block(self.layer.name) in self.method.norms
         return self.under_norms(accuracy) if may_follow and not accuracy.fault else accuracy
 
     def resized(self, found: _Measure) -> Fault | None:
         """A rotation keeps a weight's size, unless a norm was folded into that weight."""
-        may_be_folded = any(self.leeway.norms.values()) or not self.leeway.norms
+        may_be_folded = any(self.method.norms.values()) or not self.method.norms
         if self.may_rescale or (may_be_folded and not rescaling.ends_a_path(self.layer.name)):
             return None
         each = (_squares(self.matrix.rows(*band)).sum() for band in bands(self.matrix.shape))
@@ -180,7 +180,7 @@ class _Trial:
 
     def under_norms(self, accuracy: Accuracy) -> Accuracy:
         """Factors that are fitted mend much, so hold them to those that the norms call for."""
-        values = gather(self.remembering.rows, self.sample)
+        values = gather(self.cached.rows, self.sample)
 
         def error_with(columns: Array | float) -> float:
             weights = self.sampled_weights * columns
@@ -190,11 +190,11 @@ class _Trial:
 
         errors = {
             norm: min(map(error_with, factors))
-            for norm, factors in self.leeway.norms[names.block(self.layer.name)].items()
+            for norm, factors in self.method.norms[names.block(self.layer.name)].items()
             if len(factors[0]) == values.shape[1]
         }
         best = min([error_with(1.0), *errors.values()])
-        fitted = max(accuracy.error, self.on_sample(self.remembering))
+        fitted = max(accuracy.error, self.on_sample(self.cached))
         if values.any() and best > max(_FAIL * fitted, _UNMATCHED):
             text = (
                 f"the inputs of {self.title} are rescaled, and no norm of its block makes up for "
@@ -213,10 +213,10 @@ class _Trial:
 
     def limit(self, least: float, *, warning: bool = False) -> float:
         """The error from which a layer fails, or gets a warning."""
-        if self.leeway.moves & (Moves.ROUNDING | Moves.SCALING):  # AWQ also clips
+        if self.method.adjustments & (Adjustment.ROUNDING | Adjustment.SCALING):  # AWQ also clips
             ratio = _FAIL_IF_CALIBRATED
         else:
-            ratio = _WARN if warning else _FAIL if self.leeway.is_named else _FAIL_IF_UNNAMED
+            ratio = _WARN if warning else _FAIL if self.method.is_named else _FAIL_IF_UNNAMED
         return min(ratio * least, max(_UNRELATED, _WARN * least)) + _NEGLIGIBLE
 
     def rescaled(self, values: Array) -> rescaling.Fit | None:
@@ -232,8 +232,8 @@ class _Trial:
         return _error(values, weights)
 
     def best_on_sample(self) -> float:
-        undone = (each.undo(self.remembering) for each in self.single_mistakes())
-        as_it_is = self.on_sample(self.remembering)
+        undone = (each.undo(self.cached) for each in self.single_mistakes())
+        as_it_is = self.on_sample(self.cached)
         return as_it_is if as_it_is < _UNRELATED else min(as_it_is, *map(self.on_sample, undone))
 
     def measure(self, matrix: Matrix) -> _Measure:
@@ -288,7 +288,7 @@ class _Trial:
     def candidates(self, error: float) -> Iterator[list[Mistake]]:
         """The simplest explanations first."""
         yield self.single_mistakes()
-        values, weights = gather(self.remembering.rows, self.sample), self.sampled_weights
+        values, weights = gather(self.cached.rows, self.sample), self.sampled_weights
         values, weights = values.astype(np.float64).ravel(), weights.astype(np.float64).ravel()
         factor = float(values @ weights / (weights @ weights))
         if math.isfinite(factor) and factor and not self.may_rescale:
@@ -298,16 +298,18 @@ class _Trial:
 
     def named_mistake(self, found: _Measure) -> Accuracy | None:
         """One is named only if undoing it mends the whole matrix."""
-        before = self.on_sample(self.remembering)
+        before = self.on_sample(self.cached)
         for candidates in filter(None, self.candidates(found.error)):
-            scored = [(self.on_sample(each.undo(self.remembering)), each) for each in candidates]
+            scored = [(self.on_sample(each.undo(self.cached)), each) for each in candidates]
             after, mistake = min(scored, key=lambda pair: pair[0])
             if not after < min(0.8 * before, _UNRELATED):
                 continue
             mended = self.measure(mistake.undo(self.matrix))
             least = self.least(mended, self.sample)
             # A calibrated layer keeps some error, but it must lose most of what it had.
-            most = max(_WARN * least, min(_MENDED * least, self.limit(least), 0.7 * found.error))
+            most = max(
+                _WARN * least, min(_AFTER_UNDOING * least, self.limit(least), 0.7 * found.error)
+            )
             if mended.error < min(0.8 * found.error, most + _NEGLIGIBLE):
                 text = (
                     f"in {self.title}, {mistake.text}: the error is {found.error:.3g}, and with "
@@ -326,7 +328,7 @@ class _Trial:
         if row := self.wrong_row(found):
             return row
         if found.error > self.limit(least, warning=True):
-            hint = "" if self.leeway.is_named else ", as may be if GPTQ chose its codes"
+            hint = "" if self.method.is_named else ", as may be if GPTQ chose its codes"
             return self.fault("above-the-least", text + hint, Status.WARN)
         return None
 
@@ -344,7 +346,7 @@ class _Trial:
         ):
             return None
         text = f"row {row} of {self.title} has an error of {error:.3g}, where its format allows"
-        is_moved = self.leeway.moves & (Moves.ROUNDING | Moves.SCALING)
+        is_moved = self.method.adjustments & (Adjustment.ROUNDING | Adjustment.SCALING)
         return self.fault(
             "wrong-rows", f"{text} {least:.3g}", Status.WARN if is_moved else Status.FAIL
         )

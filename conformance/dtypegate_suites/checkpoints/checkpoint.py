@@ -9,7 +9,7 @@ from pathlib import Path
 from dtypegate.authoring import SubjectSpec, UsageError
 from dtypegate_suites.checkpoints import architecture, reading
 from dtypegate_suites.checkpoints.base import Base
-from dtypegate_suites.checkpoints.comparison import Comparison, compare_models
+from dtypegate_suites.checkpoints.comparison import BaseComparison, compare_models
 from dtypegate_suites.checkpoints.faults import Fault
 from dtypegate_suites.checkpoints.files import Tensor
 from dtypegate_suites.checkpoints.formats import unknown_format
@@ -24,7 +24,7 @@ from dtypegate_suites.checkpoints.values import Profile, Scan, scan_matrix, scan
 class Values:
     scale_faults: list[Fault] = field(default_factory=list)
     code_faults: list[Fault] = field(default_factory=list)
-    #: For each matrix of a layer. A layer whose values are spoilt by a fault is left out.
+    #: For each matrix of a layer. A layer whose values are corrupt by a fault is left out.
     profiles: dict[str, list[Profile]] = field(default_factory=dict)
 
 
@@ -44,7 +44,7 @@ class Checkpoint:
                 "made from."
             )
         self._values: Values | None = None
-        self._comparison: Comparison | None = None
+        self._comparison: BaseComparison | None = None
 
     def _require_quantized(self) -> None:
         model = self.model
@@ -98,13 +98,13 @@ class Checkpoint:
                 values.profiles.pop(layer.name, None)
         return values
 
-    def comparison(self, jobs: int) -> Comparison:
+    def comparison(self, jobs: int) -> BaseComparison:
         """Empty without a base."""
         if self._comparison is None and self.base:
-            spoilt = self.model.layers.keys() - self.values(jobs).profiles.keys()
+            corrupt = self.model.layers.keys() - self.values(jobs).profiles.keys()
             label = self.spec.base or ""
-            self._comparison = compare_models(self.model, self.base, label, spoilt, jobs)
-        return self._comparison or Comparison()
+            self._comparison = compare_models(self.model, self.base, label, corrupt, jobs)
+        return self._comparison or BaseComparison()
 
     def tensor_scale(self, layer: str) -> float:
         """The global scale of a layer that has one, or its only scale."""

@@ -8,49 +8,49 @@ from dataclasses import dataclass, field, replace
 
 from dtypegate.authoring import Status, count
 from dtypegate_suites.checkpoints import names, reading, rescaling, settings, unquantized
-from dtypegate_suites.checkpoints.accuracy import Accuracy, Leeway, compare
+from dtypegate_suites.checkpoints.accuracy import Accuracy, Method, compare
 from dtypegate_suites.checkpoints.base import Base, Source
 from dtypegate_suites.checkpoints.faults import Fault
 from dtypegate_suites.checkpoints.layers import Layer
 from dtypegate_suites.checkpoints.model import Model
 from dtypegate_suites.checkpoints.parallel import each_of
-from dtypegate_suites.checkpoints.scheme import Moves
-from dtypegate_suites.checkpoints.unquantized import Change
+from dtypegate_suites.checkpoints.scheme import Adjustment
+from dtypegate_suites.checkpoints.unquantized import ChangedTensor
 from dtypegate_suites.oracle.elements import Array
 
 
 @dataclass
-class Comparison:
+class BaseComparison:
     faults: list[Fault] = field(default_factory=list)
     #: By layer; of a stack, that of its worst matrix.
     layers: dict[str, Accuracy] = field(default_factory=dict)
     rotated: list[str] = field(default_factory=list)
-    moves: Moves = Moves.NONE
+    adjustments: Adjustment = Adjustment.NONE
 
 
 def compare_models(
-    model: Model, base: Base, label: str, spoilt: Collection[str], jobs: int
-) -> Comparison:
-    """`spoilt` layers have a fault already, which would only be found again."""
+    model: Model, base: Base, label: str, corrupt: Collection[str], jobs: int
+) -> BaseComparison:
+    """`corrupt` layers have a fault already, which would only be found again."""
     layers = [layer for layer in model.layers.values() if layer.is_readable]
     found = {layer.name: base.source_of(layer) for layer in layers}
     sources = {name: each for name, each in found.items() if isinstance(each, Source)}
-    if strangers := _other_architecture(model, base, label, found):
-        return Comparison([strangers])
+    if mismatch := _other_architecture(model, base, label, found):
+        return BaseComparison([mismatch])
     changed = unquantized.changes(model, base, jobs)
-    leeway = _leeway(model, base, changed)
-    result = Comparison(moves=leeway.moves)
+    method = _method_of(model, base, changed)
+    result = BaseComparison(adjustments=method.adjustments)
     result.faults += [
-        _misfit(model.layers[name], base, label, why)
+        _not_in_base(model.layers[name], base, label, why)
         for name, why in found.items()
         if isinstance(why, str)
     ]
     result.faults += _renamed(sources, base)
-    layers = [layer for layer in layers if layer.name in sources and layer.name not in spoilt]
+    layers = [layer for layer in layers if layer.name in sources and layer.name not in corrupt]
     items = [(layer, index) for layer in layers for index in range(layer.matrices)]
 
     def work(item: tuple[Layer, int]) -> Accuracy:
-        return compare(*item, sources[item[0].name].rows(item[1]), leeway)
+        return compare(*item, sources[item[0].name].rows(item[1]), method)
 
     def size(item: tuple[Layer, int]) -> int:
         return item[0].size // item[0].matrices + 2 * math.prod(item[0].shape)
@@ -66,19 +66,19 @@ def compare_models(
             )
     result.rotated = list(dict.fromkeys(result.rotated))
     if others := _other_weights(model, result, label, changed):
-        return Comparison([others])
-    if Moves.SCALING in leeway.moves:
-        result.faults += _unbalanced(result.layers, leeway)
-        result.faults += _unsmoothed(model, base, result.layers, leeway)
-    balanced = _balanced_norms(model, result, changed, leeway)
-    result.faults += unquantized.unexplained(changed.values(), leeway.moves, balanced)
+        return BaseComparison([others])
+    if Adjustment.SCALING in method.adjustments:
+        result.faults += _unbalanced(result.layers, method)
+        result.faults += _unsmoothed(model, base, result.layers, method)
+    balanced = _balanced_norms(model, result, changed, method)
+    result.faults += unquantized.unexplained(changed.values(), method.adjustments, balanced)
     result.faults += unquantized.reshaped(model, base)
     result.faults += settings.changed(model, base.model)
     result.faults += unquantized.lost(model, base, label) if model.files.is_whole else ()
     return result
 
 
-def _misfit(layer: Layer, base: Base, label: str, why: str) -> Fault:
+def _not_in_base(layer: Layer, base: Base, label: str, why: str) -> Fault:
     if isinstance(base.source_of(replace(layer, shape=layer.shape[::-1])), Source):
         text = f"{layer.name} has the shape {list(layer.shape)}, which is its base's transposed"
         return Fault("transposed", [layer.name], text, remedy="Store outputs by inputs.")
@@ -111,10 +111,10 @@ def _other_architecture(
     return Fault("other-architecture", [], text, Status.ERROR)
 
 
-def _leeway(model: Model, base: Base, changed: dict[str, Change]) -> Leeway:
+def _method_of(model: Model, base: Base, changed: dict[str, ChangedTensor]) -> Method:
     """compressed-tensors' config names no smoothing or folded rotation, but norms show them."""
     declared = model.declaration
-    moves = declared.moves if declared else Moves.NONE
+    adjustments = declared.adjustments if declared else Adjustment.NONE
     norms = {name: each for name, each in changed.items() if names.is_norm(name)}
     are_constant = all(len(set(reading.read_floats(each.tensor))) == 1 for each in norms.values())
     # Norms are folded away to rotate the residual stream, which starts at the embedding.
@@ -123,9 +123,9 @@ def _leeway(model: Model, base: Base, changed: dict[str, Change]) -> Leeway:
         for name, weight in model.matrices.items()
     )
     if len(norms) > 1 and are_constant and not keeps_embedding:
-        moves |= Moves.ROTATION
+        adjustments |= Adjustment.ROTATION
     elif any(map(names.block, norms)):
-        moves |= Moves.SCALING
+        adjustments |= Adjustment.SCALING
     factors: dict[str, dict[str, list[Array]]] = {
         names.block(name): {}
         for name, tensor in model.plain.items()
@@ -136,10 +136,10 @@ def _leeway(model: Model, base: Base, changed: dict[str, Change]) -> Leeway:
         factors[names.block(name)][name] = own
     if any(each.files.elsewhere or each.files.unread for each in (model, base.model)):
         factors = {}
-    return Leeway(moves, bool(declared and declared.names_its_method), factors)
+    return Method(adjustments, bool(declared and declared.names_its_method), factors)
 
 
-def _unbalanced(layers: dict[str, Accuracy], leeway: Leeway) -> Iterator[Fault]:
+def _unbalanced(layers: dict[str, Accuracy], method: Method) -> Iterator[Fault]:
     known = {
         name: (each.factors, each.error)
         for name, each in layers.items()
@@ -147,11 +147,11 @@ def _unbalanced(layers: dict[str, Accuracy], leeway: Leeway) -> Iterator[Fault]:
         # Some architectures have a further norm before the last layer of a path.
         if not (rescaling.ends_a_path(name) and each.norms)
     }
-    return rescaling.unbalanced(known, Status.FAIL if leeway.norms else Status.WARN)
+    return rescaling.unbalanced(known, Status.FAIL if method.norms else Status.WARN)
 
 
 def _unsmoothed(
-    model: Model, base: Base, layers: dict[str, Accuracy], leeway: Leeway
+    model: Model, base: Base, layers: dict[str, Accuracy], method: Method
 ) -> Iterator[Fault]:
     """A router, or a layer left unquantized, reads the same norm as the layers beside it."""
     readers: dict[str, list[Accuracy]] = {}
@@ -163,7 +163,7 @@ def _unsmoothed(
         is_reader = names.is_router(name) or rescaling.reads_a_norm(name)
         if not (is_reader and peers and twin and twin.shape == weight.shape and weight.size):
             continue
-        of_block = leeway.norms[names.block(name)]
+        of_block = method.norms[names.block(name)]
         errors = {
             norm: min(unquantized.error_under(weight, twin, each) for each in of_block[norm])
             for norm in sorted({norm for peer in peers for norm in peer.norms})
@@ -180,11 +180,11 @@ def _unsmoothed(
 
 
 def _balanced_norms(
-    model: Model, result: Comparison, changed: dict[str, Change], leeway: Leeway
+    model: Model, result: BaseComparison, changed: dict[str, ChangedTensor], method: Method
 ) -> set[str]:
     """Those that a layer makes up for, and those beside a layer of which that cannot be told."""
-    if not leeway.norms:
-        return set(changed) if Moves.SCALING in leeway.moves else set()
+    if not method.norms:
+        return set(changed) if Adjustment.SCALING in method.adjustments else set()
     sound = {name: each for name, each in result.layers.items() if not each.fault}
     unknown = [
         *(model.layers.keys() - sound.keys()),
@@ -193,7 +193,7 @@ def _balanced_norms(
         *(name for name, each in changed.items() if len(each.tensor.shape) > 1),
     ]
     found = {
-        norm for block in set(map(names.block, unknown)) for norm in leeway.norms.get(block, ())
+        norm for block in set(map(names.block, unknown)) for norm in method.norms.get(block, ())
     }
     for group in names.fused_groups(sound):
         # A factor on every row would pass for one on the norm.
@@ -204,7 +204,7 @@ def _balanced_norms(
 
 
 def _other_weights(
-    model: Model, result: Comparison, label: str, changed: dict[str, Change]
+    model: Model, result: BaseComparison, label: str, changed: dict[str, ChangedTensor]
 ) -> Fault | None:
     """No method changes the embedding and leaves no layer near its base, but for a rotation."""
     embeddings = [name for name in changed if names.is_embedding(name.rpartition(".")[0])]

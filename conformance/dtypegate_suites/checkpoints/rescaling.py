@@ -35,7 +35,7 @@ _FEEDS = {
     "fc1": "fc2",
 }
 _LAST_CHANNELS = 32
-# No method moves a whole layer further; an inverted scale does.
+# No method adjustments a whole layer further; an inverted scale does.
 _MOST_GAIN = 1000.0
 _MOST_IMBALANCE = 1.5
 

@@ -124,7 +124,7 @@ class Scheme:
         return ", ".join([f"{element} {block}", *scales, *([own.third.text] if own.third else [])])
 
 
-class Moves(enum.Flag):
+class Adjustment(enum.Flag):
     """How a method takes weights away from their nearest codes on purpose."""
 
     NONE = 0
@@ -152,7 +152,7 @@ class Declaration:
     demands: Callable[[str, Tensor], bool | None] = lambda name, weight: None
     #: Loaders convert every linear layer of a block that is not excluded.
     covers_every_linear: bool = False
-    moves: Moves = Moves.NONE
+    adjustments: Adjustment = Adjustment.NONE
     #: False where the config does not tell whether a method such as GPTQ chose the codes.
     names_its_method: bool = True
     has_cache_scales: bool = False

@@ -16,7 +16,7 @@ from dtypegate_suites.checkpoints.files import Tensor
 from dtypegate_suites.checkpoints.layers import split
 from dtypegate_suites.checkpoints.model import Model
 from dtypegate_suites.checkpoints.parallel import each_of
-from dtypegate_suites.checkpoints.scheme import Moves
+from dtypegate_suites.checkpoints.scheme import Adjustment
 from dtypegate_suites.oracle.elements import Array
 
 # A cast between float types changes a tensor by less, and other weights differ by more.
@@ -25,7 +25,7 @@ _CHANGED, _UNRELATED = 0.01, 0.85
 _WRONG_NORM, _WRONG_WEIGHT = 0.45, 0.25
 
 
-class Change(NamedTuple):
+class ChangedTensor(NamedTuple):
     tensor: Tensor
     twin: Tensor
     #: Relative to the twin.
@@ -34,7 +34,7 @@ class Change(NamedTuple):
     keeps_signs: bool
 
 
-def changes(model: Model, base: Base, jobs: int) -> dict[str, Change]:
+def changes(model: Model, base: Base, jobs: int) -> dict[str, ChangedTensor]:
     biases = (layer.parts["bias"] for layer in model.layers.values() if "bias" in layer.parts)
     tensors = (*model.plain.values(), *biases)
     twins = ((tensor, base.twin(tensor)) for tensor in tensors)
@@ -48,7 +48,7 @@ def changes(model: Model, base: Base, jobs: int) -> dict[str, Change]:
     return {each.tensor.name: each for each in found if _CHANGED < each.error < math.inf}
 
 
-def _change(tensor: Tensor, twin: Tensor) -> Change:
+def _change(tensor: Tensor, twin: Tensor) -> ChangedTensor:
     error, norm, turned = 0.0, 0.0, 0
     for start, piece in reading.pieces(twin):
         ours = reading.floats(reading.read(tensor, start, len(piece)), tensor.dtype)
@@ -58,18 +58,18 @@ def _change(tensor: Tensor, twin: Tensor) -> Change:
             turned += int(np.count_nonzero(np.sign(ours) != np.sign(theirs)))
         error, norm = error + squares, norm + float(theirs @ theirs)
     error = math.sqrt(error / norm) if norm else float(error > 0)
-    return Change(tensor, twin, error, turned < 0.1 * tensor.elements)
+    return ChangedTensor(tensor, twin, error, turned < 0.1 * tensor.elements)
 
 
 def unexplained(
-    changed: Collection[Change], moves: Moves, balanced: Collection[str]
+    changed: Collection[ChangedTensor], adjustments: Adjustment, balanced: Collection[str]
 ) -> Iterator[Fault]:
     """`balanced` are the norms whose change a layer makes up for, or may."""
     # The head makes up for the last norm.
     may_scale_head = any(
         names.is_norm(e.tensor.name) and not names.block(e.tensor.name) for e in changed
     )
-    for tensor, twin, error, keeps_signs in () if Moves.ROTATION in moves else changed:
+    for tensor, twin, error, keeps_signs in () if Adjustment.ROTATION in adjustments else changed:
         name, (layer, part) = tensor.name, split(tensor.name)
         text = f"{name} is not quantized, yet it differs from the base's by {error:.3g}"
         if names.is_norm(f"{layer}.weight"):
@@ -81,15 +81,19 @@ def unexplained(
             is_wrong &= part == "weight"
             text += ", and no layer makes up for that"
         elif part != "weight":
-            if Moves.SCALING in moves and keeps_signs and rescaling.may_scale_rows(layer):
+            if (
+                Adjustment.SCALING in adjustments
+                and keeps_signs
+                and rescaling.may_scale_rows(layer)
+            ):
                 continue
             # Calibration may correct a bias by more than its size, but does not empty it.
             is_wrong = error > _UNRELATED and not _rms(tensor)
         else:
             is_fixed = names.is_embedding(layer) or (names.is_head(layer) and not may_scale_head)
-            if Moves.SCALING in moves and keeps_signs and not is_fixed:
+            if Adjustment.SCALING in adjustments and keeps_signs and not is_fixed:
                 continue
-            may_be_pruned = Moves.ROUNDING in moves and not is_fixed
+            may_be_pruned = Adjustment.ROUNDING in adjustments and not is_fixed
             is_wrong = error > (_UNRELATED if may_be_pruned else _WRONG_WEIGHT)
         yield Fault("changed", [name], text, Status.FAIL if is_wrong else Status.WARN)
 

@@ -89,9 +89,9 @@ def scan_matrix(layer: Layer, index: int) -> Scan:
     matrix = matrix_of(layer, index)
     codes = list(_code_faults(layer, index, matrix))
     scales = list(_scale_faults(layer, index, matrix, can_decode=not codes))
-    spoilt = any(each.status is Status.FAIL and each.cause not in _POWER_TEST for each in scales)
-    spoilt |= bool(codes) or any(each.cause.endswith("pre_quant_scale") for each in scale_faults)
-    profile = None if spoilt else _profile(layer, matrix, _peak(layer, index, matrix))
+    corrupt = any(each.status is Status.FAIL and each.cause not in _POWER_TEST for each in scales)
+    corrupt |= bool(codes) or any(each.cause.endswith("pre_quant_scale") for each in scale_faults)
+    profile = None if corrupt else _profile(layer, matrix, _peak(layer, index, matrix))
     return Scan(scales + scale_faults, codes + code_faults, profile)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from dtypegate.authoring import Change, Context, EnumSubject, Member, Recording, UsageError, show
 from dtypegate_suites.enums.roles import target_of
 from dtypegate_suites.enums.sentinels import likely_sentinels
-from dtypegate_suites.enums.source import SourceSubject, why_unsettled
+from dtypegate_suites.enums.source import SourceSubject, why_unresolved
 
 # Beside these, a last member called MAX or COUNT is a reduction like the others.
 _REDUCTIONS = ("SUM", "MEAN", "AVG")
@@ -36,7 +36,7 @@ def _take(subject: EnumSubject, context: Context) -> dict[str, Any]:
         if subject.source.problem:
             raise UsageError(f"{subject.source.name} is unresolved: {subject.source.problem}")
         for name, value in subject.source.values.items():
-            if why_unsettled(value):
+            if why_unresolved(value):
                 unresolved.append(name)
             elif values[name] is None:
                 values[name] = show(value)

@@ -26,5 +26,5 @@ def is_side_enum(subject: EnumSubject) -> bool:
 
 def status_of_refusal(subject: EnumSubject, error: Exception) -> Status:
     """An enum that only the package's own code uses need not offer a hash or a pickle."""
-    is_spared = subject.is_internal and type(error) is TypeError and not is_dtype(subject)
-    return Status.WARN if is_spared else Status.FAIL
+    is_optional = subject.is_internal and type(error) is TypeError and not is_dtype(subject)
+    return Status.WARN if is_optional else Status.FAIL

@@ -45,7 +45,7 @@ class SourceSubject(EnumSubject):
         return cls(name=name, spec=spec, members=members, source=enum, **fields)
 
 
-def why_unsettled(value: Any) -> str | None:
+def why_unresolved(value: Any) -> str | None:
     if isinstance(value, Borrowed):
         return f"it is {value.holder}.{value.name}, which no mirror or header gives a value"
     return str(value).rstrip(".") if isinstance(value, Unresolved) else None

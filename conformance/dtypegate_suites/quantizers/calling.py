@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -14,27 +13,25 @@ from typing import Any
 import numpy as np
 
 from dtypegate.authoring import (
-    CUDA_FAULT,
     Context,
-    Finding,
     QuantizerSubject,
-    Status,
     UsageError,
     describe,
-    listing,
 )
 from dtypegate_suites.oracle.formats import FLOAT16, INPUTS, FloatFormat
 from dtypegate_suites.oracle.layouts import Shape, round_up
 from dtypegate_suites.oracle.storage import BlockFormat
 from dtypegate_suites.quantizers.arrays import DEFAULT_MODE, input_kind
-from dtypegate_suites.quantizers.by_values.found import Found, padded_tiling
+from dtypegate_suites.quantizers.budget import TuningBudget
+from dtypegate_suites.quantizers.by_values.reading import DetectedFormat, padded_tiling
 from dtypegate_suites.quantizers.cases import Case, noise
+from dtypegate_suites.quantizers.errors import Crashed, Malformed, Raised, require_device
 from dtypegate_suites.quantizers.lazy import torch
 from dtypegate_suites.quantizers.ops.binding import Binding, bind
 from dtypegate_suites.quantizers.ops.parsing import DELAYED, GEMM, STATIC
 from dtypegate_suites.quantizers.ops.record import Formula
 from dtypegate_suites.quantizers.ops.targets import has_target, target_of
-from dtypegate_suites.quantizers.outputs import Malformed, Output, Target, read_output, read_part
+from dtypegate_suites.quantizers.outputs import Output, Target, read_output, read_part
 from dtypegate_suites.quantizers.raw import output_bytes
 from dtypegate_suites.quantizers.repros import program
 
@@ -44,57 +41,9 @@ _DIRTY_MEMORY = 'torch.set_deterministic_debug_mode("warn")  # torch.empty now r
 _JUNK = "[torch.full((n,), 165).byte() for n in {0}], [numpy.full(n, 165, 'u1') for n in {0}]"
 # The launch of an empty grid fails, and only the next launch raises that.
 _NEXT_LAUNCH = 'torch.ones(1, device="cuda") + 1'
-# A first call on a shape that takes longer than this has compiled or tuned something.
-_SET_UP_SECONDS = 0.5
-# The share of the time limit that one check may spend on that.
-_SET_UP_SHARE = 1 / 12
-# One that takes longer than this has tried many configurations.
-_TUNING_SECONDS = 5.0
-# How long it took, by subject. A later check in this process finds the tuning done.
-_tuning: dict[str, float] = {}
 
 
-class Raised(Exception):
-    """The subject gave no result for an input."""
-
-    def __init__(self, error: BaseException | None = None) -> None:
-        super().__init__("it crashed" if error is None else describe(error))
-        self.error = self if error is None else error
-
-    @property
-    def is_out_of_memory(self) -> bool:
-        return type(self.error).__name__ in ("MemoryError", "OutOfMemoryError")
-
-
-class Crashed(Raised):
-    """The subject took an earlier process down on this input."""
-
-
-class Stop(BaseException):
-    """Ends the check with this finding. It passes through every `except Exception`."""
-
-    def __init__(self, finding: Finding) -> None:
-        self.finding = finding
-
-
-def require_device(context: Context, error: BaseException, doing: str, repro: str) -> None:
-    """After an illegal or misaligned access every CUDA call raises, so the check has to end."""
-    try:
-        if context.device == "cuda":
-            torch.cuda.synchronize()
-    except RuntimeError:
-        finding = Finding(
-            Status.FAIL,
-            f"{doing} faults on the GPU, which ends the CUDA context: {describe(error)}",
-            cause=CUDA_FAULT,
-            repro=repro,
-            law="No input makes a kernel fault.",
-            remedy="Check sizes and alignment before the launch, and raise or fall back.",
-        )
-        raise Stop(finding) from None
-
-
-def bound(subject: QuantizerSubject, context: Context) -> Binding:
+def bind_subject(subject: QuantizerSubject, context: Context) -> Binding:
     """Raises `UsageError` for an op that the subject cannot be."""
     binding = bind(subject, context.device)
     if binding.declared.scheme != GEMM:
@@ -113,11 +62,6 @@ class Quantizer:
     context: Context
     #: Sizes of buffers to fill and free before each call, for memory that torch does not hand out.
     junk_sizes: tuple[int, ...] = ()
-    #: What first calls on new shapes have taken, where that is far more than a call takes.
-    set_up_seconds: float = 0.0
-    #: The shapes that were not tried for that reason.
-    left_out: list[str] = field(default_factory=list)
-    _called_on: set[tuple[Shape, FloatFormat]] = field(default_factory=set)
     _crashed: set[str] = field(default_factory=set)
     _next: tuple[Case, Output] | None = None
 
@@ -127,7 +71,8 @@ class Quantizer:
         self._on_cuda = self.kind == "torch" and self.context.device == "cuda"
         if self._on_cuda and not torch.cuda.is_available():
             raise UsageError("torch sees no CUDA device here. Leave out --device cuda.")
-        self.binding = bound(self.subject, self.context)
+        self.budget = TuningBudget(self.subject.name, self.context.timeout, self._on_cuda)
+        self.binding = bind_subject(self.subject, self.context)
         self.subject = self.binding.direct
         #: Everyday data that the subject takes.
         self.plain = self._first_accepted()
@@ -135,9 +80,7 @@ class Quantizer:
             from dtypegate_suites.quantizers.ops.calibration import calibrated
 
             self.binding = calibrated(self)
-        if self.set_up_seconds > _TUNING_SECONDS:
-            _tuning[self.subject.name] = self.set_up_seconds
-        self.set_up_seconds = 0.0
+        self.budget.start()
 
     @property
     def whole(self) -> QuantizerSubject:
@@ -147,7 +90,7 @@ class Quantizer:
     def bound_to(self, binding: Binding) -> Quantizer:
         """The same kernel, called with other arguments."""
         other = copy.copy(self)
-        other.binding, other._next = binding, None
+        other.binding, other.budget, other._next = binding, copy.copy(self.budget), None
         return other
 
     def tensor(self, case: Case) -> Any:
@@ -171,7 +114,7 @@ class Quantizer:
         if self.junk_sizes and self.kind == "torch":
             eval(_JUNK.format(self.junk_sizes * 4), {"torch": torch, "numpy": np})
         try:
-            with self._in_mode(case) as x, self._timed(case):
+            with self._in_mode(case) as x, self.budget.timing(case):
                 result = self.whole.obj(x)
                 if self._on_cuda and not case.values.size:
                     eval(_NEXT_LAUNCH, {"torch": torch})
@@ -232,7 +175,7 @@ class Quantizer:
         source = self.dequantize_call
 
         def read(result: Any) -> Output:
-            return Output({"values": read_part(self.dequantize(result), source)}, is_object=True)
+            return Output({"values": read_part(self.dequantize(result), source)})
 
         self._read = read  # type: ignore[method-assign]
 
@@ -243,7 +186,7 @@ class Quantizer:
     def in_both_modes(self, cases: Iterable[Case]) -> Iterator[Case]:
         """Each case, and again in torch's default mode if it gives other bytes there."""
         for case in cases:
-            if not self.has_time_for(case):
+            if not self.budget.has_time_for(case):
                 continue
             usual, outputs = replace(case, mode=DEFAULT_MODE), []
             for each in (case, usual) if self._fills_empty and not case.mode else ():
@@ -275,30 +218,30 @@ class Quantizer:
     @cached_property
     def all_dtypes(self) -> list[FloatFormat]:
         shape, known = self.plain.shape, self.plain.dtype
-        if self.tunes_itself and self.is_out_of_time:
+        if self.budget.tunes_itself and self.budget.is_out_of_time:
             return [known]
-        spent = self.set_up_seconds
+        spent = self.budget.spent
         taken = [each for each in INPUTS.values() if each is known or self.accepts(shape, each)]
-        self.set_up_seconds = spent  # the limit is on shapes
+        self.budget.spent = spent  # the limit is on shapes
         return taken
 
     @property
     def dtypes(self) -> list[FloatFormat]:
         """The input dtypes for checks of bytes. Float16 has a check of its own."""
-        if self.tunes_itself:
+        if self.budget.tunes_itself:
             return [self.plain.dtype]
         return [dtype for dtype in self.all_dtypes if dtype is not FLOAT16] or [FLOAT16]
 
     @cached_property
-    def found(self) -> Found | None:
+    def detected(self) -> DetectedFormat | None:
         """What the results show the format to be."""
-        from dtypegate_suites.quantizers.by_values.finding import find_format
+        from dtypegate_suites.quantizers.by_values.detect import detect_format
 
-        return None if self.binding.declared.scheme == GEMM else find_format(self)
+        return None if self.binding.declared.scheme == GEMM else detect_format(self)
 
     @property
     def format(self) -> BlockFormat | None:
-        return self.found.format if self.found and self.found.has_codes else None
+        return self.detected.format if self.detected and self.detected.has_codes else None
 
     @cached_property
     def unpadded(self) -> Case:
@@ -317,60 +260,15 @@ class Quantizer:
         rows, columns = self.plain.repeated_to(block).shape
         heights = (n for n in self._doubling(block[0], rows) if self.accepts((n, columns)))
         height = next(heights, rows)
-        if self.tunes_itself:
+        if self.budget.tunes_itself:
             return height, columns
         widths = (n for n in self._doubling(block[1], columns) if self.accepts((height, n)))
         return height, next(widths, columns)
 
     def _doubling(self, start: int, stop: int) -> Iterator[int]:
-        while start < stop and not self.is_out_of_time:
+        while start < stop and not self.budget.is_out_of_time:
             yield start
             start *= 2
-
-    @property
-    def is_out_of_time(self) -> bool:
-        """Whether one more new shape would cost too much, as where a kernel tunes for each."""
-        expected = self.set_up_seconds + _tuning.get(self.subject.name, 0)
-        return expected > _SET_UP_SHARE * self.context.timeout
-
-    @property
-    def tunes_itself(self) -> bool:
-        """Such a kernel is given no width or dtype that a check can do without."""
-        return self.subject.name in _tuning
-
-    def has_time_for(self, case: Case) -> bool:
-        """If not, the case is noted as left out."""
-        # Kernels tune for a width far more often than for a number of rows.
-        limit = _SET_UP_SHARE * self.context.timeout
-        is_known = any(
-            (shape[1], dtype) == (case.shape[1], case.dtype) for shape, dtype in self._called_on
-        )
-        has_time = self.set_up_seconds <= 4 * limit if is_known else not self.is_out_of_time
-        if not has_time:
-            self.left_out.append("{}x{} {}".format(*case.shape, case.dtype.name))
-        return has_time
-
-    def shapes_left_out(self) -> Iterator[Finding]:
-        if shapes := list(dict.fromkeys(self.left_out)):
-            seconds = self.set_up_seconds + _tuning.get(self.subject.name, 0)
-            yield Finding(
-                Status.WARN,
-                f"it spent {seconds:.0f} s compiling or tuning for new shapes, so "
-                f"these were not tried: {listing(shapes)}",
-                cause="shapes-left-out",
-                law="Every shape of a check is tried.",
-                remedy="Raise --timeout: a check spends about a twelfth of it on new shapes.",
-            )
-
-    @contextlib.contextmanager
-    def _timed(self, case: Case) -> Iterator[None]:
-        start = time.monotonic()
-        yield
-        # On a CPU the time may as well be the work itself, or a busy machine.
-        is_new = self._on_cuda and (case.shape, case.dtype) not in self._called_on
-        if is_new and (seconds := time.monotonic() - start) > _SET_UP_SECONDS:
-            self.set_up_seconds += seconds
-        self._called_on.add((case.shape, case.dtype))
 
     def program(self, case: Case, *lines: str, quoting: Iterable[Callable[..., Any]] = ()) -> str:
         """A repro that puts the case in `x` and sets up memory and torch as `result` does."""

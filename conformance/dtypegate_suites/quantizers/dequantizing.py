@@ -11,12 +11,12 @@ from dtypegate.authoring import Finding, Status, describe
 from dtypegate_suites.oracle.elements import Array, decode, spacing
 from dtypegate_suites.oracle.formats import FLOAT32, INPUTS
 from dtypegate_suites.quantizers.by_values import laws
-from dtypegate_suites.quantizers.by_values.found import Misfit, Reading
-from dtypegate_suites.quantizers.calling import Crashed, Raised
+from dtypegate_suites.quantizers.by_values.reading import Reading
 from dtypegate_suites.quantizers.cases import Case, Position, literal
+from dtypegate_suites.quantizers.errors import Crashed, Malformed, Raised, SizeMismatch
 from dtypegate_suites.quantizers.judged import Judged
 from dtypegate_suites.quantizers.lazy import torch
-from dtypegate_suites.quantizers.outputs import Malformed, read_output, read_part
+from dtypegate_suites.quantizers.outputs import read_output, read_part
 from dtypegate_suites.quantizers.raw import named_parts
 from dtypegate_suites.quantizers.shrink import shrink
 
@@ -63,7 +63,7 @@ def judge_dequantize(judged: Judged, cases: Iterable[tuple[Case, int | None]]) -
             restored = _restore(judged, case, forced)
         except Crashed:
             break
-        except (Raised, Malformed, Misfit):
+        except (Raised, Malformed, SizeMismatch):
             continue  # the other checks report what quantizing does
         except _NoValues as error:
             lines = [
@@ -110,7 +110,7 @@ def _restore(judged: Judged, case: Case, forced: int | None) -> _Restored:
     result: Any = quantizer.result(case)
     if forced is not None:
         named_parts(result)["scales"].view(torch.uint8).fill_(forced)
-    reading = judged.found.read(case, read_output(result))
+    reading = judged.detected.read(case, read_output(result))
     if not quantizer.context.attempt(f"dequantizing {case}", repro, cause="dequantizing"):
         raise Crashed
     try:
@@ -144,7 +144,7 @@ def _finding(
     def fails(case: Case, at: Position) -> bool:
         try:
             return bool(_restore(judged, case, forced).wrong(slack)[at])
-        except (Raised, Malformed, Misfit, _NoValues):
+        except (Raised, Malformed, SizeMismatch, _NoValues):
             return False
 
     row, column = (int(index) for index in np.argwhere(first.wrong(slack))[0])

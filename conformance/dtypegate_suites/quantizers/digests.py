@@ -5,11 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable
 
-from dtypegate.authoring import (
-    Context,
-    Finding,
-    Status,
-)
+from dtypegate.authoring import Context, Finding, Status
 
 # Digests are comparable only under the same number. Raise it when an input generator changes.
 _INPUTS_VERSION = 1

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from dtypegate.authoring import Finding
+from dtypegate.authoring import Finding, Status
 from dtypegate_suites.oracle.formats import FloatFormat
 from dtypegate_suites.oracle.layouts import Shape, round_up
 from dtypegate_suites.oracle.recipe import Recipe
@@ -19,11 +19,11 @@ from dtypegate_suites.quantizers.by_bytes import judge as by_bytes
 from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
 from dtypegate_suites.quantizers.by_values import inputs, laws
 from dtypegate_suites.quantizers.by_values import judge as by_values
-from dtypegate_suites.quantizers.by_values.found import Found, Misfit, Reading
-from dtypegate_suites.quantizers.calling import Quantizer, Raised
+from dtypegate_suites.quantizers.by_values.reading import DetectedFormat, Reading
+from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.quantizers.cases import Case, Draw, Position, drawn, noise
+from dtypegate_suites.quantizers.errors import Malformed, OffGrid, Raised, SizeMismatch
 from dtypegate_suites.quantizers.ops.binding import Binding
-from dtypegate_suites.quantizers.outputs import Malformed, OffGrid
 from dtypegate_suites.quantizers.records import AUTO, pins_bytes
 
 
@@ -35,7 +35,9 @@ class Judged:
         if pinned is None and pins_bytes(quantizer.subject.spec):
             pinned = Pinned(quantizer)
         self.pinned = pinned
-        self.format: BlockFormat = self.pinned.recipe.format if self.pinned else self.found.format
+        self.format: BlockFormat = (
+            self.pinned.recipe.format if self.pinned else self.detected.format
+        )
 
     @cached_property
     def declared(self) -> Recipe | None:
@@ -43,16 +45,19 @@ class Judged:
         return parse_recipe(text) if text and text != AUTO else None
 
     @cached_property
-    def found(self) -> Found:
+    def detected(self) -> DetectedFormat:
         """What it showed itself to be; failing that, what it is declared to be."""
-        found, quantizer = self.quantizer.found, self.quantizer
+        detected, quantizer = self.quantizer.detected, self.quantizer
         recipe = self.pinned.recipe if self.pinned else self.declared
-        if found and (not self.pinned or found.format.block == self.pinned.recipe.format.block):
-            return found
+        if detected and (
+            not self.pinned or detected.format.block == self.pinned.recipe.format.block
+        ):
+            return detected
         output = quantizer(quantizer.plain)
-        if recipe and not output.misfit(output.tiling(recipe.format, quantizer.plain.shape)):
+        if recipe and not output.size_mismatch(output.tiling(recipe.format, quantizer.plain.shape)):
             return replace(
-                Found.declared(recipe.format), is_stochastic=bool(found and found.is_stochastic)
+                DetectedFormat.declared(recipe.format),
+                is_stochastic=bool(detected and detected.is_stochastic),
             )
         kind = OffGrid if output.values else Malformed
         raise kind(f"{output} for {quantizer.plain}, which fits no known format")
@@ -98,15 +103,25 @@ class Judged:
         return other
 
     def read(self, case: Case) -> Reading:
-        """Raises `Raised`, `Malformed` or `Misfit`."""
-        return self.found.read(case, self.quantizer(case))
+        """Raises `Raised`, `Malformed` or `SizeMismatch`."""
+        return self.detected.read(case, self.quantizer(case))
+
+    def breaks(self, case: Case, cause: str | None = None) -> bool:
+        """Whether the result breaks a law on values: with this cause, or else with any failure."""
+        try:
+            return any(
+                each.cause == cause if cause else each.status is Status.FAIL
+                for each in laws.violations(self.read(case))
+            )
+        except (Raised, Malformed, SizeMismatch):
+            return False
 
     @cached_property
     def causes_on_plain_input(self) -> set[str]:
         """What the checks of the laws report, so that other checks need not repeat it."""
         causes = set()
         for case in (*inputs.ordinary(self), *inputs.extreme(self)):
-            with contextlib.suppress(Raised, Malformed, Misfit):
+            with contextlib.suppress(Raised, Malformed, SizeMismatch):
                 causes |= {violation.cause for violation in laws.violations(self.read(case))}
         return causes
 

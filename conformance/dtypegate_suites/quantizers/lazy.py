@@ -14,7 +14,6 @@ __all__ = [
     "cases",
     "elements",
     "np",
-    "outputs",
     "properties",
     "repros",
     "torch",
@@ -37,15 +36,7 @@ if TYPE_CHECKING:
     import torch
 
     from dtypegate_suites.oracle import elements
-    from dtypegate_suites.quantizers import (
-        blocks,
-        calling,
-        cases,
-        outputs,
-        properties,
-        repros,
-        variants,
-    )
+    from dtypegate_suites.quantizers import blocks, calling, cases, properties, repros, variants
 else:
     np, torch = _Lazy("numpy"), _Lazy("torch")
     elements = _Lazy("dtypegate_suites.oracle.elements")

@@ -15,15 +15,8 @@ from dtypegate_suites.oracle.layouts import LINEAR, Shape
 from dtypegate_suites.oracle.reference import Quantized
 from dtypegate_suites.oracle.storage import BlockFormat, Packing
 from dtypegate_suites.oracle.tiling import Tiling
+from dtypegate_suites.quantizers.errors import Malformed
 from dtypegate_suites.quantizers.raw import named_parts, to_numpy
-
-
-class Malformed(Exception):
-    """The result is neither codes and scales nor values."""
-
-
-class OffGrid(Malformed):
-    """The result is values, but on the grid of no known format."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +69,6 @@ class Output:
     """`codes`, `scales` and any more by their names, or else `values` alone."""
 
     parts: Mapping[str, Part]
-    #: Whether a dequantize function gets the result whole, not as its items.
-    is_object: bool
     target: Target | None = None
 
     def __str__(self) -> str:
@@ -115,7 +106,7 @@ class Output:
         )
         return once if fits else Tiling(format, shape)
 
-    def misfit(self, tiling: Tiling) -> str | None:
+    def size_mismatch(self, tiling: Tiling) -> str | None:
         """What the format asks for and this output lacks, if anything. Only sizes count."""
         format, (rows, columns) = tiling.format, tiling.code_shape
         if self.values:
@@ -169,7 +160,7 @@ def read_output(result: Any) -> Output:
     parts = {name: read_part(part, _source(result, name, part)) for name, part in found.items()}
     if "values" in parts and not parts["values"].is_float:
         raise Malformed(f"one {type(result).__name__} of {parts['values'].dtype}, with no scales")
-    return Output(parts, is_object=not is_tuple)
+    return Output(parts)
 
 
 def read_part(part: Any, source: str) -> Part:

@@ -13,7 +13,7 @@ from typing import Any
 from dtypegate.authoring import Finding, Status, describe
 from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.quantizers.cases import Case
-from dtypegate_suites.quantizers.records import pins_bytes
+from dtypegate_suites.quantizers.records import STOCHASTIC, pins_bytes
 from dtypegate_suites.quantizers.repros import evaluate, program
 
 Property = Callable[..., "tuple[str, str] | None"]
@@ -62,8 +62,12 @@ def compare_bytes(
     quantizer: Quantizer, test: Property, *arguments: str, **options: Any
 ) -> Iterator[Finding]:
     """As `check_property`, for a test that expects two calls to give the same bytes."""
-    if not pins_bytes(quantizer.subject.spec) and quantizer.found and quantizer.found.is_stochastic:
-        yield Finding(Status.SKIP, "its rounding is stochastic, so two calls cannot be compared")
+    if (
+        not pins_bytes(quantizer.subject.spec)
+        and quantizer.detected
+        and quantizer.detected.is_stochastic
+    ):
+        yield STOCHASTIC
     elif quantizer.keeps_state:
         yield Finding(Status.SKIP, "each call moves its scale, so two calls cannot be compared")
     else:

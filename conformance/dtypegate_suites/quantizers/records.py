@@ -17,7 +17,8 @@ from dtypegate.authoring import (
     SubjectSpec,
     check,
 )
-from dtypegate_suites.quantizers.lazy import calling, outputs
+from dtypegate_suites.quantizers.errors import Malformed, Raised, StopCheck
+from dtypegate_suites.quantizers.lazy import calling
 from dtypegate_suites.quantizers.ops.parsing import declared_op
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 #: Stands for a recipe that is to be found out.
 AUTO = "auto"
 NO_OUTPUT = Finding(Status.SKIP, "it gives no result to work with; see numerics.output")
+STOCHASTIC = Finding(Status.SKIP, "its rounding is stochastic, so two calls cannot be compared")
 
 
 def _warm_up() -> None:
@@ -59,12 +61,12 @@ def quantizer_check(
                 try:
                     quantizer = calling.Quantizer(subject, context)
                     quantizer(quantizer.plain)
-                except (calling.Raised, outputs.Malformed):
+                except (Raised, Malformed):
                     yield NO_OUTPUT
                 else:
                     yield from function(quantizer)
-                    yield from quantizer.shapes_left_out()
-            except calling.Stop as stop:
+                    yield from quantizer.budget.shapes_left_out()
+            except StopCheck as stop:
                 yield stop.finding
 
         return check(id, **{**QUANTIZER, "skip_reason": unless_torch, **fields})(run)

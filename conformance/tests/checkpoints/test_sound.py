@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from toy_checkpoints import BF16, FORMATS, Toy, decoder, quantized, smoothed, stacked_experts
 
-from dtypegate_suites.checkpoints import floor, parallel, reading
+from dtypegate_suites.checkpoints import least_error, parallel, reading
 from dtypegate_suites.checkpoints.matrix import matrix_of
 from dtypegate_suites.checkpoints.model import open_model
 from dtypegate_suites.oracle import elements
@@ -211,7 +211,7 @@ def test_the_fast_paths_agree_with_the_oracle(name):
     element, random = ELEMENTS[name], np.random.default_rng(0)
     values = (random.normal(size=4000) * 2.0 ** random.uniform(-10, 10, 4000)).astype(np.float32)
     codes = elements.encode(values, element)
-    assert (floor.nearest(values, element) == elements.decode(codes, element)).all()
+    assert (least_error.nearest(values, element) == elements.decode(codes, element)).all()
     assert (reading.decode(codes, element) == elements.decode(codes, element)).all()
 
 

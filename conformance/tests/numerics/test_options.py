@@ -15,8 +15,9 @@ from dtypegate_suites.quantizers.by_bytes import probes
 from dtypegate_suites.quantizers.by_bytes.compare import Mismatch, compare
 from dtypegate_suites.quantizers.by_bytes.identify import gives_exact_bytes, nearest_recipe
 from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
-from dtypegate_suites.quantizers.calling import Quantizer, Raised
+from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.quantizers.cases import noise
+from dtypegate_suites.quantizers.errors import Raised
 from dtypegate_suites.suites.numerics.records import MATRICES
 
 DEEPGEMM = "amax_epsilon=0.0001,scale_form=divide,apply=reciprocal"

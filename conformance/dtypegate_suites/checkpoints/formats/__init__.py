@@ -18,7 +18,7 @@ from dtypegate_suites.checkpoints.formats import (
     gptq,
     modelopt,
 )
-from dtypegate_suites.checkpoints.scheme import Declaration, Moves, UnknownFormat, setting
+from dtypegate_suites.checkpoints.scheme import Adjustment, Declaration, UnknownFormat, setting
 
 #: By `quant_method`.
 READERS: dict[str, Callable[[dict[str, Any]], Declaration]] = {
@@ -33,9 +33,9 @@ READERS: dict[str, Callable[[dict[str, Any]], Declaration]] = {
 _OLDER_FILES = {"quantize_config.json": "gptq", "quant_config.json": "awq"}
 # llm-compressor names its methods only in the recipe that it saves beside the config.
 _MODIFIERS = {
-    "GPTQ|AutoRound|SparseGPT|Wanda": Moves.ROUNDING,
-    "AWQ|SmoothQuant|Equalization": Moves.SCALING,
-    "SpinQuant|QuIP": Moves.ROTATION,
+    "GPTQ|AutoRound|SparseGPT|Wanda": Adjustment.ROUNDING,
+    "AWQ|SmoothQuant|Equalization": Adjustment.SCALING,
+    "SpinQuant|QuIP": Adjustment.ROTATION,
 }
 
 
@@ -67,7 +67,7 @@ def declaration_of(files: Files, config: dict[str, Any]) -> Declaration | None:
         raise UsageError(f"the quantization settings in {source} are wrong: {error}.") from None
     return dataclasses.replace(
         declared,
-        moves=declared.moves | _in_recipe(files),
+        adjustments=declared.adjustments | _in_recipe(files),
         conflicts=[*declared.conflicts, *conflicts],
     )
 
@@ -93,10 +93,10 @@ def _in_config(config: dict[str, Any]) -> Any:
     return next(filter(None, (setting(t, key, dict, None) for t in tables for key in keys)), None)
 
 
-def _in_recipe(files: Files) -> Moves:
-    path, moves = files.folder / "recipe.yaml", Moves.NONE
+def _in_recipe(files: Files) -> Adjustment:
+    path, adjustments = files.folder / "recipe.yaml", Adjustment.NONE
     recipe = read_text(path, "recipe", JSON_BYTES) if path.is_file() else ""
     for names, move in _MODIFIERS.items():
         if re.search(rf"({names})\w*Modifier", recipe):
-            moves |= move
-    return moves
+            adjustments |= move
+    return adjustments

@@ -7,8 +7,8 @@ from typing import Any
 from dtypegate_suites.checkpoints.names import Patterns
 from dtypegate_suites.checkpoints.reading import FLOATS
 from dtypegate_suites.checkpoints.scheme import (
+    Adjustment,
     Declaration,
-    Moves,
     Part,
     Scheme,
     UnknownFormat,
@@ -30,7 +30,7 @@ def read(config: dict[str, Any]) -> Declaration:
         scheme_of=lambda name, parts: own,
         excluded=Patterns(strings(config, "modules_to_not_convert"), by_parts=True),
         covers_every_linear=True,
-        moves=Moves.ROUNDING | Moves.SCALING,
+        adjustments=Adjustment.ROUNDING | Adjustment.SCALING,
     )
 
 

@@ -8,8 +8,8 @@ from dtypegate_suites.checkpoints.files import Tensor
 from dtypegate_suites.checkpoints.formats.common import FP8_CODES, INT8_CODES, is_linear, scaled
 from dtypegate_suites.checkpoints.names import Patterns, is_embedding
 from dtypegate_suites.checkpoints.scheme import (
+    Adjustment,
     Declaration,
-    Moves,
     Part,
     Parts,
     Scheme,
@@ -56,13 +56,18 @@ def read(config: dict[str, Any]) -> Declaration:
             return is_linear(name, weight)
         return False
 
-    moves = Moves.ROUNDING if any(g["weights"].get("actorder") for g in groups) else Moves.NONE
+    adjustments = (
+        Adjustment.ROUNDING
+        if any(g["weights"].get("actorder") for g in groups)
+        else Adjustment.NONE
+    )
     return Declaration(
         writer="compressed-tensors",
         scheme_of=scheme_of,
         excluded=Patterns(strings(config, "ignore")),
         demands=demands,
-        moves=moves | (Moves.ROTATION if config.get("transform_config") else Moves.NONE),
+        adjustments=adjustments
+        | (Adjustment.ROTATION if config.get("transform_config") else Adjustment.NONE),
         names_its_method=False,
         has_cache_scales=bool(config.get("kv_cache_scheme")),
     )

@@ -9,8 +9,8 @@ from dtypegate_suites.checkpoints.files import Tensor
 from dtypegate_suites.checkpoints.names import Patterns
 from dtypegate_suites.checkpoints.reading import FLOATS
 from dtypegate_suites.checkpoints.scheme import (
+    Adjustment,
     Declaration,
-    Moves,
     Part,
     Parts,
     Scheme,
@@ -45,7 +45,8 @@ def read(config: dict[str, Any]) -> Declaration:
         scheme_of=scheme_of,
         excluded=Patterns([*excluded, *strings(config, "modules_to_not_convert")], by_parts=True),
         demands=demands,
-        moves=Moves.ROUNDING | (Moves.ROTATION if config.get("rotation") else Moves.NONE),
+        adjustments=Adjustment.ROUNDING
+        | (Adjustment.ROTATION if config.get("rotation") else Adjustment.NONE),
     )
 
 

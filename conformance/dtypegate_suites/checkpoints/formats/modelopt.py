@@ -13,8 +13,8 @@ from dtypegate_suites.checkpoints.formats.common import (
 )
 from dtypegate_suites.checkpoints.names import Patterns, unwrapped
 from dtypegate_suites.checkpoints.scheme import (
+    Adjustment,
     Declaration,
-    Moves,
     Part,
     Parts,
     Scheme,
@@ -62,7 +62,7 @@ def read(config: dict[str, Any], beside: dict[str, Any] | None = None) -> Declar
         scheme_of=scheme_of,
         excluded=Patterns(_exclusions(config), by_parts=True),
         demands=lambda name, weight: bool(key_of(name)) and is_linear(name, weight),
-        moves=Moves.SCALING if is_smoothed else Moves.NONE,
+        adjustments=Adjustment.SCALING if is_smoothed else Adjustment.NONE,
         has_cache_scales=bool(config.get("kv_cache_quant_algo") or config.get("kv_cache_scheme")),
         conflicts=[
             f"hf_quant_config.json gives `{key}` as {ours!r:.60}, and config.json as {theirs!r:.60}"

@@ -62,15 +62,15 @@ def recipes_for(format: BlockFormat) -> Iterator[Recipe]:
     """The recipes that have this format and are otherwise as near the defaults as can be."""
     format = _plain(format)
     for name, family in FAMILIES.items():
-        told = {key: o.of_format(format) for key, o in family.options.items() if o.of_format}
-        base = _if_valid(name, {}, told)
+        fixed = {key: o.of_format(format) for key, o in family.options.items() if o.of_format}
+        base = _if_valid(name, {}, fixed)
         if base and _plain(base.format) == format:
             yield base
         elif not base or base.format.third is not format.third:
             # Several values of one option may give the third result.
-            for key in (key for key in family.options if key not in told and _has(name, told)):
+            for key in (key for key in family.options if key not in fixed and _has(name, fixed)):
                 for value in family.options[key].choices[1:]:
-                    recipe = _if_valid(name, told, {key: value})
+                    recipe = _if_valid(name, fixed, {key: value})
                     if recipe and _plain(recipe.format) == format:
                         yield recipe
 

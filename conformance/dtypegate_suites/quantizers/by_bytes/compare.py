@@ -16,13 +16,13 @@ from dtypegate_suites.oracle.recipe import Recipe
 from dtypegate_suites.oracle.reference import Expected, Quantized, block_ends, quantize
 from dtypegate_suites.oracle.storage import FLOAT_SCALE, Packing, Third
 from dtypegate_suites.oracle.tiling import Tiling
-from dtypegate_suites.quantizers.by_values.found import Found, Reading
 from dtypegate_suites.quantizers.by_values.laws import (
     MOST_ERROR,
     Violation,
     most_block_error,
     violations,
 )
+from dtypegate_suites.quantizers.by_values.reading import DetectedFormat, Reading
 from dtypegate_suites.quantizers.cases import Case, Position
 from dtypegate_suites.quantizers.outputs import Output
 
@@ -43,10 +43,10 @@ class Mismatch(enum.Enum):
     #: A difference where libraries differ: in a block with NaN or infinity, or a NaN scale.
     POLICY = enum.auto()
     #: NaN comes back finite, as the recipe allows.
-    NAN_LET_GO = enum.auto()
+    NAN_LOSS_ALLOWED = enum.auto()
 
 
-_REMARKS = (Mismatch.POLICY, Mismatch.NAN_LET_GO)
+_WARNINGS = (Mismatch.POLICY, Mismatch.NAN_LOSS_ALLOWED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ class ByteComparison:
 
     @property
     def failures(self) -> list[Mismatch]:
-        return [fault for fault in self.faults if fault not in _REMARKS]
+        return [fault for fault in self.faults if fault not in _WARNINGS]
 
     def has(self, fault: Mismatch, at: Position) -> bool:
         return fault in self.faults and ((mask := self.faults[fault]) is None or bool(mask[at]))
@@ -112,7 +112,7 @@ class ByteComparison:
 
     @cached_property
     def reading(self) -> Reading:
-        found = Found.declared(self.tiling.format)
+        found = DetectedFormat.declared(self.tiling.format)
         if not self.tiling.format.scale.is_byte:
             are_powers = np.isin(np.frexp(self.actual.scales)[0], (0, 0.5)).all()
             found = replace(found, has_pow2_scales=bool(are_powers))
@@ -241,16 +241,16 @@ class ByteComparison:
         return [each.clip(-FLOAT32.max, FLOAT32.max).astype(np.float32) for each in moved]
 
 
-def misfit(output: Output, recipe: Recipe, shape: Shape) -> str | None:
+def size_mismatch(output: Output, recipe: Recipe, shape: Shape) -> str | None:
     """What the recipe asks for and the output lacks, if anything."""
-    return output.misfit(output.tiling(recipe.format, shape))
+    return output.size_mismatch(output.tiling(recipe.format, shape))
 
 
 def compare(case: Case, recipe: Recipe, output: Output, tolerance: float = 0.0) -> ByteComparison:
     comparison = ByteComparison(case, recipe, output, tolerance)
     if not case.values.size and not output.codes.flat.size and output.scales.flat.size <= 1:
         return comparison  # whether nothing has one scale or none is a matter of taste
-    if misfit(output, comparison.recipe, comparison.case.shape):
+    if size_mismatch(output, comparison.recipe, comparison.case.shape):
         comparison.faults[Mismatch.SIZE] = None
         return comparison
     with np.errstate(all="ignore"):
@@ -303,7 +303,7 @@ def _masks(c: ByteComparison) -> dict[Mismatch, Array | None]:
     free, restored = unusual | wanted_nan, actual.dequantize()
     made = spread((expected.block_amax == 0) & ~unusual) & np.isnan(restored)
     held = ~free & ~c.per_scale(made)
-    lost = Mismatch.NAN_LET_GO if recipe.may_lose_nan else Mismatch.NAN_LOST
+    lost = Mismatch.NAN_LOSS_ALLOWED if recipe.may_lose_nan else Mismatch.NAN_LOST
     return {
         Mismatch.NAN_FROM_ZEROS: made,
         lost: np.isnan(c.case.seen) & np.isfinite(restored),

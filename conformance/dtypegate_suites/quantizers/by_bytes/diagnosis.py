@@ -15,17 +15,14 @@ import numpy as np
 from dtypegate_suites.oracle.elements import Array
 from dtypegate_suites.oracle.recipe import Recipe
 from dtypegate_suites.oracle.recipes import has_format, varied
-from dtypegate_suites.quantizers.by_bytes import causes
-from dtypegate_suites.quantizers.by_bytes.causes import Cause, name_variant
+from dtypegate_suites.quantizers import causes
 from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, Mismatch, compare
-from dtypegate_suites.quantizers.by_bytes.confirming import Confirming, explained
+from dtypegate_suites.quantizers.by_bytes.confirmation import MistakeFilter, explained
 from dtypegate_suites.quantizers.by_bytes.mistakes import Mistake
 from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
-from dtypegate_suites.quantizers.calling import Raised
 from dtypegate_suites.quantizers.cases import Case
-from dtypegate_suites.quantizers.outputs import Malformed
-
-__all__ = ["UNDIAGNOSED", "Diagnosis", "Difference", "name_variant", "other_variant"]
+from dtypegate_suites.quantizers.causes import Cause
+from dtypegate_suites.quantizers.errors import Malformed, Raised
 
 #: The faults in the bytes of a block, with what is said of each when no more is known.
 UNDIAGNOSED = {
@@ -34,7 +31,7 @@ UNDIAGNOSED = {
     Mismatch.ZERO_POINT: causes.WRONG_ZERO_POINT,
     Mismatch.CODE: causes.WRONG_CODE,
 }
-_OF_THE_WHOLE = {
+_WHOLE_OUTPUT = {
     Mismatch.SIZE: causes.WRONG_SIZE,
     Mismatch.STRIDES: causes.WRONG_STRIDES,
     Mismatch.PADDING: causes.DIRTY_PADDING,
@@ -74,26 +71,26 @@ class Diagnosis:
         return other_variant(self.pinned)
 
     @cached_property
-    def confirming(self) -> Confirming:
-        return Confirming(self.pinned, self.variant or self.pinned.recipe)
+    def filter(self) -> MistakeFilter:
+        return MistakeFilter(self.pinned, self.variant or self.pinned.recipe)
 
     def differences(self, c: ByteComparison) -> Iterator[Difference]:
         """Those of a comparison with the pinned recipe that has failures."""
-        if memory := self.pinned.memory:
-            yield from _showing(causes.MEMORY[memory], c, c.everywhere)
+        if statefulness := self.pinned.statefulness:
+            yield from _best_example(causes.STATEFULNESS[statefulness], c, c.everywhere)
             return
         if usual := self._without_condition(c):
             case = c.case
             cause = causes.in_mode(case.mode) if case.mode else causes.for_view(case.view or "")
-            yield from _showing(cause, c, _unlike(c, usual), self._marks_of_condition)
+            yield from _best_example(cause, c, _unlike(c, usual), self._marks_of_condition)
             yield from self.differences(usual) if usual.failures else ()
             return
         if Mismatch.NAN_LOST in c.faults:
             yield Difference(causes.NAN_LOST, c, Mismatch.NAN_LOST, c.mask(Mismatch.NAN_LOST), True)
         fitted = self._fitted(c)
         if fitted is not c:
-            yield from self._of_the_variant(c, fitted)
-        yield from self._of_the_rest(fitted, c.blocks_of(c.mask(Mismatch.SIZE, *UNDIAGNOSED)))
+            yield from self._due_to_variant(c, fitted)
+        yield from self._remaining(fitted, c.blocks_of(c.mask(Mismatch.SIZE, *UNDIAGNOSED)))
 
     def _fitted(self, c: ByteComparison) -> ByteComparison:
         if set(c.failures) <= {Mismatch.NAN_LOST, Mismatch.HARM} or self.variant is None:
@@ -101,9 +98,9 @@ class Diagnosis:
         fitted = compare(c.case, self.variant, c.output, c.tolerance)
         return c if Mismatch.SIZE in fitted.faults else fitted
 
-    def _of_the_variant(self, c: ByteComparison, fitted: ByteComparison) -> Iterator[Difference]:
+    def _due_to_variant(self, c: ByteComparison, fitted: ByteComparison) -> Iterator[Difference]:
         cause = causes.other_recipe(fitted.recipe, c.recipe)
-        for fault in _OF_THE_WHOLE:
+        for fault in _WHOLE_OUTPUT:
             if fault in c.faults and fault not in fitted.faults and Mismatch.SCALE not in c.faults:
                 yield Difference(cause, c, fault, c.everywhere, is_harmful=True)
                 return
@@ -120,9 +117,9 @@ class Diagnosis:
                     cause, c, fault, mask & harmed if is_harmful else mask, is_harmful, marks
                 )
 
-    def _of_the_rest(self, c: ByteComparison, differs: Array) -> Iterator[Difference]:
+    def _remaining(self, c: ByteComparison, differs: Array) -> Iterator[Difference]:
         """`differs` marks the blocks that have not the pinned recipe's bytes."""
-        for fault, cause in _OF_THE_WHOLE.items():
+        for fault, cause in _WHOLE_OUTPUT.items():
             # Misplaced scales land in the padding.
             if fault in c.faults and not (fault is Mismatch.PADDING and Mismatch.SCALE in c.faults):
                 is_nibble = fault is Mismatch.PADDING and (c.stray_padding() or "s")[0] == "codes"
@@ -131,50 +128,50 @@ class Diagnosis:
         if Mismatch.SIZE in c.faults:
             return
         if (mask := c.mask(Mismatch.NAN_FROM_ZEROS)).any():
-            yield Difference(
-                causes.of_harm("nan-from-zeros"), c, Mismatch.NAN_FROM_ZEROS, mask, True
-            )
+            yield Difference(causes.HARMS["nan-from-zeros"], c, Mismatch.NAN_FROM_ZEROS, mask, True)
         for harm in c.harms_where_undefined():
             if harm.cause != "nan-from-zeros":
-                yield Difference(causes.of_harm(harm.cause), c, Mismatch.HARM, harm.mask, True)
+                yield Difference(causes.HARMS[harm.cause], c, Mismatch.HARM, harm.mask, True)
         left = c.mask(*UNDIAGNOSED) & differs
         if not left.any():
             return
         for mistake, mask in self._mistakes(c):
-            yield from _showing(mistake.cause, c, left & mask, partial(_marks_of, mistake))
+            yield from _best_example(mistake.cause, c, left & mask, partial(_marks_of, mistake))
             left = left & ~mask
         if (mask := left & _not_finite(c)).any():
-            yield from _showing(causes.of_harm("not-finite"), c, mask, _not_finite, is_harmful=True)
+            yield from _best_example(
+                causes.HARMS["not-finite"], c, mask, _not_finite, is_harmful=True
+            )
             left = left & ~c.blocks_of(mask)
         if left.any():
             yield from self._as_measured(c, left)
 
     def _mistakes(self, c: ByteComparison) -> list[tuple[Mistake, Array]]:
         """Those that this output bears out too, the most telling first."""
-        if c.recipe != self.confirming.recipe:
+        if c.recipe != self.filter.recipe:
             return []
-        tried = ((each, explained(each, c)) for each in self.confirming.standing(c.case.dtype))
+        tried = ((each, explained(each, c)) for each in self.filter.unrefuted(c.case.dtype))
         found = [(mistake, mask) for mistake, mask in tried if mask is not None and mask.any()]
         return sorted(found, key=lambda each: -np.count_nonzero(each[1]))
 
     def _as_measured(self, c: ByteComparison, left: Array) -> Iterator[Difference]:
         """A narrower description is given only where it fits all that is wrong."""
         if (left & c.mask(Mismatch.SCALE)).any() and _has_the_right_scales(c):
-            yield from _showing(causes.SCALE_ORDER, c, left, _marks_of_order)
+            yield from _best_example(causes.SCALE_ORDER, c, left, _marks_of_order)
             return
         loose = _loosened(c)
         rest = left & loose.mask(*UNDIAGNOSED) & ~_under_a_zero_scale(c)
-        if not rest.any() and not self._is_wrong_at_large:
+        if not rest.any() and not self._has_unexplained_harm:
             zeros = left & _under_a_zero_scale(c)
-            yield from _showing(causes.ZERO_BLOCK_SCALE, c, zeros, _under_a_zero_scale)
+            yield from _best_example(causes.ZERO_BLOCK_SCALE, c, zeros, _under_a_zero_scale)
             harmed = left & ~zeros & loose.blocks_of(loose.mask(Mismatch.CODE))
-            yield from _showing(causes.LAST_BIT, c, left & ~zeros & ~harmed, _by_the_last_bits)
+            yield from _best_example(causes.LAST_BIT, c, left & ~zeros & ~harmed, _by_the_last_bits)
             rest = harmed
         shown, wrong = (loose, loose.blocks_of(rest)) if rest.any() else (c, left)
-        if rest.any() or self._is_wrong_at_large:
+        if rest.any() or self._has_unexplained_harm:
             for fault, cause in UNDIAGNOSED.items():
-                for found in _showing(cause, shown, wrong & shown.mask(fault)):
-                    is_mild = not found.is_harmful and not self._is_wrong_at_large
+                for found in _best_example(cause, shown, wrong & shown.mask(fault)):
+                    is_mild = not found.is_harmful and not self._has_unexplained_harm
                     yield (
                         replace(found, cause=causes.HARMLESS.get(cause, cause))
                         if is_mild
@@ -182,12 +179,12 @@ class Diagnosis:
                     )
 
     @cached_property
-    def _is_wrong_at_large(self) -> bool:
+    def _has_unexplained_harm(self) -> bool:
         """Whether a fault that no mistake explains does harm on the confirming inputs.
 
         Its milder differences then have the same cause.
         """
-        for c in self.confirming.comparisons:
+        for c in self.filter.comparisons:
             left = c.mask(*UNDIAGNOSED) & c.damaged if c.failures else np.False_
             if left.any():
                 for _, mask in self._mistakes(c):
@@ -213,7 +210,7 @@ class Diagnosis:
         return _unlike(c, usual) if usual else ~c.everywhere
 
 
-def _showing(
+def _best_example(
     cause: Cause,
     c: ByteComparison,
     mask: Array,
@@ -227,7 +224,7 @@ def _showing(
     for where, is_bad in ((mask & c.damaged, True), (mask, is_harmful)):
         for fault in c.failures:
             if (shown := where & c.mask(fault)).any() and fault is not Mismatch.NAN_LOST:
-                yield Difference(cause, c, fault, shown, is_bad or fault in _OF_THE_WHOLE, marks)
+                yield Difference(cause, c, fault, shown, is_bad or fault in _WHOLE_OUTPUT, marks)
                 return
     if c.failures and (not c.case.values.size or (mask & c.mask(Mismatch.NAN_LOST)).any()):
         yield Difference(cause, c, c.failures[0], c.mask(c.failures[0]), True)

@@ -11,7 +11,7 @@ from dtypegate_suites.oracle.elements import Array, decode
 from dtypegate_suites.oracle.formats import IntFormat
 from dtypegate_suites.oracle.reference import Quantized
 from dtypegate_suites.oracle.storage import FLOAT_SCALE, Packing
-from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, Mismatch, misfit
+from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, Mismatch, size_mismatch
 from dtypegate_suites.quantizers.cases import Position, literal
 
 _MOST_SHOWN = 8
@@ -139,7 +139,7 @@ def _wrong_size(c: ByteComparison) -> Evidence:
         count = math.prod(c.tiling.scale_shape) if format.has_zero_points else 1
         third = c.output.third(format) and f"{format.outputs[2]}.size == {count}"
         lines.append(f"assert {third or 'len(named_parts(result)) > 2'}")
-    lacks = misfit(c.output, c.recipe, c.case.shape)
+    lacks = size_mismatch(c.output, c.recipe, c.case.shape)
     return Evidence(f"{c.case} gives {c.output}, where {c.recipe} has {lacks}", lines)
 
 

@@ -7,16 +7,15 @@ import numpy as np
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.oracle.formats import FLOAT16, FLOAT32
 from dtypegate_suites.oracle.layouts import round_up
-from dtypegate_suites.quantizers.by_bytes import causes
-from dtypegate_suites.quantizers.by_bytes.causes import Cause
+from dtypegate_suites.quantizers import causes
 from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, Mismatch
 from dtypegate_suites.quantizers.by_bytes.diagnosis import UNDIAGNOSED, Difference
 from dtypegate_suites.quantizers.by_bytes.evidence import evidence, sides, unpacking
 from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
-from dtypegate_suites.quantizers.by_values.findings import HARMS, focus, harm_finding
-from dtypegate_suites.quantizers.calling import Raised
+from dtypegate_suites.quantizers.by_values.findings import focus, harm_finding
 from dtypegate_suites.quantizers.cases import Case, Position
-from dtypegate_suites.quantizers.outputs import Malformed
+from dtypegate_suites.quantizers.causes import HARMS, Cause
+from dtypegate_suites.quantizers.errors import Malformed, Raised
 from dtypegate_suites.quantizers.shrink import needs_its_size, shrink
 
 _EARLIER_CALL = "quantize(x * 0 + 49152)  # must not matter"
@@ -28,9 +27,9 @@ def finding(pinned: Pinned, difference: Difference) -> Finding:
     if fault is Mismatch.HARM:
         harm = next(each for each in c.harms_where_undefined() if each.cause == difference.cause.id)
         return harm_finding(pinned.quantizer, c.reading, harm, pinned.unit)
-    trial = _Trial(pinned, difference)
-    smallest, at = trial.smallest()
-    cause = trial.narrowed(smallest.case, at)
+    shrinker = _Shrinker(pinned, difference)
+    smallest, at = shrinker.smallest()
+    cause = shrinker.narrowed(smallest.case, at)
     summary, assertion = evidence(smallest, fault, at)
     if c.faults[fault] is not None and max(np.divide(smallest.case.shape, pinned.unit)) > 2:
         summary += f", at x[{at[0]}, {at[1]}] of {smallest.case}"
@@ -39,33 +38,23 @@ def finding(pinned: Pinned, difference: Difference) -> Finding:
     if difference.is_harmful and (harm_text := _harm(smallest, at, cause)):
         summary += f"; {harm_text}"
     lines = [*unpacking(smallest), *assertion]
-    if pinned.memory == "unsteady":
+    if pinned.statefulness == "unsteady":
         lines = ["for _ in range(200):", *(f"    {line}" for line in lines)]
-    if pinned.memory:
+    if pinned.statefulness:
         lines.insert(0, _EARLIER_CALL)
-    return Finding(
+    return cause.finding(
         Status.FAIL,
         f"{cause.text}; {summary}",
-        cause=cause.id,
         sides=sides(smallest, at),
         repro=pinned.quantizer.program(smallest.case, *lines),
-        law=cause.law,
-        remedy=cause.remedy,
         harmless=not difference.is_harmful,
     )
 
 
-def remark(c: ByteComparison, fault: Mismatch) -> Finding:
+def nan_warning(c: ByteComparison, fault: Mismatch) -> Finding:
     """A warning about how NaN or infinity is treated."""
-    cause = causes.NAN_LET_GO if fault is Mismatch.NAN_LET_GO else causes.NAN_POLICY
-    return Finding(
-        Status.WARN,
-        cause.text,
-        cause=cause.id,
-        sides=sides(c, c.focus(fault)),
-        law=cause.law,
-        remedy=cause.remedy,
-    )
+    cause = causes.NAN_LOSS_ALLOWED if fault is Mismatch.NAN_LOSS_ALLOWED else causes.NAN_POLICY
+    return cause.finding(Status.WARN, cause.text, sides=sides(c, c.focus(fault)))
 
 
 def _harm(c: ByteComparison, at: Position, cause: Cause) -> str | None:
@@ -84,7 +73,7 @@ def _harm(c: ByteComparison, at: Position, cause: Cause) -> str | None:
     return None
 
 
-class _Trial:
+class _Shrinker:
     """Other inputs, to see which still show the difference."""
 
     def __init__(self, pinned: Pinned, difference: Difference) -> None:
@@ -122,7 +111,7 @@ class _Trial:
         return cause
 
     def _compare(self, case: Case) -> ByteComparison | None:
-        if self.pinned.quantizer.is_out_of_time and case.shape != self.first.case.shape:
+        if self.pinned.quantizer.budget.is_out_of_time and case.shape != self.first.case.shape:
             return None
         try:
             return self.pinned.compare(case, self.first.recipe, self.first.tolerance)

@@ -17,12 +17,18 @@ from dtypegate_suites.oracle.recipes import FAMILIES, has_format, make_recipe, r
 from dtypegate_suites.oracle.storage import BlockFormat
 from dtypegate_suites.quantizers import blocks
 from dtypegate_suites.quantizers.by_bytes import probes
-from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, Mismatch, compare, misfit
+from dtypegate_suites.quantizers.by_bytes.compare import (
+    ByteComparison,
+    Mismatch,
+    compare,
+    size_mismatch,
+)
 from dtypegate_suites.quantizers.by_bytes.sample import Sample
 from dtypegate_suites.quantizers.by_bytes.search import descend, misses
-from dtypegate_suites.quantizers.calling import Quantizer, Raised
+from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.quantizers.cases import Case, exact_case
-from dtypegate_suites.quantizers.outputs import Malformed
+from dtypegate_suites.quantizers.errors import Malformed, Raised
+from dtypegate_suites.quantizers.refusals import should_take
 
 # Powers of two for some rows of the probe input. The small ones give NVFP4 subnormal scales, which
 # its variants treat differently.
@@ -98,22 +104,18 @@ def gives_exact_bytes(quantizer: Quantizer, recipe: Recipe, cases: Iterable[Case
         except Malformed:
             return False
         except Raised:
-            if is_ordinary(quantizer, case):
+            if should_take(quantizer, case):
                 return False
     return True
-
-
-def is_ordinary(quantizer: Quantizer, case: Case) -> bool:
-    """Whether the case is finite, and the subject takes other values in the same form."""
-    is_plain = not case.view and bool(np.isfinite(case.values).all())
-    return is_plain and quantizer.accepts(case.shape, case.dtype)
 
 
 def usual_format(quantizer: Quantizer, declared: Recipe | None) -> BlockFormat | None:
     """Of the usual formats that have the output's sizes, the one whose bytes come nearest."""
     case = probe_input(quantizer)
     output = quantizer(case)
-    fitting = [r for r in (declared, *_usual_recipes()) if r and not misfit(output, r, case.shape)]
+    fitting = [
+        r for r in (declared, *_usual_recipes()) if r and not size_mismatch(output, r, case.shape)
+    ]
     nearest = min(fitting, key=lambda r: _differing(compare(case, r, output)), default=None)
     return nearest.format if nearest else None
 
@@ -183,5 +185,5 @@ class _Probing:
                 output = self.quantizer(case)
             except (Raised, Malformed):
                 continue
-            if not misfit(output, recipe, case.shape):
+            if not size_mismatch(output, recipe, case.shape):
                 yield ByteComparison(case, recipe, output)

@@ -7,17 +7,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from dtypegate.authoring import Finding, Status, listing
-from dtypegate_suites.quantizers.by_bytes import causes
+from dtypegate_suites.quantizers import causes, refusals
 from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, Mismatch, compare
 from dtypegate_suites.quantizers.by_bytes.diagnosis import Diagnosis, Difference
-from dtypegate_suites.quantizers.by_bytes.findings import finding, remark
-from dtypegate_suites.quantizers.by_bytes.identify import is_ordinary
+from dtypegate_suites.quantizers.by_bytes.findings import finding, nan_warning
 from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
 from dtypegate_suites.quantizers.by_values.findings import harm_finding
-from dtypegate_suites.quantizers.calling import Crashed, Raised, Stop
-from dtypegate_suites.quantizers.cases import Case, Position
-from dtypegate_suites.quantizers.outputs import Malformed
-from dtypegate_suites.quantizers.shrink import shrink
+from dtypegate_suites.quantizers.cases import Case
+from dtypegate_suites.quantizers.errors import Crashed, Malformed, Raised, StopCheck
 
 # A check ends once this many of its cases have shown harm, and no new cause of it.
 _MOST_REPEATS = 4
@@ -26,22 +23,22 @@ _MILDER = {grave.id: mild.id for grave, mild in causes.HARMLESS.items()}
 
 def judge(pinned: Pinned, cases: Iterable[Case]) -> Iterator[Finding]:
     """One finding for each cause: those that do harm, then the harmless ones, then warnings."""
-    check = _Check(pinned)
+    results = _Results(pinned)
     try:
         for case in cases:
-            yield from check.harm_in(case)
-            if check.repeats >= _MOST_REPEATS:
+            yield from results.add(case)
+            if results.repeats >= _MOST_REPEATS:
                 break
     except Crashed:
         pass  # the harness has reported it
-    except Stop as stop:
-        # After a fault on the GPU no call works, and the rest needs calls.
-        yield from check.rest() if stop.finding.status is not Status.FAIL else ()
+    except StopCheck as stop:
+        # After a fault on the GPU no call works, and shrinking the rest needs calls.
+        yield from results.held_back() if stop.finding.status is not Status.FAIL else ()
         raise
-    yield from check.rest()
+    yield from results.held_back()
 
 
-class _Check:
+class _Results:
     """What the cases of one check have shown so far."""
 
     def __init__(self, pinned: Pinned) -> None:
@@ -50,10 +47,10 @@ class _Check:
         self.reported: set[str] = set()
         #: Held back, since a later case may show that the same cause does harm.
         self.harmless: dict[str, Difference] = {}
-        self.remarks: dict[str, Finding] = {}
-        self.refusals: dict[str, tuple[Case, Raised]] = {}
+        self.notes: dict[str, Finding] = {}
+        self.refused: dict[str, tuple[Case, Raised]] = {}
 
-    def harm_in(self, case: Case) -> Iterator[Finding]:
+    def add(self, case: Case) -> Iterator[Finding]:
         try:
             comparison = self.pinned.compare(case)
         except Crashed:
@@ -61,7 +58,7 @@ class _Check:
         except (Raised, Malformed) as error:
             yield from self._no_result(case, error)
             return
-        self._note_remarks(comparison)
+        self._add_notes(comparison)
         if not comparison.failures:
             return
         known, is_harmful = len(self.reported), False
@@ -74,13 +71,13 @@ class _Check:
                 yield from self._once(difference)
         self.repeats += is_harmful and len(self.reported) == known
 
-    def rest(self) -> Iterator[Finding]:
+    def held_back(self) -> Iterator[Finding]:
         self.reported |= {_MILDER[id] for id in self.reported & _MILDER.keys()}
         for difference in self.harmless.values():
             yield from self._once(difference)
         if self.reported:
-            self.remarks.pop("tolerated", None)  # it did not pass
-        yield from (each for id, each in self.remarks.items() if id not in self.reported)
+            self.notes.pop("tolerated", None)  # it did not pass
+        yield from (each for id, each in self.notes.items() if id not in self.reported)
         yield from self._refused()
 
     def _once(self, difference: Difference) -> Iterator[Finding]:
@@ -90,34 +87,36 @@ class _Check:
                 yield found
             self.reported |= {difference.cause.id, found.cause}
 
-    def _note_remarks(self, c: ByteComparison) -> None:
+    def _add_notes(self, c: ByteComparison) -> None:
         for fault, cause in (
-            (Mismatch.NAN_LET_GO, causes.NAN_LET_GO),
+            (Mismatch.NAN_LOSS_ALLOWED, causes.NAN_LOSS_ALLOWED),
             (Mismatch.POLICY, causes.NAN_POLICY),
         ):
-            is_lost = Mismatch.NAN_LOST in c.faults or Mismatch.NAN_LET_GO in c.faults
+            is_lost = Mismatch.NAN_LOST in c.faults or Mismatch.NAN_LOSS_ALLOWED in c.faults
             if fault in c.faults and not (fault is Mismatch.POLICY and is_lost):
-                self.remarks.setdefault(cause.id, remark(c, fault))
+                self.notes.setdefault(cause.id, nan_warning(c, fault))
         for harm in c.harms_where_undefined(Status.WARN):
-            if harm.cause not in self.remarks:
+            if harm.cause not in self.notes:
                 quantizer, unit = self.pinned.quantizer, self.pinned.unit
-                self.remarks[harm.cause] = harm_finding(quantizer, c.reading, harm, unit)
-        may_be_tolerated = c.tolerance and not c.failures and "tolerated" not in self.remarks
+                self.notes[harm.cause] = harm_finding(quantizer, c.reading, harm, unit)
+        may_be_tolerated = c.tolerance and not c.failures and "tolerated" not in self.notes
         if may_be_tolerated and compare(c.case, c.recipe, c.output).failures:
             message = f"its bytes are the recipe's only within the tolerance of {c.tolerance:g}"
-            self.remarks["tolerated"] = Finding(Status.PASS, message, cause="tolerated")
+            self.notes["tolerated"] = Finding(Status.PASS, message, cause="tolerated")
 
     def _no_result(self, case: Case, error: Raised | Malformed) -> Iterator[Finding]:
         quantizer = self.pinned.quantizer
-        if isinstance(error, Raised) and not is_ordinary(quantizer, case):
+        if isinstance(error, Raised) and not refusals.should_take(quantizer, case):
             is_finite = np.isfinite(case.values).all()
-            self.refusals.setdefault(str(case) if is_finite else "NaN or infinity", (case, error))
+            self.refused.setdefault(str(case) if is_finite else "NaN or infinity", (case, error))
             return
         cause = "raises:finite-values" if isinstance(error, Raised) else "malformed"
         if cause in self.reported:
             self.repeats += 1
         elif isinstance(error, Raised):
-            yield _raises(self.pinned, case, error)
+            yield refusals.failure(
+                quantizer, case, error, self.pinned.recipe.format, self.pinned.unit
+            )
         else:
             codes = self.pinned.output.codes.source
             test = f"result = quantize(x)\nassert to_numpy({codes}).itemsize == 1"
@@ -132,34 +131,14 @@ class _Check:
         self.reported.add(cause)
 
     def _refused(self) -> Iterator[Finding]:
-        too_large = [text for text, (_, error) in self.refusals.items() if error.is_out_of_memory]
+        too_large = [text for text, (_, error) in self.refused.items() if error.is_out_of_memory]
         if too_large:
-            yield Finding(Status.SKIP, f"memory ran out for {listing(too_large, most=2)}")
-        if refused := [text for text in self.refusals if text not in too_large]:
-            case, error = self.refusals[refused[0]]
+            yield refusals.out_of_memory(too_large)
+        if refused := [text for text in self.refused if text not in too_large]:
+            case, error = self.refused[refused[0]]
             what = case.mode.id if case.mode else case.label
-            yield Finding(
-                Status.WARN,
+            yield refusals.warning(
                 f"it refuses {listing(refused, most=2)}: {error}",
-                cause=f"refuses:{what if np.isfinite(case.values).all() else 'non-finite'}",
-                repro=self.pinned.quantizer.program(case, "quantize(x)"),
-                law="A refusal is safe, but callers have to work round it.",
-                remedy="Handle such input, or say in its documentation that it is refused.",
+                what if np.isfinite(case.values).all() else "non-finite",
+                self.pinned.quantizer.program(case, "quantize(x)"),
             )
-
-
-def _raises(pinned: Pinned, case: Case, error: Raised) -> Finding:
-    quantizer = pinned.quantizer
-
-    def fails(smaller: Case, at: Position) -> bool:
-        return not quantizer.takes(smaller) and is_ordinary(quantizer, smaller)
-
-    smallest, _ = shrink(case, (0, 0), pinned.recipe.format, pinned.unit, fails)
-    return Finding(
-        Status.FAIL,
-        f"finite values in {smallest} raise {error}",
-        cause="raises:finite-values",
-        repro=quantizer.program(smallest, "quantize(x)"),
-        law="No finite values raise in a shape and dtype that the quantizer takes.",
-        remedy="Give zeros and extreme magnitudes a result too.",
-    )

@@ -18,8 +18,8 @@ from dtypegate_suites.oracle.recipe import Recipe
 from dtypegate_suites.oracle.recipes import varied
 from dtypegate_suites.oracle.reference import Quantized, quantize
 from dtypegate_suites.oracle.storage import E8M0_SCALE, Packing
-from dtypegate_suites.quantizers.by_bytes.causes import Cause
 from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison
+from dtypegate_suites.quantizers.causes import Cause
 
 # How many elements of a block a reduction may reach before it stops.
 _REACHES = (8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
@@ -94,13 +94,13 @@ def mistakes(recipe: Recipe) -> Iterator[Mistake]:
     for dtype in (BFLOAT16, FLOAT16):
         first = _INPUT_ROUNDED.saying(f"the input is rounded to {dtype.name} first")
         yield Mistake(first, partial(_rounding_inputs, dtype))
-    yield from _of_the_amax(recipe)
+    yield from _amax_mistakes(recipe)
     if not recipe.format.has_zero_points:
-        for cause, codes in _of_the_codes(recipe):
+        for cause, codes in _code_mistakes(recipe):
             yield Mistake(cause, partial(_with_codes, codes))
 
 
-def _of_the_amax(recipe: Recipe) -> Iterator[Mistake]:
+def _amax_mistakes(recipe: Recipe) -> Iterator[Mistake]:
     """Each has a mask of the elements that count, from their values and places in a block."""
     counted: dict[Cause, Callable[[Array, Array, int], Array]] = {
         _SIGNED_AMAX: lambda values, column, width: values > 0,
@@ -152,7 +152,7 @@ def _with_codes(codes: Callable[[ByteComparison], Array], c: ByteComparison) -> 
     return replace(c.expected, codes=codes(c))
 
 
-def _of_the_codes(recipe: Recipe) -> Iterator[tuple[Cause, Callable[[ByteComparison], Array]]]:
+def _code_mistakes(recipe: Recipe) -> Iterator[tuple[Cause, Callable[[ByteComparison], Array]]]:
     element = recipe.element
     yield _TRUNCATED, _truncating
     for dtype in (BFLOAT16, FLOAT16):

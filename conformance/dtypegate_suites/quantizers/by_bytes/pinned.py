@@ -12,19 +12,17 @@ from dtypegate_suites.oracle.recipe import Recipe
 from dtypegate_suites.oracle.recipes import has_format, parse_recipe
 from dtypegate_suites.oracle.storage import BlockFormat
 from dtypegate_suites.quantizers.blocks import Matrices
-from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, compare, misfit
+from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, compare, size_mismatch
 from dtypegate_suites.quantizers.by_bytes.identify import (
     Match,
     nearest_recipe,
     unit_shape,
     usual_format,
 )
-from dtypegate_suites.quantizers.calling import Quantizer, Raised
+from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.quantizers.cases import Case, exact_case
-from dtypegate_suites.quantizers.outputs import Malformed
+from dtypegate_suites.quantizers.errors import Malformed, Raised
 from dtypegate_suites.quantizers.records import AUTO
-
-__all__ = ["Matrices", "Pinned"]
 
 
 class Pinned:
@@ -58,15 +56,15 @@ class Pinned:
     def _formats(self) -> Iterator[BlockFormat]:
         """The declared format if the output has its sizes, and then the one that it shows."""
         declared = self.declared
-        if declared and not misfit(self.output, declared, self.plain.shape):
+        if declared and not size_mismatch(self.output, declared, self.plain.shape):
             yield declared.format
         found = self.quantizer.format
         if found and not (declared and has_format(declared, found)):
             yield found
 
     @property
-    def misfit(self) -> str | None:
-        return misfit(self.output, self.recipe, self.plain.shape)
+    def size_mismatch(self) -> str | None:
+        return size_mismatch(self.output, self.recipe, self.plain.shape)
 
     @cached_property
     def unit(self) -> Shape:
@@ -85,11 +83,11 @@ class Pinned:
         return compare(case, recipe or self.recipe, self.quantizer(case), tolerance)
 
     @cached_property
-    def memory(self) -> str | None:
+    def statefulness(self) -> str | None:
         """How a call with larger values shows in later ones: "unsteady", "stale" or not at all."""
-        loud = self.plain.with_values(round_to(self.plain.values * 48, self.plain.dtype))
+        larger = self.plain.with_values(round_to(self.plain.values * 48, self.plain.dtype))
         try:
-            between, after = self.quantizer(loud), self.quantizer(self.plain)
+            between, after = self.quantizer(larger), self.quantizer(self.plain)
         except (Raised, Malformed):
             return None
         if not after.same_as(self.output):

@@ -16,8 +16,8 @@ from dtypegate_suites.quantizers import blocks
 def of_the_scales(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     """Everyday, zero, tiny and huge blocks, and the amaxes at which a power of two steps."""
     random = np.random.RandomState(0)
-    everyday = _everyday(random, 10 if _is_dear(recipe) else 48)
-    extremes = _extremes(dtype, 6 if _is_dear(recipe) else 24)
+    everyday = _everyday(random, 10 if _scales_are_costly(recipe) else 48)
+    extremes = _extremes(dtype, 6 if _scales_are_costly(recipe) else 24)
     if recipe.format.two_level:
         tops = [*everyday[: 12 if dtype is FLOAT32 else 5], *extremes[1::4]]
         for top in tops:
@@ -38,7 +38,7 @@ def of_the_last_bit(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
             amaxes = np.append(top, blocks.nudged(ties, dtype, random.choice([-1, 0, 1], 23)))
             yield from _apart(blocks.runs_near_ties(amaxes, recipe, dtype), recipe)
     else:
-        amaxes = _everyday(random, 6 if _is_dear(recipe) else 24)
+        amaxes = _everyday(random, 6 if _scales_are_costly(recipe) else 24)
         amaxes = np.append(amaxes, np.outer(recipe.breakpoints, [0.4, 0.9, 1.1, 2.5]))
         yield from _apart(blocks.runs_near_ties(amaxes, recipe, dtype), recipe)
     yield blocks.tie_matrix(recipe, dtype)
@@ -50,7 +50,7 @@ def with_nan(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     yield from _apart(runs, recipe)
 
 
-def _is_dear(recipe: Recipe) -> bool:
+def _scales_are_costly(recipe: Recipe) -> bool:
     """Whether each scale takes a call or a large tile."""
     return recipe.format.block == TENSOR or blocks.is_large_tile(recipe)
 
@@ -75,12 +75,12 @@ def _boundaries(recipe: Recipe, dtype: FloatFormat) -> Array:
     """A rounded log2 errs only far from 1, and only for float32."""
     element, far = recipe.element, min(dtype.emax - 2, 60)
     mantissas = [1, element.max / 2**element.emax]
-    if _is_dear(recipe):
+    if _scales_are_costly(recipe):
         marks = np.array(mantissas[1:]) * 2.0**-far if dtype is FLOAT32 else np.array([])
     else:
         mantissas += [1.75, 2 - 2.0 ** -(element.precision + 1)]
         marks = np.outer(np.exp2([-far, element.emax - 2, element.emax, far]), mantissas)
-    if _is_dear(recipe) or dtype is not FLOAT32:
+    if _scales_are_costly(recipe) or dtype is not FLOAT32:
         return blocks.with_neighbours(marks, dtype)
     marks = np.append(marks, element.max * np.exp2([-150, -127, -126]))
     past = blocks.nudged(element.max * np.exp2([[3], [5], [-9]]), dtype, np.arange(1, 7))

@@ -74,7 +74,7 @@ class Sample:
         block = tiling.per_element(np.arange(first, first + amax.size).reshape(shape))
         # A large tile is mostly empty.
         signs = values.view(np.int32) != 0
-        told = np.outer(signs.any(axis=1), signs.any(axis=0)) if values.size > 2**15 else ...
+        kept = np.outer(signs.any(axis=1), signs.any(axis=0)) if values.size > 2**15 else ...
         return cls(
             dtype,
             amax,
@@ -83,7 +83,7 @@ class Sample:
             high,
             actual.scales.ravel(),
             third.ravel(),
-            *(each[told].ravel() for each in (block, values, actual.codes)),
+            *(each[kept].ravel() for each in (block, values, actual.codes)),
         )
 
     def scaling(self, recipe: Recipe) -> Scaling:

@@ -85,17 +85,17 @@ def _pruned(best: Recipe, samples: Sequence[Sample], home: Recipe) -> Recipe:
             plainer = varied(best, **{key: value})
             if plainer and has_format(plainer, best.format):
                 missed = misses(plainer, samples)
-                if missed <= least or not (least.are_none or _is_borne_out(best, plainer, samples)):
+                if missed <= least or not (least.are_none or _is_confirmed(best, plainer, samples)):
                     best, least = plainer, missed
     return best
 
 
-def _is_borne_out(recipe: Recipe, plainer: Recipe, samples: Sequence[Sample]) -> bool:
+def _is_confirmed(recipe: Recipe, plainer: Recipe, samples: Sequence[Sample]) -> bool:
     """Whether the recipe is right wherever it departs from the plainer one.
 
     If it departs in scales, those decide: another fault may spoil the codes under them.
     """
-    scales, codes, astray = [], [], 0
+    scales, codes, wrong_scales = [], [], 0
     for sample in samples:
         own, other = sample.scaling(recipe), sample.scaling(plainer)
         right = sample.scale_misses(recipe, own) == 0
@@ -103,11 +103,11 @@ def _is_borne_out(recipe: Recipe, plainer: Recipe, samples: Sequence[Sample]) ->
         predicted = sample.codes_by(recipe, own)
         departs = sample.per_block(predicted != sample.codes_by(plainer, other)) & own.defined
         codes.append(~sample.per_block(predicted != sample.codes)[departs & right])
-        astray += int(np.count_nonzero(departs & ~right))
-    if (told := np.concatenate(scales)).size:
-        return bool(told.all())
-    told = np.concatenate(codes)
-    return bool(told.size > astray and told.all())
+        wrong_scales += int(np.count_nonzero(departs & ~right))
+    if (agrees := np.concatenate(scales)).size:
+        return bool(agrees.all())
+    agrees = np.concatenate(codes)
+    return bool(agrees.size > wrong_scales and agrees.all())
 
 
 def _variations(recipe: Recipe, key: str, samples: Sequence[Sample]) -> Iterator[Recipe]:

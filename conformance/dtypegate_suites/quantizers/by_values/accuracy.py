@@ -12,12 +12,12 @@ from dtypegate.authoring import Finding, Status
 from dtypegate_suites.oracle.formats import E4M3, FLOAT16, FLOAT32, FloatFormat
 from dtypegate_suites.quantizers import draws
 from dtypegate_suites.quantizers.by_values import laws, statistics
-from dtypegate_suites.quantizers.by_values.findings import HARMS, repro
-from dtypegate_suites.quantizers.by_values.found import Misfit, Reading
+from dtypegate_suites.quantizers.by_values.findings import repro
 from dtypegate_suites.quantizers.by_values.inputs import ORDINARY_AMAXES, unusual_amaxes
-from dtypegate_suites.quantizers.calling import Raised
+from dtypegate_suites.quantizers.by_values.reading import Reading
 from dtypegate_suites.quantizers.cases import Case, Draw, drawn, gaussian
-from dtypegate_suites.quantizers.outputs import Malformed
+from dtypegate_suites.quantizers.causes import HARMS
+from dtypegate_suites.quantizers.errors import Malformed, Raised, SizeMismatch
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.judged import Judged
@@ -53,7 +53,7 @@ def _sound_reading(judged: Judged, case: Case) -> Reading | None:
     """None where there is no result, or one that a graver law has already spoken of."""
     try:
         reading = judged.read(case)
-    except (Raised, Malformed, Misfit):
+    except (Raised, Malformed, SizeMismatch):
         return None
     if not np.isfinite(reading.x).all():  # too extreme for an op
         return None
@@ -225,7 +225,7 @@ def judge_bias(judged: Judged) -> Iterator[Finding]:
         for dtype in judged.quantizer.all_dtypes
         for amax in (0.37, 61.0)
     ]
-    if judged.found.is_stochastic:  # no code is held to be nearest, and a drift needs one sign
+    if judged.detected.is_stochastic:  # no code is held to be nearest, and a drift needs one sign
         cases.append(drawn(Draw(draws.one_sided, 0), judged.shape, cases[0].dtype))
     readings = [reading for case in cases if (reading := _sound_reading(judged, case))]
     if not readings:

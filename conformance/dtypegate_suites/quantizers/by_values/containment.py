@@ -11,10 +11,10 @@ import numpy as np
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.oracle.elements import Array
 from dtypegate_suites.quantizers.by_values.findings import repro
-from dtypegate_suites.quantizers.by_values.found import Misfit, Reading
-from dtypegate_suites.quantizers.calling import Crashed, Raised
+from dtypegate_suites.quantizers.by_values.reading import Reading
 from dtypegate_suites.quantizers.cases import Position, literal, varied
-from dtypegate_suites.quantizers.outputs import Malformed
+from dtypegate_suites.quantizers.causes import NAN_LOSS_ALLOWED
+from dtypegate_suites.quantizers.errors import Crashed, Malformed, Raised, SizeMismatch
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.judged import Judged
@@ -31,7 +31,7 @@ def judge_containment(judged: Judged) -> Iterator[Finding]:
                 found.setdefault(finding.cause, finding)
         except Crashed:
             break
-        except (Raised, Malformed, Misfit) as error:
+        except (Raised, Malformed, SizeMismatch) as error:
             refusal = Finding(
                 Status.WARN,
                 f"it refuses NaN or infinity: {error}",
@@ -53,18 +53,15 @@ def _poisoned(judged: Judged, clean: Reading) -> Iterator[Finding]:
         if not shares_a_scale and (changed := _changed(clean, reading, at)).any():
             yield _spreads(judged, clean, reading, at, np.argwhere(changed)[0])
         if np.isnan(reading.x[at]) and np.isnan(special) and np.isfinite(reading.y[at]):
-            yield Finding(
+            yield NAN_LOSS_ALLOWED.finding(
                 Status.WARN,
                 f"NaN comes back as a finite value: NaN at x[{at[0]}, {at[1]}] dequantizes "
                 f"to {reading.y[at]:.6g}",
-                cause="nan-lost",
                 repro=repro(
                     judged.quantizer,
                     reading,
                     [f'assert not numpy.isfinite(got[{at[0]}, {at[1]}]), "NaN is lost"'],
                 ),
-                law="NaN does not come back finite, where it would hide a run that has diverged.",
-                remedy="If callers look for NaN, keep the NaN code or give the block a NaN scale.",
             )
 
 
@@ -87,7 +84,7 @@ def _spreads(
 
 def _changed(clean: Reading, other: Reading, at: Position) -> Array:
     """The elements outside the block of `at` whose values are not what they were."""
-    slack = clean.spread(clean.block_amax) / 2 if clean.found.is_stochastic else 0
+    slack = clean.spread(clean.block_amax) / 2 if clean.detected.is_stochastic else 0
     with np.errstate(invalid="ignore"):
         changed = np.asarray(~(np.abs(other.y - clean.y) <= slack) & np.isfinite(clean.y))
     changed[clean.tiling.block_at(at)] = False

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,64 +11,18 @@ from dtypegate.authoring import Finding
 from dtypegate_suites.oracle.elements import decode, encode
 from dtypegate_suites.oracle.layouts import Shape
 from dtypegate_suites.quantizers.by_values import laws
-from dtypegate_suites.quantizers.by_values.found import Found, Misfit, Reading
+from dtypegate_suites.quantizers.by_values.decoder_source import decoding
 from dtypegate_suites.quantizers.by_values.laws import Violation
-from dtypegate_suites.quantizers.by_values.source import decoding
-from dtypegate_suites.quantizers.calling import Quantizer, Raised
+from dtypegate_suites.quantizers.by_values.reading import DetectedFormat, Reading
+from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.quantizers.cases import Case, Position, literal
-from dtypegate_suites.quantizers.outputs import Malformed
+from dtypegate_suites.quantizers.causes import HARMS
+from dtypegate_suites.quantizers.errors import Malformed, Raised, SizeMismatch
 from dtypegate_suites.quantizers.shrink import shrink
 
 
-class Harm(NamedTuple):
-    text: str
-    law: str
-    remedy: str
-
-
-_FINITE = "Finite input decodes to finite values near it."
-_ACCURATE = "The error is at most 1.5 times the least that the format allows."
-HARMS = {
-    "nan-from-zeros": Harm(
-        "a block of zeros dequantizes to NaN",
-        "Zeros decode to zeros.",
-        "Give an amax of 0 its own case, or floor it, so that nothing divides by it.",
-    ),
-    "not-finite": Harm(
-        "finite input decodes to NaN or infinity",
-        _FINITE,
-        "Compute the scale in float32, keep it above 0 and finite, and clamp before the cast.",
-    ),
-    "far-off": Harm(
-        "a value is off by more than its block's amax",
-        _FINITE,
-        "See that each code is written, and is read with the scale that it was made with.",
-    ),
-    "beyond-scale-type": Harm(
-        "values are wrong at an extreme magnitude, where the scale runs out of range",
-        _FINITE,
-        "If such input can occur, compute the scale in float32 and keep it a normal number.",
-    ),
-    "not-nearest": Harm(
-        "a code is not the nearest under the scale that is returned",
-        "Each code is the nearest to `x / scale`, or with stochastic rounding a neighbour.",
-        "Make each code with its own block's scale as that is stored, and round it to nearest.",
-    ),
-    "clipped": Harm(
-        "a block's scale is too small for its largest value, which is clipped",
-        _ACCURATE,
-        "Take the scale from the largest magnitude of the whole block.",
-    ),
-    "inaccurate": Harm(
-        "a block loses far more precision than its format needs to",
-        _ACCURATE,
-        "Take each scale from its own block's amax, in float32.",
-    ),
-}
-
-
-def read(quantizer: Quantizer, found: Found, case: Case) -> Reading:
-    """Raises `Raised`, `Malformed` or `Misfit`."""
+def read(quantizer: Quantizer, found: DetectedFormat, case: Case) -> Reading:
+    """Raises `Raised`, `Malformed` or `SizeMismatch`."""
     return found.read(case, quantizer(case))
 
 
@@ -96,11 +49,11 @@ def harm_finding(
     violation = _recurring(quantizer, reading, violation)
 
     def fails(case: Case, at: Position) -> bool:
-        if quantizer.is_out_of_time and case.shape != reading.case.shape:
+        if quantizer.budget.is_out_of_time and case.shape != reading.case.shape:
             return False
         try:
-            latest[case] = again = read(quantizer, reading.found, case)
-        except (Raised, Malformed, Misfit):
+            latest[case] = again = read(quantizer, reading.detected, case)
+        except (Raised, Malformed, SizeMismatch):
             return False
         return any(
             each.cause == violation.cause and each.mask[at] for each in laws.violations(again)
@@ -119,22 +72,14 @@ def harm_finding(
         program = quantizer.program(case, *lines, quoting=[smallest.tiling.format.layout.offset])
     else:
         program = repro(quantizer, smallest, assertion)
-    return Finding(
-        violation.status,
-        f"{harm.text}: {evidence}",
-        cause=violation.cause,
-        sides=sides,
-        repro=program,
-        law=harm.law,
-        remedy=harm.remedy,
-    )
+    return harm.finding(violation.status, f"{harm.text}: {evidence}", sides=sides, repro=program)
 
 
 def _recurring(quantizer: Quantizer, reading: Reading, violation: Violation) -> Violation:
     """Of a fault that strikes at random, the elements that it strikes most: a repro needs one."""
-    with contextlib.suppress(Raised, Malformed, Misfit):
+    with contextlib.suppress(Raised, Malformed, SizeMismatch):
         for _ in range(4):
-            again = read(quantizer, reading.found, reading.case)
+            again = read(quantizer, reading.detected, reading.case)
             if again.output.same_as(reading.output):
                 break
             for each in laws.violations(again):
@@ -181,7 +126,7 @@ def _evidence(reading: Reading, violation: Violation, at: Position) -> tuple[str
     got = decode(reading.quantized.codes, format.element)[at]
     wanted = decode(encode(np.asarray(scaled), format.element), format.element)
     ends = [f"grid[abs(grid - (scaled {sign} slack)).argmin()]" for sign in "-+"]
-    if reading.found.is_stochastic:
+    if reading.detected.is_stochastic:
         ends = [
             "grid[grid <= scaled - slack].max(initial=grid[0])",
             "grid[grid >= scaled + slack].min(initial=grid[-1])",

@@ -34,7 +34,7 @@ from dtypegate_suites.oracle.storage import (
 )
 from dtypegate_suites.oracle.tiling import Tiling
 from dtypegate_suites.quantizers.by_values import laws
-from dtypegate_suites.quantizers.by_values.found import Found, Reading, padded_tiling
+from dtypegate_suites.quantizers.by_values.reading import DetectedFormat, Reading, padded_tiling
 from dtypegate_suites.quantizers.cases import Case
 from dtypegate_suites.quantizers.outputs import Output, Part
 
@@ -59,7 +59,7 @@ _DECODES = 0.5
 _HANDICAP = 3
 
 
-def format_of_codes(case: Case, output: Output) -> Found | None:
+def format_of_codes(case: Case, output: Output) -> DetectedFormat | None:
     """A faulty quantizer's format is found too, so long as its codes follow the input.
 
     The result of an op may be anything, so there the types and shapes of the arrays will do.
@@ -73,9 +73,9 @@ def format_of_codes(case: Case, output: Output) -> Found | None:
     sample = tuple(np.random.RandomState(0).randint(0, size, _SAMPLES) for size in case.shape)
     readings = list(_code_readings(output.codes, case.shape))
     # Most quantizers are what the shape of their scales says, and then nothing else need be tried.
-    told = [block for block in _BLOCKS if _shape_tells(output, block, case.shape)]
+    by_shape = [block for block in _BLOCKS if _has_grid_shape(output, block, case.shape)]
     best = _best(
-        case, output, sample, readings, itertools.product(told, _layouts(output.scales)[:1])
+        case, output, sample, readings, itertools.product(by_shape, _layouts(output.scales)[:1])
     )
     if best is None or not best.rounds_to_nearest:
         other = _best(
@@ -150,7 +150,7 @@ def _best(
                 continue
             tiling = Tiling(replace(format, element=element, block=Block(1, 1)), sampled.shape)
             quantized = Quantized(tiling, codes[sample][None], scales, third)
-            reading = Reading(Found(tiling.format), sampled, output, tiling, quantized)
+            reading = Reading(DetectedFormat(tiling.format), sampled, output, tiling, quantized)
             error = error_of(reading)
             if best is None or error < 0.999 * best.error:  # the first wins a tie
                 best = _Fit(
@@ -294,12 +294,12 @@ def _codes_follow(x: Array, codes: Array, element: ElementFormat) -> bool:
                 axis=1, keepdims=True
             )
             fits = ((got - slope * given) ** 2).sum(axis=1) <= 0.25 * (gap**2).sum(axis=1)
-        if (telling := got.any(axis=1)).any() and (fits & (slope[:, 0] != 0))[telling].mean() > 0.4:
+        if (nonzero := got.any(axis=1)).any() and (fits & (slope[:, 0] != 0))[nonzero].mean() > 0.4:
             return True
     return False
 
 
-def _shape_tells(output: Output, block: Block, shape: Shape) -> bool:
+def _has_grid_shape(output: Output, block: Block, shape: Shape) -> bool:
     """Whether the scales come in the shape of this block's grid."""
     grid = Tiling(BlockFormat(E4M3, block, FLOAT_SCALE), shape).grid
     got = output.scales.array.shape
@@ -308,7 +308,7 @@ def _shape_tells(output: Output, block: Block, shape: Shape) -> bool:
     )
 
 
-def _with_scale_facts(output: Output, format: BlockFormat, shape: Shape) -> Found:
+def _with_scale_facts(output: Output, format: BlockFormat, shape: Shape) -> DetectedFormat:
     stored = output.unpack(padded_tiling(output, format, shape)).scales
     scales = format.scale.decode(stored)
     height, width, _ = format.block
@@ -323,4 +323,4 @@ def _with_scale_facts(output: Output, format: BlockFormat, shape: Shape) -> Foun
     is_e4m3 = format.scale is E4M3_SCALE or (
         scales.size > 8 and not is_pow2 and _is_on_grid(scales, E4M3)
     )
-    return Found(format, has_pow2_scales=is_pow2, has_e4m3_scales=is_e4m3)
+    return DetectedFormat(format, has_pow2_scales=is_pow2, has_e4m3_scales=is_e4m3)

@@ -18,7 +18,7 @@ from dtypegate_suites.oracle.formats import (
 from dtypegate_suites.oracle.layouts import Shape
 from dtypegate_suites.oracle.storage import FLOAT_SCALE, TENSOR, Block, BlockFormat, Third
 from dtypegate_suites.oracle.tiling import Tiling
-from dtypegate_suites.quantizers.by_values.found import Found
+from dtypegate_suites.quantizers.by_values.reading import DetectedFormat
 from dtypegate_suites.quantizers.cases import Case, exact_case, gaussian
 
 #: The values that a case comes back as, and those that it should.
@@ -39,7 +39,7 @@ _GRIDS = sorted(
 _BLOCKS_TRIED, _VALUES_TRIED = 16, 2048
 
 
-def format_of_values(values_of: Values, shape: Shape, dtype: FloatFormat) -> Found | None:
+def format_of_values(values_of: Values, shape: Shape, dtype: FloatFormat) -> DetectedFormat | None:
     block = _block(values_of, shape, dtype)
     case = gaussian(shape, dtype, amax=4.3)
     y, x = values_of(case)
@@ -58,7 +58,7 @@ def format_of_values(values_of: Values, shape: Shape, dtype: FloatFormat) -> Fou
             format = BlockFormat(
                 element, block, FLOAT_SCALE, third=Third.ZERO_POINTS if is_unsigned else None
             )
-            return Found(format, has_codes=False, has_pow2_scales=bool(is_pow2))
+            return DetectedFormat(format, has_codes=False, has_pow2_scales=bool(is_pow2))
     return None
 
 

@@ -14,7 +14,7 @@ from dtypegate.authoring import Status
 from dtypegate_suites.oracle.elements import Array, decode, levels, spacing
 from dtypegate_suites.oracle.formats import FLOAT32, ElementFormat
 from dtypegate_suites.oracle.storage import ScaleUse, Third
-from dtypegate_suites.quantizers.by_values.found import Reading
+from dtypegate_suites.quantizers.by_values.reading import Reading
 
 #: The amaxes of ordinary tensors.
 ORDINARY = (1e-3, 1e4)
@@ -74,7 +74,7 @@ def _finite(reading: Reading, open_blocks: Array) -> Iterator[Violation]:
     lost, zeros = wrong & ~np.isfinite(reading.y), amax == 0
     # NaN from one zero block may reach the others through a scale that they share.
     beyond = wrong & ~zeros & reading.spread(_is_beyond_the_type(reading))
-    if reading.found.is_stochastic and not reading.quantized:
+    if reading.detected.is_stochastic and not reading.quantized:
         # Under a floored scale, which values do not show, a tiny one may round up a whole step.
         beyond |= wrong & ~lost & ~zeros & (amax < ORDINARY[0])
     if reading.tiling.format.has_zero_points:
@@ -95,7 +95,7 @@ def finite_bound(reading: Reading, amax: Array) -> Array:
     format, spread = quantized.tiling.format, quantized.tiling.per_element
     if format.third is Third.OFFSETS:
         bound = bound + 2 * SLACK * np.nan_to_num(np.abs(spread(quantized.third)), posinf=0)
-    if reading.found.is_stochastic:
+    if reading.detected.is_stochastic:
         step = np.nan_to_num(np.abs(spread(quantized.steps(np.float64))), posinf=0)
         bound = np.where(amax > 0, np.maximum(bound, step * format.element.smallest), 0)
     return np.asarray(bound)
@@ -119,14 +119,14 @@ def _nearest(reading: Reading, open_blocks: Array) -> Iterator[Violation]:
     judged = reading.spread(open_blocks & (reading.block_amax > reading.amax * 2.0**-20))
     if reading.quantized:
         yield Violation(NEAREST, "not-nearest", Status.FAIL, not_nearest(reading) & judged)
-    elif not reading.found.is_stochastic:
+    elif not reading.detected.is_stochastic:
         yield Violation(NEAREST, "not-nearest", Status.FAIL, _nearer_to_another(reading) & judged)
 
 
 def not_nearest(reading: Reading) -> Array:
     assert reading.quantized is not None
     codes, (scaled, slack) = reading.quantized.codes, scaled_input(reading)
-    ranges = code_ranges(reading.tiling.format.element, reading.found.is_stochastic)
+    ranges = code_ranges(reading.tiling.format.element, reading.detected.is_stochastic)
     low, high = (ends.take(codes, mode="wrap") for ends in ranges)
     with np.errstate(invalid="ignore"):
         return np.asarray(((scaled + slack < low) | (scaled - slack > high)) & np.isfinite(scaled))
@@ -139,7 +139,7 @@ def scaled_input(reading: Reading) -> tuple[Array, Array]:
     format, spread = quantized.tiling.format, quantized.tiling.per_element
     steps = quantized.steps(np.float64)
     slack = np.full(steps.shape, SLACK)
-    if not format.scale.is_byte and not reading.found.has_e4m3_scales:
+    if not format.scale.is_byte and not reading.detected.has_e4m3_scales:
         # A scale may be rounded as it is stored, which counts where its type runs out of bits.
         stored = np.abs(quantized.scales.astype(np.float64))
         is_subnormal = stored < 2.0**reading.scale_dtype.emin
@@ -244,15 +244,15 @@ def most_block_error(reading: Reading) -> Array:
     It takes the worst rounding for every element, under the coarsest and the finest scale in use.
     """
     element, size = reading.tiling.format.element, np.abs(reading.x)
-    finest, coarsest = (0.7, 3.6) if reading.found.has_pow2_scales else (0.9, 1.1)
+    finest, coarsest = (0.7, 3.6) if reading.detected.has_pow2_scales else (0.9, 1.1)
     rounding = np.maximum(
         size * 2.0 ** -(element.precision + 1),
         reading.spread(ideal_scales(reading) * (coarsest * element.smallest / 2)),
     )
-    if not (reading.tiling.format.has_zero_points or reading.found.is_stochastic):
+    if not (reading.tiling.format.has_zero_points or reading.detected.is_stochastic):
         rounding = np.minimum(rounding, size)  # 0 is a code
     if reading.tiling.format.has_zero_points or reading.value_dtype:
         rounding += size * SLACK
     worst = np.maximum(rounding, size - reading.spread(finest * reading.block_amax)) + reading.slack
-    margin = 2 if reading.found.is_stochastic else MOST_ERROR
+    margin = 2 if reading.detected.is_stochastic else MOST_ERROR
     return np.asarray(margin * np.sqrt(reading.tiling.blocks(worst**2).sum(axis=(1, 3))))

@@ -9,7 +9,7 @@ import numpy as np
 from dtypegate_suites.oracle.elements import Array, decode, encode, levels, round_to
 from dtypegate_suites.oracle.formats import E4M3
 from dtypegate_suites.quantizers.by_values import laws
-from dtypegate_suites.quantizers.by_values.found import Reading
+from dtypegate_suites.quantizers.by_values.reading import Reading
 
 #: How far the gain may lie from nearest rounding's.
 MOST_BIAS = 0.005
@@ -30,7 +30,7 @@ def least_error(reading: Reading) -> float:
     least = max(least, 2.0 ** -(reading.tiling.format.element.precision + 4))  # or luck would count
     if reading.output.target:  # an op's roundings, each spread evenly over its bound
         least = math.hypot(least, relative_error(reading, reading.x + reading.slack) / 2)
-    return least * math.sqrt(2) if reading.found.is_stochastic else least
+    return least * math.sqrt(2) if reading.detected.is_stochastic else least
 
 
 def gain_range(reading: Reading) -> tuple[float, float]:
@@ -42,7 +42,7 @@ def gain_range(reading: Reading) -> tuple[float, float]:
     element, (scaled, _) = reading.tiling.format.element, laws.scaled_input(reading)
     grid = levels(element).values
     wanted = scaled.clip(grid[0], grid[-1])
-    if not reading.found.is_stochastic:
+    if not reading.detected.is_stochastic:
         wanted = decode(encode(wanted, element), element)
     steps = reading.tiling.per_element(reading.quantized.steps(np.float64))
     got = decode(reading.quantized.codes, element)
@@ -72,12 +72,12 @@ def _references(reading: Reading, *, with_coarse: bool = False) -> list[Array]:
         scales = (top + bottom) / np.ptp(grid)
         low = reading.spread(np.rint(bottom / np.maximum(scales, 1e-300)) + grid[0])
     options = [scales]
-    if reading.found.has_pow2_scales:
+    if reading.detected.has_pow2_scales:
         up = np.ceil(np.log2(np.maximum(scales, 1e-300)))
         down = np.floor(np.log2(np.maximum(reading.block_amax, 1e-300))) - element.emax
         exponents = [up, np.minimum(down, up), *([up + 1] if with_coarse else [])]
         options = [np.exp2(np.maximum(each, -127)) for each in exponents]
-    elif reading.found.has_e4m3_scales and format.two_level:
+    elif reading.detected.has_e4m3_scales and format.two_level:
         unit = scales.max() / E4M3.max
         options = [round_to(scales / unit, E4M3) * unit]
     references = []

@@ -7,12 +7,11 @@ import math
 from dataclasses import replace
 
 from dtypegate.authoring import Context
-from dtypegate_suites.quantizers.calling import Crashed, Raised
+from dtypegate_suites.quantizers.errors import Crashed, Malformed, Raised
 from dtypegate_suites.quantizers.gemm.mistakes import find_mistake
 from dtypegate_suites.quantizers.gemm.storage import Storage, operand_recipes
 from dtypegate_suites.quantizers.gemm.trials import Gemm, Trial
 from dtypegate_suites.quantizers.ops.binding import Binding
-from dtypegate_suites.quantizers.outputs import Malformed
 
 
 def with_storages(binding: Binding, context: Context) -> Binding:

@@ -10,7 +10,8 @@ import numpy as np
 
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.oracle.formats import E4M3
-from dtypegate_suites.quantizers.calling import Crashed, Raised
+from dtypegate_suites.quantizers import refusals
+from dtypegate_suites.quantizers.errors import Crashed, Malformed, Raised
 from dtypegate_suites.quantizers.gemm.mistakes import Mistake, find_mistake
 from dtypegate_suites.quantizers.gemm.trials import (
     A_RUN_A_ROW,
@@ -30,7 +31,6 @@ from dtypegate_suites.quantizers.gemm.trials import (
     Trial,
 )
 from dtypegate_suites.quantizers.ops.guards import NAN_BYTE
-from dtypegate_suites.quantizers.outputs import Malformed
 
 #: How far a sum of positive terms may drift.
 MOST_DRIFT = 0.01
@@ -38,7 +38,7 @@ MOST_DRIFT = 0.01
 _INEXACT = 0.1
 # Gradients have far scales, and some quantizers give a zero block 0. A kernel may never meet them.
 _FAR = Status.WARN, "wrong-for-far-scales", "If such scales occur, keep them out of float16."
-_TWISTS = {
+_CONDITIONS = {
     LATER_CALL: (Status.FAIL, "result-overwritten", "Allocate the result anew for each call."),
     FINE_SCALES: (Status.FAIL, "rounds-scales", "Apply the scales as they are stored."),
     ZERO_SCALES: (Status.WARN, "wrong-for-zero-scales", "If a scale may be 0, divide by none."),
@@ -72,19 +72,19 @@ def judge_plain(gemm: Gemm) -> Iterator[Finding]:
     found = list(_judge(gemm, [*trials, Trial(gemm.plain, (SMALL, SMALL))], "wrong-product"))
     yield from found
     if all(each.status is not Status.FAIL for each in found):
-        yield from _judge_twists(gemm)
+        yield from _judge_conditions(gemm)
 
 
-def _judge_twists(gemm: Gemm) -> Iterator[Finding]:
-    twists = [LATER_CALL]
+def _judge_conditions(gemm: Gemm) -> Iterator[Finding]:
+    conditions = [LATER_CALL]
     if any(each.takes_any_scale for each in gemm.storages):
-        twists += [FINE_SCALES, ZERO_SCALES]
+        conditions += [FINE_SCALES, ZERO_SCALES]
     if all(each.recipe.format.scale.format is not E4M3 for each in gemm.storages):
-        twists += [TINY_SCALES, HUGE_SCALES]
+        conditions += [TINY_SCALES, HUGE_SCALES]
     found: dict[str, Finding] = {}
-    for twist in twists:
-        status, cause, remedy = _TWISTS[twist]
-        for each in _judge(gemm, [Trial(gemm.whole(128, 128, 256), twist=twist)], cause):
+    for condition in conditions:
+        status, cause, remedy = _CONDITIONS[condition]
+        for each in _judge(gemm, [Trial(gemm.whole(128, 128, 256), condition=condition)], cause):
             if each.status is Status.FAIL:
                 found.setdefault(cause, replace(each, status=status, remedy=remedy))
         if any(each.status is Status.FAIL for each in found.values()):
@@ -126,8 +126,8 @@ def judge_views(gemm: Gemm) -> Iterator[Finding]:
             for finding in _judge(gemm, [Trial(size, padding=NAN_BYTE)], "reads-padding"):
                 if finding.status is Status.FAIL:
                     # Quantizers owe a matrix unit zeros there.
-                    is_owed = any(each.pads_with_zeros for each in layouts)
-                    yield replace(finding, status=Status.WARN) if is_owed else finding
+                    must_be_zero = any(each.pads_with_zeros for each in layouts)
+                    yield replace(finding, status=Status.WARN) if must_be_zero else finding
                     return
 
 
@@ -168,7 +168,7 @@ def _is_wrong(gemm: Gemm, trial: Trial) -> bool:
 def _judge(gemm: Gemm, trials: Iterable[Trial], cause: str) -> Iterator[Finding]:
     """A finding for each mistake, or one for all that has no name; then what it refuses."""
     found: dict[str, Finding] = {}
-    refusals: dict[str, tuple[Trial, Exception]] = {}
+    refused: dict[str, tuple[Trial, Exception]] = {}
     wrong_sizes = set()
     for trial in trials:
         if (trial.size, trial.view) in wrong_sizes:
@@ -178,7 +178,7 @@ def _judge(gemm: Gemm, trials: Iterable[Trial], cause: str) -> Iterator[Finding]
         except Crashed:
             break
         except Raised as refusal:
-            refusals.setdefault(_described(trial), (trial, refusal))
+            refused.setdefault(_described(trial), (trial, refusal))
         except Malformed as error:
             test = f"assert got.shape == {trial.size[:2]}, got.shape"
             finding = Finding(
@@ -197,22 +197,16 @@ def _judge(gemm: Gemm, trials: Iterable[Trial], cause: str) -> Iterator[Finding]
                     finding = _finding(gemm, product, mistake, cause)
                     found[finding.cause] = finding
     yield from found.values()
-    if refusals:
-        trial, first = next(iter(refusals.values()))
-        more = " and more" if len(refusals) > 2 else ""
-        yield Finding(
-            Status.WARN,
-            f"it refuses {'; '.join(list(refusals)[:2])}{more}: {first}",
-            cause=f"refuses:{'views' if trial.view else 'sizes'}",
-            repro=gemm.program(trial),
-            law="A refusal is safe, but callers have to work round it.",
-            remedy="Handle such input, or say in the function's documentation that it is refused.",
-        )
+    if refused:
+        trial, first = next(iter(refused.values()))
+        more = " and more" if len(refused) > 2 else ""
+        message = f"it refuses {'; '.join(list(refused)[:2])}{more}: {first}"
+        yield refusals.warning(message, "views" if trial.view else "sizes", gemm.program(trial))
 
 
 def _described(trial: Trial) -> str:
-    if trial.twist:
-        return trial.twist
+    if trial.condition:
+        return trial.condition
     if trial.view:
         return f"{_VIEWS[trial.view[1]]} for {trial.view[0]}"
     return f"{trial.size}" + (" and NaN in the padding of the scales" if trial.padding else "")

@@ -145,7 +145,7 @@ def _candidates(product: Product) -> Iterator[tuple[Mistake, Array]]:
 
 
 def find_mistake(product: Product) -> Mistake | None:
-    if product.trial.padding or product.trial.twist:
+    if product.trial.padding or product.trial.condition:
         return None  # the same sizes were right without, so no index or loop is at fault
     for mistake, candidate in _candidates(product):
         if not product.differs_from(candidate).any():

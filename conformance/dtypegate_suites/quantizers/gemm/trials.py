@@ -14,11 +14,11 @@ from dtypegate.authoring import Context
 from dtypegate_suites.oracle.elements import Array
 from dtypegate_suites.oracle.formats import FLOAT32, INPUTS
 from dtypegate_suites.oracle.layouts import round_up
-from dtypegate_suites.quantizers.calling import Crashed, Raised, require_device
+from dtypegate_suites.quantizers.errors import Crashed, Malformed, Raised, require_device
 from dtypegate_suites.quantizers.gemm.storage import Storage
 from dtypegate_suites.quantizers.lazy import torch
 from dtypegate_suites.quantizers.ops.binding import Binding
-from dtypegate_suites.quantizers.outputs import Malformed, read_output
+from dtypegate_suites.quantizers.outputs import read_output
 from dtypegate_suites.quantizers.repros import names_of, program
 
 ONE_A_ROW, SMALL, EVERY_CODE, POSITIVE = "one a row", "small integers", "every code", "positive"
@@ -57,7 +57,7 @@ class Trial:
     view: tuple[str, str] | None = None
     #: The byte in the padding of the scales.
     padding: int = 0
-    twist: str = ""
+    condition: str = ""
 
 
 class Operand(NamedTuple):
@@ -119,7 +119,7 @@ class Gemm:
         """Raises `Raised` or `Malformed`."""
         doing = f"multiplying with {trial.size}, {trial.fills[0]} by {trial.fills[1]}"
         doing += " and {} {}".format(*trial.view) if trial.view else ""
-        doing += f" and {trial.twist}" if trial.twist else ""
+        doing += f" and {trial.condition}" if trial.condition else ""
         if not self.context.attempt(doing, repro := self.program(trial), cause="multiplying"):
             raise Crashed
         names = {**names_of(self.binding.direct), "gemm": self._kernel, "torch": torch}
@@ -147,7 +147,7 @@ class Gemm:
         bits = INPUTS.get(result.dtype, FLOAT32).mantissa_bits
         got, wanted = result.array.astype(np.float64), names["a"][0] @ names["b"][0].T
         rounding = max(2.0 ** -(bits + 1), _LEAST_ROUNDING)
-        rounding += _SCALE_ROUNDING if trial.twist == FINE_SCALES else 0
+        rounding += _SCALE_ROUNDING if trial.condition == FINE_SCALES else 0
         return Product(trial, operands, got, wanted, rounding)
 
     def program(self, trial: Trial, *assertion: str) -> str:
@@ -161,7 +161,7 @@ class Gemm:
 
     def _lines(self, trial: Trial) -> list[str]:
         """The last leaves the product in `result`. A call with other scales comes first."""
-        lines, device, shift = [], self.context.device, _SHIFTS.get(trial.twist, 0)
+        lines, device, shift = [], self.context.device, _SHIFTS.get(trial.condition, 0)
         sides = zip("ab", self.storages, trial.fills, trial.size[:2], strict=True)
         for seed, (side, storage, fill, rows) in enumerate(sides):
             shape, factor = (rows, trial.size.k), 2.0 ** (-shift if seed else shift)
@@ -176,7 +176,7 @@ class Gemm:
         if trial.view:
             place = ARGUMENTS.index(trial.view[0])
             lines.append(f"earlier[{place}] = restrided(earlier[{place}], {trial.view[1]!r})")
-        caller = "called_before" if trial.twist == LATER_CALL else "called_again"
+        caller = "called_before" if trial.condition == LATER_CALL else "called_again"
         return [
             *lines,
             'torch.set_deterministic_debug_mode("warn")  # torch.empty now returns junk\n'
@@ -187,9 +187,9 @@ class Gemm:
 def _scale_choices(storage: Storage, trial: Trial) -> list[float]:
     """As many as leave each product exact in bfloat16, and each sum in float32."""
     fills = trial.fills
-    if trial.twist == ZERO_SCALES and storage.takes_any_scale:
+    if trial.condition == ZERO_SCALES and storage.takes_any_scale:
         return [2.0, 0.0, 1.0, 0.5]
-    if trial.twist == FINE_SCALES and storage.takes_any_scale:
+    if trial.condition == FINE_SCALES and storage.takes_any_scale:
         is_byte = storage.recipe.format.scale.is_byte
         return [1.375, 0.5625, 3.75, 0.40625] if is_byte else [1.06, 0.53, 2.9, 0.43]
     if A_RUN_A_ROW in fills:

@@ -17,13 +17,7 @@ from dtypegate_suites.quantizers.gemm.storage import Storage
 from dtypegate_suites.quantizers.lazy import torch
 from dtypegate_suites.quantizers.ops import calls, formulas
 from dtypegate_suites.quantizers.ops.loading import load_op
-from dtypegate_suites.quantizers.ops.parsing import (
-    DELAYED,
-    GROUPED,
-    MASKED,
-    STATIC,
-    Declared,
-)
+from dtypegate_suites.quantizers.ops.parsing import DELAYED, GROUPED, MASKED, STATIC, Declared
 from dtypegate_suites.quantizers.ops.record import Maker, Op, Variant
 from dtypegate_suites.quantizers.repros import evaluate
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.oracle.elements import Array
-from dtypegate_suites.quantizers.by_values.found import Misfit
-from dtypegate_suites.quantizers.calling import Quantizer, Raised
+from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.quantizers.cases import Case, varied
+from dtypegate_suites.quantizers.errors import Malformed, Raised, SizeMismatch
 from dtypegate_suites.quantizers.ops import calls, guards
 from dtypegate_suites.quantizers.ops.parsing import MASKED
-from dtypegate_suites.quantizers.outputs import Malformed, Output
+from dtypegate_suites.quantizers.outputs import Output
 
 # No byte that a kernel writes can equal both. The first comes again, to see what varies by itself.
 _JUNK = (guards.NAN_BYTE, 0x55)
@@ -45,9 +45,9 @@ def judge_bounds(quantizer: Quantizer) -> Iterator[Finding]:
         among = quantizer.binding.wrapped(calls.as_an_expert, " among experts", experts=5)
         callers.append(quantizer.bound_to(among))
     found: dict[str, Finding] = {}
-    for case in filter(quantizer.has_time_for, cases):
+    for case in filter(quantizer.budget.has_time_for, cases):
         for caller in callers:
-            with contextlib.suppress(Raised, Malformed, Misfit):
+            with contextlib.suppress(Raised, Malformed, SizeMismatch):
                 if finding := _judge(caller, case):
                     found.setdefault(finding.cause, finding)
     yield from found.values()
@@ -101,7 +101,7 @@ def _meaning(quantizer: Quantizer, case: Case, output: Output) -> dict[str, Arra
     """The arrays of a result, less their padding, which may hold anything."""
     if output.values:
         return {"values": output.values.array}
-    quantized = quantizer.found.read(case, output).quantized if quantizer.found else None
+    quantized = quantizer.detected.read(case, output).quantized if quantizer.detected else None
     return {"codes": quantized.codes, "scales": quantized.scales} if quantized else {}
 
 

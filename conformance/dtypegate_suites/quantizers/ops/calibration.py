@@ -12,15 +12,16 @@ import numpy as np
 from dtypegate_suites.oracle.elements import levels
 from dtypegate_suites.oracle.formats import E4M3, ELEMENTS, IntFormat
 from dtypegate_suites.oracle.storage import BlockFormat, ScaleUse, Third
-from dtypegate_suites.quantizers.by_values.found import Found, Misfit, Reading
 from dtypegate_suites.quantizers.by_values.from_codes import format_of_codes
-from dtypegate_suites.quantizers.calling import Quantizer, Raised
+from dtypegate_suites.quantizers.by_values.reading import DetectedFormat, Reading
+from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.quantizers.cases import Case, gaussian, varied
+from dtypegate_suites.quantizers.errors import Malformed, Raised, SizeMismatch
 from dtypegate_suites.quantizers.ops import calls
 from dtypegate_suites.quantizers.ops.binding import Binding
 from dtypegate_suites.quantizers.ops.parsing import STATIC
 from dtypegate_suites.quantizers.ops.reach import reach_of
-from dtypegate_suites.quantizers.outputs import Malformed, Output
+from dtypegate_suites.quantizers.outputs import Output
 from dtypegate_suites.quantizers.raw import named_parts, to_numpy
 
 # A scale under which values saturate or all but vanish. Kernels take a far smaller one for 0.
@@ -41,7 +42,7 @@ def calibrated(quantizer: Quantizer) -> Binding:
         return of_values
     has_blocks = list(parts) == ["codes", "scales"] and to_numpy(parts["scales"]).size > 1
     binding = binding.changed("", appends=list(parts) == ["values"] or has_blocks)
-    with contextlib.suppress(Raised, Misfit, Malformed):
+    with contextlib.suppress(Raised, SizeMismatch, Malformed):
         return _for_codes(quantizer.bound_to(binding), case)
     return _by_amax(binding, E4M3.max, is_inverse=False)
 
@@ -81,12 +82,12 @@ def _under_unit_scale(quantizer: Quantizer, case: Case) -> Reading:
     readings = []
     # These fit the ranges of 4-bit codes, and of a kernel that takes the scale for the amax.
     for scaled in (case, *(gaussian(case.shape, case.dtype, amax) for amax in (12, 1.5))):
-        if found := format_of_codes(scaled, output := quantizer(scaled)):
-            readings.append(found.read(scaled, output))
+        if detected := format_of_codes(scaled, output := quantizer(scaled)):
+            readings.append(detected.read(scaled, output))
             if _relative_error(readings[-1]) < _DECODES:
                 break
     if not readings:
-        raise Misfit
+        raise SizeMismatch
     return min(readings, key=_relative_error)
 
 
@@ -96,12 +97,12 @@ def _relative_error(reading: Reading) -> float:
 
 def _for_codes(quantizer: Quantizer, case: Case) -> Binding:
     reading = _under_unit_scale(quantizer, case)
-    found, output, case = reading.found, reading.output, reading.case
-    if math.isclose(reach_of(reading), 1, rel_tol=1e-3) and found.format.element.max > 1:
+    detected, output, case = reading.detected, reading.output, reading.case
+    if math.isclose(reach_of(reading), 1, rel_tol=1e-3) and detected.format.element.max > 1:
         return _by_amax(quantizer.binding, 1, is_inverse=False)  # it is given the amax
-    format = _with_all_its_codes(quantizer, case, found.format)
+    format = _with_all_its_codes(quantizer, case, detected.format)
     top = format.element.max * (
-        E4M3.max if found.has_e4m3_scales and "third" in output.parts else 1
+        E4M3.max if detected.has_e4m3_scales and "third" in output.parts else 1
     )
     top = format.element.max * E4M3.max if "global_scale" in output.parts else top
     if format.third is Third.ZERO_POINTS and (zeros := output.third(format)):
@@ -115,7 +116,9 @@ def _for_codes(quantizer: Quantizer, case: Case) -> Binding:
         clipped = _under(quantizer, case, top=top, reach=reach, is_inverse=is_inverse)
         return min(
             float(
-                np.nan_to_num(np.abs(Found(each).read(case, clipped).y - wanted), nan=reach).sum()
+                np.nan_to_num(
+                    np.abs(DetectedFormat(each).read(case, clipped).y - wanted), nan=reach
+                ).sum()
             )
             for each in _directions(format, quantizer.binding, top)
         )

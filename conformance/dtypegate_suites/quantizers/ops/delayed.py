@@ -15,15 +15,14 @@ from dtypegate_suites.oracle.elements import Array
 from dtypegate_suites.oracle.storage import Third
 from dtypegate_suites.quantizers.by_values import laws
 from dtypegate_suites.quantizers.by_values.findings import repro
-from dtypegate_suites.quantizers.by_values.found import Misfit
-from dtypegate_suites.quantizers.calling import Raised
 from dtypegate_suites.quantizers.cases import varied
+from dtypegate_suites.quantizers.errors import Malformed, Raised, SizeMismatch
 from dtypegate_suites.quantizers.judged import Judged
 from dtypegate_suites.quantizers.ops import calls
 from dtypegate_suites.quantizers.ops.calls import stepping
 from dtypegate_suites.quantizers.ops.reach import reach_of
 from dtypegate_suites.quantizers.ops.variations import UNDER_ANY_SCALE, Variation, judge_variation
-from dtypegate_suites.quantizers.outputs import Malformed, read_output
+from dtypegate_suites.quantizers.outputs import read_output
 from dtypegate_suites.quantizers.properties import check_property
 from dtypegate_suites.quantizers.raw import output_bytes
 
@@ -31,15 +30,15 @@ from dtypegate_suites.quantizers.raw import output_bytes
 Step = float | str
 
 # So small that even a norm's result is, for its eps.
-_QUIET = 2.0**-16
+_SMALL = 2.0**-16
 _OUTGROWN = 2.0**-6
 # Lengths of history to look for. 1024 is a common default.
 _HORIZONS = (24, 300, 1100, 5000)
 _IDLE: dict[Step, str] = {"no rows": "with no rows", 0: "of zeros", "no call": "with no call"}
 
 
-class Memory(NamedTuple):
-    """How a quantizer answers one loud step among quiet ones."""
+class _Response(NamedTuple):
+    """How a quantizer answers one loud step among low ones."""
 
     #: Steps until the scale rises, and for how many it stays up.
     lag: int
@@ -54,7 +53,7 @@ class _History:
         self.case = varied(judged.fitted((2, 128)), self.quantizer.plain.dtype)
         #: As many steps as a repeated input needs.
         self.settling = len(self.quantizer.binding.settings["steps"])
-        self.tolerance = 2.02 if judged.found.has_pow2_scales else 1.02
+        self.tolerance = 2.02 if judged.detected.has_pow2_scales else 1.02
         self._amaxes: dict[float, float] = {}
 
     def amax(self, step: float) -> float:
@@ -74,7 +73,7 @@ class _History:
             [
                 np.nan
                 if step in _IDLE
-                else reach_of(self.judged.found.read(self.case, read_output(each)))
+                else reach_of(self.judged.detected.read(self.case, read_output(each)))
                 for step, each in zip(steps, results, strict=True)
             ]
         )
@@ -118,13 +117,13 @@ def judge_history(judged: Judged) -> Iterator[Finding]:
         else:
             yield finding
     try:
-        if not judged.found.has_codes:
+        if not judged.detected.has_codes:
             yield Finding(Status.SKIP, "it gives values alone, which do not show its scale")
-        elif history.amax(1) < 4 * history.amax(_QUIET):
+        elif history.amax(1) < 4 * history.amax(_SMALL):
             yield Finding(Status.SKIP, "its op gives the same amax whatever the input's size")
         else:
             yield from _follows(history)
-    except (Raised, Malformed, Misfit) as error:
+    except (Raised, Malformed, SizeMismatch) as error:
         yield Finding(Status.ERROR, f"a sequence of steps on {history.case} gives {error}.")
 
 
@@ -150,8 +149,10 @@ def _gives_the_next_scale(judged: Judged) -> bool:
         )
         if now.values:
             return False
-        reading = judged.found.read(case, replace(now, parts={**before.parts, "codes": now.codes}))
-    except (Raised, Malformed, Misfit):
+        reading = judged.detected.read(
+            case, replace(now, parts={**before.parts, "codes": now.codes})
+        )
+    except (Raised, Malformed, SizeMismatch):
         return False
     return not any(each.law in UNDER_ANY_SCALE for each in laws.violations(reading))
 
@@ -169,17 +170,19 @@ def _after(judged: Judged, id: str, text: str, step: float, **fields: Any) -> It
 
 
 def _follows(history: _History) -> Iterator[Finding]:
-    memory = _memory(history, history.settling)
-    if isinstance(memory, Finding):
-        yield memory
+    response = _response(history, history.settling)
+    if isinstance(response, Finding):
+        yield response
         return
-    way = "the largest amax" if memory.takes_max else "the amaxes"
-    yield Finding(Status.PASS, f"its scale follows {way} of {count(memory.window, 'step')}")
-    stray = _stray(history, memory)
+    way = "the largest amax" if response.takes_max else "the amaxes"
+    yield Finding(Status.PASS, f"its scale follows {way} of {count(response.window, 'step')}")
+    outside = _outside_window(history, response)
     # One that updates only every few steps remembers for longer at some steps than at others.
-    if stray and memory.takes_max and memory.lag > 1:
-        stray = _stray(history, Memory(0, memory.window + 2 * memory.lag, takes_max=False))
-    yield from filter(None, [stray, _moves_when_idle(history, memory)])
+    if outside and response.takes_max and response.lag > 1:
+        outside = _outside_window(
+            history, _Response(0, response.window + 2 * response.lag, takes_max=False)
+        )
+    yield from filter(None, [outside, _moves_when_idle(history, response)])
     for id, step in (("infinity", math.inf), ("nan", math.nan)):
         yield from _after(
             history.judged,
@@ -193,16 +196,16 @@ def _follows(history: _History) -> Iterator[Finding]:
         )
 
 
-def _memory(history: _History, before: int) -> Memory | Finding:
+def _response(history: _History, before: int) -> _Response | Finding:
     for horizon in _HORIZONS:
-        steps = [*[_QUIET] * before, 1, *[_QUIET] * horizon]
+        steps = [*[_SMALL] * before, 1, *[_SMALL] * horizon]
         reaches = history.reaches(steps)
-        quiet, after = reaches[before - 1], reaches[before:]
-        raised = np.flatnonzero(after > 1.5 * quiet)
+        low, after = reaches[before - 1], reaches[before:]
+        raised = np.flatnonzero(after > 1.5 * low)
         if not len(raised):
             return history.finding(
                 steps[: before + 2],
-                1.5 * quiet,
+                1.5 * low,
                 1e300,
                 status=Status.FAIL,
                 message=f"the scale ignores its history: after a step with amax "
@@ -212,33 +215,33 @@ def _memory(history: _History, before: int) -> Memory | Finding:
         if raised[-1] < horizon:
             level = after[raised[0] : raised[-1] + 1]
             takes_max = level.max() <= 1.001 * level.min() and (
-                level.min() * history.tolerance >= quiet * history.amax(1) / history.amax(_QUIET)
+                level.min() * history.tolerance >= low * history.amax(1) / history.amax(_SMALL)
             )
-            return Memory(int(raised[0]), len(level), bool(takes_max))
+            return _Response(int(raised[0]), len(level), bool(takes_max))
     return history.finding(
         steps,
         0,
-        1.5 * quiet,
+        1.5 * low,
         status=Status.FAIL,
         message=f"the scale never forgets: {horizon} steps after one with amax "
-        f"{history.amax(1):.3g}, it reaches {after[-1]:.3g} for one of {history.amax(_QUIET):.3g}",
+        f"{history.amax(1):.3g}, it reaches {after[-1]:.3g} for one of {history.amax(_SMALL):.3g}",
         cause="never-forgets",
     )
 
 
-def _stray(history: _History, memory: Memory) -> Finding | None:
+def _outside_window(history: _History, response: _Response) -> Finding | None:
     """The first step, in rising, falling and random runs, whose scale its window cannot explain."""
-    lag, window, random = memory.lag, memory.window, np.random.RandomState(0)
+    lag, window, random = response.lag, response.window, np.random.RandomState(0)
     levels = [(2.0 ** -int(random.randint(17)), 1) for _ in range(24)]
     levels += [(2.0**-exponent, window // 3 + 1) for exponent in (0, 3, 12, 6, 14, 16, 9)]
     start = history.settling + lag
-    steps = [_QUIET] * start
+    steps = [_SMALL] * start
     steps += itertools.chain.from_iterable([level] * length for level, length in levels)
     amaxes, reaches = np.array([history.amax(step) for step in steps]), history.reaches(steps)
     margin = reaches[start - 1] / amaxes[0]
     for now in range(start, len(steps)):
         seen = amaxes[max(now - lag - window + 1, 0) : now - lag + 1]
-        low = (seen.max() if memory.takes_max else seen.min()) * margin / history.tolerance
+        low = (seen.max() if response.takes_max else seen.min()) * margin / history.tolerance
         high = amaxes[max(now - lag - window, 0) : now + 1].max() * margin * history.tolerance
         if not low <= reaches[now] <= high:
             return history.finding(
@@ -254,11 +257,11 @@ def _stray(history: _History, memory: Memory) -> Finding | None:
     return None
 
 
-def _moves_when_idle(history: _History, memory: Memory) -> Finding | None:
+def _moves_when_idle(history: _History, response: _Response) -> Finding | None:
     for idle, text in _IDLE.items():
         if idle == 0 and history.amax(0):
             continue  # a bias is data
-        pause = memory.window + memory.lag + 1
+        pause = response.window + response.lag + 1
         steps = [*[1] * history.settling, *[idle] * pause, 1]
         try:
             reaches = history.reaches(steps)

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.quantizers.by_values import laws
 from dtypegate_suites.quantizers.by_values.findings import harm_finding
-from dtypegate_suites.quantizers.by_values.found import Misfit, Reading
-from dtypegate_suites.quantizers.calling import Raised
+from dtypegate_suites.quantizers.by_values.reading import Reading
 from dtypegate_suites.quantizers.cases import gaussian, varied
+from dtypegate_suites.quantizers.errors import Malformed, Raised, SizeMismatch
 from dtypegate_suites.quantizers.judged import Judged
 from dtypegate_suites.quantizers.ops.parsing import STATIC
 from dtypegate_suites.quantizers.ops.record import Formula
@@ -23,7 +23,6 @@ from dtypegate_suites.quantizers.ops.variations import (
     Variation,
     judge_variation,
 )
-from dtypegate_suites.quantizers.outputs import Malformed
 
 _USUAL_EPS = (1e-5, 1e-6, 1e-4, 1e-8, 1e-12, 0.0)
 
@@ -39,7 +38,7 @@ def _probes(judged: Judged) -> list[Reading]:
     dtype = judged.quantizer.plain.dtype
     usual = varied(judged.shape, dtype)
     cases = [usual, usual.with_values(abs(usual.values)), gaussian(judged.shape, dtype, 4e-3)]
-    with contextlib.suppress(Raised, Malformed, Misfit):
+    with contextlib.suppress(Raised, Malformed, SizeMismatch):
         return [judged.read(case) for case in cases]
     return []
 
@@ -89,7 +88,7 @@ def find_mistake(judged: Judged) -> Mistake | None:
     fitting = [mistake for mistake in _mistakes(judged) if fits(mistake, readings)]
     if len(fitting) > 1:
         # Only far smaller rows tell one small eps from another, or from one after the root.
-        with contextlib.suppress(Raised, Malformed, Misfit):
+        with contextlib.suppress(Raised, Malformed, SizeMismatch):
             tiny = [judged.read(gaussian(judged.shape, judged.quantizer.plain.dtype, 4e-6))]
             fitting.sort(key=lambda mistake: not fits(mistake, tiny))
     return next(iter(fitting), None)

@@ -62,7 +62,7 @@ def judge_groups(judged: Judged) -> Iterator[Finding]:
     shapes = dict.fromkeys((round_up(rows, step), judged.shape[1]) for rows in _HEIGHTS)
     cases = _cases(judged, list(shapes))
     yield from _among_few_or_many(judged, variation, cases, "groups", _MANY_GROUPS)
-    if judged.found.has_codes and format.block.rows is None:
+    if judged.detected.has_codes and format.block.rows is None:
         for finding in check_property(
             quantizer,
             writes_empty_scales,
@@ -175,7 +175,7 @@ def judge_masks(judged: Judged) -> Iterator[Finding]:
     )
     cases = _cases(judged, [(rows, judged.shape[1]) for rows in _HEIGHTS])
     yield from _among_few_or_many(judged, variation, cases, "experts", _MANY_EXPERTS)
-    if judged.found.has_codes:
+    if judged.detected.has_codes:
         for finding in check_property(
             quantizer,
             writes_dead_scales,

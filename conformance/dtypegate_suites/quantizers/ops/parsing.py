@@ -60,8 +60,8 @@ def declared_op(spec: SubjectSpec) -> Declared:
 def require_options(name: str, given: Mapping[str, float], known: Mapping[str, float]) -> None:
     if given and not known:
         raise UsageError(f"the op {name} takes no options.")
-    if strangers := given.keys() - known.keys():
-        raise unknown(f"{name} option", min(strangers), known)
+    if unknown_keys := given.keys() - known.keys():
+        raise unknown(f"{name} option", min(unknown_keys), known)
 
 
 def _options(text: str) -> dict[str, float]:

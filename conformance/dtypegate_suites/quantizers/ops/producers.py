@@ -31,7 +31,7 @@ _WEIGHTS = (
 _EXTREME_GATES = Variant(
     id="extreme-gates", text="with gates as far as 128 from 0", widen=formulas.behind_extreme_gates
 )
-_WEIGHT_SLIPS: dict[str, Callable[[Any], Any]] = {
+_WEIGHT_MISTAKES: dict[str, Callable[[Any], Any]] = {
     "it leaves out the weight": lambda weight: 1,
     "it multiplies by 1 + weight, as Gemma's norm does": lambda weight: 1 + weight,
     "it uses the first weight for every column": lambda weight: weight[0],
@@ -39,14 +39,14 @@ _WEIGHT_SLIPS: dict[str, Callable[[Any], Any]] = {
 
 
 def _with_weight(formula: Formula, place: int) -> dict[str, Formula]:
-    """The formula under each slip in its weight, which is the argument at `place`."""
+    """The formula under each mistake in its weight, which is the argument at `place`."""
 
-    def slipped(slip: Callable[[Any], Any]) -> Formula:
+    def with_mistake(mistake: Callable[[Any], Any]) -> Formula:
         return lambda *given, eps: formula(
-            *given[:place], slip(given[place]), *given[place + 1 :], eps
+            *given[:place], mistake(given[place]), *given[place + 1 :], eps
         )
 
-    return {text: slipped(slip) for text, slip in _WEIGHT_SLIPS.items()}
+    return {text: with_mistake(mistake) for text, mistake in _WEIGHT_MISTAKES.items()}
 
 
 def _layernorm_leeway(unit: float, x: Any, weight: Any, bias: Any, eps: float) -> Any:

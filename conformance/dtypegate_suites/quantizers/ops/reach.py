@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dtypegate_suites.quantizers.by_values.found import Reading
+from dtypegate_suites.quantizers.by_values.reading import Reading
 
 
 def reach_of(reading: Reading) -> float:

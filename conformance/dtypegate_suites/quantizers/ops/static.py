@@ -10,18 +10,15 @@ import numpy as np
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.quantizers.by_values import laws
 from dtypegate_suites.quantizers.by_values.findings import repro
-from dtypegate_suites.quantizers.by_values.found import Misfit
-from dtypegate_suites.quantizers.calling import Raised
 from dtypegate_suites.quantizers.cases import Case, literal, varied
+from dtypegate_suites.quantizers.errors import Malformed, Raised, SizeMismatch
 from dtypegate_suites.quantizers.judged import Judged
 from dtypegate_suites.quantizers.ops.variations import (
     UNDER_ANY_SCALE,
     WRONG_ANYWAY,
     Variation,
-    is_broken,
     judge_variation,
 )
-from dtypegate_suites.quantizers.outputs import Malformed
 
 _USE_IT = "Make the codes with the scale that is given, and clamp them before the cast."
 _CHECK_ITS_DTYPE = "Convert the scale to float32, or raise on another dtype."
@@ -29,7 +26,7 @@ _CHECK_ITS_DTYPE = "Convert the scale to float32, or raise on another dtype."
 
 def judge_given_scale(judged: Judged) -> Iterator[Finding]:
     cases = [varied(judged.shape, dtype) for dtype in judged.quantizer.all_dtypes]
-    if is_broken(judged, cases[0]):
+    if judged.breaks(cases[0]):
         yield WRONG_ANYWAY
         return
     amax, top = judged.read(cases[0]).amax, judged.quantizer.binding.settings["top"]
@@ -69,7 +66,7 @@ def judge_given_scale(judged: Judged) -> Iterator[Finding]:
 def _reaches(judged: Judged, variation: Variation, case: Case, reach: float) -> Iterator[Finding]:
     """Codes may suit the scales that come with them, and yet those not follow the given one."""
     other = judged.bound_to(variation.binding)
-    with contextlib.suppress(Raised, Malformed, Misfit):
+    with contextlib.suppress(Raised, Malformed, SizeMismatch):
         reading = other.read(case)
         # The two ends differ under a zero point, and for integers that use their lowest code.
         ends = float(-reading.y.min()), float(reading.y.max())

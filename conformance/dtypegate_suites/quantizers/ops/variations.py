@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.oracle.layouts import Shape
+from dtypegate_suites.quantizers import refusals
 from dtypegate_suites.quantizers.by_values import laws
 from dtypegate_suites.quantizers.by_values.findings import harm_finding
-from dtypegate_suites.quantizers.by_values.found import Misfit
-from dtypegate_suites.quantizers.calling import Crashed, Raised
 from dtypegate_suites.quantizers.cases import Case
+from dtypegate_suites.quantizers.errors import Crashed, Malformed, Raised, SizeMismatch
 from dtypegate_suites.quantizers.judged import Judged
 from dtypegate_suites.quantizers.ops.binding import Binding
-from dtypegate_suites.quantizers.outputs import Malformed
 
 #: Under a scale that was not made for the input, accuracy is not the kernel's to answer for.
 UNDER_ANY_SCALE = (laws.FINITE, laws.NEAREST)
@@ -51,9 +50,12 @@ def judge_variation(
             if not judged.quantizer.takes(case):
                 continue
             if not variation.may_refuse:
-                yield refused(variation.id, variation.text, refusal, other, case)
+                repro = other.quantizer.program(case, "quantize(x)")
+                yield refusals.warning(
+                    f"{variation.text}, it raises {refusal}", variation.id, repro
+                )
             return
-        except (Malformed, Misfit) as error:
+        except (Malformed, SizeMismatch) as error:
             yield Finding(
                 Status.ERROR,
                 f"{variation.text}, its result cannot be read: it lacks {error}. Return the "
@@ -63,7 +65,7 @@ def judge_variation(
         for violation in laws.violations(reading):
             if violation.status is not Status.FAIL or violation.law not in variation.laws:
                 continue
-            if is_broken(judged, case):
+            if judged.breaks(case):
                 yield WRONG_ANYWAY
                 return
             finding = harm_finding(
@@ -78,21 +80,3 @@ def judge_variation(
                 remedy=variation.remedy,
             )
             return
-
-
-def refused(id: str, text: str, refusal: Exception, judged: Judged, case: Case) -> Finding:
-    return Finding(
-        Status.WARN,
-        f"{text}, it raises {refusal}",
-        cause=f"refuses:{id}",
-        repro=judged.quantizer.program(case, "quantize(x)"),
-        law="A refusal is safe, but callers have to work round it.",
-        remedy="Handle such input, or say in the function's documentation that it is refused.",
-    )
-
-
-def is_broken(judged: Judged, case: Case) -> bool:
-    try:
-        return any(each.status is Status.FAIL for each in laws.violations(judged.read(case)))
-    except (Raised, Malformed, Misfit):
-        return False

@@ -14,7 +14,7 @@ from dtypegate_suites.suites.checkpoint.record import ON_CHECKPOINTS, not_measur
 
 if TYPE_CHECKING:
     from dtypegate_suites.checkpoints.checkpoint import Checkpoint
-    from dtypegate_suites.checkpoints.comparison import Comparison
+    from dtypegate_suites.checkpoints.comparison import BaseComparison
 
 _ALLOWANCES = {
     "ROUNDING": "codes chosen by calibration",
@@ -53,11 +53,11 @@ def _rounded(error: float) -> float | None:
     return float(f"{error:.4g}") if math.isfinite(error) else None
 
 
-def _summary(comparison: Comparison) -> str:
+def _summary(comparison: BaseComparison) -> str:
     layers = comparison.layers
     name, worst = max(layers.items(), key=lambda item: item[1].error - item[1].least)
     error, least = (statistics.median(each[n] for each in layers.values()) for n in (0, 1))  # type: ignore[type-var]
-    allowed = [text for move, text in _ALLOWANCES.items() if move in str(comparison.moves)]
+    allowed = [text for move, text in _ALLOWANCES.items() if move in str(comparison.adjustments)]
     return (
         f"over {count(len(layers), 'layer')}, the median error is {error:.3g}, where the formats "
         f"allow {least:.3g}; furthest off is {name}, with {worst.error:.3g} for {worst.least:.3g}"

@@ -7,5 +7,8 @@ SUITE = Suite(
     "compile",
     "Code that uses the subject compiles under `torch.compile` into one graph, once, and agrees "
     "with eager.",
-    [dynamo.proving(check) for check in (*quantizers.CHECKS, *fakes.CHECKS, *enums.CHECKS)],
+    [
+        dynamo.requiring_dynamo(check)
+        for check in (*quantizers.CHECKS, *fakes.CHECKS, *enums.CHECKS)
+    ],
 )

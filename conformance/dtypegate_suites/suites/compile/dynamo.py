@@ -27,7 +27,7 @@ NOT_COMPILED = (
 )
 
 
-def proving(check: Check) -> Check:
+def requiring_dynamo(check: Check) -> Check:
     """The check, as an error where Dynamo is off: plain Python would always agree with itself."""
     probe = check.run
     assert probe is not None

@@ -80,7 +80,7 @@ def fakes(quantizer: Quantizer) -> Iterator[Finding]:
     if compiled is None:
         yield Finding(Status.SKIP, "it calls no custom op")
         return
-    said = set()
+    reported = set()
     for case in filter(quantizer.takes, _inputs(quantizer)):
         for finding in properties.check_property(
             quantizer,
@@ -92,9 +92,9 @@ def fakes(quantizer: Quantizer) -> Iterator[Finding]:
             quoting=[custom_op_calls, real_and_fake, mismatch],
             on_error=lambda error: Status.WARN,
         ):
-            if finding.cause in said:
+            if finding.cause in reported:
                 continue
-            said.add(finding.cause)
+            reported.add(finding.cause)
             if finding.cause.startswith("no-fake:"):
                 remedy = "Write one with `torch.library.register_fake`."
                 finding = replace(finding, status=Status.WARN, remedy=remedy)
@@ -117,7 +117,7 @@ def _inputs(quantizer: Quantizer) -> Iterator[Case]:
     yield from (replace(plain, view=view) for view in KINDS["torch"].strided)
     yield from (replace(cases.noise((3 * rows, columns), plain.dtype), view=each) for each in RANKS)
     yield from (cases.noise((height, columns), plain.dtype) for height in (1, rows + 3))
-    if not quantizer.tunes_itself:
+    if not quantizer.budget.tunes_itself:
         yield from (cases.noise((rows, columns + more), plain.dtype) for more in (14, 32, 128))
 
 

@@ -6,25 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dtypegate.authoring import (
-    Finding,
-    Status,
-)
+from dtypegate.authoring import Finding, Status
 from dtypegate_suites.quantizers.arrays import DEFAULT_MODE
-from dtypegate_suites.quantizers.lazy import (
-    calling,
-    cases,
-    outputs,
-    properties,
-    torch,
-    variants,
-)
+from dtypegate_suites.quantizers.errors import Malformed, Raised, SizeMismatch
+from dtypegate_suites.quantizers.lazy import cases, properties, torch, variants
 from dtypegate_suites.quantizers.raw import named_parts, output_bytes
-from dtypegate_suites.quantizers.records import (
-    pins_bytes,
-    quantizer_check,
-    unless_object,
-)
+from dtypegate_suites.quantizers.records import pins_bytes, quantizer_check, unless_object
 from dtypegate_suites.suites.compile import dynamo
 
 if TYPE_CHECKING:
@@ -132,13 +119,13 @@ def same_bytes(quantizer: Quantizer) -> Iterator[Finding]:
         # A fault that tracing alone has is the simpler one to show, and needs no C++ compiler.
         found = _compiled(quantizer, plain, backend="aot_eager") or found
     yield from found
-    said = {(finding.status, finding.cause) for finding in found}
+    reported = {(finding.status, finding.cause) for finding in found}
     ragged = cases.noise((plain.shape[0] + 3, plain.shape[1] + 14), plain.dtype)
     odd = [replace(case, view="a transposed view") for case in (ragged, plain)]
     if not any(finding.status is Status.FAIL for finding in found):
         for case in filter(quantizer.takes, [odd[0], ragged, odd[1]]):
             more = _compiled(quantizer, case, backend="aot_eager")
-            yield from (each for each in more if (each.status, each.cause) not in said)
+            yield from (each for each in more if (each.status, each.cause) not in reported)
             if more or case is not ragged:
                 break
 
@@ -155,7 +142,7 @@ def _compiled(quantizer: Quantizer, case: Case, **settings: Any) -> list[Finding
             step=backend,
             case=case,
             is_whole=quantizer.keeps_state,
-            on_error=_blame,
+            on_error=_status_of,
         )
     )
     if (
@@ -180,9 +167,9 @@ def _compiled(quantizer: Quantizer, case: Case, **settings: Any) -> list[Finding
 
 def _is_as_sound(quantizer: Quantizer, case: Case, settings: dict[str, Any]) -> bool:
     """Whether the compiled function breaks no law on values that the eager one keeps."""
-    from dtypegate_suites.quantizers.by_values import found, laws
+    from dtypegate_suites.quantizers.by_values import laws
 
-    if (known := quantizer.found) is None:
+    if (known := quantizer.detected) is None:
         return False
     quantize = quantizer.whole.obj
     torch.compiler.reset()
@@ -198,7 +185,7 @@ def _is_as_sound(quantizer: Quantizer, case: Case, settings: dict[str, Any]) -> 
             {v.cause for each in trials for v in laws.violations(known.read(each, q(each)))}
             for q in (compiled, quantizer)
         ]
-    except (calling.Raised, outputs.Malformed, found.Misfit):
+    except (Raised, Malformed, SizeMismatch):
         return False
     return causes[0] <= causes[1]
 
@@ -213,7 +200,7 @@ def recompiles(quantizer: Quantizer) -> Iterator[Finding]:
     """Neither new values nor a new row count compile a quantizer again and again."""
     doing = "compiling it for several shapes"
     for finding in properties.check_property(
-        quantizer, settles, doing=doing, step="several-shapes", on_error=_blame
+        quantizer, settles, doing=doing, step="several-shapes", on_error=_status_of
     ):
         # It costs time, and changes no value.
         is_slow = finding.cause == "recompiles" and not pins_bytes(quantizer.subject.spec)
@@ -237,7 +224,7 @@ def argument(quantizer: Quantizer) -> Iterator[Finding]:
             *others,
             doing=doing,
             step="passing-it",
-            on_error=_blame,
+            on_error=_status_of,
         )
     else:
         yield Finding(Status.SKIP, "the target has no dtype, flag or option argument to vary")
@@ -251,15 +238,10 @@ def _is_option(key: str, value: int) -> bool:
     return True
 
 
-def _blame(error: Exception) -> Status:
+def _status_of(error: Exception) -> Status:
     """An error inside the compiler, such as a missing g++, is not the subject's fault."""
     return Status.WARN if type(error).__module__.startswith("torch.") else Status.FAIL
 
 
 # The slowest comes first, so that the others run beside it.
-CHECKS = (
-    same_bytes,
-    graph,
-    recompiles,
-    argument,
-)
+CHECKS = (same_bytes, graph, recompiles, argument)

@@ -28,7 +28,7 @@ from dtypegate_suites.enums.forks import status_in_fork
 from dtypegate_suites.enums.repros import members_source, program
 from dtypegate_suites.enums.roles import target_of
 from dtypegate_suites.search import smallest_example
-from dtypegate_suites.suites.equality.operands import Violation, equal, hash_or_none
+from dtypegate_suites.suites.equality.operands import BrokenLaw, equal, hash_or_none
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -88,7 +88,7 @@ _TENSORS = (
 )
 
 
-def _judge(member: Member, other: Any, source: str, kind: _Operand) -> Violation | None:
+def _judge(member: Member, other: Any, source: str, kind: _Operand) -> BrokenLaw | None:
     answers = {}
     for symbol, (compare, method) in _OPERATORS.items():
         for order, left, right in (("a {} b", member.obj, other), ("b {} a", other, member.obj)):
@@ -101,7 +101,7 @@ def _judge(member: Member, other: Any, source: str, kind: _Operand) -> Violation
                 operands = (member.expr, source) if left is member.obj else (source, member.expr)
                 message = f"{f' {symbol} '.join(operands)} raises {describe(error)}"
                 statement = ("{}" if kind.is_array else "bool({})").format(order.format(symbol))
-                return Violation("foreign-raises", message, statement, kind.severity)
+                return BrokenLaw("foreign-raises", message, statement, kind.severity)
     if kind.is_array:
         return None
 
@@ -110,22 +110,22 @@ def _judge(member: Member, other: Any, source: str, kind: _Operand) -> Violation
     if is_equal == answers["a != b"] or answers["b == a"] == answers["b != a"]:
         statement = "assert (a == b) != (a != b) and (b == a) != (b != a)"
         message = f"{shown} and the same with != are both {is_equal}"
-        return Violation("ne-disagrees", message, statement)
+        return BrokenLaw("ne-disagrees", message, statement)
     # Tables keyed by the integer are common; other operands seldom share a dict with members.
     status = Status.FAIL if type(other) is int else Status.WARN
     if is_equal != answers["b == a"]:
         message = f"{shown} is {is_equal}, but {not is_equal} the other way round"
-        return Violation("foreign-not-symmetric", message, "assert (a == b) == (b == a)", status)
+        return BrokenLaw("foreign-not-symmetric", message, "assert (a == b) == (b == a)", status)
     if is_equal and not kind.may_equal and not _has_value(member, other):
         if _is_spelling_of(member, other):
             message = f"{shown} is True: as in NumPy, == converts its operand to a dtype"
-            return Violation("equals-unrelated", message, "assert not a == b", Status.WARN)
-        return Violation("equals-unrelated", f"{shown} is True", "assert not a == b")
+            return BrokenLaw("equals-unrelated", message, "assert not a == b", Status.WARN)
+        return BrokenLaw("equals-unrelated", f"{shown} is True", "assert not a == b")
     hashes = {hash_or_none(member.obj), hash_or_none(other)}
     if is_equal and len(hashes - {None}) == 2:
         cause = "int-hash-differs" if type(other) is int else "foreign-hash-differs"
         message = f"{shown}, but their hashes differ, so one does not find the other in a dict"
-        return Violation(cause, message, "assert not a == b or hash(a) == hash(b)", status)
+        return BrokenLaw(cause, message, "assert not a == b or hash(a) == hash(b)", status)
     return None
 
 
@@ -185,8 +185,8 @@ def _against(
                 continue  # beyond a float
             other = eval(code, {**modules, "v": value, "n": member.name})
             source = kind.source_for(repr(value), repr(member.name))
-            if violation := _judge(member, other, source, kind):
-                yield violation.finding(subject, member, source, kind.imports)
+            if broken := _judge(member, other, source, kind):
+                yield broken.finding(subject, member, source, kind.imports)
 
 
 def _members(subject: EnumSubject) -> list[Member]:
@@ -287,10 +287,8 @@ def generated(subject: EnumSubject, context: Context) -> Iterator[Finding]:
         source = _source_of(other)
         kind = _Operand(source)
         for member in sampled if _attempt(subject, context, source) else ():
-            if (
-                violation := _judge(member, other, source, kind)
-            ) and violation.status is Status.FAIL:
-                yield violation.finding(subject, member, source)
+            if (broken := _judge(member, other, source, kind)) and broken.status is Status.FAIL:
+                yield broken.finding(subject, member, source)
 
     operands = foreign_operands().map(lambda other: [other])  # boxed, since None is an operand too
     if found := smallest_example(operands, lambda box: any(failures(*box))):

@@ -20,8 +20,8 @@ from dtypegate_suites.enums.aliases import may_be_equal
 from dtypegate_suites.enums.repros import program
 from dtypegate_suites.enums.roles import status_of_refusal
 from dtypegate_suites.suites.equality.operands import (
+    BrokenLaw,
     Reported,
-    Violation,
     attempt_on_all,
     equal,
     hash_or_none,
@@ -34,7 +34,7 @@ from dtypegate_suites.suites.equality.operands import (
 _DROP_THE_OVERRIDE = "An `IntEnum` with no `__eq__` or `__hash__` of its own is lawful and fastest."
 
 
-_Law = Callable[[Member, Member], Violation | None]
+_Law = Callable[[Member, Member], BrokenLaw | None]
 
 
 def _over_pairs(subject: EnumSubject, context: Context, judge: _Law) -> Iterator[Finding]:
@@ -42,8 +42,8 @@ def _over_pairs(subject: EnumSubject, context: Context, judge: _Law) -> Iterator
         return
     operands, reported = operands_of(subject), Reported()
     for a, b in ordered_pairs(operands):
-        if (violation := judge(a, b)) and reported.is_new(violation.cause, a, b):
-            yield violation.finding(subject, a, b)
+        if (broken := judge(a, b)) and reported.is_new(broken.cause, a, b):
+            yield broken.finding(subject, a, b)
     yield from sampling_note(operands)
 
 
@@ -64,7 +64,7 @@ def _pair_check(id: str, *, why: str, remedy: str) -> Callable[[_Law], Check]:
     why="A comparison that raises turns an ordinary `if` or dict lookup into a crash.",
     remedy="Return `NotImplemented` from `__eq__` and `__ne__` for an unknown operand.",
 )
-def comparable(a: Member, b: Member) -> Violation | None:
+def comparable(a: Member, b: Member) -> BrokenLaw | None:
     """Any two members can be compared with `==` and `!=`."""
     symbol = "=="
     try:
@@ -73,7 +73,7 @@ def comparable(a: Member, b: Member) -> Violation | None:
         bool(a.obj != b.obj)
     except Exception as error:
         message = f"{a.expr} {symbol} {b.expr} raises {describe(error)}"
-        return Violation(f"compare-raises:{type(error).__name__}", message, f"bool(a {symbol} b)")
+        return BrokenLaw(f"compare-raises:{type(error).__name__}", message, f"bool(a {symbol} b)")
     return None
 
 
@@ -82,11 +82,11 @@ def comparable(a: Member, b: Member) -> Violation | None:
     why="`if dtype == DType.E4M3` is never taken for a member that differs from itself.",
     remedy=f"Compare the underlying integers. {_DROP_THE_OVERRIDE}",
 )
-def reflexive(a: Member, b: Member) -> Violation | None:
+def reflexive(a: Member, b: Member) -> BrokenLaw | None:
     """Every member equals itself, and what lookup by its value or making it again gives."""
     is_same = a.obj is b.obj or (a.name == b.name and type(a.obj) is type(b.obj))
     if is_same and equal(a.obj, b.obj) is False:
-        return Violation("not-reflexive", f"{a.expr} == {b.expr} is False", "assert a == b")
+        return BrokenLaw("not-reflexive", f"{a.expr} == {b.expr} is False", "assert a == b")
     return None
 
 
@@ -95,10 +95,10 @@ def reflexive(a: Member, b: Member) -> Violation | None:
     why="The answer depends on which operand is written first, and a dict may ask either way.",
     remedy="Return `NotImplemented`, not `False`, for another type: Python then asks that one.",
 )
-def symmetric(a: Member, b: Member) -> Violation | None:
+def symmetric(a: Member, b: Member) -> BrokenLaw | None:
     """`a == b` and `b == a` agree."""
     if equal(a.obj, b.obj) and equal(b.obj, a.obj) is False:
-        return Violation(
+        return BrokenLaw(
             "not-symmetric",
             f"{a.expr} == {b.expr} is True, but False the other way round",
             "assert (a == b) == (b == a)",
@@ -149,7 +149,7 @@ def _open_triangles(
     why="`if a != b` and `if not a == b` take different branches.",
     remedy="Define `__ne__` beside `__eq__`, or a subclass of `int` keeps the `!=` of `int`.",
 )
-def negation(a: Member, b: Member) -> Violation | None:
+def negation(a: Member, b: Member) -> BrokenLaw | None:
     """`a != b` is the opposite of `a == b`."""
     try:
         same, different = bool(a.obj == b.obj), bool(a.obj != b.obj)
@@ -158,7 +158,7 @@ def negation(a: Member, b: Member) -> Violation | None:
     if same != different:
         return None
     message = f"{a.expr} == {b.expr} and {a.expr} != {b.expr} are both {same}"
-    return Violation("ne-disagrees", message, "assert bool(a == b) != bool(a != b)")
+    return BrokenLaw("ne-disagrees", message, "assert bool(a == b) != bool(a != b)")
 
 
 @check(
@@ -170,14 +170,14 @@ def distinct(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Members that are not aliases of each other are not equal."""
     own = {member.expr for member in own_operands(subject)}
 
-    def judge(a: Member, b: Member) -> Violation | None:
+    def judge(a: Member, b: Member) -> BrokenLaw | None:
         if (a.expr in own) == (b.expr in own):
             differ = a.identity != b.identity and a.name != b.name
         else:  # whether a mirror's names and numbers match is for `sync` to say
             differ = a.name != b.name and None not in (a.value, b.value) and a.value != b.value
         if differ and equal(a.obj, b.obj) and not may_be_equal(subject, a, b):
             message = f"{a.expr} == {b.expr} is True, though they are different members"
-            return Violation("not-distinct", message, "assert not a == b")
+            return BrokenLaw("not-distinct", message, "assert not a == b")
         return None
 
     yield from _over_pairs(subject, context, judge)
@@ -216,14 +216,14 @@ def hashable(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     remedy="Hash what `__eq__` compares. `Enum` hashes the name, so a type that equals its integer "
     "or its mirror must hash the integer.",
 )
-def equal_hashes(a: Member, b: Member) -> Violation | None:
+def equal_hashes(a: Member, b: Member) -> BrokenLaw | None:
     """Members that are equal have the same hash."""
     if a.obj is b.obj or not equal(a.obj, b.obj):
         return None
     hashes = hash_or_none(a.obj), hash_or_none(b.obj)
     if None in hashes or hashes[0] == hashes[1]:
         return None
-    return Violation(
+    return BrokenLaw(
         "hashes-differ",
         f"{a.expr} == {b.expr}, but their hashes differ",
         "assert not a == b or hash(a) == hash(b)",

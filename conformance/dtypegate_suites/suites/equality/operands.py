@@ -28,7 +28,7 @@ Pair = tuple[Member, Member]
 
 
 @dataclasses.dataclass(frozen=True)
-class Violation:
+class BrokenLaw:
     """How an ordered pair breaks a law. Most are never reported, so it holds no repro yet."""
 
     cause: str

@@ -5,19 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from dtypegate.authoring import (
-    Finding,
-    Status,
-)
-from dtypegate_suites.quantizers.lazy import (
-    properties,
-    torch,
-    variants,
-)
-from dtypegate_suites.quantizers.records import (
-    quantizer_check,
-    unless_object,
-)
+from dtypegate.authoring import Finding, Status
+from dtypegate_suites.quantizers.lazy import properties, torch, variants
+from dtypegate_suites.quantizers.records import quantizer_check, unless_object
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.calling import Quantizer
@@ -124,8 +114,4 @@ def tensor(quantizer: Quantizer) -> Iterator[Finding]:
     )
 
 
-CHECKS = (
-    lawful,
-    distinct,
-    tensor,
-)
+CHECKS = (lawful, distinct, tensor)

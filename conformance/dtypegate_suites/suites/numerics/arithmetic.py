@@ -19,15 +19,8 @@ from dtypegate_suites.oracle.formats import (
     ElementFormat,
     FloatFormat,
 )
-from dtypegate_suites.quantizers.lazy import (
-    blocks,
-    cases,
-    elements,
-    np,
-)
-from dtypegate_suites.suites.numerics.records import (
-    on_matrices,
-)
+from dtypegate_suites.quantizers.lazy import blocks, cases, elements, np
+from dtypegate_suites.suites.numerics.records import on_matrices
 
 if TYPE_CHECKING:
     from dtypegate_suites.oracle.elements import Array

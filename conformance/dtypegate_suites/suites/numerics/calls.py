@@ -7,15 +7,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from dtypegate.authoring import Finding, Status
-from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, properties
+from dtypegate_suites.quantizers.errors import Malformed, Raised, SizeMismatch
+from dtypegate_suites.quantizers.lazy import cases, np, properties
 from dtypegate_suites.quantizers.ops.parsing import GEMM
 from dtypegate_suites.quantizers.raw import output_bytes, to_numpy
 from dtypegate_suites.quantizers.records import scheme_of
-from dtypegate_suites.suites.numerics.records import (
-    FOR_OTHER_OPS,
-    kernel_check,
-    numerics_check,
-)
+from dtypegate_suites.suites.numerics.records import FOR_OTHER_OPS, kernel_check, numerics_check
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.calling import Quantizer
@@ -63,7 +60,7 @@ def repeatable(judged: Judged) -> Iterator[Finding]:
     """A result does not depend on earlier calls, and a later call leaves it alone."""
     quantizer = judged.quantizer
     rows, columns = plain = quantizer.unpadded.shape
-    is_random = not judged.pinned and judged.found.is_stochastic
+    is_random = not judged.pinned and judged.detected.is_stochastic
     # Buffers are often kept only for input of some size.
     for shape in (plain, (max(rows, 2**20 // columns), columns)):
         case = cases.noise(shape, quantizer.plain.dtype)
@@ -91,7 +88,7 @@ def repeatable(judged: Judged) -> Iterator[Finding]:
 
 def _stays_sound(judged: Judged) -> bool:
     """Whether the laws hold whatever came before, though the bytes differ."""
-    from dtypegate_suites.quantizers.by_values import found, laws
+    from dtypegate_suites.quantizers.by_values import laws
 
     steps = [
         cases.gaussian(judged.shape, judged.quantizer.plain.dtype, amax)
@@ -99,7 +96,7 @@ def _stays_sound(judged: Judged) -> bool:
     ]
     try:
         return not any(laws.violations(judged.read(case)) for case in steps)
-    except (calling.Raised, outputs.Malformed, found.Misfit):
+    except (Raised, Malformed, SizeMismatch):
         return False
 
 

@@ -9,15 +9,12 @@ from typing import TYPE_CHECKING, Any
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.oracle.formats import FLOAT16, INPUTS
 from dtypegate_suites.quantizers.arrays import KINDS, MODES, PERMUTED, RANKS, ArrayKind
-from dtypegate_suites.quantizers.lazy import calling, properties, torch
+from dtypegate_suites.quantizers.errors import StopCheck
+from dtypegate_suites.quantizers.lazy import properties, torch
 from dtypegate_suites.quantizers.ops.parsing import GROUPED, MASKED
 from dtypegate_suites.quantizers.raw import output_bytes
 from dtypegate_suites.quantizers.records import scheme_of, unless_torch
-from dtypegate_suites.suites.numerics.records import (
-    MATRICES,
-    numerics_check,
-    on_cases,
-)
+from dtypegate_suites.suites.numerics.records import MATRICES, numerics_check, on_cases
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.cases import Case
@@ -83,14 +80,14 @@ def ranks(judged: Judged) -> Iterator[Finding]:
         yield from properties.check_property(
             quantizer,
             matches_its_copy,
-            repr(judged.found.is_stochastic),
+            repr(judged.detected.is_stochastic),
             doing="quantizing a view and its copy",
             step="quantizing",
             case=permuted,
             is_whole=True,
             on_error=lambda refusal: Status.SKIP,
         )
-    elif judged.found.format.layout.is_transposed:
+    elif judged.detected.format.layout.is_transposed:
         yield Finding(Status.SKIP, "it takes no view of three dimensions")
 
 
@@ -99,11 +96,11 @@ def _when_contiguous(judged: Judged, stacked: Case) -> list[Finding]:
 
     contiguous = [replace(stacked, view=view) for view in RANKS if view != PERMUTED]
     try:
-        if not judged.found.format.layout.is_transposed:
+        if not judged.detected.format.layout.is_transposed:
             return list(judge_conditions(judged, contiguous))
         # Each matrix of a stack may have its scales transposed apart, so only a fault would show.
         judged.quantizer.takes(contiguous[0])
-    except calling.Stop as stop:
+    except StopCheck as stop:
         return [stop.finding]
     return []
 

@@ -7,19 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dtypegate.authoring import (
-    Finding,
-    Status,
-)
-from dtypegate_suites.quantizers.lazy import (
-    properties,
-    torch,
-)
+from dtypegate.authoring import Finding, Status
+from dtypegate_suites.quantizers.lazy import properties, torch
 from dtypegate_suites.quantizers.raw import named_parts, output_bytes
 from dtypegate_suites.quantizers.records import pins_bytes, unless_torch
-from dtypegate_suites.suites.numerics.records import (
-    kernel_check,
-)
+from dtypegate_suites.suites.numerics.records import kernel_check
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.calling import Quantizer
@@ -132,7 +124,7 @@ def huge(quantizer: Quantizer) -> list[Finding]:
             quantizer,
             reaches_past_int32,
             repr(not (quantizer.format and quantizer.format.layout.is_transposed)),
-            repr(1 if quantizer.tunes_itself else 8),
+            repr(1 if quantizer.budget.tunes_itself else 8),
             doing=doing,
             step="huge-input",
             on_error=_after_huge_input,
@@ -172,8 +164,4 @@ def reaches_past_int32(
     return None
 
 
-CHECKS = (
-    stream,
-    cuda_graph,
-    huge,
-)
+CHECKS = (stream, cuda_graph, huge)

@@ -9,11 +9,7 @@ from typing import TYPE_CHECKING
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.quantizers.arrays import KINDS
 from dtypegate_suites.quantizers.lazy import cases
-from dtypegate_suites.suites.numerics.records import (
-    CASES,
-    MATRICES,
-    numerics_check,
-)
+from dtypegate_suites.suites.numerics.records import CASES, MATRICES, numerics_check
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.cases import Case
@@ -30,7 +26,7 @@ def dequantize(judged: Judged) -> Iterator[Finding]:
     from dtypegate_suites.quantizers.dequantizing import judge_dequantize
 
     quantizer = judged.quantizer
-    if not judged.found.has_codes:
+    if not judged.detected.has_codes:
         yield Finding(Status.SKIP, "it gives values alone, which the other checks judge")
     elif quantizer.subject.dequantize or hasattr(quantizer.result(quantizer.plain), "dequantize"):
         yield from judge_dequantize(judged, _cases(judged))
@@ -59,7 +55,7 @@ def _cases(judged: Judged) -> Iterator[tuple[Case, int | None]]:
     ]
     found += [replace(every_code, view=view) for view in KINDS[quantizer.kind].strided]
     yield from ((case, None) for case in found)
-    scale, scales = judged.found.format.scale, quantizer(quantizer.plain).scales
+    scale, scales = judged.detected.format.scale, quantizer(quantizer.plain).scales
     if scale.is_byte and scales.is_torch and scales.array.itemsize == 1:
         # No finite input gives the highest of these, but checkpoints from other libraries hold it.
         nan = int(scale.nan)

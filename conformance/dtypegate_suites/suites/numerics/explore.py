@@ -6,18 +6,10 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from dtypegate.authoring import (
-    Finding,
-    Status,
-)
-from dtypegate_suites.quantizers.lazy import (
-    calling,
-    outputs,
-)
+from dtypegate.authoring import Finding, Status
+from dtypegate_suites.quantizers.errors import Malformed, Raised, SizeMismatch
 from dtypegate_suites.search import smallest_example
-from dtypegate_suites.suites.numerics.records import (
-    numerics_check,
-)
+from dtypegate_suites.suites.numerics.records import numerics_check
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.cases import Case
@@ -28,7 +20,7 @@ _EXAMPLES = 60
 _SHRINKS = 40
 
 
-class _Enough(BaseException):
+class _StopSearch(BaseException):
     """Passes through Hypothesis, as an interrupt would."""
 
 
@@ -41,7 +33,7 @@ class _Enough(BaseException):
 )
 def explore(judged: Judged) -> Iterator[Finding]:
     """Shapes and values that Hypothesis makes up are right too."""
-    from dtypegate_suites.quantizers.by_values import found, laws
+    from dtypegate_suites.quantizers.by_values import laws
     from dtypegate_suites.quantizers.strategies import hard_cases
 
     quantizer = judged.quantizer
@@ -56,9 +48,9 @@ def explore(judged: Judged) -> Iterator[Finding]:
         if failing:
             calls_left -= 1
         if calls_left < 0:
-            raise _Enough
-        if quantizer.is_out_of_time:
-            raise _Enough
+            raise _StopSearch
+        if quantizer.budget.is_out_of_time:
+            raise _StopSearch
         try:
             if judged.pinned:
                 wrong = bool(judged.pinned.compare(case).failures)
@@ -67,13 +59,13 @@ def explore(judged: Judged) -> Iterator[Finding]:
                     each.status is Status.FAIL and each.cause not in judged.causes_on_plain_input
                     for each in laws.violations(judged.read(case))
                 )
-        except (calling.Raised, outputs.Malformed, found.Misfit):
+        except (Raised, Malformed, SizeMismatch):
             wrong = quantizer.accepts(case.shape, case.dtype)
         if wrong:
             failing.append(case)
         return wrong
 
-    with contextlib.suppress(_Enough):
+    with contextlib.suppress(_StopSearch):
         smallest_example(strategy, is_wrong, _EXAMPLES if judged.pinned else _EXAMPLES // 2)
     by_size = sorted(failing, key=lambda case: case.values.size)
     yield from (each for each in judged.judge(by_size) if each.status is Status.FAIL)

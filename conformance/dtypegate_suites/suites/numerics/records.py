@@ -6,16 +6,8 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from dtypegate.authoring import (
-    Check,
-    Finding,
-    Status,
-    SubjectInfo,
-)
-from dtypegate_suites.quantizers.lazy import (
-    calling,
-    outputs,
-)
+from dtypegate.authoring import Check, Finding, Status, SubjectInfo
+from dtypegate_suites.quantizers.errors import Malformed, Raised
 from dtypegate_suites.quantizers.ops.parsing import GEMM
 from dtypegate_suites.quantizers.records import (
     NO_OUTPUT,
@@ -26,7 +18,7 @@ from dtypegate_suites.quantizers.records import (
 )
 
 if TYPE_CHECKING:
-    from dtypegate_suites.quantizers.by_bytes.pinned import Matrices
+    from dtypegate_suites.quantizers.blocks import Matrices
     from dtypegate_suites.quantizers.calling import Quantizer
     from dtypegate_suites.quantizers.cases import Case
     from dtypegate_suites.quantizers.judged import Judged
@@ -76,9 +68,9 @@ def numerics_check(
 
             try:
                 judged = Judged(quantizer)
-            except (calling.Raised, outputs.Malformed):
+            except (Raised, Malformed):
                 return [NO_OUTPUT]
-            if judged.pinned and judged.pinned.misfit:
+            if judged.pinned and judged.pinned.size_mismatch:
                 return [NO_OUTPUT]
             return [_OTHER_OP] if not of_any_op and find_mistake(judged) else function(judged)
 

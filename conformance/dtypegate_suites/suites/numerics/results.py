@@ -16,24 +16,13 @@ from dtypegate.authoring import (
     check,
     describe,
 )
-from dtypegate_suites.oracle.formats import (
-    BFLOAT16,
-    E2M1,
-    FLOAT16,
-    FLOAT32,
-    FloatFormat,
-    IntFormat,
-)
-from dtypegate_suites.quantizers.lazy import calling, cases, np, outputs, repros
+from dtypegate_suites.oracle.formats import BFLOAT16, E2M1, FLOAT16, FLOAT32, FloatFormat, IntFormat
+from dtypegate_suites.quantizers.errors import Crashed, Malformed, OffGrid, Raised, StopCheck
+from dtypegate_suites.quantizers.lazy import calling, cases, np, repros
 from dtypegate_suites.quantizers.ops.parsing import GEMM
 from dtypegate_suites.quantizers.raw import output_bytes
 from dtypegate_suites.quantizers.records import pins_bytes, scheme_of
-from dtypegate_suites.suites.numerics.records import (
-    CASES,
-    MATRICES,
-    NUMERICS,
-    numerics_check,
-)
+from dtypegate_suites.suites.numerics.records import CASES, MATRICES, NUMERICS, numerics_check
 
 if TYPE_CHECKING:
     from dtypegate_suites.oracle.recipe import Recipe
@@ -79,16 +68,16 @@ def output(subject: QuantizerSubject, context: Context) -> Iterator[Finding]:
             gemm.run(Trial(gemm.plain))
             return
         judged = Judged(quantizer)
-        if judged.pinned and judged.pinned.misfit:
-            yield from _misfit(judged, judged.pinned)
-    except calling.Crashed:
+        if judged.pinned and judged.pinned.size_mismatch:
+            yield from _wrong_sizes(judged, judged.pinned)
+    except Crashed:
         return  # the harness has reported it
-    except calling.Stop as stop:
+    except StopCheck as stop:
         yield stop.finding
-    except calling.Raised as refusal:
+    except Raised as refusal:
         yield _refuses_everything(subject, context, refusal.error)
-    except outputs.Malformed as error:
-        advice = _ANY_GRID if isinstance(error, outputs.OffGrid) else _ANY_RESULT
+    except Malformed as error:
+        advice = _ANY_GRID if isinstance(error, OffGrid) else _ANY_RESULT
         advice = _CONTRACT if pins_bytes(subject.spec) else advice
         advice = "Return the product alone" if scheme_of(subject.spec) == GEMM else advice
         yield Finding(Status.ERROR, f"it returns {error}. {advice}.")
@@ -128,8 +117,9 @@ def _refuses_everything(
     )
 
 
-def _misfit(judged: Judged, pinned: Pinned) -> Iterator[Finding]:
-    from dtypegate_suites.quantizers.by_bytes.diagnosis import name_variant, other_variant
+def _wrong_sizes(judged: Judged, pinned: Pinned) -> Iterator[Finding]:
+    from dtypegate_suites.quantizers.by_bytes.diagnosis import other_variant
+    from dtypegate_suites.quantizers.causes import name_variant
 
     variant = other_variant(pinned)
     if variant and variant.name == pinned.recipe.name:
@@ -139,7 +129,7 @@ def _misfit(judged: Judged, pinned: Pinned) -> Iterator[Finding]:
     yield Finding(
         Status.ERROR,
         f"it returns the wrong shapes or dtypes: {pinned.plain} gives {pinned.output}, "
-        f"where {pinned.recipe} has {pinned.misfit}. {step}.",
+        f"where {pinned.recipe} has {pinned.size_mismatch}. {step}.",
     )
 
 
@@ -151,7 +141,7 @@ def _advice(pinned: Pinned) -> str:
     swapped = replace(
         output, parts={**output.parts, "codes": output.scales, "scales": output.codes}
     )
-    if not swapped.misfit(swapped.tiling(recipe.format, shape)):
+    if not swapped.size_mismatch(swapped.tiling(recipe.format, shape)):
         return "Return the codes first, and then the scales"
     if recipe.format.packing.is_paired and output.codes.flat.size == pinned.plain.values.size:
         return "Pack two codes into a byte, as `even | odd << 4`"
@@ -177,7 +167,7 @@ def recipe(judged: Judged) -> Iterator[Finding]:
     else:
         exact = _exact_recipe(judged)
         pin = f". --recipe {exact} pins its exact bytes" if exact else ""
-        yield Finding(Status.PASS, f"this is {judged.found}{pin}", cause=IDENTITY, recipe=exact)
+        yield Finding(Status.PASS, f"this is {judged.detected}{pin}", cause=IDENTITY, recipe=exact)
     if (
         not judged.declared
         and judged.format.packing is Packing.HIGH
@@ -191,7 +181,7 @@ def _as_pinned(judged: Judged, pinned: Pinned) -> Iterator[Finding]:
 
     found = list(judged.judge([pinned.plain, probe_input(judged.quantizer)]))
     tolerance = judged.quantizer.subject.spec.tolerance
-    text = f"{pinned.recipe} ({judged.found})" + (
+    text = f"{pinned.recipe} ({judged.detected})" + (
         f", with a tolerance of {tolerance:g}" if tolerance else ""
     )
     text += f"; {pinned.recipe.remark}" if pinned.recipe.remark else ""
@@ -214,9 +204,11 @@ def _exact_recipe(judged: Judged) -> str | None:
     quantizer, format = judged.quantizer, judged.quantizer.format
     if quantizer.subject.spec.op:
         return None
-    if quantizer.tunes_itself:
+    if quantizer.budget.tunes_itself:
         return None  # trying a recipe on every shape would take minutes
-    match = nearest_recipe(quantizer, format) if format and not judged.found.is_stochastic else None
+    match = (
+        nearest_recipe(quantizer, format) if format and not judged.detected.is_stochastic else None
+    )
     if not match or not match.exact:
         return None
     as_pinned = Judged(quantizer, Pinned(quantizer, match.recipe))
@@ -239,7 +231,7 @@ def _differences(judged: Judged, declared: Recipe) -> list[str]:
     """How the format that was found departs from the declared one. Conventions do not count."""
     from dtypegate_suites.oracle.layouts import LINEAR, row_major
 
-    found, wanted = judged.found, declared.format
+    found, wanted = judged.detected, declared.format
     format, differences = found.format, []
     is_integer = isinstance(wanted.element, IntFormat) and isinstance(format.element, IntFormat)
     if format.element != wanted.element and not (
@@ -274,7 +266,7 @@ def _other_format(judged: Judged, differences: list[str]) -> Finding:
     today = zlib.crc32(b"".join(output_bytes(quantizer.result(quantizer.plain))))
     return Finding(
         Status.FAIL,
-        f"this is {judged.found}; but {judged.declared} has {' and '.join(differences)}",
+        f"this is {judged.detected}; but {judged.declared} has {' and '.join(differences)}",
         cause="other-format",
         repro=quantizer.program(
             quantizer.plain,

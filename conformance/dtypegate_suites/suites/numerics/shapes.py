@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.oracle.formats import FLOAT16
 from dtypegate_suites.quantizers.lazy import cases, np
-from dtypegate_suites.suites.numerics.records import (
-    numerics_check,
-    on_cases,
-)
+from dtypegate_suites.suites.numerics.records import numerics_check, on_cases
 
 if TYPE_CHECKING:
     from dtypegate_suites.oracle.layouts import Shape

@@ -8,10 +8,7 @@ from typing import TYPE_CHECKING
 from dtypegate.authoring import Finding, Status
 from dtypegate_suites.quantizers.ops.parsing import STATIC
 from dtypegate_suites.quantizers.records import scheme_of
-from dtypegate_suites.suites.numerics.records import (
-    numerics_check,
-    unless_values,
-)
+from dtypegate_suites.suites.numerics.records import numerics_check, unless_values
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.judged import Judged

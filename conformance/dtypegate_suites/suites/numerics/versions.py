@@ -19,22 +19,12 @@ from dtypegate.authoring import (
     count,
     listing,
 )
-from dtypegate_suites.oracle.formats import (
-    INPUTS,
-)
+from dtypegate_suites.oracle.formats import INPUTS
 from dtypegate_suites.quantizers.digests import INCOMPARABLE, conditions, digest_of
-from dtypegate_suites.quantizers.lazy import (
-    calling,
-    cases,
-    outputs,
-)
-from dtypegate_suites.quantizers.records import (
-    AUTO,
-    QUANTIZER,
-)
-from dtypegate_suites.suites.numerics.records import (
-    MATRICES,
-)
+from dtypegate_suites.quantizers.errors import Malformed, Raised
+from dtypegate_suites.quantizers.lazy import calling, cases
+from dtypegate_suites.quantizers.records import AUTO, QUANTIZER
+from dtypegate_suites.suites.numerics.records import MATRICES
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.outputs import Part
@@ -48,7 +38,7 @@ def digests(subject: QuantizerSubject, context: Context) -> dict[str, str]:
 
     try:
         quantizer = calling.Quantizer(subject, context)
-    except calling.Raised:
+    except Raised:
         return {}
     # The inputs must not depend on what a version turns out to implement.
     recipe = parse_recipe(text if (text := subject.spec.recipe or AUTO) != AUTO else "mxfp8")
@@ -61,7 +51,7 @@ def digests(subject: QuantizerSubject, context: Context) -> dict[str, str]:
         for name, inputs in kinds.items():
             try:
                 results = [quantizer(case) for case in inputs]
-            except (calling.Raised, outputs.Malformed):
+            except (Raised, Malformed):
                 continue
             parts = (part.array for each in results for part in each.parts.values())
             found[f"{name}/{dtype.name}"] = digest_of(part.tobytes() for part in parts)
@@ -78,7 +68,7 @@ def _take_outputs(subject: QuantizerSubject, context: Context) -> dict[str, Any]
 def _forms(subject: QuantizerSubject, context: Context) -> dict[str, dict[str, str]]:
     """For a plain and a ragged input, the shape and strides of each result, which digests omit."""
     forms: dict[str, dict[str, str]] = {}
-    with contextlib.suppress(calling.Raised, outputs.Malformed):
+    with contextlib.suppress(Raised, Malformed):
         quantizer = calling.Quantizer(subject, context)
         for case in (quantizer.plain, cases.noise((131, 142), quantizer.plain.dtype)):
             parts = quantizer(case).parts.items()

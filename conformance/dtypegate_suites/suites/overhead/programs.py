@@ -50,9 +50,9 @@ def quantize(subject: QuantizerSubject, context: Context) -> Iterator[Operation]
 
 def _call_of_op(subject: QuantizerSubject, context: Context) -> Operation:
     """Its arguments are made once, so that the time is the kernel's own."""
-    from dtypegate_suites.quantizers.calling import bound
+    from dtypegate_suites.quantizers.calling import bind_subject
 
-    binding = bound(subject, context)
+    binding = bind_subject(subject, context)
     made = f"{binding.widen.expr}(x)" if binding.widen else "x"
     call = f"quantize(*(arguments := {binding.arguments}({made})))"
     body = _QUANTIZE_SETUP.format(quantizer=binding.kernel, device=context.device, call=call)

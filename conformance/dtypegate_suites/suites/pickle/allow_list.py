@@ -5,8 +5,11 @@ from __future__ import annotations
 import io
 import pickle
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
+
+from dtypegate.authoring import Finding, Status, describe, listing
 
 # Modules whose every name reaches arbitrary objects or code.
 _PLUMBING = {"__builtin__", "builtins", "copy_reg", "copyreg", "functools", "importlib", "operator"}
@@ -15,7 +18,7 @@ _DATA_TYPES = (bool, bytes, complex, dict, float, frozenset, int, list, set, str
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class TorchFile:
     """What `torch.save` made of an object. Making one raises whatever `torch.save` does."""
 
     data: bytes
@@ -25,7 +28,7 @@ class Checkpoint:
     needed: dict[str, Any]
 
     @classmethod
-    def of(cls, obj: object) -> Checkpoint:
+    def of(cls, obj: object) -> TorchFile:
         import torch
         from torch import serialization
 
@@ -68,6 +71,22 @@ def save_and_load(unsafe: list[str]) -> str:
     """Statements that save `member` and load it as `back`, allowing every global but these."""
     forget = "torch.serialization.clear_safe_globals()\n" if unsafe else ""
     return forget + _SOURCE.format(unsafe=unsafe)
+
+
+def load_error(error: BaseException) -> str:
+    """Why `torch.load` raised, without the page of advice that torch wraps it in."""
+    return describe(error.__context__ or error)
+
+
+def unsafe_globals(names: Iterable[str]) -> tuple[str, str]:
+    """The cause and the message for a file that needs these globals."""
+    text = ", ".join(names)
+    return f"unsafe-global:{text}", f"weights_only loading needs {text}, which is unsafe to allow"
+
+
+def needs_allow_list(names: Iterable[str]) -> Finding:
+    message = f"loads once torch.serialization.add_safe_globals has {listing(sorted(names))}"
+    return Finding(Status.PASS, message, cause="needs-allow-list")
 
 
 def is_general_tool(name: str, obj: object, own_module: str) -> bool:

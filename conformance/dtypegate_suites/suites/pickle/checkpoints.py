@@ -13,7 +13,6 @@ from dtypegate.authoring import (
     Status,
     check,
     describe,
-    listing,
     show,
 )
 from dtypegate_suites.enums.aliases import is_separate_alias
@@ -21,8 +20,11 @@ from dtypegate_suites.enums.repros import loop_over
 from dtypegate_suites.enums.roles import is_side_enum
 from dtypegate_suites.suites.pickle.allow_list import (
     IMPORTS,
-    Checkpoint,
+    TorchFile,
+    load_error,
+    needs_allow_list,
     save_and_load,
+    unsafe_globals,
 )
 from dtypegate_suites.suites.pickle.copies import (
     DIFFERENCES,
@@ -57,23 +59,19 @@ def weights_only(subject: EnumSubject, context: Context) -> Iterator[Finding]:
         if _first_fault(subject, batch, needed):
             yield from filter(None, (_first_fault(subject, [each], needed) for each in batch))
     if needed:
-        yield Finding(
-            Status.PASS,
-            f"loads once torch.serialization.add_safe_globals has {listing(sorted(needed))}",
-            cause="needs-allow-list",
-        )
+        yield needs_allow_list(needed)
 
 
 def _first_fault(subject: EnumSubject, batch: Sequence[Member], needed: set[str]) -> Finding | None:
     """Save the members in one file and load it; `needed` gains the globals that this takes."""
     member = batch[0]
     unsafe: list[str] = []
-    is_alias, is_spared = False, subject.is_outside_torch or is_side_enum(subject)
+    is_alias, is_optional = False, subject.is_outside_torch or is_side_enum(subject)
 
     def failure(cause: str, problem: str, how: str | None = None, **sides: str) -> Finding:
         body = f"member = {member.expr}\n{save_and_load(unsafe)}{assert_same(member, how)}"
         return Finding(
-            Status.WARN if (is_alias if how else is_spared) else Status.FAIL,
+            Status.WARN if (is_alias if how else is_optional) else Status.FAIL,
             f"{member.expr}: {problem}",
             members=[member.name],
             sides=sides,
@@ -82,19 +80,15 @@ def _first_fault(subject: EnumSubject, batch: Sequence[Member], needed: set[str]
         )
 
     try:
-        checkpoint = Checkpoint.of([each.obj for each in batch])
+        checkpoint = TorchFile.of([each.obj for each in batch])
     except Exception as error:
         return failure("save-raises", f"torch.save raises {describe(error)}")
     if unsafe := checkpoint.unsafe(subject.spec.target.partition(":")[0]):
-        names = ", ".join(unsafe)
-        return failure(
-            f"unsafe-global:{names}",
-            f"weights_only loading needs {names}, which is unsafe to allow",
-        )
+        return failure(*unsafe_globals(unsafe))
     try:
         loaded = checkpoint.load()
     except Exception as error:
-        reason = describe(error.__context__ or error)  # torch wraps it in a page of advice
+        reason = load_error(error)
         return failure(
             "load-raises", f"weights_only loading fails with every global allowed: {reason}"
         )

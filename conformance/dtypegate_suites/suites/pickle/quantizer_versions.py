@@ -18,18 +18,13 @@ from dtypegate.authoring import (
     Recording,
     Saved,
     Status,
-    describe,
 )
 from dtypegate_suites.quantizers.digests import INCOMPARABLE, conditions, digest_of
-from dtypegate_suites.quantizers.lazy import (
-    calling,
-    cases,
-    torch,
-)
+from dtypegate_suites.quantizers.errors import Raised
+from dtypegate_suites.quantizers.lazy import calling, cases, torch
 from dtypegate_suites.quantizers.raw import output_bytes
-from dtypegate_suites.quantizers.records import (
-    QUANTIZER,
-)
+from dtypegate_suites.quantizers.records import QUANTIZER
+from dtypegate_suites.suites.pickle.allow_list import load_error
 
 
 def checkpoints(subject: QuantizerSubject, context: Context) -> dict[str, dict[str, str]]:
@@ -38,7 +33,7 @@ def checkpoints(subject: QuantizerSubject, context: Context) -> dict[str, dict[s
         quantizer = calling.Quantizer(subject, context)
         small = cases.noise(quantizer.smallest_shape((1, 32)), quantizer.plain.dtype)
         objects = {"tensor": quantizer.result(small)}
-    except calling.Raised:
+    except Raised:
         return {}
     if subject.family == "object":
         objects["quantizer"] = subject.obj
@@ -110,7 +105,7 @@ def _load_checkpoints(
         try:
             today = meaning(subject, context, kind, file["data"])
         except Exception as error:
-            message = f"{what} does not load: {describe(error.__context__ or error)}"
+            message = f"{what} does not load: {load_error(error)}"
             yield Finding(status, message, cause=f"{kind}-does-not-load-in-{reader.lower()}")
         else:
             if today != file["meaning"]:

@@ -7,25 +7,16 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from dtypegate.authoring import (
-    Finding,
-    Status,
-    WorkerDied,
-    describe,
-    listing,
-    subject_named,
-)
-from dtypegate_suites.quantizers.lazy import (
-    properties,
-    repros,
-    torch,
-)
+from dtypegate.authoring import Finding, Status, WorkerDied, describe, subject_named
+from dtypegate_suites.quantizers.lazy import properties, repros, torch
 from dtypegate_suites.quantizers.raw import output_bytes
-from dtypegate_suites.quantizers.records import (
-    quantizer_check,
-    unless_object,
+from dtypegate_suites.quantizers.records import STOCHASTIC, quantizer_check, unless_object
+from dtypegate_suites.suites.pickle.allow_list import (
+    TorchFile,
+    load_error,
+    needs_allow_list,
+    unsafe_globals,
 )
-from dtypegate_suites.suites.pickle.allow_list import Checkpoint
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.calling import Quantizer
@@ -183,21 +174,17 @@ def checkpoint(quantizer: Quantizer) -> Iterator[Finding]:
     if (unsaveable := _if_unsaveable(quantizer)) is Status.SKIP:
         yield _PLAIN_RESULT
         return
-    if is_object and quantizer.found and quantizer.found.is_stochastic:
-        yield Finding(Status.SKIP, "its rounding is stochastic, so two calls cannot be compared")
+    if is_object and quantizer.detected and quantizer.detected.is_stochastic:
+        yield STOCHASTIC
         return
     if not context.attempt("saving it", _repro(quantizer, []), cause="saving"):
         return
     unsafe: list[str] = []
     try:
         new = repros.evaluate(subject, subject.expr) if is_object else subject.obj
-        saved = Checkpoint.of(contents(new, quantizer.tensor(quantizer.unpadded), is_object))
+        saved = TorchFile.of(contents(new, quantizer.tensor(quantizer.unpadded), is_object))
         if unsafe := saved.unsafe(subject.spec.target.partition(":")[0]):
-            names = ", ".join(unsafe)
-            problem = (
-                f"unsafe-global:{names}",
-                f"weights_only loading needs {names}, which is unsafe to allow",
-            )
+            problem = unsafe_globals(unsafe)
         else:
             problem = context.in_fresh_interpreter(
                 load_elsewhere,
@@ -214,19 +201,14 @@ def checkpoint(quantizer: Quantizer) -> Iterator[Finding]:
         status = unsaveable if problem[0] == "save-raises" else Status.FAIL
         yield Finding(status, problem[1], cause=problem[0], repro=_repro(quantizer, unsafe))
     elif saved.needed:
-        yield Finding(
-            Status.PASS,
-            f"loads once torch.serialization.add_safe_globals has {listing(sorted(saved.needed))}",
-            cause="needs-allow-list",
-        )
+        yield needs_allow_list(saved.needed)
 
 
 def load_elsewhere(spec: dict[str, Any], name: str, data: str) -> tuple[str, str] | None:
     try:
         return loads_weights_only(subject_named(spec, name).obj, base64.b64decode(data), [])
     except Exception as error:
-        inner = error.__context__ or error  # torch wraps it in a page of advice
-        return "load-raises", f"weights_only loading in a fresh process raises {describe(inner)}"
+        return "load-raises", f"weights_only loading in a fresh process raises {load_error(error)}"
 
 
 def _repro(quantizer: Quantizer, unsafe: list[str]) -> str:
@@ -246,8 +228,4 @@ def _repro(quantizer: Quantizer, unsafe: list[str]) -> str:
     return repros.program(quantizer.subject, body, [output_bytes, contents])
 
 
-CHECKS = (
-    quantizer_copies,
-    tensor_copies,
-    checkpoint,
-)
+CHECKS = (quantizer_copies, tensor_copies, checkpoint)

@@ -19,9 +19,9 @@ from dtypegate.authoring import (
     Recording,
     Saved,
     Status,
-    describe,
 )
 from dtypegate_suites.enums.member_table import MEMBERS
+from dtypegate_suites.suites.pickle.allow_list import load_error
 from dtypegate_suites.suites.pickle.copies import difference
 from dtypegate_suites.suites.pickle.loaded import LoadChecker, silent_first
 from dtypegate_suites.suites.pickle.restricted import Refused, RestrictedLoader
@@ -115,7 +115,7 @@ def _refusal(file: bytes) -> str | None:
     try:
         torch.load(io.BytesIO(file), weights_only=True)
     except Exception as error:
-        return describe(error.__context__ or error)  # torch wraps it in a page of advice
+        return load_error(error)
     return None
 
 

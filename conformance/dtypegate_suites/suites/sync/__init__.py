@@ -25,8 +25,8 @@ def _validate(spec: SubjectSpec) -> None:
         raise UsageError(f"{spec.label}: the compiler computes a fact from a --header. Add one.")
     if spec.unmapped and not (spec.maps or spec.facts):
         raise UsageError(f"{spec.label}: `unmapped` needs `maps` or `facts`.")
-    if strangers := set(spec.one_to_one) - set(spec.maps):
-        raise UsageError(f"{spec.label}: `one_to_one` names {min(strangers)}, which `maps` lacks.")
+    if undeclared := set(spec.one_to_one) - set(spec.maps):
+        raise UsageError(f"{spec.label}: `one_to_one` names {min(undeclared)}, which `maps` lacks.")
     is_one_type = file.name if file else ":" in spec.target
     if (spec.roundtrip or spec.maps or spec.facts) and not is_one_type:
         raise UsageError(

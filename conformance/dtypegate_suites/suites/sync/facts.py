@@ -28,7 +28,7 @@ from dtypegate.authoring import (
     show,
     unknown,
 )
-from dtypegate_suites.enums.source import SOURCE, why_unsettled
+from dtypegate_suites.enums.source import SOURCE, why_unresolved
 from dtypegate_suites.suites.sync.definitions import holds_source
 from dtypegate_suites.suites.sync.tables import (
     CRASHED,
@@ -113,16 +113,16 @@ def _compare(
     expressions, computed, recased = _computed(subject, fact, members)
     wrong: dict[Member, tuple[Any, Any]] = {}
     absent: dict[Member, NoEntry] = {}
-    unsettled: dict[Member, str] = {}
+    unresolved: dict[Member, str] = {}
     for member, theirs in zip(members, computed.values, strict=True):
         if (entry := table.entry(member)) is CRASHED:
             continue
         if isinstance(theirs, str):
-            unsettled[member] = f"for `{expressions[member]}`, {theirs}"
+            unresolved[member] = f"for `{expressions[member]}`, {theirs}"
         elif isinstance(entry, NoEntry):
             absent[member] = entry
         elif isinstance(ours := _number(entry, fact), str):
-            unsettled[member] = f"for {member.name}, {ours}"
+            unresolved[member] = f"for {member.name}, {ours}"
         elif not _is_same(ours, theirs):
             wrong[member] = ours, theirs
     if wrong:
@@ -143,10 +143,10 @@ def _compare(
         )
     if absent:
         yield no_entries(table, absent)
-    if names := [member.name for member in unsettled]:
+    if names := [member.name for member in unresolved]:
         yield Finding(
             Status.ERROR,
-            f"{name} is unresolved for {listing(names)}: {next(iter(unsettled.values()))}",
+            f"{name} is unresolved for {listing(names)}: {next(iter(unresolved.values()))}",
             members=names,
             sides={"hint": "list the members that the fact is not about in --unmapped"},
             place=table.place(),
@@ -191,10 +191,10 @@ def _number(entry: Any, fact: Fact) -> int | float | str:
     """Or why there is none."""
     try:
         for key in fact.keys:
-            entry = entry if why_unsettled(entry) else entry[key]
+            entry = entry if why_unresolved(entry) else entry[key]
     except (LookupError, TypeError):
         return f"{show(entry)} has no item {fact.index}"
-    if reason := why_unsettled(entry):
+    if reason := why_unresolved(entry):
         return reason
     if isinstance(entry, numbers.Real) and not isinstance(entry, numbers.Integral):
         return float(entry)

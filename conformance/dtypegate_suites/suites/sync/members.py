@@ -24,7 +24,7 @@ from dtypegate.authoring import (
     unknown,
 )
 from dtypegate_suites.enums.sentinels import likely_sentinels
-from dtypegate_suites.enums.source import SOURCE, SourceSubject, why_unsettled
+from dtypegate_suites.enums.source import SOURCE, SourceSubject, why_unresolved
 from dtypegate_suites.suites.sync.counterparts import against_each_counterpart, unknown_must_pair
 from dtypegate_suites.suites.sync.definitions import Definition, HeaderDefinition, definition_of
 from dtypegate_suites.suites.sync.naming import conventions, hint, is_recased, spelling
@@ -92,13 +92,13 @@ def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]
         ours = ours_for.get(name) or spelt
         return f"assert {own.has(ours)} == {other.has(name)}"
 
-    for holder, lacking, lone in ((own, other, list(only_ours)), (other, own, only_theirs)):
-        lone = [name for name in lone if not _is_declared_sentinel(name, spec)]
-        if doubtful := [name for name in lone if holder.may_be_no_member(name)]:
+    for holder, lacking, unmatched in ((own, other, list(only_ours)), (other, own, only_theirs)):
+        unmatched = [name for name in unmatched if not _is_declared_sentinel(name, spec)]
+        if doubtful := [name for name in unmatched if holder.may_be_no_member(name)]:
             yield _unresolved(holder, doubtful, "whether it is a member")
-        lone = [name for name in lone if name not in doubtful]
-        sentinels = likely_sentinels(holder.values) if lone else {}
-        for name in filter(sentinels.__contains__, lone):
+        unmatched = [name for name in unmatched if name not in doubtful]
+        sentinels = likely_sentinels(holder.values) if unmatched else {}
+        for name in filter(sentinels.__contains__, unmatched):
             message = f"only {holder.label} has {name}, which is taken for a sentinel"
             if sentinels[name]:
                 yield Finding(Status.PASS, message)
@@ -111,13 +111,13 @@ def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]
                     repro=other.program(own, same_on_both(name, holder)),
                     place=holder.place(name),
                 )
-        lone = [name for name in lone if name not in sentinels]
+        unmatched = [name for name in unmatched if name not in sentinels]
         # A binding's second name for a member crosses to C++ as that member.
         is_binding = holder is own and own.bound and isinstance(other, HeaderDefinition)
         crossing = [own.values[name] for name in pairs if is_binding]
-        aliases = [name for name in lone if is_binding and own.values[name] in crossing]
+        aliases = [name for name in unmatched if is_binding and own.values[name] in crossing]
         for status, missing, remark in (
-            (Status.FAIL, [name for name in lone if name not in aliases], ""),
+            (Status.FAIL, [name for name in unmatched if name not in aliases], ""),
             (Status.WARN, aliases, ", which the binding adds as further names of its members"),
         ):
             if not missing:
@@ -167,12 +167,12 @@ def _compare_values(subject: EnumSubject, other: Definition) -> Iterator[Finding
         if not (_is_declared_sentinel(ours, spec) or _is_declared_sentinel(theirs, spec))
     }
     for side, compared in ((own, [*pairs]), (other, [*pairs.values()])):
-        if unsettled := [name for name in compared if why_unsettled(side.values[name])]:
-            yield _unresolved(side, unsettled, "the value")
+        if unresolved := [name for name in compared if why_unresolved(side.values[name])]:
+            yield _unresolved(side, unresolved, "the value")
     pairs = {
         ours: theirs
         for ours, theirs in pairs.items()
-        if not (why_unsettled(own.values[ours]) or why_unsettled(other.values[theirs]))
+        if not (why_unresolved(own.values[ours]) or why_unresolved(other.values[theirs]))
     }
     alike = {
         ours: theirs
@@ -226,7 +226,7 @@ def _compare_values(subject: EnumSubject, other: Definition) -> Iterator[Finding
 
 
 def _unresolved(enum: Definition, members: Sequence[str], what: str) -> Finding:
-    reason = why_unsettled(enum.values[members[0]])
+    reason = why_unresolved(enum.values[members[0]])
     message = f"in {enum.label}, {what} is unresolved for {listing(members)}: {reason}"
     return Finding(Status.ERROR, message, members=members, place=enum.place(members[0]))
 
@@ -262,5 +262,5 @@ def _is_declared_sentinel(name: str, spec: SubjectSpec) -> bool:
 
 
 def _table(members: Sequence[str], values: Mapping[str, Any]) -> str:
-    known = {name for name in members if not (values[name] is None or why_unsettled(values[name]))}
+    known = {name for name in members if not (values[name] is None or why_unresolved(values[name]))}
     return listing([f"{n} = {show(values[n])}" if n in known else n for n in members])

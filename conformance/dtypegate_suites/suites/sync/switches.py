@@ -22,10 +22,7 @@ from dtypegate.authoring import (
 )
 from dtypegate_suites.enums.source import SourceSubject
 from dtypegate_suites.suites.sync.counterparts import definitions_of
-from dtypegate_suites.suites.sync.definitions import (
-    HeaderDefinition,
-    while_unchanged,
-)
+from dtypegate_suites.suites.sync.definitions import HeaderDefinition, while_unchanged
 
 
 def uncovered(
@@ -43,13 +40,15 @@ def uncovered(
         return
     pairs = pair_names([member.name for member in subject.members], list(native.values), spec)
     for switch in switches:
-        covered, strangers = _covered(switch, native, [file], options)
+        covered, unknown_labels = _covered(switch, native, [file], options)
         # A member that the header lacks is for `sync.names` to report.
         known = (member.name for member in expected if member.name in pairs)
         if not (missing := [name for name in known if native.values[pairs[name]] not in covered]):
             continue
         message = f"{target.name} has no case for {listing(missing)}"
-        doubt = switch.doubt or (strangers and f"the label {strangers[0]} has no known value.")
+        doubt = switch.doubt or (
+            unknown_labels and f"the label {unknown_labels[0]} has no known value."
+        )
         if doubt:
             message = f"whether {target.name} covers {listing(missing)} is unresolved: {doubt}"
             yield Finding(Status.ERROR, message, members=missing, place=switch.place)
@@ -113,5 +112,7 @@ def _covered(
         values = compute(files, others, **options).values if others else []
     except UsageError as error:
         values = [str(error)] * len(others)
-    strangers = [text for text, value in zip(others, values, strict=True) if isinstance(value, str)]
-    return {*plain.values(), *values}, strangers
+    unknown_labels = [
+        text for text, value in zip(others, values, strict=True) if isinstance(value, str)
+    ]
+    return {*plain.values(), *values}, unknown_labels

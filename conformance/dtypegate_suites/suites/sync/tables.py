@@ -24,7 +24,7 @@ from dtypegate.authoring import (
     unknown,
 )
 from dtypegate_suites.enums.sentinels import likely_sentinels
-from dtypegate_suites.enums.source import SourceSubject, why_unsettled
+from dtypegate_suites.enums.source import SourceSubject, why_unresolved
 from dtypegate_suites.suites.sync.definitions import while_unchanged
 
 #: In place of an entry for which the function killed the process, which is reported by itself.
@@ -186,7 +186,7 @@ class _ReadTable(Table):
 def _written(value: Any) -> Any:
     if isinstance(value, (tuple, list)):
         return tuple(map(_written, value))
-    return value if isinstance(value, (int, float, str)) and not why_unsettled(value) else "..."
+    return value if isinstance(value, (int, float, str)) and not why_unresolved(value) else "..."
 
 
 def table_named(subject: EnumSubject, text: str, context: Context, alias: str = "table") -> Table:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from dtypegate.authoring import Check, Finding, Status
 from dtypegate_suites.quantizers.lazy import properties, repros, torch
-from dtypegate_suites.quantizers.records import QUANTIZER, quantizer_check
+from dtypegate_suites.quantizers.records import QUANTIZER, STOCHASTIC, quantizer_check
 from dtypegate_suites.suites.tensor import modules, steps
 
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.calling import Quantizer
-    from dtypegate_suites.suites.tensor.scripts import Outcomes
+    from dtypegate_suites.suites.tensor.scripts import StepResults
     from dtypegate_suites.suites.tensor.twins import Setup
 
 _ALIASING = (*steps.COPIES, steps.DETACH, *steps.VIEWS)
@@ -69,10 +69,12 @@ def _module_property(
     ):
         if finding.status is Status.SKIP:
             yield Finding(Status.SKIP, finding.message)
-        elif finding.cause == "state-lost" and quantizer.found and quantizer.found.is_stochastic:
-            yield Finding(
-                Status.SKIP, "its rounding is stochastic, so two calls cannot be compared"
-            )
+        elif (
+            finding.cause == "state-lost"
+            and quantizer.detected
+            and quantizer.detected.is_stochastic
+        ):
+            yield STOCHASTIC
         else:
             yield finding
 
@@ -101,18 +103,18 @@ def _module_casts(quantizer: Quantizer) -> Iterator[Finding]:
             yield replace(finding, members=[cast]) if finding.status is Status.FAIL else finding
 
 
-def _run(setup: Setup, *alone: steps.Step) -> Outcomes:
-    from dtypegate_suites.suites.tensor.scripts import Outcomes
+def _run(setup: Setup, *alone: steps.Step) -> StepResults:
+    from dtypegate_suites.suites.tensor.scripts import StepResults
 
-    return Outcomes(setup).run(steps.alone(*alone))
+    return StepResults(setup).run(steps.alone(*alone))
 
 
-def _with_writes(outcomes: Outcomes, followed: Iterable[steps.Step]) -> Outcomes:
+def _with_writes(results: StepResults, followed: Iterable[steps.Step]) -> StepResults:
     """Follow each step with a write that works by itself, so that the step alone is judged."""
     candidates = (steps.FILL, steps.COPY_QUANTIZED, steps.COPY_PLAIN, steps.ADD)
-    tried = _run(outcomes.setup, *candidates)
+    tried = _run(results.setup, *candidates)
     writes = tuple(filter(tried.is_sound, candidates))[:2]
-    return outcomes.run(script for step in followed for script in steps.then_written(step, writes))
+    return results.run(script for step in followed for script in steps.then_written(step, writes))
 
 
 @_tensor_check(
@@ -125,8 +127,8 @@ def copies(setup: Setup) -> Iterator[Finding]:
     """`clone`, `detach`, `deepcopy`, `to` and `new_empty` keep the values, the scales and the
     subclass, and a copy shares no storage with its original.
     """
-    outcomes = _run(setup, *steps.COPIES, steps.DETACH, *steps.CONVERSIONS)
-    return _with_writes(outcomes, (*steps.COPIES, steps.DETACH)).findings()
+    results = _run(setup, *steps.COPIES, steps.DETACH, *steps.CONVERSIONS)
+    return _with_writes(results, (*steps.COPIES, steps.DETACH)).findings()
 
 
 @_tensor_check(

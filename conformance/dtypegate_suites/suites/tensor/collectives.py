@@ -18,9 +18,9 @@ import torch
 from torch import distributed as dist
 
 from dtypegate.authoring import Finding, Status, UsageError, describe
-from dtypegate_suites.suites.tensor.scripts import Outcomes
+from dtypegate_suites.suites.tensor.scripts import StepResults
 from dtypegate_suites.suites.tensor.steps import COLLECTIVES, TENSORS, Step, Y
-from dtypegate_suites.suites.tensor.twins import Fault, Invalid, Refused, Setup, Twins
+from dtypegate_suites.suites.tensor.twins import InvalidStep, Setup, StepFault, StepRefused, Twins
 
 # Other data and other scales on each rank.
 _BY_RANK = "x = x.roll(5 * rank, 0) * (1 - 3.5 * rank)"
@@ -38,7 +38,7 @@ store = os.path.join(tempfile.mkdtemp(), "store")
 torch.multiprocessing.start_processes(main, (x, store), nprocs=2, start_method="fork")"""
 
 #: What a rank has to say.
-Answer = Fault | Refused | Invalid | UsageError | None
+Answer = StepFault | StepRefused | InvalidStep | UsageError | None
 
 
 class _Died(Exception):
@@ -48,7 +48,7 @@ class _Died(Exception):
 
 
 def check(setup: Setup) -> Iterator[Finding]:
-    outcomes, context = Outcomes(setup), setup.quantizer.context
+    results, context = StepResults(setup), setup.quantizer.context
     for step in COLLECTIVES:
         source = step.on("t")
         made = [f"{name} = {TENSORS[name]}" for name in ("t", *step.others)]
@@ -68,14 +68,14 @@ def check(setup: Setup) -> Iterator[Finding]:
             continue
         if isinstance(answer, UsageError):
             raise answer
-        if isinstance(answer, Refused):
-            outcomes.refused.append(step.name)
-        elif not isinstance(answer, Invalid):
-            outcomes.add(step, answer and _as_seen_from(rank, answer))
-    yield from outcomes.findings()
+        if isinstance(answer, StepRefused):
+            results.refused.append(step.name)
+        elif not isinstance(answer, InvalidStep):
+            results.add(step, answer and _as_seen_from(rank, answer))
+    yield from results.findings()
 
 
-def _as_seen_from(rank: int, fault: Fault) -> Fault:
+def _as_seen_from(rank: int, fault: StepFault) -> StepFault:
     *steps, assertion = fault.lines
     program = _on_two_ranks([*steps, f"if rank == {rank}:", f"    {assertion}"])
     return replace(fault, message=f"on rank {rank}, {fault.message}", lines=(program,))
@@ -140,7 +140,7 @@ def _rank(setup: Setup, step: Step, rank: int, folder: str, parent: Connection) 
     try:
         dist.init_process_group("gloo", f"file://{folder}/store", limit, world_size=2, rank=rank)
         answer = Twins(setup, _BY_RANK, rank=rank, dist=dist).run(step)
-    except (Refused, Invalid) as error:
+    except (StepRefused, InvalidStep) as error:
         answer = error
     except Exception as error:
         answer = UsageError(f"two gloo ranks cannot run here: {describe(error)}")

@@ -10,7 +10,14 @@ import torch
 from dtypegate.authoring import Finding, Status, describe
 from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.suites.tensor.steps import Script, Step
-from dtypegate_suites.suites.tensor.twins import PLAIN, Fault, Invalid, Refused, Setup, Twins
+from dtypegate_suites.suites.tensor.twins import (
+    PLAIN,
+    InvalidStep,
+    Setup,
+    StepFault,
+    StepRefused,
+    Twins,
+)
 
 #: By cause: the law that is broken, and the remedy.
 _ADVICE = {
@@ -67,7 +74,7 @@ def setup_for(quantizer: Quantizer) -> Setup:
     return setup
 
 
-def finding(setup: Setup, fault: Fault, steps: Sequence[str] = ()) -> Finding:
+def finding(setup: Setup, fault: StepFault, steps: Sequence[str] = ()) -> Finding:
     """`steps` names all those that have this fault."""
     law, remedy = _ADVICE[fault.cause]
     return Finding(
@@ -82,11 +89,11 @@ def finding(setup: Setup, fault: Fault, steps: Sequence[str] = ()) -> Finding:
 
 
 @dataclass
-class Outcomes:
+class StepResults:
     """By the name of a step."""
 
     setup: Setup
-    faults: dict[str, list[Fault]] = field(default_factory=dict)
+    faults: dict[str, list[StepFault]] = field(default_factory=dict)
     refused: list[str] = field(default_factory=list)
     ran: set[str] = field(default_factory=set)
 
@@ -95,12 +102,12 @@ class Outcomes:
         causes = {fault.cause for fault in self.faults.get(step.name, ())}
         return step.name in self.ran and causes <= {"lost-subclass"}
 
-    def add(self, step: Step, fault: Fault | None) -> None:
+    def add(self, step: Step, fault: StepFault | None) -> None:
         self.ran.add(step.name)
         if fault:
             self.faults.setdefault(step.name, []).append(fault)
 
-    def run(self, scripts: Iterable[Script]) -> Outcomes:
+    def run(self, scripts: Iterable[Script]) -> StepResults:
         """A script's first step answers for it. Where that alone is at fault, nothing follows."""
         for script in scripts:
             first, *later = (step for step, _ in script)
@@ -109,9 +116,9 @@ class Outcomes:
             twins = Twins(self.setup)
             try:
                 faults = [twins.run(step, operand) for step, operand in script]
-            except Invalid:
+            except InvalidStep:
                 continue
-            except Refused:
+            except StepRefused:
                 if not later:
                     self.refused.append(first.name)
                 continue
@@ -120,7 +127,7 @@ class Outcomes:
 
     def findings(self) -> Iterator[Finding]:
         """One for each cause, with its steps as members."""
-        by_cause: dict[str, dict[str, Fault]] = {}
+        by_cause: dict[str, dict[str, StepFault]] = {}
         for name, faults in self.faults.items():
             for fault in faults:
                 by_cause.setdefault(fault.cause, {}).setdefault(name, fault)

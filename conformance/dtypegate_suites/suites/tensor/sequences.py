@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 from hypothesis import stateful, strategies
 
-from dtypegate_suites.search import Found, run_machine
+from dtypegate_suites.search import Counterexample, run_machine
 from dtypegate_suites.suites.tensor.steps import Step
-from dtypegate_suites.suites.tensor.twins import Fault, Invalid, Refused, Setup, Twins
+from dtypegate_suites.suites.tensor.twins import InvalidStep, Setup, StepFault, StepRefused, Twins
 
 _RUNS, _MOST_STEPS = 40, 8
 
 
-def shortest_fault(setup: Setup, steps: Sequence[Step]) -> Fault | None:
-    found: list[Fault] = []
+def shortest_fault(setup: Setup, steps: Sequence[Step]) -> StepFault | None:
+    found: list[StepFault] = []
 
     class Machine(stateful.RuleBasedStateMachine):
         def __init__(self) -> None:
@@ -31,7 +31,7 @@ def shortest_fault(setup: Setup, steps: Sequence[Step]) -> Fault | None:
                 return
             try:
                 fault = self.twins.run(step, operand)
-            except (Invalid, Refused):  # either may have left one side half changed
+            except (InvalidStep, StepRefused):  # either may have left one side half changed
                 self.twins = Twins(setup)
                 for earlier in self.done:
                     self.twins.run(*earlier)
@@ -39,7 +39,7 @@ def shortest_fault(setup: Setup, steps: Sequence[Step]) -> Fault | None:
             self.done.append((step, operand))
             if fault and fault.cause != "lost-subclass":
                 found.append(fault)
-                raise Found
+                raise Counterexample
 
     run_machine(Machine, _RUNS, _MOST_STEPS)
     return found[-1] if found else None  # the last run replays the shortest

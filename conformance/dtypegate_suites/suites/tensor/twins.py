@@ -29,18 +29,18 @@ _AMAX = 7.0
 
 
 @dataclass(frozen=True)
-class Fault:
+class StepFault:
     cause: str
     message: str
     #: Statements that end in a failing assertion.
     lines: tuple[str, ...]
 
 
-class Refused(Exception):
+class StepRefused(Exception):
     """The quantized tensor raises, which is its right. It is not to be used again."""
 
 
-class Invalid(Exception):
+class InvalidStep(Exception):
     """The operands cannot be made, or the plain tensor raises too, so nothing is learnt."""
 
 
@@ -103,27 +103,27 @@ class Twins:
         self.lines: list[str] = []
         #: The tensors so far, oldest first.
         self.names: list[str] = []
-        self._results = iter(_RESULT_NAMES)
+        self._result_names = iter(_RESULT_NAMES)
         self._eps = torch.finfo(torch.float32).eps
         self._rounded: list[str] = []
         self._limits: dict[Norm, float] = {}
-        self._story: list[str] = []
+        self._history: list[str] = []
         for statement in statements:
             self._execute(statement)
 
-    def run(self, step: Step, operand: str = "t") -> Fault | None:
-        """Raises `Refused` or `Invalid`."""
+    def run(self, step: Step, operand: str = "t") -> StepFault | None:
+        """Raises `StepRefused` or `InvalidStep`."""
         try:
             self._prepare(step, [operand, *step.others])
         except Exception as error:
-            raise Invalid(describe(error)) from None
+            raise InvalidStep(describe(error)) from None
         before = {name: self._plain(name).clone() for name in self.names}
         quantized, plain = step.on(operand), step.on(operand, prefix="plain_")
-        result = None if step.kind == "write" else next(self._results)
+        result = None if step.kind == "write" else next(self._result_names)
         try:
             self._execute(f"plain_{result} = {plain}" if result else plain)
         except Exception as error:
-            raise Invalid(describe(error)) from None
+            raise InvalidStep(describe(error)) from None
         statement = f"{result} = {quantized}" if result else quantized
         try:
             warned = self._execute(statement)
@@ -136,8 +136,8 @@ class Twins:
                 self.names.remove(operand)
         except Exception as error:
             raise self._refusal(error, statement) from None
-        earlier = f"after `{'; '.join(self._story)}`, " if self._story else ""
-        self._story.append(statement)
+        earlier = f"after `{'; '.join(self._history)}`, " if self._history else ""
+        self._history.append(statement)
         held = {}
         for name in self.names:
             try:
@@ -147,18 +147,18 @@ class Twins:
                 if name == result and not (step.keeps_subclass and self._is_like(name, operand)):
                     raise refusal from None  # it need not dequantize every shape on every device
                 message = f"{earlier}`{statement}` returns, but `{name}` no longer dequantizes"
-                return Fault(
+                return StepFault(
                     "unreadable", f"{message}: {refusal}", (*self.lines, f"values({name})")
                 )
         self._eps = max(self._eps, *(torch.finfo(each.dtype).eps for each in held.values()))
         for cause, message, *lines in self._faults(step, operand, result, held, before):
-            return Fault(cause, f"{earlier}`{statement}` {message}", (*self.lines, *lines))
+            return StepFault(cause, f"{earlier}`{statement}` {message}", (*self.lines, *lines))
         return None
 
-    def _refusal(self, error: Exception, statement: str) -> Refused:
+    def _refusal(self, error: Exception, statement: str) -> StepRefused:
         repro = self._setup.program([*self.lines, statement])
         self._setup.quantizer.require_device(error, f"`{statement}`", repro)
-        return Refused(describe(error))
+        return StepRefused(describe(error))
 
     def _is_like(self, name: str, other: str) -> bool:
         first, second = self._plain(name), self._plain(other)
@@ -219,7 +219,7 @@ class Twins:
             else:
                 difference = self._differs(name, got)
             if difference:
-                yield self._blame(name, operand, got, old, is_written, *difference)
+                yield self._classify(name, operand, got, old, is_written, *difference)
         if not result:
             return
         new = self._scope[result]
@@ -276,7 +276,7 @@ class Twins:
         self._rounded.append(name)
         return None
 
-    def _blame(
+    def _classify(
         self,
         name: str,
         operand: str,

@@ -7,7 +7,7 @@ import math
 from dtypegate_suites.oracle.formats import ElementFormat, FloatFormat, IntFormat
 from dtypegate_suites.oracle.layouts import row_major
 from dtypegate_suites.oracle.storage import Packing, ScaleUse, Third
-from dtypegate_suites.quantizers.by_values.found import Reading
+from dtypegate_suites.quantizers.by_values.reading import Reading
 from dtypegate_suites.quantizers.outputs import Part
 
 _THIRDS = {

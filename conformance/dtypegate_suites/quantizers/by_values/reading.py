@@ -15,6 +15,7 @@ from dtypegate_suites.oracle.storage import BlockFormat, Packing, ScaleUse
 from dtypegate_suites.oracle.tiling import Tiling
 from dtypegate_suites.quantizers.arrays import RANKS
 from dtypegate_suites.quantizers.cases import Case
+from dtypegate_suites.quantizers.errors import SizeMismatch
 from dtypegate_suites.quantizers.outputs import Output
 
 _PACKINGS = {
@@ -29,12 +30,8 @@ _USES = {
 }
 
 
-class Misfit(Exception):
-    """The result has not the sizes of the format that the quantizer showed on other input."""
-
-
 @dataclass(frozen=True)
-class Found:
+class DetectedFormat:
     format: BlockFormat
     #: False where the results are values alone, so that only their grid tells the format.
     has_codes: bool = True
@@ -44,7 +41,7 @@ class Found:
     is_stochastic: bool = False
 
     @classmethod
-    def declared(cls, format: BlockFormat) -> Found:
+    def declared(cls, format: BlockFormat) -> DetectedFormat:
         """Any float scale may be a power of two, which is the case that allows the most error."""
         is_e4m3 = format.scale.format is E4M3
         return cls(format, has_pow2_scales=not is_e4m3, has_e4m3_scales=is_e4m3)
@@ -83,10 +80,10 @@ class Found:
         return "; ".join(remarks)
 
     def read(self, case: Case, output: Output) -> Reading:
-        """Raises `Misfit`."""
+        """Raises `SizeMismatch`."""
         if not self.has_codes:
             if not output.values or output.values.array.size != case.values.size:
-                raise Misfit(f"{case.values.size} values")
+                raise SizeMismatch(f"{case.values.size} values")
             return Reading(self, case, output, Tiling(self.format, case.shape), None)
         formats, (height, width, is_flat) = [self.format], self.format.block
         if height == 1 and width and case.shape[1] % width and not is_flat:
@@ -98,10 +95,10 @@ class Found:
         readings = [
             Reading(self, case, output, tiling, output.unpack(tiling))
             for tiling in tilings
-            if not output.misfit(tiling)
+            if not output.size_mismatch(tiling)
         ]
         if not readings:
-            raise Misfit(output.misfit(tilings[0]))
+            raise SizeMismatch(output.size_mismatch(tilings[0]))
         return readings[0] if len(readings) == 1 else min(readings, key=Reading.total_error)
 
 
@@ -142,7 +139,7 @@ def padded_tiling(
 class Reading:
     """An input, and in float64 what the result for it means."""
 
-    found: Found
+    detected: DetectedFormat
     case: Case
     output: Output
     tiling: Tiling
@@ -196,7 +193,7 @@ class Reading:
         """What bounds a block's scale. For values alone, the narrowest likely: the input's."""
         if not self.quantized:
             return self.case.dtype
-        if self.found.has_e4m3_scales and not self.tiling.format.two_level:
+        if self.detected.has_e4m3_scales and not self.tiling.format.two_level:
             return E4M3
         return INPUTS.get(self.output.scales.dtype, FLOAT32)
 

@@ -16,9 +16,8 @@ from dtypegate_suites.quantizers import blocks
 from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison, Mismatch
 from dtypegate_suites.quantizers.by_bytes.mistakes import Mistake, mistakes
 from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
-from dtypegate_suites.quantizers.calling import Raised
 from dtypegate_suites.quantizers.cases import exact_case, noise
-from dtypegate_suites.quantizers.outputs import Malformed
+from dtypegate_suites.quantizers.errors import Malformed, Raised
 
 
 def explained(mistake: Mistake, c: ByteComparison) -> Array | None:
@@ -43,12 +42,12 @@ def _unlike(c: ByteComparison, one: Quantized, other: Quantized) -> Array:
     return np.asarray(differs | (one.third != other.third) if c.recipe.format.third else differs)
 
 
-class Confirming:
+class MistakeFilter:
     """A few inputs of each dtype, against the recipe on top of which mistakes are tried."""
 
     def __init__(self, pinned: Pinned, recipe: Recipe) -> None:
         self.pinned, self.recipe = pinned, recipe
-        self._standing: dict[FloatFormat, list[Mistake]] = {}
+        self._unrefuted: dict[FloatFormat, list[Mistake]] = {}
 
     @cached_property
     def comparisons(self) -> list[ByteComparison]:
@@ -60,17 +59,17 @@ class Confirming:
                     found.append(self.pinned.compare(case, self.recipe))
         return [each for each in found if Mismatch.SIZE not in each.faults]
 
-    def standing(self, dtype: FloatFormat) -> list[Mistake]:
+    def unrefuted(self, dtype: FloatFormat) -> list[Mistake]:
         """The mistakes that none of the inputs refutes. A dtype with no fault has no say."""
-        if dtype not in self._standing:
+        if dtype not in self._unrefuted:
             faulty = {dtype, *(c.case.dtype for c in self.comparisons if c.failures)}
-            told = [c for c in self.comparisons if c.case.dtype in faulty]
-            self._standing[dtype] = [
+            relevant = [c for c in self.comparisons if c.case.dtype in faulty]
+            self._unrefuted[dtype] = [
                 mistake
                 for mistake in mistakes(self.recipe)
-                if all(explained(mistake, c) is not None for c in told)
+                if all(explained(mistake, c) is not None for c in relevant)
             ]
-        return self._standing[dtype]
+        return self._unrefuted[dtype]
 
 
 def _matrices(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:

@@ -5,12 +5,12 @@ Waivers hold the ids, and a report has one entry for each id and remedy.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from dtypegate.authoring import Finding, Status
 from dtypegate_suites.oracle.recipe import Recipe
 from dtypegate_suites.oracle.recipes import differences
 from dtypegate_suites.quantizers.arrays import Mode
-from dtypegate_suites.quantizers.by_values.findings import HARMS
 
 
 class Cause(NamedTuple):
@@ -22,10 +22,58 @@ class Cause(NamedTuple):
     def saying(self, text: str) -> Cause:
         return self._replace(text=text)
 
+    def finding(self, status: Status, message: str, **fields: Any) -> Finding:
+        return Finding(status, message, cause=self.id, law=self.law, remedy=self.remedy, **fields)
 
-def of_harm(id: str) -> Cause:
-    return Cause(id, *HARMS[id])
 
+_FINITE = "Finite input decodes to finite values near it."
+_ACCURATE = "The error is at most 1.5 times the least that the format allows."
+_HARMS = (
+    Cause(
+        "nan-from-zeros",
+        "a block of zeros dequantizes to NaN",
+        "Zeros decode to zeros.",
+        "Give an amax of 0 its own case, or floor it, so that nothing divides by it.",
+    ),
+    Cause(
+        "not-finite",
+        "finite input decodes to NaN or infinity",
+        _FINITE,
+        "Compute the scale in float32, keep it above 0 and finite, and clamp before the cast.",
+    ),
+    Cause(
+        "far-off",
+        "a value is off by more than its block's amax",
+        _FINITE,
+        "See that each code is written, and is read with the scale that it was made with.",
+    ),
+    Cause(
+        "beyond-scale-type",
+        "values are wrong at an extreme magnitude, where the scale runs out of range",
+        _FINITE,
+        "If such input can occur, compute the scale in float32 and keep it a normal number.",
+    ),
+    Cause(
+        "not-nearest",
+        "a code is not the nearest under the scale that is returned",
+        "Each code is the nearest to `x / scale`, or with stochastic rounding a neighbour.",
+        "Make each code with its own block's scale as that is stored, and round it to nearest.",
+    ),
+    Cause(
+        "clipped",
+        "a block's scale is too small for its largest value, which is clipped",
+        _ACCURATE,
+        "Take the scale from the largest magnitude of the whole block.",
+    ),
+    Cause(
+        "inaccurate",
+        "a block loses far more precision than its format needs to",
+        _ACCURATE,
+        "Take each scale from its own block's amax, in float32.",
+    ),
+)
+#: The ways to break a law on values, by id.
+HARMS = {cause.id: cause for cause in _HARMS}
 
 # What was measured, with no word on why.
 _SCALES, _CODES = "Each block has the recipe's scale.", "Each element has the recipe's code."
@@ -71,7 +119,7 @@ NAN_LOST = Cause(
     "NaN does not come back finite, where it would hide a run that has diverged.",
     "Keep the NaN code or give the block a NaN scale. The option nan=lost makes this a warning.",
 )
-NAN_LET_GO = NAN_LOST._replace(
+NAN_LOSS_ALLOWED = NAN_LOST._replace(
     remedy="If callers look for NaN, keep the NaN code or give the block a NaN scale."
 )
 NAN_POLICY = Cause(
@@ -111,13 +159,20 @@ PARTIAL_BLOCK = Cause(
     "A partial block at an edge is right, or the shape is refused.",
     "Mask loads with 0 and mask stores, and round the number of blocks up; or raise.",
 )
+WRONG_WHEN_RAGGED = PARTIAL_BLOCK._replace(id="wrong-when-ragged")
 WRONG_FOR_SIZE = Cause(
     "wrong-for-size",
     "an element is wrong, though it is right in a smaller matrix",
     "A matrix of any size is right to its last element.",
     "Round the grid up, combine every partial amax, and index scales by the real shape.",
 )
-MEMORY = {
+KEEPS_STATE = Cause(
+    "keeps-state",
+    "after other input, but not when called again",
+    "A result does not depend on earlier calls.",
+    "Take each scale from the call's own input, or reset the state in a wrapper.",
+)
+STATEFULNESS = {
     "unsteady": Cause(
         "unsteady",
         "the bytes depend on chance or on earlier calls",
@@ -177,9 +232,9 @@ def name_variant(variant: Recipe, declared: Recipe) -> str:
 
 
 def other_recipe(variant: Recipe, declared: Recipe) -> Cause:
-    is_kin = variant.name == declared.name
+    is_same_family = variant.name == declared.name
     return Cause(
-        f"other-recipe:{','.join(differences(variant, declared)) if is_kin else variant}",
+        f"other-recipe:{','.join(differences(variant, declared)) if is_same_family else variant}",
         name_variant(variant, declared),
         "A quantizer has the format and the conventions of the recipe that it is pinned to.",
         f"If this is meant, pin --recipe {variant}",

@@ -13,12 +13,13 @@ from dtypegate_suites.oracle.layouts import LAYOUTS, LINEAR, ScaleLayout, Shape,
 from dtypegate_suites.oracle.storage import ROW, Block, BlockFormat
 from dtypegate_suites.oracle.tiling import Tiling
 from dtypegate_suites.quantizers.by_values import laws
-from dtypegate_suites.quantizers.by_values.found import Found, Misfit, Reading
 from dtypegate_suites.quantizers.by_values.from_codes import format_of_codes
 from dtypegate_suites.quantizers.by_values.from_values import format_of_values
-from dtypegate_suites.quantizers.calling import Quantizer, Raised
+from dtypegate_suites.quantizers.by_values.reading import DetectedFormat, Reading
+from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.quantizers.cases import Case, varied
-from dtypegate_suites.quantizers.outputs import Malformed, Output
+from dtypegate_suites.quantizers.errors import Malformed, Raised, SizeMismatch
+from dtypegate_suites.quantizers.outputs import Output
 from dtypegate_suites.quantizers.records import pins_bytes
 
 # Several blocks of any usual size each way, and no square grid of them.
@@ -26,33 +27,33 @@ _PROBE = (256, 1024)
 _WIDE = 16384
 
 
-def find_format(quantizer: Quantizer) -> Found | None:
+def detect_format(quantizer: Quantizer) -> DetectedFormat | None:
     """With a dequantize function, codes that fit no format are judged by their values."""
     case, output = _probe(quantizer)
-    found = None if output.values else format_of_codes(case, output)
-    if found:
-        found = replace(found, format=_refined(quantizer, found.format, case, output))
+    detected = None if output.values else format_of_codes(case, output)
+    if detected:
+        detected = replace(detected, format=_refined(quantizer, detected.format, case, output))
     elif output.values or _can_dequantize(quantizer):
         if not output.values:
             quantizer.read_through_dequantize()
-        found = _of_values(quantizer, case.shape)
-    if found is None:
+        detected = _of_values(quantizer, case.shape)
+    if detected is None:
         return None
-    with contextlib.suppress(Raised, Malformed, Misfit):
+    with contextlib.suppress(Raised, Malformed, SizeMismatch):
         case = varied(quantizer.plain.shape, case.dtype)
-        first, second = (found.read(case, quantizer(case)) for _ in range(2))
-        return replace(found, is_stochastic=_is_stochastic(first, second))
-    return found
+        first, second = (detected.read(case, quantizer(case)) for _ in range(2))
+        return replace(detected, is_stochastic=_is_stochastic(first, second))
+    return detected
 
 
 def _probe(quantizer: Quantizer) -> tuple[Case, Output]:
     plain = quantizer.plain
-    if quantizer.tunes_itself:
+    if quantizer.budget.tunes_itself:
         # More rows cost it little. Several scales in a row show the block's width as well.
         with contextlib.suppress(Raised):
             output = quantizer(case := varied((3 * plain.shape[0], plain.shape[1]), plain.dtype))
-            found = None if output.values else format_of_codes(case, output)
-            if found and 0 < (found.format.block.columns or 0) < plain.shape[1]:
+            detected = None if output.values else format_of_codes(case, output)
+            if detected and 0 < (detected.format.block.columns or 0) < plain.shape[1]:
                 return case, output
     shape = round_up(_PROBE[0], plain.shape[0]), round_up(_PROBE[1], plain.shape[1])
     with contextlib.suppress(Raised):
@@ -69,7 +70,7 @@ def _can_dequantize(quantizer: Quantizer) -> bool:
     return has_method or quantizer.subject.dequantize is not None
 
 
-def _of_values(quantizer: Quantizer, shape: Shape) -> Found | None:
+def _of_values(quantizer: Quantizer, shape: Shape) -> DetectedFormat | None:
     def values_of(case: Case) -> tuple[Array, Array]:
         output = quantizer(case)
         wanted = output.target.values if output.target else case.values
@@ -96,7 +97,7 @@ def _refined(quantizer: Quantizer, format: BlockFormat, case: Case, output: Outp
         return format
     height, width = format.block.on((1, 128))
     odd = [(5 * height, 3 * width), (case.shape[0], 3 * width), (5 * height, case.shape[1])]
-    for shape in odd[-1:] if quantizer.tunes_itself else odd:
+    for shape in odd[-1:] if quantizer.budget.tunes_itself else odd:
         with contextlib.suppress(Raised, Malformed):
             seen.append((shape, quantizer(varied(shape, case.dtype))))
             break
