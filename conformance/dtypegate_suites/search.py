@@ -16,11 +16,14 @@ Example = TypeVar("Example")
 
 
 class Counterexample(Exception):
-    """The example is wrong."""
+    """Raised for an example that shows a fault."""
 
 
 def _no_constants_from_source() -> contextlib.AbstractContextManager[object]:
-    """Hypothesis parses each local module for constants: slow, and any edit changes examples."""
+    """Stop Hypothesis from mining local modules for constants.
+
+    That is slow, and makes the examples change with any edit.
+    """
     from unittest import mock
 
     from hypothesis.internal.conjecture import providers

@@ -38,11 +38,11 @@ def equal_pairs(
 
 
 def foreign_operands() -> st.SearchStrategy[object]:
-    """What a member meets in `==` but is not: `None`, numbers, text, containers and other enums."""
-    return foreign.foreign_operands() | st.integers(-1, 64).flatmap(_strangers)
+    """Things to compare a member with: `None`, numbers, text, containers and other enums."""
+    return foreign.foreign_operands() | st.integers(-1, 64).flatmap(_other_enum_members)
 
 
-def _strangers(value: int) -> st.SearchStrategy[object]:
+def _other_enum_members(value: int) -> st.SearchStrategy[object]:
     types: list[Any] = [Enum, IntEnum]
     return st.sampled_from(types).map(lambda base: base("Stranger", {"X": value}).X)
 

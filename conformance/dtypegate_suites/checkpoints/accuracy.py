@@ -1,4 +1,4 @@
-"""One matrix against its base: its error, the least possible, and what explains a gap."""
+"""Comparing one matrix with its base: the error, the least possible, and the cause of a gap."""
 
 from __future__ import annotations
 
@@ -33,13 +33,14 @@ from dtypegate_suites.oracle.elements import Array
 
 # Multiples of the least error. Up to the first, a layer is as good as nearest rounding.
 _NEAREST, _WARN, _FAIL = 1.25, 1.5, 2.0
-# GPTQ adds error to weights to take it from outputs: where a config may hide it, and where not.
+# GPTQ trades error in weights for error in outputs, so it gets higher limits: if the config might
+# omit it, and if the config names it.
 _FAIL_IF_UNNAMED, _FAIL_IF_CALIBRATED = 3.0, 4.0
-# GPTQ reaches about 2.
+# The most error that may remain after a mistake is undone. GPTQ reaches about 2.
 _AFTER_UNDOING = 2.5
-# A scale in bfloat16 moves a weight by this much, even one that its format could hold exactly.
+# A bfloat16 scale adds this much error, even to a weight that its format could hold exactly.
 _NEGLIGIBLE = 2.0**-8
-# Values that have nothing to do with the weights err by 1 or more.
+# Values that are unrelated to the weights have an error of 1 or more.
 _UNRELATED = 0.85
 # Clipping, and the rounding of a smoothed norm, stay below this.
 _UNMATCHED = 0.1
@@ -53,22 +54,22 @@ class Method(NamedTuple):
     adjustments: Adjustment
     #: False where GPTQ may have chosen the codes without the config saying so.
     is_named: bool
-    #: For each block whose norms are known, those that changed, each with the factors on inputs
-    #: that would make up for it.
+    #: For each block whose norms are known: each changed norm, with the input factors that would
+    #: cancel the change.
     norms: Mapping[str, Mapping[str, Sequence[Array]]]
 
 
 class Accuracy(NamedTuple):
-    """Errors are the root of a sum of squares, relative to that of the weights."""
+    """One matrix's result. Errors are L2 norms, relative to the norm of the weights."""
 
     error: float
     least: float
-    #: What its channels were found rescaled by. None if unknown.
+    #: The factors that its channels were rescaled by. None if unknown.
     factors: Factors | None = _UNMOVED
     fault: Fault | None = None
     #: It was rotated, or may have been, so that the error says nothing.
     is_rotated: bool = False
-    #: The changed norms that it makes up for.
+    #: The changed norms that its factors cancel.
     norms: tuple[str, ...] = ()
 
 
@@ -120,7 +121,7 @@ def _divided(rows: Rows, factors: Array) -> Rows:
 
 
 def compare(layer: Layer, index: int, readings: Sequence[Rows], method: Method) -> Accuracy:
-    """`readings` are the ways in which the base's weights may be meant."""
+    """Compare with the best of `readings`, the possible orientations of the base's weights."""
     if (factors := input_factors(layer)) is not None:
         readings = [_divided(rows, factors) for rows in readings]
     comparers = [_Comparer(layer, index, rows, method) for rows in readings]
@@ -168,18 +169,18 @@ class _Comparer:
         return self.under_norms(accuracy) if may_follow and not accuracy.fault else accuracy
 
     def resized(self, found: _Measure) -> Fault | None:
-        """A rotation keeps a weight's size, unless a norm was folded into that weight."""
+        """Warn if a rotated weight changed in size, unless a norm may have been folded into it."""
         may_be_folded = any(self.method.norms.values()) or not self.method.norms
         if self.may_rescale or (may_be_folded and not rescaling.ends_a_path(self.layer.name)):
             return None
         each = (_squares(self.matrix.rows(*band)).sum() for band in bands(self.matrix.shape))
         if 1 / _WARN < (ratio := _relative(float(sum(each)), found.norm)) < _WARN:
             return None
-        text = f"{self.title} is {ratio:.3g} times as large as its base, as no rotation makes it"
+        text = f"{self.title} is {ratio:.3g} times as large as its base, which no rotation explains"
         return self.fault("resized", text, Status.WARN)
 
     def under_norms(self, accuracy: Accuracy) -> Accuracy:
-        """Factors that are fitted mend much, so hold them to those that the norms call for."""
+        """Fitted factors can hide a fault, so check that they cancel the changes to the norms."""
         values = gather(self.cached.rows, self.sample)
 
         def error_with(columns: Array | float) -> float:
@@ -220,7 +221,7 @@ class _Comparer:
         return min(ratio * least, max(_UNRELATED, _WARN * least)) + _NEGLIGIBLE
 
     def rescaled(self, values: Array) -> rescaling.Fit | None:
-        """For the sample's values. None where the weights were not rescaled."""
+        """The factors that fit the sample's values. None if the weights were not rescaled."""
         if not self.may_rescale:
             return None
         return rescaling.fit(values, self.sampled_weights, self.may_rescale_rows)
@@ -237,7 +238,7 @@ class _Comparer:
         return as_it_is if as_it_is < _UNRELATED else min(as_it_is, *map(self.on_sample, undone))
 
     def measure(self, matrix: Matrix) -> _Measure:
-        """Over every row."""
+        """The errors of every row."""
         count = matrix.shape[0]
         errors, norms, amax = np.empty(count), np.empty(count), 0.0
         fit = self.rescaled(gather(matrix.rows, self.sample)) if self.may_rescale else None
@@ -262,7 +263,7 @@ class _Comparer:
         return _Measure(moved, errors, norms, amax, factors)
 
     def least(self, found: _Measure, chosen: Sequence[Band]) -> float:
-        """From some bands of rows."""
+        """The least error that the format allows, in the chosen bands of rows."""
         scheme, groups = self.layer.scheme, self.matrix.groups
         order = slice(None) if groups is None else np.argsort(groups, kind="stable")
         squares = sum(
@@ -278,7 +279,7 @@ class _Comparer:
 
     @cached_property
     def known_mistakes(self) -> tuple[list[Mistake], list[Mistake]]:
-        """Of codes, and of scales."""
+        """The mistakes in codes, and those in scales."""
         of_codes = mistakes.of_codes(self.matrix, self.layer.scheme)
         return list(of_codes), list(mistakes.of_scales(self.matrix, self.layer, self.index))
 
@@ -297,26 +298,26 @@ class _Comparer:
             yield list(itertools.starmap(mistakes.both, itertools.product(*self.known_mistakes)))
 
     def named_mistake(self, found: _Measure) -> Accuracy | None:
-        """One is named only if undoing it mends the whole matrix."""
+        """The result for a known mistake, if undoing one fixes the whole matrix."""
         before = self.on_sample(self.cached)
         for candidates in filter(None, self.candidates(found.error)):
             scored = [(self.on_sample(each.undo(self.cached)), each) for each in candidates]
             after, mistake = min(scored, key=lambda pair: pair[0])
             if not after < min(0.8 * before, _UNRELATED):
                 continue
-            mended = self.measure(mistake.undo(self.matrix))
-            least = self.least(mended, self.sample)
+            undone = self.measure(mistake.undo(self.matrix))
+            least = self.least(undone, self.sample)
             # A calibrated layer keeps some error, but it must lose most of what it had.
             most = max(
                 _WARN * least, min(_AFTER_UNDOING * least, self.limit(least), 0.7 * found.error)
             )
-            if mended.error < min(0.8 * found.error, most + _NEGLIGIBLE):
+            if undone.error < min(0.8 * found.error, most + _NEGLIGIBLE):
                 text = (
                     f"in {self.title}, {mistake.text}: the error is {found.error:.3g}, and with "
-                    f"that undone {mended.error:.3g}, where the format allows {least:.3g}"
+                    f"that undone {undone.error:.3g}, where the format allows {least:.3g}"
                 )
                 fault = self.fault(mistake.cause, text, remedy=mistake.remedy)
-                return Accuracy(found.error, least, mended.factors, fault)
+                return Accuracy(found.error, least, undone.factors, fault)
         return None
 
     def far_off(self, found: _Measure, least: float) -> Fault | None:
@@ -328,12 +329,12 @@ class _Comparer:
         if row := self.wrong_row(found):
             return row
         if found.error > self.limit(least, warning=True):
-            hint = "" if self.method.is_named else ", as may be if GPTQ chose its codes"
+            hint = "" if self.method.is_named else ", which is normal if GPTQ chose its codes"
             return self.fault("above-the-least", text + hint, Status.WARN)
         return None
 
     def wrong_row(self, found: _Measure) -> Fault | None:
-        """A few wrong blocks hardly move the error of a large matrix."""
+        """Look for one very wrong row, which hardly changes the error of a large matrix."""
         row = int(found.errors.argmax())
         squares, norm = float(found.errors[row]), float(found.norms[row])
         usual = float(np.median(found.errors))

@@ -1,4 +1,4 @@
-"""What the config's architecture, and a block's siblings, say that the files must hold."""
+"""Finding missing or extra tensors, from the config's architecture and from the other blocks."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from dtypegate_suites.checkpoints.model import Model
 
 _DECODER_BLOCK = re.compile(r"layers\.(\d{1,6})\.")
 _WRITES_THE_RESIDUAL = re.compile(r"layers\.\d+\.(self_attn\.o_proj|mlp\.down_proj)")
-# Some models share keys and values between blocks; none does without these.
+# Layers that no block omits. Keys and values are not here, since some models share them.
 _NEVER_SHARED = {
     *("q_proj", "o_proj", "out_proj", "gate_proj", "up_proj", "down_proj", "fc1", "fc2"),
     *("q_norm", "experts", "gate", "router"),
 }
-# A block that does without one of a pair does without the other too.
+# A block may omit both of a pair, but not just one.
 _PAIRS = ({"input_layernorm", "self_attn"}, {"post_attention_layernorm", "mlp"})
 # torch.compile, FSDP, activation checkpointing, DDP and PEFT leave these in a state dict's names.
 _WRAPPED = re.compile(r"_orig_mod|_(fsdp|checkpoint)_wrapped_module|^module(?=\.)|\bbase_layer\b")
@@ -28,7 +28,7 @@ _LANGUAGE_MODEL = re.compile(r"\w+For(CausalLM|ConditionalGeneration)")
 
 
 def faults_of(model: Model) -> Iterator[Fault]:
-    """For a model of which every file was read."""
+    """The faults of a model whose files were all read."""
     yield from _of_the_decoder(model)
     yield from _gaps(model)
     yield from _ends(model)
@@ -39,7 +39,7 @@ def faults_of(model: Model) -> Iterator[Fault]:
 
 
 def _of_the_decoder(model: Model) -> Iterator[Fault]:
-    """For a whole decoder, whose embedding has the width that the config gives."""
+    """Check a decoder against its config, if its embedding has the config's width."""
     width, depth = model.setting("hidden_size"), model.setting("num_hidden_layers")
     embedding = next((t for n, t in model.matrices.items() if n.endswith("embed_tokens")), None)
     if not embedding or embedding.shape[-1] != width:
@@ -52,10 +52,10 @@ def _of_the_decoder(model: Model) -> Iterator[Fault]:
         is_half = 2 * len(blocks) == depth and max(blocks) < len(blocks)
         for number in sorted(set(range(min(depth, 10**4))) - blocks):
             name = f"{prefix}layers.{number}"
-            text = f"the config has {depth} blocks, but the files have nothing of {name}"
+            text = f"the config has {depth} blocks, but {name} is missing"
             yield Fault("missing-block", [name], text, Status.WARN if is_half else Status.FAIL)
         yield from _prediction_heads(model, f"{prefix}layers.{depth}", depth in blocks)
-        # A block that predicts further tokens follows the last, and has layers that no other has.
+        # An MTP block follows the last one, but has layers that no other block has.
         if depth in blocks and _parts_of(depth, own) == _parts_of(depth - 1, own):
             extra = [f"{prefix}layers.{number}" for number in sorted(blocks) if number >= depth]
             text = f"the config has {count(depth, 'block')}, so loaders leave out {extra[0]}"
@@ -100,7 +100,7 @@ def _cache_scales(model: Model) -> Iterator[Fault]:
 
 
 def _gaps(model: Model) -> Iterator[Fault]:
-    """A module with only some of the layers that most of its siblings have."""
+    """Find modules that lack a layer which the same module has in most other blocks."""
     modules: dict[str, set[str]] = defaultdict(set)
     for layer in {split(name)[0] for name in model.files.tensors}:
         expert = names.expert(layer)  # `experts` reports what is missing within those
@@ -117,12 +117,12 @@ def _gaps(model: Model) -> Iterator[Fault]:
         if held < usual and 2 * number > siblings.total():
             needed = _NEVER_SHARED.union(*(p for p in _PAIRS if p <= usual and p & held))
             for name in (f"{parent}.{own}" for own in sorted((usual - held) & needed)):
-                text = f"the files have nothing of {name}, though {number} other blocks have theirs"
+                text = f"{name} is missing, though {number} other blocks have theirs"
                 yield Fault("missing-layer", [name], text)
 
 
 def _ends(model: Model) -> Iterator[Fault]:
-    """A language model's embedding and last norm, and its head unless the two are tied."""
+    """Require a language model's embedding and last norm, and its head unless that is tied."""
     classes = model.config.get("architectures")
     if not (isinstance(classes, list) and classes and _LANGUAGE_MODEL.fullmatch(str(classes[0]))):
         return
@@ -143,5 +143,5 @@ def _ends(model: Model) -> Iterator[Fault]:
     ends = [name for name in layers if not names.block(name) and name != "model.norm"]
     if is_untied and len(ends) == 1:
         name = "model.embed_tokens" if "lm_head" in leaves else "lm_head"
-        text = f"the files have nothing of {name}, and the config's tie_word_embeddings is false"
+        text = f"{name} is missing, and the config's tie_word_embeddings is false"
         yield Fault("missing-layer", [name], text)

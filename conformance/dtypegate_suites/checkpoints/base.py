@@ -1,4 +1,4 @@
-"""The weights from which a checkpoint was made: finding each layer's own among them."""
+"""The base, which is the model that was quantized, and finding each layer's weights in it."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from dtypegate_suites.checkpoints.reading import Rows
 from dtypegate_suites.oracle.elements import Array
 from dtypegate_suites.oracle.layouts import Shape
 
-# One expert's layer, as a part of a stack: the stack's name, and which half of its outputs.
+# For an expert's layer in a stack: the stack's name, and which half of its outputs it is.
 _IN_STACKS = {"gate_proj": ("gate_up_proj", 0), "up_proj": ("gate_up_proj", 1)}
 # An expert's layers, as Mixtral's files name them.
 _NUMBERED = {"gate_proj": "w1", "down_proj": "w2", "up_proj": "w3"}
-# In these architectures, the stack's outputs are of the gate and the up layer by turns.
+# In these architectures, the stack's outputs alternate between the gate and the up layer.
 _INTERLEAVED = ("gpt_oss",)
-# Early BERT files call a norm's weight and bias so.
+# Early BERT files use these names for a norm's weight and bias.
 _OLD_PARTS = {"gamma": "weight", "beta": "bias"}
 # Learned tensors of a module that holds layers. Others there are buffers, which need not be saved.
 _PARAMETERS = ("sinks", "A_log", "D", "dt_bias")
@@ -37,7 +37,7 @@ class Source(NamedTuple):
     first_matrix: int = 0
     first_row: int = 0
     step: int = 1
-    #: Each way in which the stored matrix may be meant: its shape, and whether it is transposed.
+    #: Each possible orientation of the stored matrix: its shape, and whether it is transposed.
     readings: tuple[tuple[Shape, bool], ...] = ()
 
     def rows(self, index: int) -> list[Rows]:
@@ -73,7 +73,7 @@ class Base:
         self._tensors = {self._key(name): each for name, each in self.model.files.tensors.items()}
 
     def _bare(self, name: str) -> str:
-        """A class with a head also puts the architecture's name before those of its body."""
+        """The name without wrappers, or the architecture's name that a head class puts first."""
         return names.unwrapped(name).removeprefix(f"{self._type.rpartition('-')[2]}.")
 
     def _key(self, tensor: str) -> tuple[str, str]:
@@ -81,7 +81,7 @@ class Base:
         return layer, _OLD_PARTS.get(part, part) if names.is_norm(f"{layer}.weight") else part
 
     def other_name(self, layer: str) -> str | None:
-        """Of an expert's layer that the base has only under that."""
+        """The Mixtral-style name of an expert's layer, if the base has it only under that name."""
         parent, _, own = self._bare(layer).rpartition(".")
         other = f"{parent}.{_NUMBERED.get(own)}"
         return (
@@ -89,7 +89,7 @@ class Base:
         )
 
     def source_of(self, layer: Layer) -> Source | str:
-        """Or what the base has instead."""
+        """Where the layer's weights are in the base, or a message that says why they are not."""
         index, half, stack, shape = 0, 0, layer.stack, layer.shape
         weights = self._weights.get(layer.name) or self._unwrapped.get(self._bare(layer.name))
         weights = weights or self._unwrapped.get(self.other_name(layer.name) or "")
@@ -122,7 +122,7 @@ class Base:
         return Source(weights, *place, readings)
 
     def twin(self, tensor: Tensor) -> Tensor | None:
-        """Of an unquantized tensor. It may have another shape, but both hold floats."""
+        """The base's copy of an unquantized tensor, if both hold floats. Its shape may differ."""
         own = self.float_for(tensor)
         return own if tensor.dtype in (*reading.FLOATS, *reading.FP8) else None
 
@@ -131,7 +131,7 @@ class Base:
         return own if own and own.dtype in reading.FLOATS else None
 
     def lost_in(self, model: Model) -> list[str]:
-        """The base's layers of which the checkpoint has nothing."""
+        """The base's layers that are missing from the checkpoint."""
         held = {self._key(name)[0] for name in model.files.tensors}
         held.update(filter(None, map(self.other_name, model.layers)))
         # Experts may be stacked on one side only, and a head that is tied need not be saved.
@@ -150,7 +150,7 @@ class Base:
         ]
 
     def parts_lost_in(self, model: Model) -> list[Tensor]:
-        """Biases and other parameters, of the modules that the checkpoint has."""
+        """The base's biases and other parameters that are missing from the checkpoint's modules."""
         held = set(map(self._key, model.files.tensors))
         layers = set(map(self._bare, model.layers))
         layers |= {layer for layer, part in held if part == "weight"}

@@ -24,7 +24,7 @@ from dtypegate_suites.checkpoints.values import Profile, Scan, scan_matrix, scan
 class Values:
     scale_faults: list[Fault] = field(default_factory=list)
     code_faults: list[Fault] = field(default_factory=list)
-    #: For each matrix of a layer. A layer whose values are corrupt by a fault is left out.
+    #: A profile for each matrix of a layer. Layers with invalid scales or codes are left out.
     profiles: dict[str, list[Profile]] = field(default_factory=dict)
 
 
@@ -99,7 +99,7 @@ class Checkpoint:
         return values
 
     def comparison(self, jobs: int) -> BaseComparison:
-        """Empty without a base."""
+        """The comparison with the base. Empty if there is no base."""
         if self._comparison is None and self.base:
             corrupt = self.model.layers.keys() - self.values(jobs).profiles.keys()
             label = self.spec.base or ""
@@ -116,7 +116,7 @@ class Checkpoint:
         return {name: size for name, size in found if size}
 
     def digests(self, jobs: int) -> dict[str, str]:
-        """Of the bytes of each tensor."""
+        """A digest of each tensor's bytes."""
         tensors = list(self.model.files.tensors.values())
         found = each_of(tensors, _digest, lambda it: it.size, jobs=jobs, doing="hashing tensors")
         return dict(zip(self.model.files.tensors, found, strict=True))

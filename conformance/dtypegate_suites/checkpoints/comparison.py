@@ -1,4 +1,4 @@
-"""A whole checkpoint against its base."""
+"""Comparing a whole checkpoint with its base."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from dtypegate_suites.oracle.elements import Array
 @dataclass
 class BaseComparison:
     faults: list[Fault] = field(default_factory=list)
-    #: By layer; of a stack, that of its worst matrix.
+    #: Each layer's result. For a stack, that of its worst matrix.
     layers: dict[str, Accuracy] = field(default_factory=dict)
     rotated: list[str] = field(default_factory=list)
     adjustments: Adjustment = Adjustment.NONE
@@ -31,7 +31,7 @@ class BaseComparison:
 def compare_models(
     model: Model, base: Base, label: str, corrupt: Collection[str], jobs: int
 ) -> BaseComparison:
-    """`corrupt` layers have a fault already, which would only be found again."""
+    """Compare all layers except the `corrupt` ones, whose faults are already reported."""
     layers = [layer for layer in model.layers.values() if layer.is_readable]
     found = {layer.name: base.source_of(layer) for layer in layers}
     sources = {name: each for name, each in found.items() if isinstance(each, Source)}
@@ -80,7 +80,7 @@ def compare_models(
 
 def _not_in_base(layer: Layer, base: Base, label: str, why: str) -> Fault:
     if isinstance(base.source_of(replace(layer, shape=layer.shape[::-1])), Source):
-        text = f"{layer.name} has the shape {list(layer.shape)}, which is its base's transposed"
+        text = f"{layer.name} has the shape {list(layer.shape)}, the transpose of its base's"
         return Fault("transposed", [layer.name], text, remedy="Store outputs by inputs.")
     return Fault("not-in-base", [layer.name], f"the base {label} does not fit: {why}", Status.ERROR)
 
@@ -112,7 +112,7 @@ def _other_architecture(
 
 
 def _method_of(model: Model, base: Base, changed: dict[str, ChangedTensor]) -> Method:
-    """compressed-tensors' config names no smoothing or folded rotation, but norms show them."""
+    """Infer the method. A config may omit smoothing or rotation, but changed norms reveal them."""
     declared = model.declaration
     adjustments = declared.adjustments if declared else Adjustment.NONE
     norms = {name: each for name, each in changed.items() if names.is_norm(name)}
@@ -132,7 +132,7 @@ def _method_of(model: Model, base: Base, changed: dict[str, ChangedTensor]) -> M
         if names.is_norm(name) and base.twin(tensor)
     }
     for name, (tensor, twin, *_) in norms.items():
-        own = rescaling.called_for(reading.read_floats(tensor), reading.read_floats(twin))
+        own = rescaling.cancelling_factors(reading.read_floats(tensor), reading.read_floats(twin))
         factors[names.block(name)][name] = own
     if any(each.files.elsewhere or each.files.unread for each in (model, base.model)):
         factors = {}
@@ -153,7 +153,7 @@ def _unbalanced(layers: dict[str, Accuracy], method: Method) -> Iterator[Fault]:
 def _unsmoothed(
     model: Model, base: Base, layers: dict[str, Accuracy], method: Method
 ) -> Iterator[Fault]:
-    """A router, or a layer left unquantized, reads the same norm as the layers beside it."""
+    """Find routers and unquantized layers that read a smoothed norm but were not rescaled."""
     readers: dict[str, list[Accuracy]] = {}
     for name, each in layers.items():
         if each.norms and rescaling.reads_a_norm(name):
@@ -182,7 +182,7 @@ def _unsmoothed(
 def _balanced_norms(
     model: Model, result: BaseComparison, changed: dict[str, ChangedTensor], method: Method
 ) -> set[str]:
-    """Those that a layer makes up for, and those beside a layer of which that cannot be told."""
+    """The changed norms that a layer cancels, or that an unmeasured layer might."""
     if not method.norms:
         return set(changed) if Adjustment.SCALING in method.adjustments else set()
     sound = {name: each for name, each in result.layers.items() if not each.fault}
@@ -196,7 +196,7 @@ def _balanced_norms(
         norm for block in set(map(names.block, unknown)) for norm in method.norms.get(block, ())
     }
     for group in names.fused_groups(sound):
-        # A factor on every row would pass for one on the norm.
+        # A factor on every row is indistinguishable from one on the norm.
         if not all(map(rescaling.may_scale_rows, group)):
             for name in filter(rescaling.may_scale_rows, group):
                 del sound[name]
@@ -206,7 +206,7 @@ def _balanced_norms(
 def _other_weights(
     model: Model, result: BaseComparison, label: str, changed: dict[str, ChangedTensor]
 ) -> Fault | None:
-    """No method changes the embedding and leaves no layer near its base, but for a rotation."""
+    """Detect a wrong base: only a rotation changes both the embedding and most layers."""
     embeddings = [name for name in changed if names.is_embedding(name.rpartition(".")[0])]
     is_off = [each.fault and each.fault.cause == "far-off" for each in result.layers.values()]
     if not embeddings or not any(is_off) or 2 * sum(map(bool, is_off)) < len(is_off):

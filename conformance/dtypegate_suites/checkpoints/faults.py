@@ -1,4 +1,4 @@
-"""What is wrong with one layer, tensor or file, and how many such faults become one finding."""
+"""A fault in one layer, tensor or file, and grouping such faults into findings."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Fault(NamedTuple):
 
 
 def findings(faults: Iterable[Fault]) -> Iterator[Finding]:
-    """One for each cause, told by its first fault."""
+    """One finding for each cause, with the message of its first fault."""
     groups: dict[tuple[Status, str], list[Fault]] = {}
     for fault in faults:
         groups.setdefault((fault.status, fault.cause), []).append(fault)

@@ -43,7 +43,7 @@ class Tensor(NamedTuple):
 
 
 class _Unreadable(Exception):
-    """Its arguments are a cause, and a text that follows the file's name."""
+    """A shard cannot be read. The arguments are a cause, and text to follow the file's name."""
 
 
 @dataclass
@@ -65,13 +65,13 @@ class Files:
         return not (self.is_single or self.unread)
 
     def why_unread(self) -> str | None:
-        """Of the first file that could not be read."""
+        """Why the first unreadable file could not be read, if there is one."""
         texts = (fault.text for fault in self.faults)
         return next((text for text in texts if text.startswith(tuple(self.unread[:1]))), None)
 
 
 def read_json(path: Path, what: str) -> dict[str, Any]:
-    """Empty if there is no such file."""
+    """A JSON file's object. Empty if there is no such file."""
     if not os.path.lexists(path):
         return {}
     if not path.is_file():
@@ -93,7 +93,7 @@ def open_files(path: Path) -> Files:
         raise UsageError(f"{path} does not exist. Name a folder or a .safetensors file.")
     if not path.is_dir() and not path.name.endswith((".safetensors", _INDEX)):
         raise UsageError(
-            f"{path} is no .safetensors file. No other kind is read, and nothing is unpickled."
+            f"{path} is not a .safetensors file. No other kind is read, and nothing is unpickled."
         )
     files = Files(path if path.is_dir() else path.parent, path.suffix == ".safetensors")
     files.is_single &= not path.is_dir()
@@ -144,7 +144,7 @@ def _left_over(present: list[str], names: list[str], index: Path) -> list[Fault]
 
 
 def _without_index(files: Files, present: list[str]) -> list[str]:
-    """The files that are there, and those that their numbers call for."""
+    """The shards that exist, plus those that their numbering implies."""
     if not present:
         inner = sorted({each.parent.name for each in files.folder.glob("*/*.safetensors")})
         step = "No other kind is read. To check Python code, name it as you would import it."
@@ -181,14 +181,15 @@ def _read_shards(files: Files, names: list[str], places: dict[str, str]) -> None
         first_name, *others = texts
         text = f"{first_name} {texts[first_name]}"
         text += f"; likewise {listing(others, most=12)}" if others else ""
-        # These two say nothing of the checkpoint itself.
+        # These two are problems with the download or the disk, not with the checkpoint.
         status = Status.ERROR if cause in ("lfs-pointer", "unreadable") else Status.FAIL
         lost = [name for name, file in places.items() if file in texts]
         files.faults.append(Fault(cause, lost, text, status))
 
 
 def _read_header(folder: Path, name: str) -> tuple[list[Tensor], dict[str, str]]:
-    # By the name alone, since the Hub's cache is made of links that leave the folder.
+    # Check the name, not the resolved path: the Hub's cache consists of links that leave the
+    # folder.
     if name.startswith("/") or ".." in PurePosixPath(name).parts:
         raise _Unreadable("outside", "is in the index, but lies outside the folder: not opened")
     if not os.path.isfile(path := folder / name):  # noqa: PTH113
@@ -210,7 +211,7 @@ def _read_header(folder: Path, name: str) -> tuple[list[Tensor], dict[str, str]]
                 f"is truncated, or its header is wrong: it has {count(size, 'byte')}, and its "
                 f"header places tensors up to byte {end:,}",
             )
-        with safe_open(path, "numpy"):  # it holds sizes to shapes, and allows no gap or overlap
+        with safe_open(path, "numpy"):  # this checks sizes against shapes, gaps and overlaps
             return tensors, metadata
     except OSError as error:
         raise _Unreadable("unreadable", f"cannot be read: {error.strerror or error}") from None
@@ -218,7 +219,9 @@ def _read_header(folder: Path, name: str) -> tuple[list[Tensor], dict[str, str]]
         reason = str(error).removeprefix("Error while deserializing header: ")
         raise _Unreadable("bad-header", f"has a header that does not fit: {reason}") from None
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
-        raise _Unreadable("bad-header", "has a header that is no JSON table of tensors") from None
+        raise _Unreadable(
+            "bad-header", "has a header that is not a JSON table of tensors"
+        ) from None
 
 
 def _parse_header(path: Path) -> tuple[Any, int]:
@@ -231,7 +234,7 @@ def _parse_header(path: Path) -> tuple[Any, int]:
             raise _Unreadable(
                 "bad-header",
                 f"claims a header of {length:,} bytes, over the limit of {HEADER_BYTES:,}: "
-                "it is damaged, or no safetensors file",
+                "it is damaged, or not a safetensors file",
             )
         if 8 + length > size:
             raise _Unreadable(

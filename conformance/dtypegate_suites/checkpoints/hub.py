@@ -14,7 +14,7 @@ _UNWANTED = ("*/*", "consolidated*")
 
 
 def download(target: str) -> Path:
-    """The Hub's client has time limits of its own, so ours is held off while it works."""
+    """Download the files. Our time limit is suspended, since the Hub's client has its own."""
     from huggingface_hub import snapshot_download
 
     name, _, revision = target.removeprefix(HUB).partition("@")

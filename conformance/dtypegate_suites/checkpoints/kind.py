@@ -10,12 +10,12 @@ from typing import Any
 from dtypegate.authoring import SubjectKind, SubjectSpec
 
 HUB = "hf:"
-# The others get a message that says why they are not read.
+# Only safetensors are read. The rest are recognised in order to give a clear error.
 _WEIGHT_FILES = (".safetensors", ".safetensors.index.json", ".gguf", ".bin", ".pt", ".pth")
 
 
 def _names_one(target: str, folder: Path) -> bool:
-    """What can be read as a module is one, unless weights lie under that name."""
+    """Whether the target names a checkpoint. A valid module name does only if weights are there."""
     if target.startswith(HUB):
         return "/" in target.partition("(")[0]  # else it is a name in a module called hf
     path = folder / expanduser(target)  # noqa: PTH111

@@ -1,4 +1,4 @@
-"""Sorting tensors into layers, and holding each layer's tensors to its scheme."""
+"""Grouping tensors into layers, and checking each layer's tensors against its scheme."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class Layer:
 
 
 def split(tensor: str) -> tuple[str, str]:
-    """A tensor's layer, and its part in that."""
+    """Split a tensor's name into its layer and its part."""
     if "experts." in tensor and (match := _STACKED.fullmatch(tensor)):
         part = match[2] or "weight"
         return match[1], f"weight_{part}" if part in _OF_THE_WEIGHT else part

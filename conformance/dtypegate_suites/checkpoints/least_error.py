@@ -15,7 +15,7 @@ _SHORT_BLOCK = 64
 
 
 def least_error(weights: Array, format: BlockFormat, amax: float, *, powers_of_two: bool) -> float:
-    """The sum of squares, for whole blocks of rows. `amax` is that of the whole matrix."""
+    """The least sum of squared errors, for whole blocks of rows. `amax` is the whole matrix's."""
     if format.block.rows is None:
         blocks, axis = weights.reshape(1, -1), 1
     else:
@@ -53,7 +53,7 @@ def least_error(weights: Array, format: BlockFormat, amax: float, *, powers_of_t
 
 
 def nearest(values: Array, element: ElementFormat) -> Array:
-    """As the oracle's `encode` and `decode` give it, in a tenth of the time. For float32."""
+    """Round float32 values as the oracle's `encode` and `decode` do, in a tenth of the time."""
     ends = levels(element).values
     clipped = np.clip(values, ends[0], ends[-1])
     if not isinstance(element, FloatFormat):

@@ -17,7 +17,7 @@ from dtypegate_suites.oracle.layouts import Shape, ceil_div, round_up
 from dtypegate_suites.oracle.storage import BlockFormat, Third
 from dtypegate_suites.oracle.tiling import Tiling
 
-#: A first and an end row.
+#: A range of rows: start and stop.
 Band = tuple[int, int]
 
 # As float32, with its temporaries, this many elements stay in a core's own cache.
@@ -28,7 +28,7 @@ _BAND_ELEMENTS = 2**17
 class Matrix:
     format: BlockFormat
     shape: Shape
-    #: One a byte.
+    #: One code per byte.
     codes: Rows
     #: As float32, by rows of blocks. Likewise the zero points.
     scales: Rows
@@ -43,7 +43,7 @@ class Matrix:
         return Tiling(self.format, self.shape).grid
 
     def per_element(self, per_block: Rows, a: int, b: int) -> Array:
-        """It broadcasts against those rows."""
+        """Per-block values for rows `a` to `b`, in a shape that broadcasts against those rows."""
         height, width = self.format.block.on(self.shape)
         first, end = a // height, ceil_div(b, height)
         values = per_block(first, end)
@@ -115,7 +115,7 @@ def input_factors(layer: Layer) -> Array | None:
 
 
 def input_range(layer: Layer) -> float | None:
-    """None where there is no static input scale, or it is not positive and finite."""
+    """The largest input that the static input scale covers. None if it is absent or invalid."""
     for name in layer.scheme.other_scales:
         tensor = layer.parts.get(name)
         if name == "weight_scale_2" or not tensor or tensor.dtype not in reading.FLOATS:

@@ -163,7 +163,7 @@ def _of_zero_points(matrix: Matrix) -> Iterator[Mistake]:
         yield Mistake(
             "zero-point-off-by-one",
             f"the zero point is off by one: it is read one too {word}",
-            "Mend the offset. GPTQ's first format stores a zero point less one; no other does.",
+            "Fix the offset. Only GPTQ's first format stores the zero point minus one.",
             shifted(by),
         )
     if matrix.zero_points:
@@ -179,7 +179,7 @@ def constant_factor(factor: float) -> Mistake:
     return Mistake(
         "constant-factor",
         f"every value is {factor:.3g} times what it should be",
-        "Save the scales that the codes were made with, and look at any bias or range in them.",
+        "Save the scales that the codes were computed with, and check any bias or range in them.",
         lambda it: replace(it, factor=it.factor / factor),
     )
 

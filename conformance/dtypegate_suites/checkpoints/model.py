@@ -24,7 +24,7 @@ class Model:
     config: dict[str, Any]
     declaration: Declaration | None
     layers: dict[str, Layer] = field(default_factory=dict)
-    #: The tensors of no quantized layer.
+    #: The tensors that belong to no quantized layer.
     plain: dict[str, Tensor] = field(default_factory=dict)
     #: The quantized layers that the config excludes or does not name.
     undeclared: list[str] = field(default_factory=list)
@@ -71,7 +71,7 @@ def open_model(target: str) -> Model:
 
 
 def _pair_stacked_scales(model: Model) -> None:
-    """Experts that were saved apart while their scales stayed stacked have one fault, not two."""
+    """Report one fault if experts' codes are saved separately but their scales stacked."""
     stacks = {
         name.rpartition(".")[0]: scales
         for name, layer in model.layers.items()

@@ -1,4 +1,4 @@
-"""What the usual names of layers tell: their role, their block, and which an engine fuses."""
+"""What layer names reveal: a layer's role, its block, and which layers an engine fuses."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def leaf(name: str) -> str:
 
 
 def role(name: str) -> str:
-    """The same for a layer and its siblings in other blocks and experts."""
+    """The name with its numbers masked, so the same for that layer in every block and expert."""
     return _NUMBER.sub("*", name)
 
 
@@ -70,7 +70,7 @@ def is_router(layer: str) -> bool:
 
 
 def is_in_tower(name: str) -> bool:
-    """Of an encoder of images or sound, which is often left as it is."""
+    """Whether it is in a vision or audio encoder, which is often left unquantized."""
     return bool(re.search(r"vis(ion|ual)|audio|image|vpm\.", name))
 
 
@@ -83,7 +83,7 @@ def is_norm(tensor: str) -> bool:
 
 
 def is_prediction_head(name: str) -> bool:
-    """Of multi-token prediction, which only speculative decoding loads."""
+    """Whether it is in a multi-token prediction head, which only speculative decoding loads."""
     return bool(re.search(r"(^|[._])(mtp|nextn)", name))
 
 
@@ -92,7 +92,7 @@ def fused_groups(names: Iterable[str]) -> list[list[str]]:
     for name in names:
         parent, _, own = name.rpartition(".")
         group = _FUSED_WITH.get(own)
-        # There the query has another input than the key and the value.
+        # In cross-attention the query has a different input from the key and the value.
         if group and not (own == group[0] and is_cross_attention(name)):
             groups.setdefault((parent, group), []).append(name)
     return [group for group in groups.values() if len(group) > 1]
@@ -116,7 +116,7 @@ class Patterns:
         self._unwrapped = set(map(unwrapped, self._names))
 
     def names(self, layer: str) -> bool:
-        """Whether every loader takes the list to name the layer."""
+        """Whether the list names the layer, in a way that every loader recognises."""
         return self.entry_for(layer) is not None
 
     def entry_for(self, layer: str) -> str | None:
@@ -125,7 +125,7 @@ class Patterns:
         return next((entry for entry, each in self._expressions.items() if each.match(layer)), None)
 
     def may_name(self, layer: str) -> bool:
-        """The same, under any name that a loader may have for the layer."""
+        """Whether the list names the layer under any name that a loader may use for it."""
         bare = unwrapped(layer)
         spellings = (layer, bare, f"model.{layer}", f"model.{bare}", f"model.language_model.{bare}")
         return bare in self._unwrapped or any(map(self.names, spellings))

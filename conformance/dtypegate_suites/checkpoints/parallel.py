@@ -1,4 +1,4 @@
-"""One pass over a checkpoint, in forks that each take a stretch of a shard."""
+"""One pass over a checkpoint, in forks that each take a contiguous part of a shard."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ Answer = TypeVar("Answer")
 
 _MIB = 2**20
 _STRETCH_BYTES = 16 * _MIB
-# What an item costs however small it is, as the bytes that take as long.
+# The fixed cost of an item, as the number of bytes that take as long to process.
 _ITEM_BYTES = 2**17
-# Forks are few enough to stay within the first, though each may copy every item's record.
+# The memory budget, and a fork's share of it: a fixed amount plus a copy of each item's record.
 _MEMORY, _PER_PROCESS, _PER_ITEM = 850 * _MIB, 90 * _MIB, 3000
 
 # Forks inherit it, so that nothing but numbers is sent to them.
@@ -35,7 +35,7 @@ def each_of(
     jobs: int,
     doing: str,
 ) -> list[Answer]:
-    """`work` of each item, in order. Progress is told in MiB, and holds off the time limit."""
+    """Apply `work` to each item, in order. Progress reports, in MiB, restart the time limit."""
     global _work
     _work = lambda place: work(items[place])  # noqa: E731
     sizes = list(map(size, items))

@@ -15,7 +15,7 @@ from dtypegate_suites.oracle.formats import E4M3, E4M3FNUZ, E5M2, E5M2FNUZ, Elem
 from dtypegate_suites.oracle.layouts import Shape
 from dtypegate_suites.oracle.storage import E8M0_SCALE
 
-#: A matrix, as a function from a first and an end row to those rows.
+#: A matrix, as a function from a start and a stop row to those rows.
 Rows = Callable[[int, int], Array]
 
 FLOATS = ("BF16", "F16", "F32", "F64")
@@ -26,7 +26,7 @@ _STRIP_BYTES = 24 * 2**20
 
 
 def array_type(dtype: str) -> np.dtype[np.generic]:
-    """What holds the dtype's bits. NumPy has no bfloat16 and no FP8."""
+    """The NumPy dtype that holds this dtype's bits. NumPy has no bfloat16 and no FP8."""
     return np.dtype(_TYPES.get(dtype, "u1"))
 
 
@@ -39,7 +39,7 @@ def read(tensor: Tensor, first: int = 0, count: int | None = None) -> Array:
 
 
 def _fill(tensor: Tensor, rows: Array, first: int, pitch: int) -> None:
-    """Row after row, from places that are `pitch` elements apart."""
+    """Read each of `rows` from the file, `pitch` elements apart."""
     descriptor, size = os.open(tensor.file, os.O_RDONLY), rows.itemsize
     try:
         for number, row in enumerate(rows):
@@ -105,7 +105,7 @@ def stored_rows(tensor: Tensor, first: int, shape: Shape, *, transposed: bool = 
     start, strip = 0, np.empty((width, 0), dtype)
 
     def rows(a: int, b: int) -> Array:
-        """Each costs a read for every stored row, so a wide strip is kept."""
+        """Reading a column costs a read per stored row, so a wide strip is cached."""
         nonlocal start, strip
         if not start <= a <= b <= start + strip.shape[1]:
             most = max(b - a, _STRIP_BYTES // (width * dtype.itemsize))

@@ -13,12 +13,12 @@ from dtypegate_suites.checkpoints import names
 from dtypegate_suites.checkpoints.faults import Fault
 from dtypegate_suites.oracle.elements import Array
 
-# What follows these is not linear, or is the residual stream, so their outputs keep their size.
+# These feed a non-linearity or the residual stream, so their outputs cannot be rescaled.
 _KEEP_OUTPUTS = {
     *("q_proj", "k_proj", "o_proj", "out_proj", "gate_proj", "down_proj", "w1", "w2"),
     *("fc2", "dense_4h_to_h", "lm_head"),
 }
-# These read a norm of their own block, so nothing else can make up for factors on their inputs.
+# These read a norm of their own block, and only that norm can cancel factors on their inputs.
 _READ_A_NORM = {"q_proj", "k_proj", "qkv_proj", "gate_proj", "gate_up_proj", "w1"}
 # Two paths from one input, on which the factors have the same product.
 _PATHS = (
@@ -35,7 +35,7 @@ _FEEDS = {
     "fc1": "fc2",
 }
 _LAST_CHANNELS = 32
-# No method adjustments a whole layer further; an inverted scale does.
+# No method rescales a whole layer by more than this. An inverted scale does.
 _MOST_GAIN = 1000.0
 _MOST_IMBALANCE = 1.5
 
@@ -53,8 +53,8 @@ def ends_a_path(layer: str) -> bool:
     return names.leaf(layer) in _FEEDS.values()
 
 
-def called_for(norm: Array, original: Array) -> list[Array]:
-    """The factors on inputs that make up for a changed norm. Gemma's adds one to its weight."""
+def cancelling_factors(norm: Array, original: Array) -> list[Array]:
+    """The input factors that cancel a changed norm: plain, and for Gemma's `1 + weight`."""
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = [(original + offset) / (norm + offset) for offset in (0, 1)]
     return [np.nan_to_num(each, nan=1, posinf=0, neginf=0) for each in ratios]
@@ -75,10 +75,10 @@ class Fit(NamedTuple):
 
 
 def fit(values: Array, weights: Array, rows_too: bool) -> Fit | None:
-    """None if no credible factors bring the weights much nearer to the values."""
+    """Fit row and column factors. None if no plausible ones bring the weights near the values."""
     rows = np.ones(len(weights), np.float32)
     for _ in range(4 if rows_too else 1):
-        # Each row counts alike, so that the few that were made largest do not decide.
+        # Weight the rows equally, so that a few large ones do not dominate.
         shares = 1 / np.where(rows > 0, rows, np.inf)[:, None]
         columns = along_rows((values * shares).T, (weights * (shares > 0)).T)
         if rows_too:
@@ -92,11 +92,11 @@ def fit(values: Array, weights: Array, rows_too: bool) -> Fit | None:
 
 
 class Factors(NamedTuple):
-    """What is kept of a layer's factors, to hold them to its neighbours'."""
+    """A summary of a layer's factors, for comparing them with its neighbours'."""
 
     #: What the whole weight was multiplied by.
     gain: float = 1.0
-    #: Those of the last outputs and inputs.
+    #: The factors of the last outputs and inputs.
     rows: Array = np.ones(_LAST_CHANNELS, np.float32)
     columns: Array = rows
 
@@ -113,7 +113,7 @@ def gain(*factors: Array) -> float:
 
 
 def unbalanced(known: Mapping[str, tuple[Factors, float]], status: Status) -> Iterator[Fault]:
-    """A factor that is fitted could hide a wrong scale, but that would not cancel.
+    """Find factors that do not cancel between layers, as when a fit has hidden a wrong scale.
 
     Each layer comes with its error, which is also the noise in its factors.
     """

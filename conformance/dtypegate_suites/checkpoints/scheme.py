@@ -1,4 +1,4 @@
-"""The records in which a format says what a config declares, and how a layer is stored."""
+"""Records of what a config declares, and of how a layer is stored."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Part:
     bits: int | None = None
     #: Packed entries are neighbouring outputs, not inputs.
     packs_rows: bool = False
-    #: Where each of the entries of a word lies in it, if not lowest first.
+    #: The position of each entry within a word, if they are not packed lowest first.
     order: tuple[int, ...] = ()
     is_transposed: bool = False
 
@@ -103,11 +103,11 @@ class Scheme:
     zero_points: Part | None = None
     #: What is added to a stored zero point, modulo the number of codes.
     zero_offset: int = 0
-    #: Scales that the values of the weight do not depend on, as those of its input.
+    #: Scales that do not affect the weight's values, such as the input's.
     other_scales: tuple[str, ...] = ()
-    #: It holds the weight's shape.
+    #: The tensor that holds the weight's shape.
     shape: str | None = None
-    #: It holds the group of each input. Optional unless `is_reordered`.
+    #: The tensor that holds each input's group. Optional unless `is_reordered`.
     group_index: str | None = None
     is_reordered: bool = False
     #: Tensors that contradict this scheme.
@@ -125,7 +125,7 @@ class Scheme:
 
 
 class Adjustment(enum.Flag):
-    """How a method takes weights away from their nearest codes on purpose."""
+    """The ways in which a method deliberately departs from rounding the weights to nearest."""
 
     NONE = 0
     #: GPTQ, AutoRound and clipping searches choose other codes.
@@ -136,7 +136,7 @@ class Adjustment(enum.Flag):
 
 
 class UnknownFormat(Exception):
-    """Its argument names the format."""
+    """The format is not one that dtypegate reads. The argument names it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,8 +147,8 @@ class Declaration:
     #: For a layer that is not excluded; None if no target names it. May raise `UnknownFormat`.
     scheme_of: Callable[[str, Parts], Scheme | None]
     excluded: Patterns = field(default_factory=Patterns)
-    #: Whether a matrix has to be quantized unless it is excluded. None leaves that to whether
-    #: the layers of the same role are.
+    #: Whether a matrix must be quantized unless it is excluded. None means that it must if other
+    #: layers of the same role are.
     demands: Callable[[str, Tensor], bool | None] = lambda name, weight: None
     #: Loaders convert every linear layer of a block that is not excluded.
     covers_every_linear: bool = False
@@ -187,7 +187,9 @@ def strings(table: Any, key: str) -> list[str]:
 
 def block_of(sizes: Sequence[Any], key: str) -> Block:
     if len(sizes) != 2 or not all(type(size) is int and 0 < size < 2**24 for size in sizes):
-        raise ValueError(f"`{key}` gives blocks of {list(sizes)!r:.60}, not of two positive sizes")
+        raise ValueError(
+            f"`{key}` gives blocks of {list(sizes)!r:.60}, but needs two positive sizes"
+        )
     return Block(*sizes)
 
 

@@ -1,4 +1,4 @@
-"""The config against the base's, where it decides what the same weights compute."""
+"""Comparing the config with the base's, in the settings that change what the model computes."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def changed(model: Model, base: Model) -> Iterator[Fault]:
 
 
 def _flat(config: dict[str, Any]) -> dict[str, Any]:
-    """transformers has kept these settings in different tables over its releases."""
+    """Merge the nested tables, between which transformers has moved these settings."""
     for key in ("text_config", "rope_scaling", "rope_parameters"):
         if isinstance(table := config.get(key), dict):
             config = config | table

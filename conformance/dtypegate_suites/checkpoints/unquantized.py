@@ -1,4 +1,4 @@
-"""The tensors that are not quantized, against the base: which changed, and which are gone."""
+"""Comparing the unquantized tensors with the base's: which changed, and which are missing."""
 
 from __future__ import annotations
 
@@ -19,9 +19,10 @@ from dtypegate_suites.checkpoints.parallel import each_of
 from dtypegate_suites.checkpoints.scheme import Adjustment
 from dtypegate_suites.oracle.elements import Array
 
-# A cast between float types changes a tensor by less, and other weights differ by more.
+# A cast between float types changes a tensor by less than the first. Unrelated weights differ by
+# more than the second.
 _CHANGED, _UNRELATED = 0.01, 0.85
-# A norm that is half or twice what it was, and a weight that is worse than any 4-bit format's.
+# The errors that fail: a norm that is halved or doubled, and a weight worse than 4-bit.
 _WRONG_NORM, _WRONG_WEIGHT = 0.45, 0.25
 
 
@@ -64,7 +65,7 @@ def _change(tensor: Tensor, twin: Tensor) -> ChangedTensor:
 def unexplained(
     changed: Collection[ChangedTensor], adjustments: Adjustment, balanced: Collection[str]
 ) -> Iterator[Fault]:
-    """`balanced` are the norms whose change a layer makes up for, or may."""
+    """Changes that the method does not explain. `balanced` are norms that a layer may cancel."""
     # The head makes up for the last norm.
     may_scale_head = any(
         names.is_norm(e.tensor.name) and not names.block(e.tensor.name) for e in changed
@@ -99,7 +100,7 @@ def unexplained(
 
 
 def error_under(weight: Tensor, twin: Tensor, columns: Array) -> float:
-    """Against the twin with a factor on each of its inputs, in the first rows."""
+    """The error in the first rows, against the twin with a factor on each input."""
     size = min(weight.elements, 256 * len(columns))
     ours, theirs = (
         reading.floats(reading.read(each, 0, size), each.dtype).reshape(-1, len(columns))
@@ -144,7 +145,7 @@ def lost(model: Model, base: Base, label: str) -> Iterator[Fault]:
         )
         is_optional &= names.unwrapped(name) not in ("norm", "embed_tokens")
         is_optional &= not (names.is_head(name) and is_same_class)
-        text = f"the base {label} has {name}, and the checkpoint has nothing of it"
+        text = f"the base {label} has {name}, and the checkpoint lacks it"
         yield Fault("lost-layer", [name], text, Status.WARN if is_optional else Status.FAIL)
     for part in base.parts_lost_in(model):
         if part.dtype in reading.FLOATS and part.size and _rms(part):

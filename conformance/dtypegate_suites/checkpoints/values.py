@@ -1,4 +1,4 @@
-"""What one matrix or tensor shows by itself: bad scales, bad codes, and its magnitude."""
+"""Scanning one matrix or tensor for invalid scales and codes, and measuring its magnitude."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ _POWER_TEST: Tests = {
 
 
 class Profile(NamedTuple):
-    """Of a sample of a matrix's rows."""
+    """Statistics of a sample of a matrix's rows."""
 
     rms: float
     mean: float
@@ -65,14 +65,14 @@ class Profile(NamedTuple):
     ends: tuple[float, float]
     #: What `rms` would be with the scales, or the global scale, inverted. 0 if not tried.
     rms_if_inverted: float
-    #: The largest value of the whole matrix, if a scale allows one beyond any weight; else 0.
+    #: The matrix's largest value if that is implausibly large for a weight, else 0.
     peak: float
 
 
 class Scan(NamedTuple):
     scale_faults: list[Fault]
     code_faults: list[Fault]
-    #: None after a fault that spoils the values.
+    #: None if a fault makes the values meaningless.
     profile: Profile | None = None
 
 
@@ -213,7 +213,7 @@ def _scale_faults(layer: Layer, index: int, matrix: Matrix, *, can_decode: bool)
 
 
 def _are_signed(matrix: Matrix) -> bool:
-    """A scale may take the sign of its block's largest value, to use the lowest integer too."""
+    """Whether scales are signed on purpose, so that a block's amax can use the lowest integer."""
     if not isinstance(matrix.format.element, IntFormat) or math.prod(matrix.grid) < 64:
         return False
     negative = sum(np.count_nonzero(matrix.scales(*band) < 0) for band in bands(matrix.grid))
@@ -275,7 +275,7 @@ def _profile(layer: Layer, matrix: Matrix, peak: float) -> Profile:
 
 
 def _peak(layer: Layer, index: int, matrix: Matrix) -> float:
-    """One wild scale is seldom in the sample. Those in E4M3 cannot be wild."""
+    """The largest value, if it is implausible. The sample seldom holds a single wrong scale."""
     scales = layer.parts[layer.scheme.scales.name]
     if scales.dtype in reading.FP8:
         return 0.0

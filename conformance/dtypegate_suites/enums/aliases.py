@@ -1,4 +1,4 @@
-"""Telling which members may rightly be equal, though they are separate objects."""
+"""Deciding which members may be equal although they are separate objects."""
 
 from __future__ import annotations
 
@@ -9,7 +9,10 @@ from dtypegate_suites.enums.roles import is_dtype
 
 
 def may_be_equal(subject: EnumSubject, a: Member, b: Member) -> bool:
-    """Values may. So may `half` and `float16`, or a native `INT32` and `I32LE`."""
+    """Whether two members may be equal.
+
+    Those declared in `values` may. So may two names of one dtype, such as `half` and `float16`.
+    """
     if a.name in subject.spec.values or b.name in subject.spec.values:
         return True
     if subject.family != "instances" or a.value is not None or b.value is not None:
@@ -25,5 +28,5 @@ def is_separate_alias(member: Member, other: object) -> bool:
     values = [each._value_ for each in type(member.obj).__members__.values() if each is not other]
     is_listed = len(values) < len(type(member.obj).__members__)
     value = member.obj._value_
-    # Where all the names have one value, they are no aliases: the values were lost.
+    # If all names have the same value, they are not aliases: the values were lost.
     return is_listed and vars(other)["_value_"] == value and any(each != value for each in values)

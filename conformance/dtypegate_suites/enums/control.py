@@ -1,4 +1,4 @@
-"""The control: one fixed, plain `IntEnum`. What fails on it is not a subject's fault."""
+"""The control, a plain `IntEnum`. A failure that it shows too is not the subject's fault."""
 
 import enum
 

@@ -1,4 +1,4 @@
-"""Trying something that may abort the process or alter a type, at the price of one fork."""
+"""Running a step in a fork, because it may abort the process or alter a type."""
 
 from __future__ import annotations
 

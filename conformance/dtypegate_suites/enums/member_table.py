@@ -1,4 +1,4 @@
-"""The record of an enum's names, values and aliases, and what became of each name."""
+"""Recording an enum's names, values and aliases, and comparing two such records."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from dtypegate_suites.enums.roles import target_of
 from dtypegate_suites.enums.sentinels import likely_sentinels
 from dtypegate_suites.enums.source import SourceSubject, why_unresolved
 
-# Beside these, a last member called MAX or COUNT is a reduction like the others.
+# If an enum has one of these, a last member called MAX or COUNT is a reduction, not a sentinel.
 _REDUCTIONS = ("SUM", "MEAN", "AVG")
 
 #: A number, the text of any other value, or None for a member that has no value.
@@ -57,7 +57,7 @@ def _take(subject: EnumSubject, context: Context) -> dict[str, Any]:
 
 
 def _unstable(subject: EnumSubject) -> list[str]:
-    """The members whose values the config calls no promise."""
+    """The members that the config lists in `unstable_values`."""
     _, title = target_of(subject)
     return [
         member.name
@@ -81,7 +81,7 @@ class MemberTable:
         self.values: Mapping[str, Value] = record["values"]
         self.sentinels = set(record.get("sentinels", ()))
         self.unstable = set(record.get("unstable", ()))
-        #: Those whose value reading the source could not settle.
+        #: The members whose value could not be worked out from the source.
         self.unresolved = set(record.get("unresolved", ()))
         self._aliases = record.get("aliases", {})
         self._by_main_name: dict[str, list[str]] = defaultdict(list)
@@ -103,8 +103,8 @@ def tables_of(change: Change) -> tuple[MemberTable, MemberTable]:
 
 
 def new_name(name: str, old: MemberTable, new: MemberTable) -> str | None:
-    """For a name that NEW lacks: a name that only NEW has, for the same value."""
-    if name in old.unstable:  # its value says nothing of what it has become
+    """The name that a member was renamed to: one that only NEW has, with the same value."""
+    if name in old.unstable:  # its value cannot identify it
         return None
     is_sentinel = name in old.sentinels
     added = (each for each in new.names_with(old.values[name]) if each not in old.values)
@@ -117,5 +117,5 @@ def is_only_sentinel(name: str, old: MemberTable, new: MemberTable) -> bool:
 
 
 def is_unstable(name: str, old: MemberTable, new: MemberTable) -> bool:
-    """A snapshot may be older than the setting, so one version's word is enough."""
+    """Whether either version marks it unstable. A snapshot may predate the setting."""
     return name in old.unstable or name in new.unstable

@@ -22,7 +22,7 @@ _serial = itertools.count()
 
 @dataclass(frozen=True)
 class Snippet:
-    """One way for a member to meet a compiler.
+    """A small program that uses a member under a compiler.
 
     In both texts, `{a}` and `{b}` stand for two members and `{type}` for their type. `source`
     defines `f`, and `call(f, d)`, which sends the member `d` through it.
@@ -32,9 +32,9 @@ class Snippet:
     source: str
     #: Whether to send all members through, or only a few.
     thorough: bool = False
-    #: The gravest status that a refusal to compile gets.
+    #: The status to report if it does not compile.
     severity: Status = Status.FAIL
-    #: The trait of a member that it relies on, beside `==`.
+    #: What it needs of a member, besides `==`.
     uses: Literal["hash", "identity", "number"] | None = None
 
     def written_for(self, subject: EnumSubject, members: Sequence[Member]) -> tuple[str, str]:
@@ -46,7 +46,7 @@ class Snippet:
         words.update(type=subject.expr, members=listed(members))
         label, setup = self.label.format(**words), ""
         for key, member in pair.items():
-            if member.make:  # it is the value that is to be compiled, not its factory
+            if member.make:  # compile the value, not the call that makes it
                 words[key] = f"VALUE_{key.upper()}"
                 setup += f"{words[key]} = {member.expr}\n"
         return label, setup + self.source.format(**words)
@@ -54,14 +54,14 @@ class Snippet:
 
 @dataclass(frozen=True)
 class ProbeFailure(Finding):
-    """The compiler is to blame if the control fails with the same cause."""
+    """A snippet's failure. It is the compiler's fault if the control fails with the same cause."""
 
     #: Another snippet in which the control may show the same fault.
     also_try: Snippet | None = None
 
 
 class NotApplicable(Exception):
-    """Plain Python refuses this snippet too, so the compiler has nothing to answer for."""
+    """The snippet fails in plain Python too, so there is nothing to check."""
 
 
 Probe = Callable[[EnumSubject, Snippet, Context], ProbeFailure | None]

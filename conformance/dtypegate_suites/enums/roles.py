@@ -1,4 +1,4 @@
-"""What a subject is to its package: a dtype, or one of the other enums that a scan met."""
+"""Telling a package's dtype enums from the other enums that a scan finds."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ def is_dtype(subject: EnumSubject) -> bool:
 
 
 def is_side_enum(subject: EnumSubject) -> bool:
-    """No dtype, and found in a module below the one that was named."""
+    """Whether it is not a dtype, and was found in a submodule of the one that was named."""
     is_below = subject.discovered and target_of(subject)[0] != subject.spec.target
     return is_below and not is_dtype(subject)
 
 
 def status_of_refusal(subject: EnumSubject, error: Exception) -> Status:
-    """An enum that only the package's own code uses need not offer a hash or a pickle."""
+    """The status if hashing or pickling raises. An internal enum need not support either."""
     is_optional = subject.is_internal and type(error) is TypeError and not is_dtype(subject)
     return Status.WARN if is_optional else Status.FAIL

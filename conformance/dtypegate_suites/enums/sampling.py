@@ -1,4 +1,4 @@
-"""Choosing the few members that a costly probe runs on, so that an odd one is among them."""
+"""Sampling members for a slow probe, including any that the type treats specially."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ _MOST_OUTLIERS = 12
 
 
 def by_value(subject: EnumSubject, member: Member) -> Member:
-    """What lookup by value gives, which may be a new object; the member if that raises."""
+    """The result of lookup by value, which may be a new object.
+
+    The member itself if that raises.
+    """
     with suppress(Exception):
         expr = f"{subject.expr}({member.value})"
         return dataclasses.replace(member, obj=subject.obj(member.value), expr=expr)
@@ -42,7 +45,7 @@ def spread(members: Sequence[Member], most: int) -> list[Member]:
 
 
 def sample(subject: EnumSubject, context: Context, most: int) -> list[Member]:
-    """A spread of the members, then one for each further way that the type's code treats them."""
+    """Evenly spaced members, plus one for each other code path that the type takes."""
     chosen = spread(members := subject.distinct, most)
     if len(chosen) == len(members):
         return chosen
@@ -58,7 +61,7 @@ def sample(subject: EnumSubject, context: Context, most: int) -> list[Member]:
 
 @functools.lru_cache(maxsize=1)
 def _code_paths(subject: EnumSubject) -> dict[Member, Hashable]:
-    """For each member, the type of its value and the Python code that everyday uses of it run."""
+    """For each member, the type of its value and the Python code that common uses of it run."""
     members = subject.distinct
     uses = [eval(f"lambda a, b: {use}") for use in _USES]
     return {

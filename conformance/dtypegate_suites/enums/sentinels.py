@@ -1,4 +1,4 @@
-"""Telling a member that only marks an enum's end from one that means something."""
+"""Recognising sentinels: members such as COUNT that only mark an enum's end."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import Any
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _COUNTS = {"COUNT", "NUM", "NUMBER", "SENTINEL"}
-# These can also be real members, as in a reduction's MAX, so each has a tell-tale opposite.
+# These may be real members, such as a reduction's MAX, if the enum also has the opposite.
 _BOUNDS = {"MAX": "MIN", "LAST": "FIRST", "END": "BEGIN"}
 _FORCES_THE_WIDTH = (2**31 - 1, 2**32 - 1)
 
 
 def likely_sentinels(values: Mapping[str, Any]) -> dict[str, bool]:
-    """The trailing members that look like sentinels, each with whether that is beyond doubt.
+    """The trailing members that look like sentinels, each with whether that is certain.
 
     The name and the value must both fit: one past the others, equal to the last, or the largest
     that the type holds.

@@ -52,7 +52,7 @@ def why_unresolved(value: Any) -> str | None:
 
 
 def native_holder(enum: SourceEnum) -> str | None:
-    """The enum from which most of its borrowed values come."""
+    """The native enum from which most of its values are taken."""
     holders = Counter(each.holder for each in enum.values.values() if isinstance(each, Borrowed))
     return holders.most_common(1)[0][0] if holders else None
 

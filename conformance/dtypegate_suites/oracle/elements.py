@@ -25,7 +25,7 @@ def encode(values: Array, element: ElementFormat) -> Array:
 
 
 def neighbours(values: Array, element: ElementFormat) -> tuple[Array, Array]:
-    """The nearest code twice or, at a tie, the codes below and above."""
+    """The codes below and above a tie. Other values get their nearest code twice."""
     codes, halfway = levels(element).codes, levels(element).midpoints
     place = np.searchsorted(halfway, values)
     is_tie = values == halfway.take(place, mode="clip")
@@ -86,7 +86,7 @@ def ceil_log2(values: ArrayLike) -> Array:
 
 
 def rounded_log2(values: ArrayLike) -> Array:
-    """As a float32 `log2` gives it: a whole number also for a value next to a power of two."""
+    """`log2` rounded to float32, so a whole number also for values next to a power of two."""
     return np.asarray(np.log2(np.asarray(values, np.float64)), np.float32)
 
 
@@ -104,7 +104,7 @@ def round_to(values: ArrayLike, dtype: FloatFormat) -> Array:
 
 
 def cast_to(values: ArrayLike, dtype: FloatFormat) -> Array:
-    """As `round_to` for float32 values, but as a cast does it: what is too large is infinite."""
+    """Like `round_to` for float32 values, but overflows to infinity as a cast does."""
     exact = np.asarray(values, np.float32)
     if dtype.bits == 32:
         return exact

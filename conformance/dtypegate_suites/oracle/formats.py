@@ -62,7 +62,7 @@ class TableFormat(ElementFormat):
 
 @dataclass(frozen=True)
 class IntFormat(ElementFormat):
-    """Two's complement or, with a `bias`, the code less that."""
+    """Two's complement or, with a `bias`, an unsigned code minus that bias."""
 
     width: int
     bias: int | None = None

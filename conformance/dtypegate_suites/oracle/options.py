@@ -16,12 +16,12 @@ from dtypegate_suites.oracle.storage import Block, BlockFormat, Packing
 class Option:
     #: The default comes first.
     choices: tuple[str, ...]
-    #: For an option with more values or spellings: gives the usual one, or raises ValueError.
+    #: For an option with free values or several spellings: normalises one, or raises ValueError.
     read: Callable[[str], str] | None = None
     #: For an option that names a part of the format: its value for a given format.
     of_format: Callable[[BlockFormat], str] | None = None
-    #: For a number that the scales give away: the "amax" or the "scale" of a zero block, or the
-    #: "limit" on the amax of a huge one.
+    #: For a number that can be read off the scales: the "amax" or "scale" of a zero block, or the
+    #: "limit" on a huge block's amax.
     measures: str | None = None
 
     def preferring(self, default: str) -> Option:
@@ -34,7 +34,7 @@ class Family:
 
     name: str
     options: Mapping[str, Option]
-    #: It need not heed the options of `shared_options`. Raises ValueError if two options clash.
+    #: Builds a recipe, ignoring `shared_options`. Raises ValueError if two options clash.
     build: Callable[[Options], Recipe]
 
 

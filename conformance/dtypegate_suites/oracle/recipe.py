@@ -35,23 +35,23 @@ class Blocks(NamedTuple):
 
 
 class Scaling(NamedTuple):
-    """For each block, the scale that is stored and the factor that its elements meet."""
+    """For each block, the scale that is stored and the factor that is applied to its elements."""
 
     stored: Array
     factor: Array
     divides: bool = False
-    #: False where the rule's own arithmetic overflows or divides by zero, and so sets no bytes.
+    #: False where the rule overflows or divides by zero, so that the bytes are undefined.
     defined: Any = True
     #: The third result, if the format has one.
     third: Any = None
-    #: Taken from the elements before they meet the factor.
+    #: Subtracted from the elements before the factor is applied.
     origin: Array | None = None
-    #: Added to them afterwards, once they are rounded unless `shifts_first`.
+    #: Added after the factor: after rounding, or before it if `shifts_first`.
     shift: Array | None = None
     shifts_first: bool = False
 
     def spread(self, per_element: Callable[[Array], Array]) -> Scaling:
-        """With an entry for each element in all that the elements meet."""
+        """Expand `factor`, `origin` and `shift` to one entry per element."""
         return self._replace(
             factor=per_element(self.factor),
             origin=None if self.origin is None else per_element(self.origin),
@@ -79,7 +79,7 @@ class Recipe:
     unit_amax: float | None = None
     #: False where the codes are made with the scale as it was before it was rounded.
     rounds_scale_first: bool = True
-    #: Amaxes at which the rule changes course, as it does at a floor.
+    #: Amaxes at which the rule's behaviour changes, such as a floor.
     breakpoints: tuple[float, ...] = ()
     #: What a report must add when it names this recipe.
     remark: str = ""
@@ -98,7 +98,7 @@ class Recipe:
         dtype: FloatFormat,
         ends: Callable[[], tuple[Array, Array]] | None = None,
     ) -> Scaling:
-        """Without `ends`, each block reaches as far below zero as above."""
+        """Apply the scale rule. Without `ends`, each block is taken to span -amax to amax."""
         with np.errstate(all="ignore"):
             return self.rule(Blocks(amax, tensor_amax, dtype, ends or (lambda: (-amax, amax))))
 

@@ -65,7 +65,7 @@ class Expected(Quantized):
 
     tensor_amax: np.float32
     block_amax: Array
-    #: With an entry for each element in all that the elements meet.
+    #: Expanded to one entry per element.
     scaling: Scaling
     #: The values as they are about to be rounded, before any zero point is added.
     scaled: Array
@@ -83,9 +83,10 @@ def quantize(
 ) -> Expected:
     """Quantize a float32 matrix that was widened from `dtype`.
 
-    Under a float scale, an element with a NaN code keeps it, and NaN is left out of the amax. In
-    any other format a block with NaN or infinity gets a NaN scale, under which codes mean nothing,
-    and the tensor's amax counts finite elements only. `measured` leaves more out of every amax.
+    Under a float scale, NaN gets the element's NaN code and is left out of the amax. In any other
+    format a block with NaN or infinity gets a NaN scale, under which codes mean nothing, and the
+    tensor's amax counts finite elements only. Elements where `measured` is false are left out of
+    every amax.
     """
     tiling, scale = Tiling(recipe.format, (values.shape[0], values.shape[1])), recipe.format.scale
     marks_scale = scale.is_byte or recipe.element.nan_code is None

@@ -21,7 +21,7 @@ class Block(NamedTuple):
 
     rows: int | None
     columns: int | None
-    #: Blocks of one row run on across the ends of rows, as over the flattened tensor.
+    #: Whether blocks continue across the ends of rows, as over the flattened tensor.
     flat: bool = False
 
     @classmethod
@@ -39,6 +39,7 @@ class Block(NamedTuple):
         return next((name for name, block in _NAMED.items() if block == self), size)
 
     def on(self, shape: Shape) -> Shape:
+        """The block's size in a matrix of this shape."""
         return self.rows or max(shape[0], 1), self.columns or max(shape[1], 1)
 
 
@@ -82,7 +83,7 @@ class ScaleUse(enum.Enum):
 
 
 class Third(enum.Enum):
-    """What a result beyond the codes and the scales means."""
+    """What the third result, after the codes and the scales, means."""
 
     #: The tensor's amax, which is the value of the largest code under the largest scale.
     AMAX = "amax", "the tensor's amax"

@@ -91,13 +91,13 @@ class Tiling:
         return np.asarray(self.blocks(values).max(axis=(1, 3)))
 
     def per_scale(self, per_block: Array) -> Array:
-        """One entry a block becomes one a stored scale."""
+        """Convert one entry per block to one per stored scale."""
         if not self.format.repeats_rows:
             return per_block
         return per_block.repeat(self.block[0], axis=0)[: self.shape[0]]
 
     def per_element(self, per_scale: Array) -> Array:
-        """One entry a stored scale becomes one an element."""
+        """Convert one entry per stored scale to one per element."""
         rows, columns = self.tiled_shape
         spread = per_scale.repeat(self.scale_height, axis=0).repeat(self.block[1], axis=1)
         return spread[:rows, :columns].reshape(self.shape)

@@ -1,6 +1,6 @@
-"""The kinds of array that a quantizer may take, and the ways to hold and pass a matrix.
+"""The array libraries, views, ranks and torch modes that a quantizer is tested with.
 
-Each is source text over `x`, so that a repro does just what the check did.
+Each is source text over `x`, so that a repro does exactly what the check did.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ class ArrayKind(NamedTuple):
     #: Views with other strides. The gaps hold large values, so a stray read shows.
     strided: Mapping[str, str]
     misaligned: Mapping[str, str]
-    #: A module without which it has no bfloat16.
+    #: The module that provides bfloat16, if the library has none of its own.
     bfloat16_from: str = ""
 
     @property
@@ -108,7 +108,7 @@ class Mode(NamedTuple):
     context: str = ""
 
 
-#: Every other call is made in deterministic mode, where `torch.empty` returns junk.
+#: Calls with no mode run in deterministic mode, where `torch.empty` returns junk.
 DEFAULT_MODE = Mode("default", "in torch's default mode")
 MODES = (
     DEFAULT_MODE,

@@ -1,4 +1,4 @@
-"""Lay chosen values out so that a recipe scales them in a chosen way.
+"""Arranging values into matrices so that a recipe gives them a chosen scale.
 
 A run is one row of a block, such as 16, 32 or 128 values.
 """
@@ -25,7 +25,7 @@ _SHORTEST_RUN = 8
 
 
 def run_width(recipe: Recipe) -> int:
-    """Very narrow blocks lie several to a run."""
+    """The length of a run. Very narrow blocks are grouped, several to a run."""
     width = recipe.format.block.columns or 128
     return round_up(_SHORTEST_RUN, width)
 
@@ -40,12 +40,12 @@ def columns(recipe: Recipe) -> int:
 
 
 def is_large_tile(recipe: Recipe) -> bool:
-    """Whether a block is too large to spend one on each of many runs."""
+    """Whether a block is too large to give each run its own."""
     return block_height(recipe) > 1 and block_height(recipe) * run_width(recipe) > 256
 
 
 def oriented(matrices: Matrices, recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
-    """The matrices, turned over for a recipe whose blocks run down the columns."""
+    """The matrices, transposed if the recipe's blocks run down the columns."""
     block = recipe.format.block
     if block.columns != 1 or block.rows == 1:
         yield from matrices(recipe, dtype)
@@ -55,7 +55,7 @@ def oriented(matrices: Matrices, recipe: Recipe, dtype: FloatFormat) -> Iterator
 
 
 def unscaled(values: Array, recipe: Recipe) -> Array:
-    """A matrix in which each of the values meets the element cast with a scale of 1."""
+    """A matrix in which each of the values is cast to a code under a scale of 1."""
     limit = recipe.unit_amax or recipe.element.max
     ends = [min(recipe.element.values), limit] if recipe.format.has_zero_points else [limit]
     values = values[(values <= limit) & (values >= (ends[0] if len(ends) == 2 else -limit))]
@@ -82,7 +82,7 @@ def side_by_side(runs: Array, recipe: Recipe) -> Array:
 def scaled_apart(runs: Array, recipe: Recipe, most: int = 48) -> Iterator[Array]:
     """Matrices in which each run has a scale of its own.
 
-    Where that takes a call or a large tile for each, `most` of them are chosen, evenly.
+    If each run needs its own call or a large tile, only `most` evenly spaced runs are used.
     """
     height, width = block_height(recipe), run_width(recipe)
     if (recipe.format.block == TENSOR or is_large_tile(recipe)) and len(runs) > most:

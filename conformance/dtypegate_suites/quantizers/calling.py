@@ -44,7 +44,7 @@ _NEXT_LAUNCH = 'torch.ones(1, device="cuda") + 1'
 
 
 def bind_subject(subject: QuantizerSubject, context: Context) -> Binding:
-    """Raises `UsageError` for an op that the subject cannot be."""
+    """Bind the subject to its op. Raises `UsageError` if it does not fit the op."""
     binding = bind(subject, context.device)
     if binding.declared.scheme != GEMM:
         return binding
@@ -55,12 +55,16 @@ def bind_subject(subject: QuantizerSubject, context: Context) -> Binding:
 
 @dataclass(eq=False)
 class Quantizer:
-    """Making one raises `Raised` if the subject refuses every plain input."""
+    """A subject that checks can call.
 
-    #: For an op, this becomes one plain call as a function of `x`.
+    The constructor raises `Raised` if it takes no plain input.
+    """
+
+    #: For an op, this is replaced by a function of `x` that makes one plain call.
     subject: QuantizerSubject
     context: Context
-    #: Sizes of buffers to fill and free before each call, for memory that torch does not hand out.
+    #: Sizes of buffers to fill with junk and free before each call, for other allocators than
+    #: torch's.
     junk_sizes: tuple[int, ...] = ()
     _crashed: set[str] = field(default_factory=set)
     _next: tuple[Case, Output] | None = None
@@ -74,7 +78,7 @@ class Quantizer:
         self.budget = TuningBudget(self.subject.name, self.context.timeout, self._on_cuda)
         self.binding = bind_subject(self.subject, self.context)
         self.subject = self.binding.direct
-        #: Everyday data that the subject takes.
+        #: Typical data, in the first shape and dtype that the subject takes.
         self.plain = self._first_accepted()
         if self.binding.declared.scheme in (STATIC, DELAYED):
             from dtypegate_suites.quantizers.ops.calibration import calibrated
@@ -106,7 +110,7 @@ class Quantizer:
         return [*plain, f"x = {widen.expr}(x)", *case.view_source("torch")]
 
     def result(self, case: Case, then: Callable[[Any], Any] = lambda result: result) -> Any:
-        """What the subject returns, with unwritten memory made to show."""
+        """Call the subject, with new memory full of junk so that unwritten outputs show."""
         repro, doing = self.program(case, "quantize(x)"), f"quantizing {case}{self.binding.text}"
         if doing in self._crashed or not self.context.attempt(doing, repro, cause="quantizing"):
             self._crashed.add(doing)
@@ -147,7 +151,7 @@ class Quantizer:
 
     @cached_property
     def keeps_state(self) -> bool:
-        """Whether a call moves the scale of the next, as delayed scaling with no `update` does."""
+        """Whether a call changes the next one's scale, as in delayed scaling with no `update`."""
         if self.binding.declared.scheme != DELAYED:
             return False
         quantize, x = self.binding.named(self.subject.expr).obj, self.tensor(self.plain)
@@ -171,7 +175,7 @@ class Quantizer:
         return declared.obj(*result) if isinstance(result, (tuple, list)) else declared.obj(result)
 
     def read_through_dequantize(self) -> None:
-        """From now on, take each result for the values that it dequantizes to."""
+        """From now on, read each result as the values that it dequantizes to."""
         source = self.dequantize_call
 
         def read(result: Any) -> Output:
@@ -204,9 +208,11 @@ class Quantizer:
                 yield usual
 
     def accepts(self, shape: Shape, dtype: FloatFormat | None = None) -> bool:
+        """Whether it takes typical data of this shape and dtype."""
         return self.takes(noise(shape, dtype or self.plain.dtype))
 
     def takes(self, case: Case) -> bool:
+        """Whether it returns for this case, rather than raising."""
         try:
             self.result(case, self._read)  # a lazy result may refuse only when it is read
         except Raised:
@@ -222,7 +228,7 @@ class Quantizer:
             return [known]
         spent = self.budget.spent
         taken = [each for each in INPUTS.values() if each is known or self.accepts(shape, each)]
-        self.budget.spent = spent  # the limit is on shapes
+        self.budget.spent = spent  # the budget is for new shapes only
         return taken
 
     @property
@@ -234,7 +240,7 @@ class Quantizer:
 
     @cached_property
     def detected(self) -> DetectedFormat | None:
-        """What the results show the format to be."""
+        """The format that its results show, or None if no known format fits."""
         from dtypegate_suites.quantizers.by_values.detect import detect_format
 
         return None if self.binding.declared.scheme == GEMM else detect_format(self)
@@ -245,7 +251,7 @@ class Quantizer:
 
     @cached_property
     def unpadded(self) -> Case:
-        """Plain data for which the result has no padding, whose bytes may be anything."""
+        """Typical data whose result has no padding, since padding may hold any bytes."""
         if (format := self.format) is None:
             return self.plain
         tiling = padded_tiling(self(self.plain), format, self.plain.shape, most=(256, 8))
@@ -298,14 +304,17 @@ class Quantizer:
                     refusals.append(refusal)
                 else:
                     return case
-        # NumPy may lack bfloat16, which is no refusal of the subject's.
+        # NumPy may lack bfloat16, which is not the subject's refusal, so prefer another error.
         raise next(
             (r for r in refusals if getattr(r.error, "name", "") != "ml_dtypes"), refusals[0]
         )
 
     @contextlib.contextmanager
     def _in_mode(self, case: Case) -> Iterator[Any]:
-        """Gives the input. In deterministic mode, torch fills new memory with NaN or set bits."""
+        """Enter the case's mode, and give its input.
+
+        Deterministic mode fills new memory with junk.
+        """
         x = self.tensor(case)
         with contextlib.ExitStack() as stack:
             stack.enter_context(warnings.catch_warnings())

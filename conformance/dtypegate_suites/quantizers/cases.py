@@ -57,7 +57,10 @@ def _rounded(draw: Draw, shape: Shape, dtype: FloatFormat) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """`values` are float32 and exact in `dtype`. With a draw, they are mostly that draw's."""
+    """One input.
+
+    `values` are float32, exact in `dtype`, and mostly those of `draw` if it is set.
+    """
 
     values: Array
     dtype: FloatFormat
@@ -113,7 +116,7 @@ class Case:
         return _run(self.values.copy(), [self._conversion(kind), *self.view_source(kind)], kind)
 
     def viewed(self, x: Any) -> Any:
-        """A torch matrix, held as this case is."""
+        """A torch matrix, with this case's view applied."""
         return _run(x, self.view_source("torch"), "torch")
 
     def source(self, device: str, kind: str = "torch") -> list[str]:
@@ -197,7 +200,7 @@ def drawn(draw: Draw, shape: Shape, dtype: FloatFormat) -> Case:
 
 
 def noise(shape: Shape, dtype: FloatFormat, seed: int = 0) -> Case:
-    """Everyday data. Its tails are heavy, so that neighbouring blocks differ in scale."""
+    """Typical data. Its tails are heavy, so that neighbouring blocks differ in scale."""
     return drawn(Draw(draws.heavy_tailed, seed), shape, dtype)
 
 

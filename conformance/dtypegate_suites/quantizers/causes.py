@@ -1,4 +1,4 @@
-"""What a report calls each way of departing from a recipe.
+"""The causes that the checks of bytes and of values report, each with its law and remedy.
 
 Waivers hold the ids, and a report has one entry for each id and remedy.
 """
@@ -33,7 +33,7 @@ _HARMS = (
         "nan-from-zeros",
         "a block of zeros dequantizes to NaN",
         "Zeros decode to zeros.",
-        "Give an amax of 0 its own case, or floor it, so that nothing divides by it.",
+        "Handle an amax of 0 separately, or give it a floor, so that nothing divides by 0.",
     ),
     Cause(
         "not-finite",
@@ -45,7 +45,8 @@ _HARMS = (
         "far-off",
         "a value is off by more than its block's amax",
         _FINITE,
-        "See that each code is written, and is read with the scale that it was made with.",
+        "Make sure that every code is written, and is read with the scale that it was computed "
+        "with.",
     ),
     Cause(
         "beyond-scale-type",
@@ -57,7 +58,7 @@ _HARMS = (
         "not-nearest",
         "a code is not the nearest under the scale that is returned",
         "Each code is the nearest to `x / scale`, or with stochastic rounding a neighbour.",
-        "Make each code with its own block's scale as that is stored, and round it to nearest.",
+        "Compute each code with its own block's scale as it is stored, and round to nearest.",
     ),
     Cause(
         "clipped",
@@ -75,7 +76,7 @@ _HARMS = (
 #: The ways to break a law on values, by id.
 HARMS = {cause.id: cause for cause in _HARMS}
 
-# What was measured, with no word on why.
+# Differences that no known mistake explains.
 _SCALES, _CODES = "Each block has the recipe's scale.", "Each element has the recipe's code."
 _TRACE = "Run the repro, and follow that block through the kernel."
 WRONG_SCALE = Cause("wrong-scale", "a scale is wrong", _SCALES, _TRACE)
@@ -85,12 +86,13 @@ WRONG_ZERO_POINT = Cause(
 )
 WRONG_AMAX = Cause(
     "wrong-amax",
-    "the third result is wrong",
+    "the tensor's amax or global scale is wrong",
     "The tensor's amax or global scale is the recipe's.",
     "Take it from the largest magnitude of the whole tensor.",
 )
-_BY_VALUES = "If the bytes need not be these, judge its values: --match values."
-#: For the same where no law on values is broken, so that waiving one does not waive the other.
+_BY_VALUES = "If the exact bytes do not matter, check the values instead: --match values."
+#: The same differences when no law on values is broken. They have their own ids, so that waiving a
+#: harmless one does not waive a harmful one.
 HARMLESS = {
     WRONG_SCALE: Cause("other-scale", "a scale is not the recipe's", _SCALES, _BY_VALUES),
     WRONG_CODE: Cause("other-code", "a code is not the recipe's", _CODES, _BY_VALUES),
@@ -99,13 +101,13 @@ LAST_BIT = Cause(
     "last-bit",
     "a scale or a scaled value is off in its last bits",
     "Scales and codes come from the recipe's float32 operations, in its order.",
-    "Use correctly rounded operations in that order, or admit this with --tolerance 1e-6.",
+    "Use correctly rounded operations in that order, or allow this with --tolerance 1e-6.",
 )
 ZERO_BLOCK_SCALE = Cause(
     "zero-block-scale",
     "a block of zeros gets another scale",
     "A block of zeros has the recipe's scale.",
-    "Give an amax of 0 its own case, or declare its scale with the option zero_scale.",
+    "Handle an amax of 0 separately, or declare its scale with the option zero_scale.",
 )
 SCALE_ORDER = Cause(
     "scale-order",
@@ -116,7 +118,7 @@ SCALE_ORDER = Cause(
 NAN_LOST = Cause(
     "nan-lost",
     "NaN comes back as a finite value",
-    "NaN does not come back finite, where it would hide a run that has diverged.",
+    "NaN does not decode to a finite value, which would hide a diverged run.",
     "Keep the NaN code or give the block a NaN scale. The option nan=lost makes this a warning.",
 )
 NAN_LOSS_ALLOWED = NAN_LOST._replace(
@@ -137,9 +139,9 @@ WRONG_SIZE = Cause(
 )
 WRONG_STRIDES = Cause(
     "wrong-strides",
-    "the scales have not the layout's shape and strides",
-    "Scales have the shape and the strides of the layout that the recipe names.",
-    "Allocate the scales as the layout has them, or name the layout that they have.",
+    "the scales do not have the layout's shape and strides",
+    "Scales have the shape and strides of the recipe's layout.",
+    "Allocate the scales in that layout, or declare the layout that they are in.",
 )
 DIRTY_PADDING = Cause(
     "dirty-padding",
@@ -151,7 +153,7 @@ SPARE_NIBBLE = Cause(
     "spare-nibble",
     "the spare nibble after an odd width is not zero",
     "An odd width leaves its last nibble zero.",
-    "Mask the load past the row's end with 0.",
+    "When loading past the end of a row, mask with 0.",
 )
 PARTIAL_BLOCK = Cause(
     "partial-block",
@@ -177,7 +179,7 @@ STATEFULNESS = {
         "unsteady",
         "the bytes depend on chance or on earlier calls",
         "The same input gives the same bytes.",
-        "Keep no state that depends on values. Judge stochastic rounding with --match values.",
+        "Keep no state between calls. If rounding is stochastic, check it with --match values.",
     ),
     "stale": Cause(
         "stale-scales",
@@ -200,9 +202,9 @@ def for_view(view: str) -> Cause:
 def in_mode(mode: Mode) -> Cause:
     return Cause(
         f"wrong-in-mode:{mode.id}",
-        f"the bytes are others {mode.text}",
-        "No mode of torch changes what the result means.",
-        "Give each tensor that you make a dtype, and take the same path in every mode.",
+        f"the bytes are different {mode.text}",
+        "The result means the same in every mode of torch.",
+        "Pass a dtype to every tensor that you create, and take the same path in every mode.",
     )
 
 

@@ -1,4 +1,4 @@
-"""Holding a dequantize function to the codes and scales that it is given."""
+"""Checking a dequantize function against the codes and scales that it is given."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class _NoValues(Exception):
 
 
 def judge_dequantize(judged: Judged, cases: Iterable[tuple[Case, int | None]]) -> Iterator[Finding]:
-    """A case may come with a byte that is to replace all of its scales."""
+    """Judge each case. One that comes with a byte has all its scales replaced by that byte."""
     found: dict[tuple[str, Status], Finding] = {}
     exact = max(judged.quantizer.subject.spec.tolerance, _FLOAT32_SLACK)
     for case, forced in cases:
@@ -176,7 +176,7 @@ def _finding(
 
 _REMEDIES = {
     "dequantize-nibbles": "Unpack the nibbles in the order in which they were packed.",
-    "dequantize-value": "Read each code with its own block's scale, in a partial block too.",
+    "dequantize-value": "Decode each code with its own block's scale, in partial blocks too.",
 }
 
 

@@ -7,7 +7,7 @@ from dtypegate_suites.quantizers.lazy import torch
 
 
 class Raised(Exception):
-    """The subject gave no result for an input."""
+    """The subject raised for an input."""
 
     def __init__(self, error: BaseException | None = None) -> None:
         super().__init__("it crashed" if error is None else describe(error))
@@ -19,7 +19,7 @@ class Raised(Exception):
 
 
 class Crashed(Raised):
-    """The subject took an earlier process down on this input."""
+    """The subject crashed an earlier worker on this input."""
 
 
 class Malformed(Exception):
@@ -35,14 +35,14 @@ class SizeMismatch(Exception):
 
 
 class StopCheck(BaseException):
-    """Ends the check with this finding. It passes through every `except Exception`."""
+    """Ends the check with this finding. `except Exception` does not catch it."""
 
     def __init__(self, finding: Finding) -> None:
         self.finding = finding
 
 
 def require_device(context: Context, error: BaseException, doing: str, repro: str) -> None:
-    """After an illegal or misaligned access every CUDA call raises, so the check has to end."""
+    """End the check if the GPU has faulted, since every later CUDA call would raise."""
     try:
         if context.device == "cuda":
             torch.cuda.synchronize()

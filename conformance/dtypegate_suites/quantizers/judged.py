@@ -1,4 +1,4 @@
-"""A quantizer and what it is held to: the laws on values, and perhaps a recipe's bytes."""
+"""A quantizer and what it is judged by: the laws on values, and perhaps a recipe's bytes."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from dtypegate_suites.quantizers.records import AUTO, pins_bytes
 
 
 class Judged:
-    """Making one raises `Malformed` if no format fits what the quantizer returns."""
+    """The constructor raises `Malformed` if no format fits what the quantizer returns."""
 
     def __init__(self, quantizer: Quantizer, pinned: Pinned | None = None) -> None:
         self.quantizer = quantizer
@@ -46,7 +46,7 @@ class Judged:
 
     @cached_property
     def detected(self) -> DetectedFormat:
-        """What it showed itself to be; failing that, what it is declared to be."""
+        """The detected format or, if none was detected, the declared one."""
         detected, quantizer = self.quantizer.detected, self.quantizer
         recipe = self.pinned.recipe if self.pinned else self.declared
         if detected and (
@@ -72,7 +72,7 @@ class Judged:
 
     @cached_property
     def unit(self) -> Shape:
-        """Inputs that are to be ordinary in shape are multiples of this."""
+        """The smallest shape of whole blocks that it takes. Regular inputs are multiples of it."""
         return (
             self.pinned.unit
             if self.pinned
@@ -85,7 +85,10 @@ class Judged:
     def everyday(
         self, shape: Shape, dtype: FloatFormat | None = None, outlier: Position | None = None
     ) -> Case:
-        """An outlier is far above the rest, exact in every dtype, and for the laws ordinary."""
+        """Typical data.
+
+        Any outlier is exact in every dtype, and in range for the laws on values.
+        """
         dtype = dtype or self.quantizer.plain.dtype
         if self.pinned:
             case = noise(shape, dtype)
@@ -118,7 +121,7 @@ class Judged:
 
     @cached_property
     def causes_on_plain_input(self) -> set[str]:
-        """What the checks of the laws report, so that other checks need not repeat it."""
+        """The causes that plain input shows, which other checks need not report again."""
         causes = set()
         for case in (*inputs.ordinary(self), *inputs.extreme(self)):
             with contextlib.suppress(Raised, Malformed, SizeMismatch):

@@ -1,4 +1,4 @@
-"""Modules that load on first use, for the files that hold check records.
+"""Modules that are imported on first use, for the files that define checks.
 
 The host and every worker import those files, with or without NumPy and torch.
 """

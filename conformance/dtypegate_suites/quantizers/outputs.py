@@ -1,4 +1,4 @@
-"""Whatever a quantizer returns, as arrays, and those arrays read in a given format."""
+"""Converting a quantizer's result to arrays, and unpacking those in a given format."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Part:
     array: Array
     #: Such as `float8_e4m3fn`, whatever the kind of array.
     dtype: str
-    #: In elements, where the array tells them.
+    #: In elements, if the array has strides.
     strides: tuple[int, ...] | None
     #: The expression that takes it from `result`.
     source: str
@@ -55,7 +55,7 @@ class Part:
 
 
 class Target(NamedTuple):
-    """What a result should decode to, where an op makes that other than the input."""
+    """What an op's result should decode to."""
 
     values: Array
     #: For each element, the error that the op's own arithmetic may add.
@@ -97,7 +97,7 @@ class Output:
         )
 
     def tiling(self, format: BlockFormat, shape: Shape) -> Tiling:
-        """A tile's scale that the format repeats on each row may also be stored once."""
+        """The tiling of this output. A scale that the format repeats per row may be stored once."""
         once = Tiling(replace(format, repeats_rows=False), shape)
         fits = (
             format.layout is LINEAR
@@ -107,7 +107,7 @@ class Output:
         return once if fits else Tiling(format, shape)
 
     def size_mismatch(self, tiling: Tiling) -> str | None:
-        """What the format asks for and this output lacks, if anything. Only sizes count."""
+        """The sizes that the format requires, as text, if this output does not have them."""
         format, (rows, columns) = tiling.format, tiling.code_shape
         if self.values:
             return "codes and scales"
@@ -137,7 +137,7 @@ class Output:
         format, third = tiling.format, self.third(tiling.format)
         if format.packing is Packing.VALUES:
             codes = encode(numbers := tiling.load_codes(self.codes.numbers), format.element)
-            # Another number means no code: the scale of its block stands for it, as NaN.
+            # A number that is not a code's value makes its block's scale NaN.
             stray = ~np.isclose(decode(codes, format.element), numbers, 2.0**-7, 0, equal_nan=True)
         else:
             codes, stray = tiling.load_codes(self.codes.flat), None

@@ -24,7 +24,7 @@ from dtypegate_suites.quantizers.ops.parsing import declared_op
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.calling import Quantizer
 
-#: Stands for a recipe that is to be found out.
+#: The recipe name that asks for the recipe to be detected.
 AUTO = "auto"
 NO_OUTPUT = Finding(Status.SKIP, "it gives no result to work with; see numerics.output")
 STOCHASTIC = Finding(Status.SKIP, "its rounding is stochastic, so two calls cannot be compared")
@@ -45,14 +45,14 @@ QUANTIZER: dict[str, Any] = {
 
 
 def pins_bytes(spec: SubjectSpec) -> bool:
-    """No recipe sets the bytes of an op, whose own arithmetic may round in several ways."""
+    """Whether to compare bytes. Never for an op, whose arithmetic may round in several ways."""
     return not spec.op and (spec.match or ("bytes" if spec.recipe else "values")) == "bytes"
 
 
 def quantizer_check(
     id: str, **fields: Any
 ) -> Callable[[Callable[[Quantizer], Iterable[Finding]]], Check]:
-    """As `check`, for a function of a quantizer that gives output; others are skipped."""
+    """Like `check`, for a function of a `Quantizer`. A subject that gives no output is skipped."""
 
     def record(function: Callable[[Quantizer], Iterable[Finding]]) -> Check:
         @functools.wraps(function)

@@ -1,4 +1,4 @@
-"""Repros: programs that show a quantizer's fault and need nothing of ours."""
+"""Repros: programs that show a quantizer's fault without importing dtypegate."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def program(
 
 
 def _definitions(functions: Mapping[str, Callable[..., Any]], main: str) -> list[str]:
-    """The source of those that `main` names, and of those that they name in turn."""
+    """The source of the functions that `main` uses, directly or through each other."""
     used: set[str] = set()
     unread = [main]
     while unread:
@@ -74,7 +74,7 @@ def evaluate(subject: QuantizerSubject, source: str) -> Any:
 
 @cache
 def bare_source(function: Callable[..., Any]) -> str:
-    """A self-contained function's source, less the annotations, whose names it does not import."""
+    """A function's source without its annotations, whose names a repro does not import."""
     tree = ast.parse(inspect.getsource(function))
     for node in ast.walk(tree):
         if isinstance(node, ast.arg):

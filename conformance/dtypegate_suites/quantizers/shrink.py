@@ -56,7 +56,7 @@ def shrink(
                 while any(search.adopt(*half) for half in _halves(search, axis, unit[axis])):
                     pass
         _clear(search, format)
-    # A drawn case is one line of source, which beats a smaller one that cannot be written out.
+    # A seeded case is one line of source, which is better than a smaller one that must be packed.
     if case.draw is not None and not search.case.is_short:
         return case, at
     return search.case, search.at
@@ -70,7 +70,7 @@ def needs_its_size(
 
 
 def _windows(case: Case, at: Position, unit: Shape) -> Iterator[tuple[Case, Position]]:
-    """The smallest shape around the element; then that, below the tensor's amax."""
+    """The smallest window around the element, alone and then with the tensor's amax above it."""
     top, left = at[0] - at[0] % unit[0], at[1] - at[1] % unit[1]
     window = case.values[top : top + unit[0], left : left + unit[1]]
     yield case.with_values(window.copy()), (at[0] - top, at[1] - left)
@@ -80,7 +80,7 @@ def _windows(case: Case, at: Position, unit: Shape) -> Iterator[tuple[Case, Posi
 
 
 def _halves(search: _Search, axis: int, step: int) -> Iterator[tuple[Case, Position]]:
-    """The case less all, or half, of what lies after the element or before it."""
+    """The case with all, or half, of what lies after or before the element removed."""
     case, at = search.case, search.at
     size, before = case.shape[axis], at[axis] // step
     after = (size - 1) // step - before

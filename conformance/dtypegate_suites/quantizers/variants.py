@@ -16,7 +16,7 @@ _MOST_MEMBERS = 32
 
 
 def other_settings(quantizer: Quantizer, most: int) -> list[str]:
-    """Source text for some that can be built, and that give other bytes than the subject."""
+    """Source for variants of the subject that can be built and give different bytes."""
     subject, x = quantizer.subject, quantizer.plain.tensor(quantizer.context.device)
     own, found = output_bytes(subject.obj(x.clone())), []
     for source in _variations(subject):

@@ -1,1 +1,1 @@
-"""The suites: each check's record stands beside its code."""
+"""The suites. Each check is defined beside the code that carries it out."""

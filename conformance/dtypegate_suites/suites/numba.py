@@ -111,7 +111,7 @@ def _members_for(subject: EnumSubject, snippet: Snippet) -> list[Member]:
 
 
 def _reason(error: Exception) -> str:
-    """Numba's first line only names the stage that failed."""
+    """The useful line of Numba's error. Its first line only names the stage that failed."""
     lines = [line.strip() for line in _COLOUR.sub("", str(error)).splitlines() if line.strip()]
     lines = [_FOLDERS.sub("", line) for line in lines]
     first, *rest = [line for line in lines if not line.startswith("Failed in ")] or [""]

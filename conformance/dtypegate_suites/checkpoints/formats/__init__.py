@@ -40,7 +40,7 @@ _MODIFIERS = {
 
 
 def declaration_of(files: Files, config: dict[str, Any]) -> Declaration | None:
-    """None where nothing says that the checkpoint is quantized."""
+    """What the configs declare. None if nothing says that the checkpoint is quantized."""
     source = files.folder / "config.json"
     try:
         own = _in_config(config) or json.loads(files.metadata.get("quantization_config", "{}"))
@@ -73,7 +73,7 @@ def declaration_of(files: Files, config: dict[str, Any]) -> Declaration | None:
 
 
 def _conflicts(name: str, older: dict[str, Any], own: dict[str, Any]) -> list[str]:
-    """Some loaders read the older file, and others config.json."""
+    """Where an older file and config.json disagree. Loaders differ in which they read."""
     return [
         f"{name} gives `{key}` as {older[key]!r:.60}, and config.json as {own[key]!r:.60}"
         for key in ("bits", "group_size", "desc_act", "sym", "checkpoint_format")

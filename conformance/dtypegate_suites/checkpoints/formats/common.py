@@ -52,5 +52,5 @@ def flat_if_one_column(rows: int, columns: int) -> list[tuple[int, ...]]:
 
 
 def is_linear(name: str, weight: Tensor) -> bool | None:
-    """Files do not hold a module's class, so only a usual name settles it."""
+    """True for the usual names of linear layers, else None. Files do not record classes."""
     return (len(weight.shape) == 2 and bool(_LINEAR.fullmatch(leaf(name)))) or None

@@ -1,4 +1,7 @@
-"""DeepSeek's and transformers' fine-grained FP8. `weight_scale_inv` multiplies all the same."""
+"""DeepSeek's and transformers' fine-grained FP8.
+
+Despite its name, `weight_scale_inv` multiplies.
+"""
 
 from __future__ import annotations
 
@@ -46,7 +49,7 @@ def read(config: dict[str, Any]) -> Declaration:
         )
 
     def scheme_of(name: str, parts: Parts) -> Scheme:
-        # DeepSeek-V4 has `expert_dtype` outside this table, so the codes' own type tells.
+        # DeepSeek-V4 has `expert_dtype` outside this table, so go by the codes' dtype.
         is_packed = "weight" in parts and parts["weight"].dtype in ("I8", "U8")
         if is_embedding(name) and "weight_scale" in parts:
             return scaled(FP8_CODES, TENSOR)

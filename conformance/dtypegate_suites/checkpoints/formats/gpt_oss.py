@@ -15,7 +15,7 @@ SCHEME = scaled(Part("blocks", ("U8",), 4), Block(1, 32), E2M1, E8M0_SCALE, scal
 
 
 def is_first_release(tensors: Iterable[str]) -> bool:
-    """Its own loader knows the format, so its config does not name it."""
+    """Whether these are gpt-oss's original files, whose config does not name the format."""
     return any(name.endswith((".mlp1_weight.blocks", ".mlp2_weight.blocks")) for name in tensors)
 
 

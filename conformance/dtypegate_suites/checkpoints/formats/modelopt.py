@@ -34,7 +34,7 @@ _MIXED = "MIXED_PRECISION"
 
 
 def read(config: dict[str, Any], beside: dict[str, Any] | None = None) -> Declaration:
-    """`beside` is the copy in config.json, where `config` is that of hf_quant_config.json."""
+    """If `config` comes from hf_quant_config.json, `beside` is its copy in config.json."""
     config = setting(config, "quantization", dict, config)
     is_mixed = setting(config, "quant_algo", str).upper() == _MIXED
     tables = setting(config, "quantized_layers", dict) if is_mixed else {"": config}

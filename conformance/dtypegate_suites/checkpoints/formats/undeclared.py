@@ -1,4 +1,4 @@
-"""The scheme of a layer that no config speaks of, from its tensors alone."""
+"""Guessing the scheme of a layer that no config describes, from its tensors alone."""
 
 from __future__ import annotations
 

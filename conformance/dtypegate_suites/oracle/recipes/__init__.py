@@ -54,7 +54,7 @@ def differences(recipe: Recipe, other: Recipe) -> list[str]:
 
 
 def varied(recipe: Recipe, **changes: str) -> Recipe | None:
-    """The recipe with other values for some options, unless it has no such options or values."""
+    """The recipe with some options changed, or None if it has no such options or values."""
     return _if_valid(recipe.name, recipe.options, changes)
 
 
@@ -80,7 +80,7 @@ def has_format(recipe: Recipe, format: BlockFormat) -> bool:
 
 
 def _plain(format: BlockFormat) -> BlockFormat:
-    """Less what makes no difference to a recipe."""
+    """The format without the details that make no difference to a recipe."""
     is_one = format.scale_use is ScaleUse.AMAX and format.element.max == 1
     use = ScaleUse.MULTIPLIES if is_one else format.scale_use
     return replace(format, repeats_rows=False, scale_use=use)

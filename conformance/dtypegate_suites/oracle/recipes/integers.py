@@ -27,7 +27,7 @@ from dtypegate_suites.oracle.storage import Block, Third
 
 
 class _Range(NamedTuple):
-    """Each block's ends, the scaling that fits them between the codes' ends, and those."""
+    """Each block's range, the range of the codes, and the scaling from one to the other."""
 
     low: Array
     high: Array
@@ -72,7 +72,7 @@ def _tinygemm(r: _Range) -> Scaling:
 
 
 def _mlx(r: _Range) -> Scaling:
-    """The larger end gets the first code, and the scale is bent so that zero is a code too."""
+    """The larger end gets the first code, and the scale is adjusted so that zero is exact too."""
     from_below = np.abs(r.low) > np.abs(r.high)
     end = np.where(from_below, r.low, r.high)
     step = np.where(from_below, r.scaling.stored, -r.scaling.stored)

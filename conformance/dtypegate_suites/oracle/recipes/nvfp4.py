@@ -1,6 +1,7 @@
 """NVFP4: E2M1 codes, an E4M3 scale for each block, and as a rule one float32 for the tensor.
 
-That one is the `gain`, 2688 / amax, where it divides on dequantizing, and else the `level`.
+The tensor's scale is called `gain` (2688 / amax) if dequantizing divides by it, and `level` (amax /
+2688) if dequantizing multiplies by it.
 """
 
 from __future__ import annotations

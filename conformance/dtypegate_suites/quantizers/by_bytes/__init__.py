@@ -1,1 +1,1 @@
-"""Holding a quantizer to a recipe's bytes, and naming the mistake where they differ."""
+"""Comparing a quantizer's bytes with a recipe's, and diagnosing the differences."""

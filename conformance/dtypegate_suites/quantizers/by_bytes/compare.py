@@ -1,4 +1,4 @@
-"""Where an output departs from the oracle's, and how gravely."""
+"""Comparing one output with the oracle's: where it differs, and in what way."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ from dtypegate_suites.quantizers.outputs import Output
 
 
 class Mismatch(enum.Enum):
+    """The ways in which an output can differ, most serious first."""
+
     SIZE = enum.auto()
     STRIDES = enum.auto()
     #: The third result, where it is one number for the tensor.
@@ -38,9 +40,9 @@ class Mismatch(enum.Enum):
     ZERO_POINT = enum.auto()
     PADDING = enum.auto()
     CODE = enum.auto()
-    #: A law on values is broken in a block for which the recipe prescribes no bytes.
+    #: A law on values is broken in a block whose bytes the recipe leaves undefined.
     HARM = enum.auto()
-    #: A difference where libraries differ: in a block with NaN or infinity, or a NaN scale.
+    #: Libraries disagree on this block's bytes: it has NaN or infinity, or a NaN scale.
     POLICY = enum.auto()
     #: NaN comes back finite, as the recipe allows.
     NAN_LOSS_ALLOWED = enum.auto()
@@ -51,7 +53,11 @@ _WARNINGS = (Mismatch.POLICY, Mismatch.NAN_LOSS_ALLOWED)
 
 @dataclass(frozen=True, eq=False)
 class ByteComparison:
-    """`faults` holds, gravest first, a mask of the elements at fault, or None for no one place."""
+    """One output against a recipe.
+
+    `faults` maps each mismatch, most serious first, to a mask of its elements. The mask is None for
+    a mismatch of the whole output.
+    """
 
     case: Case
     recipe: Recipe
@@ -65,7 +71,7 @@ class ByteComparison:
 
     @cached_property
     def as_stored(self) -> Recipe:
-        """The recipe, with a tile's scale once or on each row as the output has it."""
+        """The recipe, adjusted to whether the output stores a tile's scale once or on each row."""
         return replace(self.recipe, format=self.tiling.format)
 
     @cached_property
@@ -74,7 +80,7 @@ class ByteComparison:
 
     @cached_property
     def wanted(self) -> Array:
-        """What the expected codes stand for."""
+        """The values of the expected codes, before scaling."""
         return decode(self.expected.codes, self.recipe.element)
 
     @cached_property
@@ -107,7 +113,7 @@ class ByteComparison:
         return found
 
     def blocks_of(self, mask: Array) -> Array:
-        """All the elements of the blocks that have a marked one."""
+        """Widen a mask to whole blocks."""
         return self.tiling.per_element(self.per_scale(mask)) if mask.any() else mask
 
     @cached_property
@@ -131,7 +137,7 @@ class ByteComparison:
 
     @cached_property
     def damaged(self) -> Array:
-        """Those, and the blocks of any magnitude that are far less accurate than the recipe's."""
+        """`harmed`, plus blocks of any magnitude that are far less accurate than the recipe's."""
         if Mismatch.SIZE in self.faults or not self.case.values.size:
             return self.harmed
         reading = self.reading
@@ -145,6 +151,7 @@ class ByteComparison:
         return bool(self.case.values.size and self.damaged[at])
 
     def harms_where_undefined(self, status: Status = Status.FAIL) -> list[Violation]:
+        """The broken laws on values, in the blocks whose bytes the recipe leaves undefined."""
         if not self.case.values.size or Mismatch.SIZE in self.faults or self.expected.defined.all():
             return []
         undefined = self.tiling.per_element(~self.expected.defined)
@@ -152,7 +159,7 @@ class ByteComparison:
         return [each for each in found if each.status is status and each.mask.any()]
 
     def focus(self, fault: Mismatch, mask: Array | None = None) -> Position:
-        """The element that shows the fault best: the largest one at fault in the first block."""
+        """The best example of a fault: the largest faulty element of the first faulty block."""
         mask = self.mask(fault) if mask is None else mask
         if not mask.size:
             return 0, 0
@@ -179,7 +186,7 @@ class ByteComparison:
 
     @cached_property
     def code_bounds(self) -> tuple[Array, Array]:
-        """The same for codes, under the scales that were returned."""
+        """The same bounds for codes, under the scales that the quantizer returned."""
         if not self.tolerance:
             return self.expected.codes, self.expected.codes
         scaled = self.expected.scaled
@@ -197,15 +204,15 @@ class ByteComparison:
 
     @cached_property
     def unusual(self) -> Array:
-        """For each stored scale, whether NaN or infinity lies under it."""
+        """For each stored scale, whether its block has NaN or infinity."""
         return self.per_scale(~np.isfinite(self.case.seen))
 
     def per_scale(self, mask: Array) -> Array:
-        """For each stored scale, whether any element under it is marked."""
+        """For each stored scale, whether its block has a marked element."""
         return self.tiling.per_scale(self.tiling.block_max(mask))
 
     def wanted_strides(self) -> tuple[Shape, Shape] | None:
-        """The shape and the strides of the scales, if the layout sets them and they are others."""
+        """The shape and strides that the layout requires of the scales, if they have other ones."""
         layout, scales = self.recipe.format.layout, self.output.scales
         if layout.strides is None or not scales.array.size:
             return None
@@ -242,14 +249,14 @@ class ByteComparison:
 
 
 def size_mismatch(output: Output, recipe: Recipe, shape: Shape) -> str | None:
-    """What the recipe asks for and the output lacks, if anything."""
+    """The sizes that the recipe requires, as text, if the output does not have them."""
     return output.size_mismatch(output.tiling(recipe.format, shape))
 
 
 def compare(case: Case, recipe: Recipe, output: Output, tolerance: float = 0.0) -> ByteComparison:
     comparison = ByteComparison(case, recipe, output, tolerance)
     if not case.values.size and not output.codes.flat.size and output.scales.flat.size <= 1:
-        return comparison  # whether nothing has one scale or none is a matter of taste
+        return comparison  # an empty input may have one scale or none
     if size_mismatch(output, comparison.recipe, comparison.case.shape):
         comparison.faults[Mismatch.SIZE] = None
         return comparison
@@ -315,7 +322,7 @@ def _masks(c: ByteComparison) -> dict[Mismatch, Array | None]:
 
 
 def _is_close(got: Array, wanted: Array, c: ByteComparison) -> Array:
-    """An amax is found, not computed, so no tolerance applies to it."""
+    """Compare third results. An amax involves no rounding, so no tolerance applies to it."""
     tolerance = 0 if c.recipe.format.third is Third.AMAX else c.tolerance
     return np.asarray(np.isclose(got, wanted, rtol=tolerance, atol=0))
 

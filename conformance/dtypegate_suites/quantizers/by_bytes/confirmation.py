@@ -1,4 +1,4 @@
-"""Whether a mistake is really made: it must give the quantizer's bytes wherever it has a say."""
+"""Confirming a suspected mistake: it must predict the actual bytes of every block it affects."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from dtypegate_suites.quantizers.errors import Malformed, Raised
 
 
 def explained(mistake: Mistake, c: ByteComparison) -> Array | None:
-    """The elements of the blocks that the mistake changes; None if it gets one of them wrong."""
+    """A mask of the blocks that the mistake changes, or None if it mispredicts any of them."""
     with np.errstate(all="ignore"):
         predicted = mistake.predict(c)
         changed = _unlike(c, predicted, c.expected) & c.expected.defined & ~c.unusual
@@ -43,7 +43,7 @@ def _unlike(c: ByteComparison, one: Quantized, other: Quantized) -> Array:
 
 
 class MistakeFilter:
-    """A few inputs of each dtype, against the recipe on top of which mistakes are tried."""
+    """Tests each known mistake on a few inputs of each dtype, to rule most of them out."""
 
     def __init__(self, pinned: Pinned, recipe: Recipe) -> None:
         self.pinned, self.recipe = pinned, recipe
@@ -60,7 +60,10 @@ class MistakeFilter:
         return [each for each in found if Mismatch.SIZE not in each.faults]
 
     def unrefuted(self, dtype: FloatFormat) -> list[Mistake]:
-        """The mistakes that none of the inputs refutes. A dtype with no fault has no say."""
+        """The mistakes that no input rules out.
+
+        Other dtypes count only if they have a fault too.
+        """
         if dtype not in self._unrefuted:
             faulty = {dtype, *(c.case.dtype for c in self.comparisons if c.failures)}
             relevant = [c for c in self.comparisons if c.case.dtype in faulty]
@@ -73,7 +76,7 @@ class MistakeFilter:
 
 
 def _matrices(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
-    """Everyday data, also large, tiny and in falling rows; outliers at the ends; and ties."""
+    """Typical, large and tiny data; rows of falling magnitude; outliers at the ends; and ties."""
     width = blocks.run_width(recipe)
     everyday = noise(
         (max(16, blocks.block_height(recipe)), blocks.columns(recipe)), dtype, 1

@@ -1,7 +1,7 @@
-"""Sorting the differences in one output by their causes.
+"""Attributing the differences in one output to their causes.
 
-The nearest recipe comes first. What it leaves goes to the mistakes that reproduce it, and what
-those leave is described as it was measured.
+A different recipe is tried first, and then the known mistakes. Whatever neither explains is
+reported as measured.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from dtypegate_suites.quantizers.cases import Case
 from dtypegate_suites.quantizers.causes import Cause
 from dtypegate_suites.quantizers.errors import Malformed, Raised
 
-#: The faults in the bytes of a block, with what is said of each when no more is known.
+#: The mismatches within a block, each with the cause to report if nothing explains it.
 UNDIAGNOSED = {
     Mismatch.AMAX: causes.WRONG_AMAX,
     Mismatch.SCALE: causes.WRONG_SCALE,
@@ -50,12 +50,12 @@ class Difference:
     #: The elements that show it.
     mask: Array
     is_harmful: bool
-    #: In any comparison with the same recipe, the elements that this cause could account for.
+    #: Gives the elements that this cause explains in another comparison with the same recipe.
     marks: Marks | None = None
 
 
 def other_variant(pinned: Pinned) -> Recipe | None:
-    """A recipe that is right wherever it departs from the pinned one, if there is one."""
+    """The recipe that best matches the quantizer's bytes, if that is not the pinned one."""
     if pinned.match is None:
         return None
     variant = varied(pinned.match.recipe, nan=pinned.recipe.options["nan"])
@@ -75,7 +75,7 @@ class Diagnosis:
         return MistakeFilter(self.pinned, self.variant or self.pinned.recipe)
 
     def differences(self, c: ByteComparison) -> Iterator[Difference]:
-        """Those of a comparison with the pinned recipe that has failures."""
+        """The differences, by cause, in a failed comparison with the pinned recipe."""
         if statefulness := self.pinned.statefulness:
             yield from _best_example(causes.STATEFULNESS[statefulness], c, c.everywhere)
             return
@@ -106,7 +106,7 @@ class Diagnosis:
                 return
         is_same_format = has_format(fitted.recipe, c.recipe.format)
         others = fitted.mask(Mismatch.NAN_FROM_ZEROS, Mismatch.HARM, *UNDIAGNOSED)
-        # Harm in a block that has another fault too is that fault's.
+        # If a block has another fault too, its harm is attributed to that fault.
         harmed = c.harmed & ~fitted.blocks_of(others) if is_same_format else c.harmed
         for fault in UNDIAGNOSED:
             marks = partial(_right_under, fitted.recipe, fault)
@@ -118,7 +118,10 @@ class Diagnosis:
                 )
 
     def _remaining(self, c: ByteComparison, differs: Array) -> Iterator[Difference]:
-        """`differs` marks the blocks that have not the pinned recipe's bytes."""
+        """What no other recipe explains.
+
+        `differs` marks the blocks that differ from the pinned one.
+        """
         for fault, cause in _WHOLE_OUTPUT.items():
             # Misplaced scales land in the padding.
             if fault in c.faults and not (fault is Mismatch.PADDING and Mismatch.SCALE in c.faults):
@@ -147,7 +150,7 @@ class Diagnosis:
             yield from self._as_measured(c, left)
 
     def _mistakes(self, c: ByteComparison) -> list[tuple[Mistake, Array]]:
-        """Those that this output bears out too, the most telling first."""
+        """The mistakes that this output confirms too, those that explain the most first."""
         if c.recipe != self.filter.recipe:
             return []
         tried = ((each, explained(each, c)) for each in self.filter.unrefuted(c.case.dtype))
@@ -155,7 +158,7 @@ class Diagnosis:
         return sorted(found, key=lambda each: -np.count_nonzero(each[1]))
 
     def _as_measured(self, c: ByteComparison, left: Array) -> Iterator[Difference]:
-        """A narrower description is given only where it fits all that is wrong."""
+        """Describe unexplained differences. A specific cause is given only if it fits them all."""
         if (left & c.mask(Mismatch.SCALE)).any() and _has_the_right_scales(c):
             yield from _best_example(causes.SCALE_ORDER, c, left, _marks_of_order)
             return
@@ -180,9 +183,9 @@ class Diagnosis:
 
     @cached_property
     def _has_unexplained_harm(self) -> bool:
-        """Whether a fault that no mistake explains does harm on the confirming inputs.
+        """Whether an unexplained fault does harm on the filter's inputs.
 
-        Its milder differences then have the same cause.
+        If so, its harmless differences are reported under the same cause.
         """
         for c in self.filter.comparisons:
             left = c.mask(*UNDIAGNOSED) & c.damaged if c.failures else np.False_
@@ -194,7 +197,7 @@ class Diagnosis:
         return False
 
     def _without_condition(self, c: ByteComparison) -> ByteComparison | None:
-        """The same values less the case's mode, or else its view, if they then get other bytes."""
+        """The comparison without the case's mode, or else its view, if that changes the bytes."""
         case = c.case
         if not case.mode and not case.view:
             return None
@@ -218,7 +221,7 @@ def _best_example(
     *,
     is_harmful: bool = False,
 ) -> Iterator[Difference]:
-    """The one difference that shows the cause best among the marked elements."""
+    """Yield the best example of a cause among the marked elements, preferring a harmful one."""
     if not mask.any() and c.case.values.size:
         return
     for where, is_bad in ((mask & c.damaged, True), (mask, is_harmful)):
@@ -231,7 +234,7 @@ def _best_example(
 
 
 def _is_right(c: ByteComparison, fault: Mismatch) -> Array:
-    """Where there is neither this fault nor one in what it depends on."""
+    """The elements that have neither this fault nor one in a value that it depends on."""
     order = list(UNDIAGNOSED)
     return ~c.mask(Mismatch.SIZE, Mismatch.NAN_FROM_ZEROS, *order[: order.index(fault) + 1])
 

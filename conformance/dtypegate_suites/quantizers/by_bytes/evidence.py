@@ -1,4 +1,4 @@
-"""Showing one fault: the values on both sides, and the assertion that a repro ends with."""
+"""The evidence for one fault: the expected and actual values, and the repro's assertion."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def evidence(c: ByteComparison, fault: Mismatch, at: Position) -> Evidence:
 
 
 def sides(c: ByteComparison, at: Position) -> dict[str, str]:
-    """The block around an element: its input, and what the recipe and the subject make of it."""
+    """The block around an element: its input, the recipe's result and the subject's."""
     if Mismatch.SIZE in c.faults or not c.case.values.size:
         return {"input": str(c.case)}
     values, block = c.case.seen, c.tiling.block_at(at)

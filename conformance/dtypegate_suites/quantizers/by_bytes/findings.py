@@ -34,7 +34,7 @@ def finding(pinned: Pinned, difference: Difference) -> Finding:
     if c.faults[fault] is not None and max(np.divide(smallest.case.shape, pinned.unit)) > 2:
         summary += f", at x[{at[0]}, {at[1]}] of {smallest.case}"
     if c.recipe != pinned.recipe:
-        summary += f" (taking it for {c.recipe})"
+        summary += f" (compared as {c.recipe})"
     if difference.is_harmful and (harm_text := _harm(smallest, at, cause)):
         summary += f"; {harm_text}"
     lines = [*unpacking(smallest), *assertion]
@@ -58,7 +58,7 @@ def nan_warning(c: ByteComparison, fault: Mismatch) -> Finding:
 
 
 def _harm(c: ByteComparison, at: Position, cause: Cause) -> str | None:
-    """What the gravest law that the block breaks has to say."""
+    """A clause about the most serious law on values that the element's block breaks."""
     if cause.id in HARMS or not c.case.values.size:
         return None
     block = np.zeros(c.case.shape, bool)
@@ -74,7 +74,7 @@ def _harm(c: ByteComparison, at: Position, cause: Cause) -> str | None:
 
 
 class _Shrinker:
-    """Other inputs, to see which still show the difference."""
+    """Tries other inputs, to find the smallest that shows a difference and what that needs."""
 
     def __init__(self, pinned: Pinned, difference: Difference) -> None:
         self.pinned, self.difference = pinned, difference
@@ -89,7 +89,7 @@ class _Shrinker:
         return self.seen[case], at
 
     def narrowed(self, case: Case, at: Position) -> Cause:
-        """The cause, with what else about the input it turns out to need."""
+        """Refine the cause if the fault needs float16, a partial block or a large matrix."""
         cause, unit = self.difference.cause, self.pinned.unit
         if (
             case.dtype is FLOAT16

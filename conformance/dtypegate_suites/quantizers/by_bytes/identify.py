@@ -1,4 +1,4 @@
-"""Which recipe a quantizer implements."""
+"""Identifying which recipe a quantizer implements."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Match(NamedTuple):
 
 
 def probe_input(quantizer: Quantizer) -> Case:
-    """An unremarkable input whose rows differ in magnitude."""
+    """A typical input whose rows differ in magnitude."""
     plain = quantizer.plain
     exponents = np.resize(np.repeat(_ROW_EXPONENTS, 16), plain.shape[0])
     return plain.with_values(round_to(plain.values * np.exp2(exponents)[:, None], plain.dtype))
@@ -67,7 +67,7 @@ def nearest_recipe(
 ) -> Match | None:
     """The recipe of this format that comes nearest to the quantizer's bytes, if a family has it.
 
-    Of equals it is the one nearest to `declared`, or else the shortest.
+    Ties go to the recipe nearest to `declared`, or else to the one with the shortest text.
     """
     if format.layout.name == "row-major" and not (declared and has_format(declared, format)):
         format = replace(format, layout=LINEAR)
@@ -142,7 +142,7 @@ def _differing(comparison: ByteComparison) -> float:
 
 
 def _starts(format: BlockFormat, declared: Recipe | None) -> list[Recipe]:
-    """One recipe of each family that has the format, less those that only repeat another."""
+    """Where to start searching: one recipe of each family with this format, without duplicates."""
     found = sorted(recipes_for(format), key=lambda recipe: len(recipe.text))
     if declared and has_format(declared, format):
         found.insert(0, declared)
@@ -155,7 +155,7 @@ def _starts(format: BlockFormat, declared: Recipe | None) -> list[Recipe]:
 
 
 class _Probing:
-    """Calls to the quantizer for the search. An input that it refuses tells nothing."""
+    """Calls the quantizer for the search, ignoring inputs that it refuses."""
 
     def __init__(self, quantizer: Quantizer, unit: Shape) -> None:
         self.quantizer, self.unit = quantizer, unit

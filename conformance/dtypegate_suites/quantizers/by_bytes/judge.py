@@ -1,4 +1,4 @@
-"""Running cases through a quantizer, and reporting each way in which it departs from its recipe."""
+"""Running cases through a quantizer, and reporting each way that it differs from its recipe."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from dtypegate_suites.quantizers.by_values.findings import harm_finding
 from dtypegate_suites.quantizers.cases import Case
 from dtypegate_suites.quantizers.errors import Crashed, Malformed, Raised, StopCheck
 
-# A check ends once this many of its cases have shown harm, and no new cause of it.
+# A check stops after this many harmful cases that show no new cause.
 _MOST_REPEATS = 4
 _MILDER = {grave.id: mild.id for grave, mild in causes.HARMLESS.items()}
 
@@ -32,7 +32,7 @@ def judge(pinned: Pinned, cases: Iterable[Case]) -> Iterator[Finding]:
     except Crashed:
         pass  # the harness has reported it
     except StopCheck as stop:
-        # After a fault on the GPU no call works, and shrinking the rest needs calls.
+        # After a GPU fault every call fails, so the remaining findings cannot be shrunk.
         yield from results.held_back() if stop.finding.status is not Status.FAIL else ()
         raise
     yield from results.held_back()

@@ -1,6 +1,6 @@
 """Mistakes that quantizers make, each as a change to the oracle that predicts the whole output.
 
-What an option of a recipe can express is not here: the search for the recipe finds that.
+Differences that a recipe option can express are left to `identify`.
 """
 
 from __future__ import annotations
@@ -21,15 +21,15 @@ from dtypegate_suites.oracle.storage import E8M0_SCALE, Packing
 from dtypegate_suites.quantizers.by_bytes.compare import ByteComparison
 from dtypegate_suites.quantizers.causes import Cause
 
-# How many elements of a block a reduction may reach before it stops.
+# The numbers of leading columns that an incomplete amax reduction might cover.
 _REACHES = (8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
 
 _NEAREST = "Each scaled value is rounded once, to the nearest code."
-_WIDEN = "Widen the input to float32, and stay there until the cast."
+_WIDEN = "Convert the input to float32, and compute in float32 until the cast."
 _INPUTS_FLUSHED = Cause(
     "inputs-flushed",
     "subnormal inputs are flushed to zero",
-    "Subnormal inputs count as what they are.",
+    "Subnormal inputs keep their values.",
     "Turn flush-to-zero off.",
 )
 _INPUT_ROUNDED = Cause("input-rounded", "", "The input is taken at its full precision.", _WIDEN)
@@ -49,7 +49,7 @@ _CODES_FLUSHED = Cause(
     "codes-flushed",
     "subnormal codes are flushed to zero",
     _NEAREST,
-    "Treat the exponent field 0 apart in the cast.",
+    "In the cast, handle an exponent field of 0 separately.",
 )
 _NOT_SATURATED = Cause(
     "not-saturated",
@@ -59,8 +59,8 @@ _NOT_SATURATED = Cause(
 )
 _ROUNDED_LATE = Cause(
     "scale-rounded-late",
-    "the codes are made with the scale as it is before it becomes a power of two",
-    "The codes are made with the scale that is returned.",
+    "the codes are computed before the scale is rounded to a power of two",
+    "The codes are computed with the scale that is returned.",
     "Round the scale first, and then scale the values.",
 )
 _BYTE_ZERO = Cause(
@@ -89,7 +89,7 @@ class Mistake(NamedTuple):
 
 
 def mistakes(recipe: Recipe) -> Iterator[Mistake]:
-    """Those that a quantizer of this recipe can make."""
+    """The mistakes that a quantizer of this recipe can make."""
     yield Mistake(_INPUTS_FLUSHED, _flushing_inputs)
     for dtype in (BFLOAT16, FLOAT16):
         first = _INPUT_ROUNDED.saying(f"the input is rounded to {dtype.name} first")
@@ -101,7 +101,7 @@ def mistakes(recipe: Recipe) -> Iterator[Mistake]:
 
 
 def _amax_mistakes(recipe: Recipe) -> Iterator[Mistake]:
-    """Each has a mask of the elements that count, from their values and places in a block."""
+    """Mistakes that leave elements out of the amax. Each has a mask of the elements it counts."""
     counted: dict[Cause, Callable[[Array, Array, int], Array]] = {
         _SIGNED_AMAX: lambda values, column, width: values > 0,
     }
@@ -116,8 +116,8 @@ def _amax_mistakes(recipe: Recipe) -> Iterator[Mistake]:
     for part, mask in overlooked.items():
         counted[_OVERLOOKS.saying(f"the amax overlooks {part} of a block")] = mask
     for cause, mask in counted.items():
-        for also_the_tensors in (True, False) if recipe.format.two_level else (True,):
-            yield Mistake(cause, partial(_counting, mask, also_the_tensors))
+        for in_tensor_amax in (True, False) if recipe.format.two_level else (True,):
+            yield Mistake(cause, partial(_counting, mask, in_tensor_amax))
 
 
 def _within_reach(reach: int, values: Array, column: Array, width: int) -> Array:
@@ -125,14 +125,14 @@ def _within_reach(reach: int, values: Array, column: Array, width: int) -> Array
 
 
 def _counting(
-    counted: Callable[[Array, Array, int], Array], also_the_tensors: bool, c: ByteComparison
+    counted: Callable[[Array, Array, int], Array], in_tensor_amax: bool, c: ByteComparison
 ) -> Quantized:
     values, width = c.case.seen, c.tiling.block[1]
     column = np.arange(c.tiling.tiled_shape[1]) % width
     mask = counted(values, column.reshape(-1, values.shape[1]), width)
     if mask.all():
         return c.expected
-    top = None if also_the_tensors else c.expected.tensor_amax
+    top = None if in_tensor_amax else c.expected.tensor_amax
     return quantize(values, c.as_stored, c.case.dtype, measured=mask, tensor_amax=top)
 
 

@@ -1,4 +1,4 @@
-"""A quantizer together with the recipe that it is held to."""
+"""A quantizer, and the recipe whose bytes it must give."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from dtypegate_suites.quantizers.records import AUTO
 
 
 class Pinned:
-    """Making one raises `Malformed` if no recipe is declared and none fits."""
+    """The constructor raises `Malformed` if no recipe is declared and none fits."""
 
     def __init__(self, quantizer: Quantizer, recipe: Recipe | None = None) -> None:
         self.quantizer, self.plain = quantizer, quantizer.plain
@@ -54,7 +54,7 @@ class Pinned:
         return min(matches, key=lambda match: match.distance, default=None)
 
     def _formats(self) -> Iterator[BlockFormat]:
-        """The declared format if the output has its sizes, and then the one that it shows."""
+        """The declared format if the output has its sizes, and then the detected one."""
         declared = self.declared
         if declared and not size_mismatch(self.output, declared, self.plain.shape):
             yield declared.format
@@ -68,7 +68,7 @@ class Pinned:
 
     @cached_property
     def unit(self) -> Shape:
-        """Inputs that are to be ordinary in shape are multiples of this."""
+        """The smallest shape of whole blocks that it takes. Regular inputs are multiples of it."""
         return unit_shape(self.quantizer, self.recipe.format)
 
     def cases(self, matrices: Matrices, dtypes: Iterable[FloatFormat] = ()) -> Iterator[Case]:
@@ -84,7 +84,7 @@ class Pinned:
 
     @cached_property
     def statefulness(self) -> str | None:
-        """How a call with larger values shows in later ones: "unsteady", "stale" or not at all."""
+        """Gives "unsteady" if earlier calls change results, and "stale" if scales never change."""
         larger = self.plain.with_values(round_to(self.plain.values * 48, self.plain.dtype))
         try:
             between, after = self.quantizer(larger), self.quantizer(self.plain)

@@ -1,4 +1,4 @@
-"""A few small inputs on which any two recipes of one format differ."""
+"""A few small inputs that tell apart the recipes of one format."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from dtypegate_suites.quantizers import blocks
 
 
 def of_the_scales(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
-    """Everyday, zero, tiny and huge blocks, and the amaxes at which a power of two steps."""
+    """Typical, zero, tiny and huge blocks, and the amaxes at which a power-of-two scale changes."""
     random = np.random.RandomState(0)
     everyday = _everyday(random, 10 if _scales_are_costly(recipe) else 48)
     extremes = _extremes(dtype, 6 if _scales_are_costly(recipe) else 24)
@@ -30,7 +30,7 @@ def of_the_scales(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
 
 
 def of_the_last_bit(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
-    """Values on and next to the ties that this very recipe has, and amaxes around its floors."""
+    """Values on and next to this recipe's rounding ties, and amaxes around its floors."""
     random = np.random.RandomState(1)
     if recipe.format.two_level:
         for top in _everyday(random, 12 if dtype is FLOAT32 else 3):
@@ -51,7 +51,7 @@ def with_nan(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
 
 
 def _scales_are_costly(recipe: Recipe) -> bool:
-    """Whether each scale takes a call or a large tile."""
+    """Whether testing one more scale needs a separate call or a large tile."""
     return recipe.format.block == TENSOR or blocks.is_large_tile(recipe)
 
 
@@ -64,7 +64,7 @@ def _everyday(random: np.random.RandomState, count: int) -> Array:
 
 
 def _extremes(dtype: FloatFormat, count: int) -> Array:
-    """From the least subnormal up, thickest where a scale or its inverse leaves the range."""
+    """Amaxes from the smallest subnormal up, densest where a scale or its inverse overflows."""
     least = np.log2(dtype.smallest)
     low = np.linspace(least, dtype.emin + 10, count)
     between = np.linspace(dtype.emin + 14, -4, count // 3)
@@ -72,7 +72,7 @@ def _extremes(dtype: FloatFormat, count: int) -> Array:
 
 
 def _boundaries(recipe: Recipe, dtype: FloatFormat) -> Array:
-    """A rounded log2 errs only far from 1, and only for float32."""
+    """Amaxes at which a scale changes. A rounded log2 errs only far from 1, and only in float32."""
     element, far = recipe.element, min(dtype.emax - 2, 60)
     mantissas = [1, element.max / 2**element.emax]
     if _scales_are_costly(recipe):
@@ -88,7 +88,7 @@ def _boundaries(recipe: Recipe, dtype: FloatFormat) -> Array:
 
 
 def _runs(amaxes: Array, recipe: Recipe) -> Array:
-    """Some are lopsided or all of one sign, which matters to a zero point."""
+    """A run for each amax. Some are skewed or all of one sign, to exercise zero points."""
     random = np.random.RandomState(2)
     lowest = np.resize([-1, -0.6, -1, 0.2, -0.1], len(amaxes))[:, None]
     runs = random.uniform(lowest, 1, (len(amaxes), blocks.run_width(recipe)))
@@ -97,7 +97,7 @@ def _runs(amaxes: Array, recipe: Recipe) -> Array:
 
 
 def _zeros(top: float, recipe: Recipe) -> Array:
-    """A block of zeros, and below `top` values that round to zero or underflow on the way."""
+    """A block of zeros, and one with amax `top` whose other values round or underflow to zero."""
     width = blocks.run_width(recipe)
     zeros = np.resize([0.0, -0.0], width)
     small = np.resize(np.exp2([-np.inf, -4, -10, -13, -18, -23, -125, -132]).repeat(2), width)

@@ -1,4 +1,4 @@
-"""What a quantizer gave for some inputs, laid flat so that a recipe is tried on all at once."""
+"""A quantizer's outputs for several inputs, flattened so that a recipe is scored in one pass."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ _MOST_ELEMENTS = 5000
 
 
 class Misses(NamedTuple):
-    """How far a recipe is from a sample, gravest first."""
+    """How far a recipe is from a sample. The fields are in order of importance."""
 
     #: Each wrong scale counts 1, and more the further off it is.
     scales: float
     codes: float
-    #: The blocks for which the recipe prescribes nothing.
+    #: The number of blocks whose bytes the recipe leaves undefined.
     undefined: int
 
     @property
@@ -47,7 +47,7 @@ class Sample:
     block: Array
     values: Array
     codes: Array
-    #: Most options leave the codes as they were, and those take longest to work out.
+    #: A cache of codes, which are slow to compute and which most options do not change.
     _known: dict[Hashable, Array] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -58,7 +58,7 @@ class Sample:
             count += actual.scales.size
         names = [each.name for each in fields(cls) if each.init][1:]
         joined = [np.concatenate([getattr(part, name) for part in parts]) for name in names]
-        # Zeros and values that become zero are few, and each may tell a convention.
+        # Prefer zeros and values that round to zero: they are rare, and reveal conventions.
         values, block = joined[-2], joined[-3]
         is_kept = np.abs(values) <= joined[0][block] * np.float32(2.0**-12)
         is_kept &= np.cumsum(is_kept) % (np.count_nonzero(is_kept) // 700 | 1) == 0
@@ -92,7 +92,7 @@ class Sample:
         )
 
     def scale_misses(self, recipe: Recipe, scaling: Scaling) -> Array:
-        """For each block, 0 or how wrong its scale is. The grades guide a search."""
+        """For each block, 0 if its scale is right, or else a score that grows with the error."""
         decode = recipe.format.scale.decode
         misses = _graded(decode(scaling.stored), decode(self.scales))
         return misses + _graded(scaling.third, self.third) / 2 if recipe.format.third else misses
@@ -111,7 +111,7 @@ class Sample:
 
     @cached_property
     def everyday(self) -> Array:
-        """The blocks on which no sound rule overflows or divides by zero."""
+        """The blocks on which no correct rule overflows or divides by zero."""
         return np.asarray((self.amax > 0.1) & (self.tensor_amax < 1000) & (self.low < self.high))
 
     def per_block(self, marked: Array) -> Array:

@@ -1,4 +1,4 @@
-"""From one recipe to the nearest to some samples, one option at a time."""
+"""Searching for the recipe that best matches some samples, by changing one option at a time."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ _MOST_ROUNDS = 4
 
 
 def descend(start: Recipe, samples: Sequence[Sample], home: Recipe) -> Recipe:
-    """The recipe of `start`'s format that misses least, as like `home` as it can be.
+    """The best matching recipe of `start`'s format, kept as close to `home` as possible.
 
-    A recipe can escape a wrong scale by prescribing none. So that is counted against it, unless it
-    is then left with nothing wrong at all.
+    A recipe could avoid a wrong scale by leaving that block undefined. So such blocks count as
+    wrong, unless ignoring them gives an exact match.
     """
     best = start
     if not misses(best, samples).are_none:
@@ -33,7 +33,7 @@ def descend(start: Recipe, samples: Sequence[Sample], home: Recipe) -> Recipe:
 def misses(
     recipe: Recipe, samples: Sequence[Sample], *, strict: bool = False, rival: Misses | None = None
 ) -> Misses:
-    """Infinite once `rival` is plainly better, or if everyday blocks are left without bytes."""
+    """Score a recipe. It is infinite if `rival` is better, or typical blocks are undefined."""
     scales, undefined, scalings, counted = 0.0, 0, [], []
     for sample in samples:
         scalings.append(scaling := sample.scaling(recipe))
@@ -61,7 +61,7 @@ def _descend(
     keys = [key for key, option in FAMILIES[best.name].options.items() if not option.of_format]
     unchanged = 0
     for key in keys * rounds:
-        # Only what misses less can win; among those, the shortest that prescribes the most.
+        # Only a lower score wins. Ties go to the fewest undefined blocks, then the shortest text.
         rival = least._replace(codes=least.codes - 1)
         tried = [
             (misses(each, samples, strict=strict, rival=rival), len(each.text), index, each)
@@ -78,7 +78,7 @@ def _descend(
 
 
 def _pruned(best: Recipe, samples: Sequence[Sample], home: Recipe) -> Recipe:
-    """Less the options that later ones have made needless, and those that only mimic a fault."""
+    """Reset the options that later ones made unnecessary, and those that only mimic a fault."""
     least = misses(best, samples)
     for key, value in reversed([*home.options.items()]):
         if best.options[key] != value:
@@ -91,9 +91,9 @@ def _pruned(best: Recipe, samples: Sequence[Sample], home: Recipe) -> Recipe:
 
 
 def _is_confirmed(recipe: Recipe, plainer: Recipe, samples: Sequence[Sample]) -> bool:
-    """Whether the recipe is right wherever it departs from the plainer one.
+    """Whether the recipe matches the samples wherever it differs from the plainer one.
 
-    If it departs in scales, those decide: another fault may spoil the codes under them.
+    If their scales differ, only the scales count, since another fault may affect the codes.
     """
     scales, codes, wrong_scales = [], [], 0
     for sample in samples:
@@ -127,7 +127,7 @@ def _variations(recipe: Recipe, key: str, samples: Sequence[Sample]) -> Iterator
 
 
 def _estimates(recipe: Recipe, measures: str, samples: Sequence[Sample]) -> Iterator[str]:
-    """Plain numbers near what the scale of the least block, or of the greatest, stands for."""
+    """Candidate values for a numeric option, from the smallest or the largest block's scale."""
     sample = max(samples, key=lambda each: (each.dtype.emax, each.dtype.bits))
     place = np.argmax(sample.amax) if measures == "limit" else np.argmin(sample.amax)
     stored = float(recipe.format.scale.decode(sample.scales)[place])

@@ -1,1 +1,1 @@
-"""Judging a quantizer by what its results mean, whatever conventions it follows."""
+"""Judging a quantizer by the values that its results decode to, whatever its conventions."""

@@ -1,4 +1,4 @@
-"""The laws that speak of whole tensors: accuracy over the range of magnitudes, and bias."""
+"""The laws on whole tensors: accuracy across magnitudes, and bias."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _BISECTIONS = 6
 UNJUDGED = Finding(
-    Status.SKIP, "its codes break an earlier law; see numerics.finite and numerics.nearest"
+    Status.SKIP, "its codes are wrong already; see numerics.finite and numerics.nearest"
 )
 
 
@@ -39,7 +39,7 @@ class _Measured(NamedTuple):
 
     @property
     def is_ordinary(self) -> bool:
-        """Whether the loss would be a failure: the scale's type is no excuse for it."""
+        """Whether a loss here is a failure: the amax is ordinary, and the scale fits its type."""
         with np.errstate(all="ignore"):
             fits = laws.fits_the_type(self.reading).mean() > 0.9
         return bool(laws.is_ordinary(self.reading.amax) and fits)
@@ -50,7 +50,7 @@ class _Measured(NamedTuple):
 
 
 def _sound_reading(judged: Judged, case: Case) -> Reading | None:
-    """None where there is no result, or one that a graver law has already spoken of."""
+    """None if there is no result, or if it breaks a more serious law than accuracy."""
     try:
         reading = judged.read(case)
     except (Raised, Malformed, SizeMismatch):
@@ -74,7 +74,7 @@ def _measure(judged: Judged, dtype: FloatFormat, amax: float) -> _Measured | Non
 
 
 def _is_past_float32(reading: Reading) -> bool:
-    """No float scale does better there, so every quantizer would be warned of it."""
+    """Whether the ideal scale underflows float32, so that no quantizer could be accurate."""
     format = reading.tiling.format
     full_range = (
         format.full_range if format.two_level or not reading.quantized else format.element.max
@@ -123,7 +123,7 @@ def _sweep(judged: Judged, dtype: FloatFormat) -> list[_Measured]:
 
 
 def _extent(judged: Judged, sweep: list[_Measured], lossy: list[_Measured]) -> str:
-    """Such as " with amax below 0.041", where all the loss lies to one side."""
+    """A phrase such as " with amax below 0.041", if the loss is all at one end of the range."""
     sound = [each for each in sweep if not each.is_lossy and each.is_ordinary]
     if sound and lossy[-1].reading.input_amax < sound[0].reading.input_amax:
         above = next(
@@ -148,7 +148,7 @@ def _boundary(judged: Judged, lossy: _Measured, sound: _Measured) -> float:
 
 
 def _outside(judged: Judged, sweeps: dict[FloatFormat, list[_Measured]]) -> Iterator[Finding]:
-    """A warning for each end of the range, from the dtype whose loss comes nearest to ordinary."""
+    """Warn of a loss at each end of the range, using the dtype whose loss is nearest to amax 1."""
     for end, sign in (("small", -1), ("large", 1)):
         by_dtype = {
             dtype: [
@@ -225,7 +225,7 @@ def judge_bias(judged: Judged) -> Iterator[Finding]:
         for dtype in judged.quantizer.all_dtypes
         for amax in (0.37, 61.0)
     ]
-    if judged.detected.is_stochastic:  # no code is held to be nearest, and a drift needs one sign
+    if judged.detected.is_stochastic:  # no code must be the nearest, so try one-signed data
         cases.append(drawn(Draw(draws.one_sided, 0), judged.shape, cases[0].dtype))
     readings = [reading for case in cases if (reading := _sound_reading(judged, case))]
     if not readings:

@@ -1,4 +1,4 @@
-"""What NaN or infinity in one block does to the others, and to itself."""
+"""Checking that NaN or infinity in one block changes no other block, and that NaN is kept."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from dtypegate_suites.quantizers.errors import Crashed, Malformed, Raised, SizeM
 if TYPE_CHECKING:
     from dtypegate_suites.quantizers.judged import Judged
 
-# A finite outlier that moves any scale which it has a part in.
+# A finite outlier, large enough to change any scale that depends on it.
 _LARGE = 8192.0
 
 
@@ -36,8 +36,8 @@ def judge_containment(judged: Judged) -> Iterator[Finding]:
                 Status.WARN,
                 f"it refuses NaN or infinity: {error}",
                 cause="refuses:non-finite",
-                law="A refusal is safe, but one overflow then stops the whole batch.",
-                remedy="If such input can occur, give its block a NaN scale and go on.",
+                law="Refusing an input is safe, but one overflow then stops the whole batch.",
+                remedy="If such input can occur, give its block a NaN scale instead of raising.",
             )
             found.setdefault(refusal.cause, refusal)
     return iter(found.values())
@@ -70,7 +70,7 @@ def _spreads(
 ) -> Finding:
     there, here = (int(place[0]), int(place[1])), f"[{place[0]}, {place[1]}]"
     was, now = clean.y[there], reading.y[there]
-    # Half the change, so that a mended quantizer's last bits do not count.
+    # Allow half the change, so that the repro passes once fixed, whatever the last bits.
     bound = abs(now - was) / 2 if np.isfinite(now) else clean.amax
     test = f"assert abs(got{here} - {literal(was)}) <= {bound:.6g}, got{here}"
     return Finding(
@@ -83,7 +83,7 @@ def _spreads(
 
 
 def _changed(clean: Reading, other: Reading, at: Position) -> Array:
-    """The elements outside the block of `at` whose values are not what they were."""
+    """The elements outside the block of `at` whose decoded values changed."""
     slack = clean.spread(clean.block_amax) / 2 if clean.detected.is_stochastic else 0
     with np.errstate(invalid="ignore"):
         changed = np.asarray(~(np.abs(other.y - clean.y) <= slack) & np.isfinite(clean.y))

@@ -21,7 +21,7 @@ _THIRDS = {
 
 
 def decoding(reading: Reading) -> list[str]:
-    """Statements that quantize `x`, and leave the input in `given` and its meaning in `got`.
+    """Statements that quantize `x`, and leave the input in `given` and the decoded values in `got`.
 
     Where there are codes, they also leave `levels`, and for each element `code` and `scale`.
     """

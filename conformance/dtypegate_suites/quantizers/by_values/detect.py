@@ -1,4 +1,4 @@
-"""Finding a quantizer's format from a few calls."""
+"""Detecting a quantizer's format from a few calls."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ from dtypegate_suites.quantizers.errors import Malformed, Raised, SizeMismatch
 from dtypegate_suites.quantizers.outputs import Output
 from dtypegate_suites.quantizers.records import pins_bytes
 
-# Several blocks of any usual size each way, and no square grid of them.
+# Large enough for several blocks of any usual size each way, and not square.
 _PROBE = (256, 1024)
 _WIDE = 16384
 
 
 def detect_format(quantizer: Quantizer) -> DetectedFormat | None:
-    """With a dequantize function, codes that fit no format are judged by their values."""
+    """Detect the format from the codes or, failing that, from the dequantized values."""
     case, output = _probe(quantizer)
     detected = None if output.values else format_of_codes(case, output)
     if detected:
@@ -49,7 +49,7 @@ def detect_format(quantizer: Quantizer) -> DetectedFormat | None:
 def _probe(quantizer: Quantizer) -> tuple[Case, Output]:
     plain = quantizer.plain
     if quantizer.budget.tunes_itself:
-        # More rows cost it little. Several scales in a row show the block's width as well.
+        # Keep the width that it has tuned for. That is enough if a row has several scales.
         with contextlib.suppress(Raised):
             output = quantizer(case := varied((3 * plain.shape[0], plain.shape[1]), plain.dtype))
             detected = None if output.values else format_of_codes(case, output)
@@ -80,12 +80,12 @@ def _of_values(quantizer: Quantizer, shape: Shape) -> DetectedFormat | None:
     dtype = FLOAT32 if FLOAT32 in quantizer.all_dtypes else quantizer.all_dtypes[-1]
     try:
         return format_of_values(values_of, shape, dtype)
-    except (Raised, Malformed, KeyError, ValueError):  # the last two: it gave no such values
+    except (Raised, Malformed, KeyError, ValueError):  # the last two: no values of that size
         return None
 
 
 def _refined(quantizer: Quantizer, format: BlockFormat, case: Case, output: Output) -> BlockFormat:
-    """What whole tiles cannot show: a block wider than the probe, strides and padding."""
+    """Add what the first probe cannot show: a block wider than the probe, strides and padding."""
     if format.block == ROW and format.layout is LINEAR:
         with contextlib.suppress(Raised, Malformed, KeyError):
             across = quantizer(varied((2, _WIDE), case.dtype)).scales.array.size // 2
@@ -131,7 +131,7 @@ def _has_layout(output: Output, tiling: Tiling) -> bool:
 
 
 def _is_stochastic(first: Reading, second: Reading) -> bool:
-    """Whether a value rounds up about as often as its place between two codes says."""
+    """Whether rounding is stochastic: values round up in proportion to their distance."""
     if not first.quantized:
         rising, _ = laws.by_size(first)
         falls = (np.diff(rising(first.y), axis=1) < 0).mean()
@@ -145,7 +145,7 @@ def _is_stochastic(first: Reading, second: Reading) -> bool:
     low, high = grid[above - 1], grid[above]
     near_zero, far = np.where(scaled < 0, high, low), np.where(scaled < 0, low, high)
     share = (scaled - near_zero) / (far - near_zero)
-    # Each sign by itself, or a drift downwards would cancel out.
+    # Test each sign separately, or always rounding down would look unbiased.
     bands = [
         (start < share) & (share < start + 0.3) & (sign * scaled > 0)
         for start in (0.1, 0.6)

@@ -27,7 +27,7 @@ def read(quantizer: Quantizer, found: DetectedFormat, case: Case) -> Reading:
 
 
 def focus(reading: Reading, violation: Violation) -> Position:
-    """The element that shows it best: the one with the greatest error for its block."""
+    """The best example of a violation: the element with the largest error for its block's amax."""
     with np.errstate(all="ignore"):
         share = np.nan_to_num(
             reading.error / reading.spread(reading.block_amax), nan=1e9, posinf=1e9
@@ -76,7 +76,7 @@ def harm_finding(
 
 
 def _recurring(quantizer: Quantizer, reading: Reading, violation: Violation) -> Violation:
-    """Of a fault that strikes at random, the elements that it strikes most: a repro needs one."""
+    """For a random fault, keep the elements that fail repeatedly, so that the repro is reliable."""
     with contextlib.suppress(Raised, Malformed, SizeMismatch):
         for _ in range(4):
             again = read(quantizer, reading.detected, reading.case)
@@ -96,7 +96,7 @@ def _is_unsteady(quantizer: Quantizer, reading: Reading) -> bool:
 
 
 def _evidence(reading: Reading, violation: Violation, at: Position) -> tuple[str, list[str]]:
-    """A clause with the values, and the statements that fail on them."""
+    """A clause that gives the wrong values, and the repro's statements that fail on them."""
     here, format = f"[{at[0]}, {at[1]}]", reading.tiling.format
     amax = reading.spread(reading.block_amax)
     comes_back = f"{reading.x[at]:.6g} comes back as {reading.y[at]:.6g}"

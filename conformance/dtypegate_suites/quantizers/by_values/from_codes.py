@@ -1,4 +1,4 @@
-"""Finding the format of codes and scales: of all with their sizes, the one that decodes best."""
+"""Detecting the format of codes and scales: try each that fits their sizes, and keep the best."""
 
 from __future__ import annotations
 
@@ -55,14 +55,14 @@ _TYPED_SCALES = {"float8_e8m0fnu": E8M0_SCALE, "float8_e4m3fn": E4M3_SCALE}
 _SAMPLES = 2048
 # The relative error up to which a format counts as decoding the result.
 _DECODES = 0.5
-# How much better a format must decode if the shape of the scales speaks for another.
+# How many times better a format must decode, to beat one that the scales' shape suggests.
 _HANDICAP = 3
 
 
 def format_of_codes(case: Case, output: Output) -> DetectedFormat | None:
-    """A faulty quantizer's format is found too, so long as its codes follow the input.
+    """Detect the format. This works for a faulty quantizer too, if its codes follow the input.
 
-    The result of an op may be anything, so there the types and shapes of the arrays will do.
+    An op's values may be anything, so for an op the arrays' dtypes and shapes are enough.
     """
     is_op = output.target is not None
     if output.target:
@@ -72,7 +72,7 @@ def format_of_codes(case: Case, output: Output) -> DetectedFormat | None:
         )
     sample = tuple(np.random.RandomState(0).randint(0, size, _SAMPLES) for size in case.shape)
     readings = list(_code_readings(output.codes, case.shape))
-    # Most quantizers are what the shape of their scales says, and then nothing else need be tried.
+    # The shape of the scales usually gives the block, so try that first.
     by_shape = [block for block in _BLOCKS if _has_grid_shape(output, block, case.shape)]
     best = _best(
         case, output, sample, readings, itertools.product(by_shape, _layouts(output.scales)[:1])
@@ -86,7 +86,7 @@ def format_of_codes(case: Case, output: Output) -> DetectedFormat | None:
         if other and (other.rounds_to_nearest or other.error <= limit):
             best = other
     if is_op and best and best.error > _DECODES and not best.is_only_coarse:
-        # Values that are simply others still have about the right size, if read rightly.
+        # Wrong values still have about the right magnitude in the right format.
         best = _best(
             case, output, sample, readings, [(best.format.block, best.format.layout)], _size_error
         )
@@ -119,7 +119,7 @@ class _Fit(NamedTuple):
 
     @property
     def is_only_coarse(self) -> bool:
-        """Few bits under one scale round most values to 0, and the rest rightly."""
+        """Whether the format is merely narrow: most values round to 0, and the rest correctly."""
         kept = self._is_nearest[self.sample.y != 0]
         return bool(kept.size and kept.mean() > 0.8)
 
@@ -164,7 +164,7 @@ def _needs_zero_points(element: ElementFormat) -> bool:
 
 
 def _code_readings(codes: Part, shape: Shape) -> Iterator[tuple[ElementFormat, Packing, Array]]:
-    """Each way to take one code an element from the array."""
+    """Each way to unpack the array into one code per element."""
     size = math.prod(shape)
     if codes.array.size == size and codes.array.itemsize > 1:
         numbers = codes.numbers.reshape(shape)
@@ -198,7 +198,7 @@ def _narrowest(elements: list[ElementFormat]) -> list[ElementFormat]:
 
 
 def _byte_elements(codes: Array) -> list[ElementFormat]:
-    """The narrowest that hold these bytes, unsigned and as two's complement."""
+    """The narrowest element formats that hold these bytes, unsigned and as two's complement."""
     highest, signed = int(codes.max()), codes.view(np.int8)
     reach = max(int(signed.max()), -1 - int(signed.min()))
     plain = [each for each in ELEMENTS.values() if highest < 2**each.bits]
@@ -217,7 +217,7 @@ def _scalings(
     sample: tuple[Array, ...],
     geometries: Iterable[tuple[Block, ScaleLayout]],
 ) -> Iterator[tuple[BlockFormat, Array, Array | None]]:
-    """Each format that has the sizes of the scales, with the scale and third of each sample."""
+    """Each format that fits the scales' size, with the samples' scales and third results."""
     scales = output.scales
     types = [FLOAT_SCALE] if scales.is_float else [E8M0_SCALE, E4M3_SCALE]
     if scales.dtype in _TYPED_SCALES:
@@ -247,14 +247,14 @@ def _scalings(
 
 
 def _third_counts(output: Output, tiling: Tiling) -> bool:
-    """Whether readers will use the third result, so that decoding well without it is no merit."""
+    """Whether the third result affects decoding, so that formats which ignore it are ruled out."""
     if scale := output.parts.get("global_scale"):
         return bool((scale.numbers != 1).any())
     third = output.parts.get("third")
     zeros = output.parts.get("zero_points") or (third if third and not third.is_float else None)
     if zeros is None or not zeros.numbers.any():
         return False
-    # The middle code throughout, packed or not, is the bias that the element format has already.
+    # Zero points that all equal the middle code only repeat the element format's own bias.
     is_bias = any((zeros.numbers == middle).all() for middle in (8, 0x80, 0x88))
     return zeros.array.size == math.prod(tiling.scale_shape) or not is_bias
 
@@ -271,7 +271,7 @@ def _layouts(scales: Part) -> list[ScaleLayout]:
 
 
 def _may_be_transposed(scales: Part, tiling: Tiling) -> bool:
-    """Scales that lie transposed in a result of the plain shape are misplaced, not in a layout."""
+    """A transposed layout needs a transposed shape. In the plain shape, that order is a fault."""
     if not tiling.format.layout.is_transposed:
         return True
     return scales.array.ndim == 1 or scales.array.shape == tiling.stored_shape[::-1]

@@ -1,4 +1,4 @@
-"""Finding the format of values alone: which of them share a scale, and what grid they lie on."""
+"""Detecting the format from dequantized values: which share a scale, and what grid they are on."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ from dtypegate_suites.oracle.tiling import Tiling
 from dtypegate_suites.quantizers.by_values.reading import DetectedFormat
 from dtypegate_suites.quantizers.cases import Case, exact_case, gaussian
 
-#: The values that a case comes back as, and those that it should.
+#: Gives the values that a case decodes to, and the values that it should decode to.
 Values = Callable[[Case], tuple[Array, Array]]
 
 # Powers of two by which an outlier wipes out its block in 4 bits, 8-bit integers, E4M3 and E5M2.
 _OUTLIERS = (6, 11, 21, 35)
-# The coarsest first, since a coarse grid lies on many a finer one.
+# The coarsest first, since a coarse grid is part of many finer ones.
 _GRIDS = sorted(
     (each for each in ELEMENTS.values() if not (isinstance(each, IntFormat) and each.bias)),
     key=lambda each: (
@@ -63,7 +63,10 @@ def format_of_values(values_of: Values, shape: Shape, dtype: FloatFormat) -> Det
 
 
 def _block(values_of: Values, shape: Shape, dtype: FloatFormat) -> Block:
-    """What an outlier in the first element wipes out. One in the last keeps the tensor's amax."""
+    """Find the block from the elements that an outlier at [0, 0] rounds to zero.
+
+    Another outlier, in the last element, keeps the tensor's amax the same in both calls.
+    """
     unit = 2.0**-7 if dtype is FLOAT16 else 1.0
     level = unit * np.random.RandomState(0).choice([-1.9, -1.6, -1.3, 1.2, 1.5, 1.7], shape)
     for exponent in _OUTLIERS:
@@ -76,7 +79,7 @@ def _block(values_of: Values, shape: Shape, dtype: FloatFormat) -> Block:
         if len(rows) > 1:
             (before, _), (after, x) = pairs
             if np.array_equal(before[-1], after[-1]):  # it is not stochastic
-                # A grid that starts at the block's least value loses few outright.
+                # With a zero point, few values are lost completely, so look for any large change.
                 rows, columns = np.nonzero((before != after) & ~(abs(after - x) < 0.4 * abs(x)))
             return _covering(int(rows.max()) + 1, int(columns.max()) + 1, shape)
     return TENSOR
@@ -91,7 +94,7 @@ def _covering(height: int, width: int, shape: Shape) -> Block:
 
 
 def _on_grid(blocks: Array, element: ElementFormat, slack: float) -> tuple[Array, Array]:
-    """For each block and each code for its largest value: whether all fit, and the scale."""
+    """For each block and candidate scale, whether all values are on the grid; and the scales."""
     tops = np.unique(np.abs(levels(element).values))
     steps = np.abs(blocks).max(axis=1, keepdims=True) / tops[tops > element.max / 4.2]
     scaled = _some(blocks)[:, None, :] / steps[:, :, None]

@@ -22,7 +22,7 @@ _MOST_OUTLIER_TENSORS = 8
 
 
 def ordinary(judged: Judged) -> Iterator[Case]:
-    """Everyday data, every bfloat16 value under a scale, amaxes all over a binade, and outliers."""
+    """Typical data, every bfloat16 value under one scale, amaxes across a binade, and outliers."""
     tiling = Tiling(judged.format, judged.shape)
     for dtype in judged.quantizer.all_dtypes:
         yield varied(judged.shape, dtype)
@@ -48,7 +48,7 @@ def extreme(judged: Judged) -> Iterator[Case]:
 
 
 def unusual_amaxes(dtype: FloatFormat, every: int) -> list[float]:
-    """Rising, outside the ordinary range: far apart, but close where a dtype or a scale ends."""
+    """Sorted amaxes outside the ordinary range, densest near the limits of dtypes and scales."""
     lowest, highest = np.log2(max(dtype.smallest, 2.0**-140)), dtype.emax
     exponents = {*np.arange(lowest, highest, every), *range(-24, 16, 2), *range(-130, -110, 3)}
     amaxes = [1.3 * 2.0**each for each in sorted(exponents) if lowest <= each < highest]
@@ -84,7 +84,7 @@ def _dense(tiling: Tiling) -> Iterator[Array]:
 
 
 def _near_the_top(tiling: Tiling) -> Iterator[Array]:
-    """A scale that was rounded down leaves values past the largest code."""
+    """Values near the amax, which pass the largest code if the scale was rounded down."""
     random = np.random.RandomState(1)
     values = random.uniform(0.7, 1, tiling.shape) * random.choice([-1, 1], tiling.shape)
     tensors = -(-8 // int(np.prod(tiling.grid)))
@@ -93,19 +93,19 @@ def _near_the_top(tiling: Tiling) -> Iterator[Array]:
 
 
 def _falling(tiling: Tiling) -> Iterator[Array]:
-    """Under a second level, the scales of the later blocks are subnormal."""
+    """Blocks of falling magnitude. In a two-level format, the later ones get subnormal scales."""
     powers = np.exp2(np.linspace(10, -9, np.prod(tiling.grid))).reshape(tiling.grid)
     yield np.random.RandomState(2).standard_normal(tiling.shape) * _per_block(tiling, powers)
 
 
 def _one_sided(tiling: Tiling) -> Iterator[Array]:
-    """As after a ReLU, with a bias, and as a norm's weights start out."""
+    """Data of one sign: as after a ReLU, with a large bias, or as a norm's initial weights."""
     values = np.random.RandomState(3).standard_normal(tiling.shape)
     yield from (np.maximum(values, 0), -np.abs(values), 5 + values / 4, np.ones(tiling.shape))
 
 
 def _outliers(tiling: Tiling) -> Iterator[Array]:
-    """Each block has one, and each row and column of a block gets a turn."""
+    """One outlier per block, moved so that it visits each row and column of a block."""
     (number, row, column), (height, width) = _places(tiling), tiling.block
     blocks, turns = int(np.prod(tiling.grid)), max(height, width)
     background = np.random.RandomState(4).standard_normal(tiling.shape).clip(-3, 3)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def judge_law(judged: Judged, cases: Iterable[Case], law: str) -> Iterator[Finding]:
-    """Each cause under one law. An exception is the business of the first law."""
+    """One finding for each cause that breaks `law`. Only the `FINITE` law reports exceptions."""
     seen: set[str] = set()
     compared = False
     for case in judged.quantizer.in_both_modes(cases):
@@ -39,7 +39,7 @@ def judge_law(judged: Judged, cases: Iterable[Case], law: str) -> Iterator[Findi
             continue
         compared = True
         for violation in laws.violations(reading):
-            # Wrong at any magnitude, it is no news that it is wrong at an extreme one.
+            # If it fails at ordinary magnitudes, a warning about extreme ones adds nothing.
             if violation.status is Status.WARN and seen & {"far-off", "not-finite"}:
                 continue
             if violation.law == law and violation.cause not in seen:
@@ -52,7 +52,7 @@ def judge_law(judged: Judged, cases: Iterable[Case], law: str) -> Iterator[Findi
 def judge_conditions(
     judged: Judged, cases: Iterable[Case], *, must_take: bool = False
 ) -> Iterator[Finding]:
-    """What sizes, strides, dtypes or modes break, leaving out what is wrong on plain input too.
+    """The faults that sizes, strides, dtypes or modes bring out, but that plain input does not.
 
     With `must_take`, it is a failure to refuse one of the cases.
     """
@@ -77,7 +77,7 @@ def judge_conditions(
             continue
         compared = True
         for violation in laws.violations(reading):
-            # A function of matrices may well take other blocks in more dimensions.
+            # In more dimensions, a quantizer of matrices may use different blocks.
             if case.view in RANKS and not reading.quantized and violation.law != laws.FINITE:
                 continue
             condition = _condition(judged, reading, violation)
@@ -90,9 +90,7 @@ def judge_conditions(
             yield finding
     yield from _refused(judged, list(refused.values()), must_take=must_take)
     if not compared and not refused and not seen:
-        yield Finding(
-            Status.SKIP, "no input of this check gives a result in the format of the others"
-        )
+        yield Finding(Status.SKIP, "no input of this check gives a result in the detected format")
 
 
 def _refused(
@@ -125,7 +123,7 @@ def _refused(
 
 
 def _is_excused(judged: Judged, case: Case) -> bool:
-    """More dimensions may have other sizes, and nothing may have one scale or none."""
+    """Whether unexpected sizes are allowed: for more dimensions, or for an empty input."""
     if case.values.size:
         return case.view in RANKS
     try:
@@ -158,7 +156,7 @@ def _finding(
 ) -> Finding:
     finding = harm_finding(judged.quantizer, reading, violation, judged.unit)
     if condition is None and violation.cause == "far-off" and _has_wrong_code(reading, violation):
-        # The worst of what `nearest` reports, so the two are one entry.
+        # This is the worst case of what `numerics.nearest` reports, so make the two one entry.
         return replace(finding, cause="not-nearest", remedy=causes.HARMS["not-nearest"].remedy)
     if condition is None:
         return finding

@@ -20,7 +20,7 @@ from dtypegate_suites.quantizers.by_values.reading import Reading
 ORDINARY = (1e-3, 1e4)
 #: How far `x / scale` may be moved to make a code the nearest, as by arithmetic in bfloat16.
 SLACK = 2.0**-7
-#: How many times the least error is still accurate.
+#: The largest accepted error, as a multiple of the least that the format allows.
 MOST_ERROR = 1.5
 
 FINITE, NEAREST, ACCURATE = "finite", "nearest", "accurate"
@@ -35,19 +35,22 @@ class Violation(NamedTuple):
 
 
 def violations(reading: Reading) -> list[Violation]:
-    """Gravest first. A block counts under one law only; one with NaN or infinity under none."""
+    """The broken laws, most serious first.
+
+    A block counts under one law only. Blocks with NaN or infinity in the input are ignored.
+    """
     if not reading.x.size:
         return []
     with np.errstate(all="ignore"):
-        open_blocks = np.isfinite(reading.block_amax)
-        if reading.tiling.format.two_level and not open_blocks.all():
+        unjudged = np.isfinite(reading.block_amax)
+        if reading.tiling.format.two_level and not unjudged.all():
             return []
         found = []
         for law in (_finite, _nearest, _accurate):
-            for violation in law(reading, open_blocks):
+            for violation in law(reading, unjudged):
                 if violation.mask.any():
                     found.append(violation)
-                    open_blocks = open_blocks & ~reading.tiling.block_max(violation.mask)
+                    unjudged = unjudged & ~reading.tiling.block_max(violation.mask)
     return found
 
 
@@ -66,8 +69,8 @@ def ideal_scales(reading: Reading) -> Array:
     return reading.block_amax / reach(format.element, format.has_zero_points)
 
 
-def _finite(reading: Reading, open_blocks: Array) -> Iterator[Violation]:
-    amax = reading.spread(np.where(open_blocks, reading.block_amax, np.nan))
+def _finite(reading: Reading, unjudged: Array) -> Iterator[Violation]:
+    amax = reading.spread(np.where(unjudged, reading.block_amax, np.nan))
     wrong = ~(reading.error <= finite_bound(reading, amax)) & ~np.isnan(amax)
     if not wrong.any():
         return
@@ -75,7 +78,7 @@ def _finite(reading: Reading, open_blocks: Array) -> Iterator[Violation]:
     # NaN from one zero block may reach the others through a scale that they share.
     beyond = wrong & ~zeros & reading.spread(_is_beyond_the_type(reading))
     if reading.detected.is_stochastic and not reading.quantized:
-        # Under a floored scale, which values do not show, a tiny one may round up a whole step.
+        # The scale may have a floor that we cannot see, and a tiny value may round up a whole step.
         beyond |= wrong & ~lost & ~zeros & (amax < ORDINARY[0])
     if reading.tiling.format.has_zero_points:
         # A tiny block under a floored scale has one code, whose value may have the other sign.
@@ -88,7 +91,7 @@ def _finite(reading: Reading, open_blocks: Array) -> Iterator[Violation]:
 
 
 def finite_bound(reading: Reading, amax: Array) -> Array:
-    """The block's amax, and what rounding of the result itself may add."""
+    """The largest allowed error: the block's amax, plus the rounding of the result itself."""
     bound, quantized = amax * (1 + SLACK) + 2 * reading.slack, reading.quantized
     if quantized is None:
         return np.asarray(bound + (1e-6 if reading.tiling.format.has_zero_points else 0))
@@ -102,7 +105,7 @@ def finite_bound(reading: Reading, amax: Array) -> Array:
 
 
 def _is_beyond_the_type(reading: Reading) -> Array:
-    """Blocks of no ordinary size whose scale, or its inverse, is no normal number of its type."""
+    """Extreme blocks whose scale, or its inverse, is not a normal number of its type."""
     dtype, scales = reading.scale_dtype, ideal_scales(reading)
     lowest = max(2.0**dtype.emin, 1 / dtype.max)
     beyond = (scales < lowest) | (scales > dtype.max)
@@ -113,10 +116,10 @@ def _is_beyond_the_type(reading: Reading) -> Array:
     return np.asarray(beyond & ~is_ordinary(reading.block_amax))
 
 
-def _nearest(reading: Reading, open_blocks: Array) -> Iterator[Violation]:
+def _nearest(reading: Reading, unjudged: Array) -> Iterator[Violation]:
     if not is_ordinary(reading.amax):
         return
-    judged = reading.spread(open_blocks & (reading.block_amax > reading.amax * 2.0**-20))
+    judged = reading.spread(unjudged & (reading.block_amax > reading.amax * 2.0**-20))
     if reading.quantized:
         yield Violation(NEAREST, "not-nearest", Status.FAIL, not_nearest(reading) & judged)
     elif not reading.detected.is_stochastic:
@@ -140,7 +143,7 @@ def scaled_input(reading: Reading) -> tuple[Array, Array]:
     steps = quantized.steps(np.float64)
     slack = np.full(steps.shape, SLACK)
     if not format.scale.is_byte and not reading.detected.has_e4m3_scales:
-        # A scale may be rounded as it is stored, which counts where its type runs out of bits.
+        # Storing a scale rounds it, which matters if it is subnormal in its type.
         stored = np.abs(quantized.scales.astype(np.float64))
         is_subnormal = stored < 2.0**reading.scale_dtype.emin
         with np.errstate(all="ignore"):
@@ -168,7 +171,7 @@ def code_ranges(element: ElementFormat, is_stochastic: bool) -> tuple[Array, Arr
 
 
 def by_size(reading: Reading) -> tuple[Callable[[Array], Array], Array]:
-    """A function that gives a row for each block, sorted by input; and each entry's flat index."""
+    """A function that gives one row per block, sorted by input; and each entry's flat index."""
     tiling = reading.tiling
 
     def rows(values: Array, fill: float) -> Array:
@@ -183,7 +186,7 @@ def by_size(reading: Reading) -> tuple[Callable[[Array], Array], Array]:
 
 
 def value_slack(reading: Reading) -> Array:
-    """For values alone: how much nearer than its own an input may be to another element's value."""
+    """Without codes: how much nearer another element's value may be to an input than its own is."""
     size = (
         reading.spread(reading.block_amax) if reading.tiling.format.has_zero_points else reading.x
     )
@@ -192,7 +195,7 @@ def value_slack(reading: Reading) -> Array:
 
 
 def _nearer_to_another(reading: Reading) -> Array:
-    """A block's values all lie on its grid, so none may be nearer to an input than its own."""
+    """The inputs that are nearer to another decoded value of their block than to their own."""
     rising, index = by_size(reading)
     x, y, slack = rising(reading.x), rising(reading.y), rising(value_slack(reading))
     wrong = np.zeros(reading.x.size + 1, bool)
@@ -202,9 +205,9 @@ def _nearer_to_another(reading: Reading) -> Array:
     return wrong[:-1].reshape(reading.x.shape)
 
 
-def _accurate(reading: Reading, open_blocks: Array) -> Iterator[Violation]:
+def _accurate(reading: Reading, unjudged: Array) -> Iterator[Violation]:
     judged = (
-        open_blocks
+        unjudged
         & is_ordinary(reading.amax)
         & is_ordinary(reading.block_amax)
         & fits_the_type(reading)
@@ -231,7 +234,7 @@ def _accurate(reading: Reading, open_blocks: Array) -> Iterator[Violation]:
 
 
 def fits_the_type(reading: Reading) -> Array:
-    """The blocks whose scale its type holds to within a few percent."""
+    """The blocks whose ideal scale the scale's type can hold to within a few percent."""
     scales, dtype, format = ideal_scales(reading), reading.scale_dtype, reading.tiling.format
     if reading.quantized and format.scale_use is not ScaleUse.MULTIPLIES:
         scales = reading.block_amax if format.scale_use is ScaleUse.AMAX else 1 / scales
@@ -239,7 +242,7 @@ def fits_the_type(reading: Reading) -> Array:
 
 
 def most_block_error(reading: Reading) -> Array:
-    """For each block, a norm of the error that no sound choice of scale exceeds.
+    """For each block, a bound on the norm of the error under any reasonable choice of scale.
 
     It takes the worst rounding for every element, under the coarsest and the finest scale in use.
     """

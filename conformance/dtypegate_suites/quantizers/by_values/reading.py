@@ -1,4 +1,4 @@
-"""What a quantizer's results show it to be, and reading a result accordingly."""
+"""A quantizer's detected format, and a result decoded in that format."""
 
 from __future__ import annotations
 
@@ -32,17 +32,22 @@ _USES = {
 
 @dataclass(frozen=True)
 class DetectedFormat:
+    """What a quantizer's results show about it."""
+
     format: BlockFormat
-    #: False where the results are values alone, so that only their grid tells the format.
+    #: False if it returns only dequantized values, so that the format comes from their grid.
     has_codes: bool = True
-    #: Whether every scale is a power of two, or an E4M3 number, whatever type holds it.
+    #: Whether every scale is a power of two, or an E4M3 value, whatever dtype it is stored in.
     has_pow2_scales: bool = False
     has_e4m3_scales: bool = False
     is_stochastic: bool = False
 
     @classmethod
     def declared(cls, format: BlockFormat) -> DetectedFormat:
-        """Any float scale may be a power of two, which is the case that allows the most error."""
+        """A declared format.
+
+        Float scales are taken as powers of two, which allows the most error.
+        """
         is_e4m3 = format.scale.format is E4M3
         return cls(format, has_pow2_scales=not is_e4m3, has_e4m3_scales=is_e4m3)
 
@@ -89,7 +94,7 @@ class DetectedFormat:
         if height == 1 and width and case.shape[1] % width and not is_flat:
             # Only a ragged width shows whether blocks run on into the next row.
             formats.append(replace(self.format, block=self.format.block._replace(flat=True)))
-        # In more dimensions, more scales are a scale for each matrix rather than padding.
+        # In more dimensions, extra scales belong to the other matrices and are not padding.
         most = (1, 1) if case.view in RANKS else (256, 8)
         tilings = [padded_tiling(output, format, case.shape, most) for format in formats]
         readings = [
@@ -137,7 +142,7 @@ def padded_tiling(
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """An input, and in float64 what the result for it means."""
+    """An input `x`, and the values `y` that its result decodes to, in float64."""
 
     detected: DetectedFormat
     case: Case
@@ -190,7 +195,10 @@ class Reading:
 
     @property
     def scale_dtype(self) -> FloatFormat:
-        """What bounds a block's scale. For values alone, the narrowest likely: the input's."""
+        """The type that limits a block's scale.
+
+        If there are only values, assume the input's dtype.
+        """
         if not self.quantized:
             return self.case.dtype
         if self.detected.has_e4m3_scales and not self.tiling.format.two_level:
@@ -199,5 +207,5 @@ class Reading:
 
     @property
     def value_dtype(self) -> FloatFormat | None:
-        """What the values were rounded to, if the quantizer computed them."""
+        """The dtype of the values, if the quantizer returns values rather than codes."""
         return None if self.quantized else INPUTS.get(self.output.parts["values"].dtype, FLOAT32)

@@ -25,16 +25,16 @@ def gain(reading: Reading, y: Array) -> float:
 
 
 def least_error(reading: Reading) -> float:
-    """Of rounding under scales made from the amax. A search for better scales may well beat it."""
+    """The error of nearest rounding under scales from the amax. A scale search may beat it."""
     least = min(relative_error(reading, y) for y in _references(reading))
-    least = max(least, 2.0 ** -(reading.tiling.format.element.precision + 4))  # or luck would count
+    least = max(least, 2.0 ** -(reading.tiling.format.element.precision + 4))  # ignore a lucky fit
     if reading.output.target:  # an op's roundings, each spread evenly over its bound
         least = math.hypot(least, relative_error(reading, reading.x + reading.slack) / 2)
     return least * math.sqrt(2) if reading.detected.is_stochastic else least
 
 
 def gain_range(reading: Reading) -> tuple[float, float]:
-    """The gains of unbiased rounding: under the result's own scales, or else any usual ones."""
+    """The range of gains of unbiased rounding, under the result's scales or typical ones."""
     if not reading.quantized:
         gains = [gain(reading, y) for y in _references(reading, with_coarse=True)]
         fitted = 1 - relative_error(reading, reading.y) ** 2  # least squares shrinks by this much

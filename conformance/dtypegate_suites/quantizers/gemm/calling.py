@@ -1,4 +1,4 @@
-"""Learning what a recipe leaves open about a GEMM's arguments: their dtypes and ranks."""
+"""Finding the dtypes and ranks that a GEMM expects, which its recipe does not say."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from dtypegate_suites.quantizers.ops.binding import Binding
 
 
 def with_storages(binding: Binding, context: Context) -> Binding:
-    """The first that give the right product, or else those that come nearest."""
+    """Bind the first storages that give the right product, or else those that come nearest."""
     recipes = operand_recipes(binding.subject.spec)
     tried: dict[str, tuple[float, Binding]] = {}
     for choices in itertools.product((True, False), (True, False), ("matrix", "flat", "scalar")):
@@ -31,6 +31,6 @@ def with_storages(binding: Binding, context: Context) -> Binding:
             continue
         if not product.wrong.any():
             return each
-        # Read in the wrong dtype, numbers are off by far more than under any mistake.
+        # A wrong dtype gives far larger errors than any mistake, so prefer a recognised mistake.
         tried[each.arguments] = (-1 if find_mistake(product) else min(product.error, 1e30)), each
     return min(tried.values(), key=lambda pair: pair[0])[1]

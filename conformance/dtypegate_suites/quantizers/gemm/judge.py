@@ -34,14 +34,19 @@ from dtypegate_suites.quantizers.ops.guards import NAN_BYTE
 
 #: How far a sum of positive terms may drift.
 MOST_DRIFT = 0.01
-# A narrow accumulator stays below this on sums of both signs.
+# A low-precision accumulator keeps the error below this, if the terms have both signs.
 _INEXACT = 0.1
-# Gradients have far scales, and some quantizers give a zero block 0. A kernel may never meet them.
+# Gradients have extreme scales, and some quantizers give a block of zeros the scale 0. A kernel may
+# never be given either, so these only warn.
 _FAR = Status.WARN, "wrong-for-far-scales", "If such scales occur, keep them out of float16."
 _CONDITIONS = {
-    LATER_CALL: (Status.FAIL, "result-overwritten", "Allocate the result anew for each call."),
+    LATER_CALL: (Status.FAIL, "result-overwritten", "Allocate a new result for each call."),
     FINE_SCALES: (Status.FAIL, "rounds-scales", "Apply the scales as they are stored."),
-    ZERO_SCALES: (Status.WARN, "wrong-for-zero-scales", "If a scale may be 0, divide by none."),
+    ZERO_SCALES: (
+        Status.WARN,
+        "wrong-for-zero-scales",
+        "If a scale may be 0, do not divide by it.",
+    ),
     TINY_SCALES: _FAR,
     HUGE_SCALES: _FAR,
 }
@@ -125,7 +130,7 @@ def judge_views(gemm: Gemm) -> Iterator[Finding]:
         if any(each.multiple != (1, 1) for each in layouts) and not _is_wrong(gemm, Trial(size)):
             for finding in _judge(gemm, [Trial(size, padding=NAN_BYTE)], "reads-padding"):
                 if finding.status is Status.FAIL:
-                    # Quantizers owe a matrix unit zeros there.
+                    # In this layout quantizers must zero the padding, so reading it only warns.
                     must_be_zero = any(each.pads_with_zeros for each in layouts)
                     yield replace(finding, status=Status.WARN) if must_be_zero else finding
                     return
@@ -166,7 +171,7 @@ def _is_wrong(gemm: Gemm, trial: Trial) -> bool:
 
 
 def _judge(gemm: Gemm, trials: Iterable[Trial], cause: str) -> Iterator[Finding]:
-    """A finding for each mistake, or one for all that has no name; then what it refuses."""
+    """A finding for each known mistake, or else one for a wrong product; then any refusals."""
     found: dict[str, Finding] = {}
     refused: dict[str, tuple[Trial, Exception]] = {}
     wrong_sizes = set()
@@ -192,7 +197,7 @@ def _judge(gemm: Gemm, trials: Iterable[Trial], cause: str) -> Iterator[Finding]
             if product.wrong.any():
                 wrong_sizes.add((trial.size, trial.view))
                 mistake = find_mistake(product)
-                # What is wrong with no name may be the first mistake again, in another guise.
+                # An unexplained error may be another effect of a mistake that was already reported.
                 if (mistake.id not in found) if mistake else not found:
                     finding = _finding(gemm, product, mistake, cause)
                     found[finding.cause] = finding
@@ -262,7 +267,7 @@ def _shrunk(
 
 
 def _is_same(one: Mistake | None, other: Mistake) -> bool:
-    """A dropped tail's text holds the sizes."""
+    """Whether two mistakes are the same, ignoring the sizes in the text of a dropped tail."""
     return (
         one is not None
         and one.text.partition(": the last")[0] == other.text.partition(": the last")[0]

@@ -1,4 +1,4 @@
-"""The usual mistakes of a scaled GEMM. One is named only if it gives the whole wrong product."""
+"""Common mistakes of a scaled GEMM. One is named only if it reproduces the whole wrong product."""
 
 from __future__ import annotations
 
@@ -14,9 +14,7 @@ from dtypegate_suites.oracle.tiling import Tiling
 from dtypegate_suites.quantizers.gemm.trials import Operand, Product
 
 _TILES = (512, 256, 128, 64, 32, 16, 8, 4, 2)
-_BY_LAYOUT = (
-    "Index the scales as the recipe's layout has them, or declare the layout that it reads."
-)
+_BY_LAYOUT = "Index the scales by the recipe's layout, or declare the layout that the kernel reads."
 _ROUND_UP = "Round the number of tiles up, and mask the last one."
 
 
@@ -69,7 +67,7 @@ _OF_SCALES: list[tuple[Mistake, Callable[[Operand], Array]]] = [
         Mistake(
             "inverted-scales",
             "it divides by the scales of {} where the recipe multiplies, or the reverse",
-            "Apply the scales as the recipe has them, or declare the other direction.",
+            "Apply the scales in the recipe's direction, or declare the other direction.",
         ),
         lambda each: 1 / each.scales,
     ),
@@ -77,13 +75,13 @@ _OF_SCALES: list[tuple[Mistake, Callable[[Operand], Array]]] = [
         Mistake(
             "stale-scales",
             "the scales of {} are stale: they are those of the call before",
-            "Read the scales in every call, and cache nothing that is made from them.",
+            "Read the scales in every call, and cache nothing that depends on them.",
         ),
         lambda each: each.earlier_scales,
     ),
     (
         Mistake(
-            "stale-scales", "the scales of {} are stale: the first along K serves all", _ADVANCE
+            "stale-scales", "the scales of {} are stale: the first is used for all of K", _ADVANCE
         ),
         lambda each: each.scales[:, [0] * each.scales.shape[1]],
     ),
@@ -94,11 +92,11 @@ _OF_SCALES: list[tuple[Mistake, Callable[[Operand], Array]]] = [
         lambda each: each.scales[:, [0, *range(each.scales.shape[1] - 1)]],
     ),
     (
-        Mistake("last-scale", "the last scale of {} along K serves all", _ADVANCE),
+        Mistake("last-scale", "the last scale of {} is used for all of K", _ADVANCE),
         lambda each: each.scales[:, [-1] * each.scales.shape[1]],
     ),
     (
-        Mistake("first-scale", "the scales of the first rows of {} serve all", _BY_LAYOUT),
+        Mistake("first-scale", "the scales of the first rows of {} are used for all", _BY_LAYOUT),
         lambda each: each.scales[[0] * len(each.scales)],
     ),
     (_TRANSPOSED, lambda each: each.scales.reshape(each.scales.shape[::-1]).T),
@@ -146,7 +144,7 @@ def _candidates(product: Product) -> Iterator[tuple[Mistake, Array]]:
 
 def find_mistake(product: Product) -> Mistake | None:
     if product.trial.padding or product.trial.condition:
-        return None  # the same sizes were right without, so no index or loop is at fault
+        return None  # the same sizes passed without it, so no index or loop is wrong
     for mistake, candidate in _candidates(product):
         if not product.differs_from(candidate).any():
             return mistake
@@ -155,7 +153,7 @@ def find_mistake(product: Product) -> Mistake | None:
         first = int(product.wrong.any(axis).argmax())
         tail = is_blank[first:] if axis else is_blank[:, first:]
         size = product.got.shape[1 - axis]
-        # Scales that are read past their end may blank whole tiles too.
+        # Require a tail of part of a tile: reading past the scales' end may zero whole tiles too.
         if tail.all() and any(first == size - size % tile for tile in _TILES[2:]):
             text = f"it drops the tail of {name}: the last {size - first} of {size} are not written"
             return Mistake("dropped-tail", text, _ROUND_UP)

@@ -42,7 +42,7 @@ def scale_writer(
     form: str,
     padding: int = 0,
 ) -> Function:
-    """From a grid of scales to their stored form. `padding` is the byte that fills it out."""
+    """A function from a grid of scales to their stored form. `padding` is the byte to pad with."""
     import torch
 
     def write(scales: Any) -> Any:
@@ -72,7 +72,7 @@ def scale_writer(
 
 
 def gemm_numbers(fill: str, seed: int, shape: tuple[int, int], grid: tuple[float, ...]) -> Any:
-    """What the codes stand for. `grid` is the largest, the mantissa's bits and the smallest."""
+    """An operand's unscaled values. `grid` is (largest, mantissa bits, smallest)."""
     import numpy
 
     random, (rows, columns), (top, bits, smallest) = numpy.random.RandomState(seed), shape, grid
@@ -96,7 +96,7 @@ def gemm_numbers(fill: str, seed: int, shape: tuple[int, int], grid: tuple[float
 
 
 def gemm_scales(seed: int, grid: tuple[int, int], choices: list[float]) -> Any:
-    """Neighbours in a row differ, and so do the lone scales of different seeds."""
+    """A grid of scales. Neighbours in a row differ, and so do single scales of different seeds."""
     import numpy
 
     steps = numpy.random.RandomState(seed).randint(1, max(len(choices), 2), grid).cumsum(1)
@@ -104,7 +104,7 @@ def gemm_scales(seed: int, grid: tuple[int, int], choices: list[float]) -> Any:
 
 
 def gemm_operand(storage: Any, numbers: Any, seed: int, choices: list[float], device: str) -> Any:
-    """Its values in float64, its grid of scales, and its codes and scales as they are stored."""
+    """An operand: its float64 values, its grid of scales, and its stored codes and scales."""
     import torch
 
     (height, width, repeats), write_codes, write_scales = storage
@@ -146,14 +146,14 @@ def called_again(gemm: Function, earlier: list[Any], now: list[Any]) -> Any:
 
 
 def called_before(gemm: Function, later: list[Any], now: list[Any]) -> Any:
-    """Its result, as a later call leaves it."""
+    """The result of a call, read after a later call."""
     result = gemm(*now)
     gemm(*later)
     return result
 
 
 def operands_from(storage_a: Any, storage_b: Any) -> Function:
-    """The first operand follows `x`, for checks that compare one call with another."""
+    """A function from `x` to GEMM arguments, for checks that compare one call with another."""
     import torch
 
     def stored(storage: Any, numbers: Any) -> tuple[Any, Any]:

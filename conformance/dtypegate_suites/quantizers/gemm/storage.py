@@ -26,7 +26,7 @@ _FORMS = {"packed-ue8m0": "tma-aligned", "transposed-padded": "transposed"}
 
 @dataclass(frozen=True)
 class Storage:
-    """A recipe, and the things that it leaves open."""
+    """A recipe, plus the dtypes and shapes that it does not specify."""
 
     recipe: Recipe
     #: Whether one-byte codes and scales have torch's own dtype for them, or come as bytes.

@@ -22,9 +22,9 @@ from dtypegate_suites.quantizers.outputs import read_output
 from dtypegate_suites.quantizers.repros import names_of, program
 
 ONE_A_ROW, SMALL, EVERY_CODE, POSITIVE = "one a row", "small integers", "every code", "positive"
-#: Each column has one number, so no term is left out, and yet the sums are small.
+#: Each column has one nonzero, so every position along K counts while the sums stay small.
 A_RUN_A_ROW = "a run a row"
-#: What a trial may have besides its sizes, each in the words of a message.
+#: The conditions that a trial may add, worded for messages.
 TINY_SCALES = "scales near 2^-26 for a and 2^26 for b"
 HUGE_SCALES = "scales near 2^26 for a and 2^-26 for b"
 FINE_SCALES = "scales that use every bit of their type"
@@ -51,7 +51,7 @@ class Size(NamedTuple):
 @dataclass(frozen=True)
 class Trial:
     size: Size
-    #: For each operand. With one number a row, each sum has one term, and is exact in any type.
+    #: How each operand is filled. With one nonzero per row, each sum is one term, so it is exact.
     fills: tuple[str, str] = (ONE_A_ROW, SMALL)
     #: The argument that is a view, and how `restrided` makes it.
     view: tuple[str, str] | None = None
@@ -64,7 +64,7 @@ class Operand(NamedTuple):
     storage: Storage
     numbers: Array
     scales: Array
-    #: Those of the call before.
+    #: The scales of the previous call.
     earlier_scales: Array
 
 
@@ -112,7 +112,7 @@ class Gemm:
 
     @property
     def plain(self) -> Size:
-        """No grid of scales is square, and swizzled ones fill several tiles."""
+        """The default size: no grid of scales is square, and swizzled scales fill several tiles."""
         return self.whole(256, 384, 512)
 
     def run(self, trial: Trial) -> Product:
@@ -160,7 +160,7 @@ class Gemm:
         return self.binding.named(self.binding.kernel).obj
 
     def _lines(self, trial: Trial) -> list[str]:
-        """The last leaves the product in `result`. A call with other scales comes first."""
+        """The trial's statements. They call the GEMM with other scales too, and set `result`."""
         lines, device, shift = [], self.context.device, _SHIFTS.get(trial.condition, 0)
         sides = zip("ab", self.storages, trial.fills, trial.size[:2], strict=True)
         for seed, (side, storage, fill, rows) in enumerate(sides):
@@ -185,7 +185,7 @@ class Gemm:
 
 
 def _scale_choices(storage: Storage, trial: Trial) -> list[float]:
-    """As many as leave each product exact in bfloat16, and each sum in float32."""
+    """Scales that keep each product exact in bfloat16, and each sum exact in float32."""
     fills = trial.fills
     if trial.condition == ZERO_SCALES and storage.takes_any_scale:
         return [2.0, 0.0, 1.0, 0.5]

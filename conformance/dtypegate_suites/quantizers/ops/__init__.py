@@ -1,1 +1,1 @@
-"""Kernels that take more than `x`. Each is made a function of `x`, so that every check applies."""
+"""Kernels that take more than `x`. Each is wrapped as a function of `x`, so all checks apply."""

@@ -1,4 +1,4 @@
-"""A kernel and its op as functions of `x`. Each is made from the source text that repros hold."""
+"""A kernel and its op as functions of `x`, each built from the source text that repros use."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from dtypegate_suites.quantizers.ops.parsing import DELAYED, GROUPED, MASKED, ST
 from dtypegate_suites.quantizers.ops.record import Maker, Op, Variant
 from dtypegate_suites.quantizers.repros import evaluate
 
-#: What a scheme adds to the call, where the result is only compared with another call's.
+#: The argument that a scheme adds, for checks that only compare two calls' results.
 _LAST_ARGUMENT = {STATIC: calls.fixed_scale, GROUPED: calls.every_row, MASKED: calls.every_row}
 
 
@@ -30,17 +30,17 @@ class Binding:
     subject: QuantizerSubject
     declared: Declared
     op: Op
-    #: Where an op or a reference function of the user's comes from.
+    #: The user's `Op` or reference function, if the op is not built in.
     origin: Reference | None
     #: The width of the floats that the reference takes.
     bits: int = 64
     variant: Variant | None = None
     #: For a GEMM: how each operand is handed over.
     storages: tuple[Storage, ...] = ()
-    #: One of `calls` that makes `whole`, and its keyword arguments.
+    #: The function of `calls` that builds `whole`, and its keyword arguments.
     wrapper: Callable[..., Any] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
-    #: Called in place of `whole`, as its compiled form is.
+    #: A function to call instead of `whole`, such as its compiled form.
     instead: Callable[[Any], Any] | None = None
     #: Tells this binding's calls from another's in a crash report.
     text: str = ""
@@ -65,7 +65,7 @@ class Binding:
 
     @property
     def kernel(self) -> str:
-        """For delayed scaling, each evaluation gives an object with a history of its own."""
+        """Source for the kernel. For delayed scaling, each evaluation gives a fresh object."""
         kernel, kind = self.subject.expr, self.subject.spec.array
         if self.declared.scheme == DELAYED:
             return kernel if kernel.endswith(")") else f"deepcopy({kernel})"
@@ -100,7 +100,7 @@ class Binding:
 
     @cached_property
     def whole(self) -> QuantizerSubject:
-        """What the laws apply to: a quantizer of `exact(x)`, with all its scales in the result."""
+        """What the laws apply to: a function that quantizes `exact(x)` and returns all scales."""
         if self.instead:
             return replace(replace(self, instead=None).whole, obj=self.instead)
         if self.wrapper is None:
@@ -140,7 +140,7 @@ class Binding:
 
     @property
     def prelude(self) -> tuple[str, ...]:
-        """Repros quote those of our functions that they use. The user's names come last, to win."""
+        """The imports for evaluating source. The user's come last, so that their names win."""
         ours = [
             f"from {module.__name__} import {name}"
             for module in (calls, formulas, operands, layouts)
@@ -172,7 +172,7 @@ class Binding:
 
 
 def bind(subject: QuantizerSubject, device: str) -> Binding:
-    """Raises `UsageError` if the op is none, or the function does not take its arguments."""
+    """Raises `UsageError` if the op is unknown, or the function does not take its arguments."""
     declared, op, origin = load_op(subject)
     binding = Binding(subject=subject, declared=declared, op=op, origin=origin)
     if origin and op is not origin.obj:
@@ -214,7 +214,7 @@ def _literal(value: Any) -> str:
 
 
 def _runs(items: list[Any]) -> str:
-    """A list of a thousand equal steps is a few characters."""
+    """Source for a list, with runs written as `[item] * n`."""
     runs = [(item, len(list(run))) for item, run in itertools.groupby(map(_literal, items))]
     if all(length < 4 for _, length in runs):
         return f"[{', '.join(map(_literal, items))}]"

@@ -1,4 +1,4 @@
-"""Judging what a kernel does to the memory of its outputs."""
+"""Checking that a kernel writes all of each output, and nothing outside it."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ from dtypegate_suites.quantizers.ops import calls, guards
 from dtypegate_suites.quantizers.ops.parsing import MASKED
 from dtypegate_suites.quantizers.outputs import Output
 
-# No byte that a kernel writes can equal both. The first comes again, to see what varies by itself.
+# Two fill bytes, since a written byte cannot equal both. The first is used twice, to find outputs
+# that vary anyway.
 _JUNK = (guards.NAN_BYTE, 0x55)
 _IMPORT = f"from {guards.__name__} import watching"
 _SHAPES = ((1, 128), (3, 7), (5, 130), (131, 384), (33, 1040), (2, 4100))
@@ -90,7 +91,7 @@ def _judge(quantizer: Quantizer, case: Case) -> Finding | None:
     outputs.append(_watched(quantizer, case, _JUNK[0])[0])
     first, second, again = (_meaning(quantizer, case, output) for output in outputs)
     for name, array in first.items():
-        # What varies by itself, as stochastic codes do, says nothing about the junk.
+        # An output that varies anyway, as stochastic codes do, says nothing about the junk.
         is_steady = not _differs(array, again[name]).any()
         if is_steady and (unwritten := _differs(array, second[name])).any():
             return _unwritten(quantizer, case, f"{unwritten.sum()} of its {array.size} {name}")

@@ -1,4 +1,4 @@
-"""Learning how a kernel wants to be called: which way its scale goes, or how long it settles."""
+"""Learning whether a kernel multiplies or divides by its scale, or how many steps it needs."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from dtypegate_suites.quantizers.raw import named_parts, to_numpy
 _FAR = 2.0**18
 # The mean relative error of a format that the input fits.
 _DECODES = 0.15
-# Enough for a short history that does not start at zero to be pushed out.
+# Enough steps to flush a short history that does not start at zero.
 _MOST_STEPS = 34
 
 
@@ -58,7 +58,7 @@ def _under(quantizer: Quantizer, case: Case, **settings: float) -> Output:
 
 
 def _for_values(quantizer: Quantizer, case: Case) -> Binding | None:
-    """For fake quantization; None if the one array that it returns holds codes."""
+    """Calibrate a kernel that returns dequantized values. None if its one array holds codes."""
     for scale, is_inverse in ((1 / _FAR, False), (_FAR, True)):
         with contextlib.suppress(Raised, Malformed):
             values = _under(quantizer, case, reach=scale).parts["values"].array
@@ -73,12 +73,12 @@ def _for_values(quantizer: Quantizer, case: Case) -> Binding | None:
 
 
 def _nearer_end(lowest: float, highest: float) -> float:
-    """A zero point leaves less room on one side. Where it leaves none, the other side counts."""
+    """The range on the shorter side of zero, or on the other side if that one is empty."""
     return min(-lowest, highest) if lowest < 0 < highest else max(-lowest, highest)
 
 
 def _under_unit_scale(quantizer: Quantizer, case: Case) -> Reading:
-    """There the direction makes no difference, so the format shows, unless too much saturates."""
+    """Detect the format under a scale of 1, where multiplying and dividing are the same."""
     readings = []
     # These fit the ranges of 4-bit codes, and of a kernel that takes the scale for the amax.
     for scaled in (case, *(gaussian(case.shape, case.dtype, amax) for amax in (12, 1.5))):
@@ -112,7 +112,7 @@ def _for_codes(quantizer: Quantizer, case: Case) -> Binding:
     wanted = reading.x.clip(-reach, reach)
 
     def error(is_inverse: bool) -> float:
-        """Under a scale that clips, since floats would decode well under many another."""
+        """The error under a scale that clips. Without clipping, floats decode well either way."""
         clipped = _under(quantizer, case, top=top, reach=reach, is_inverse=is_inverse)
         return min(
             float(
@@ -146,7 +146,7 @@ def _with_all_its_codes(quantizer: Quantizer, case: Case, format: BlockFormat) -
 
 
 def _directions(format: BlockFormat, binding: Binding, top: float) -> list[BlockFormat]:
-    """The ways to read the tensor's scale. One that we append is a factor."""
+    """The ways to read the tensor's scale. One that we append to the result always multiplies."""
     count = 1 if binding.settings.get("appends") else 2
     if top > format.element.max and not format.has_zero_points:
         return [replace(format, third=way) for way in (Third.MULTIPLIES, Third.DIVIDES)[:count]]
@@ -156,7 +156,7 @@ def _directions(format: BlockFormat, binding: Binding, top: float) -> list[Block
 
 
 def _steps_to_settle(quantizer: Quantizer, case: Case) -> int:
-    """After how many steps on one input its scale stops moving, for a small and a large one."""
+    """How many steps on one input it takes for the scale to stop changing."""
     last = 1
     for factor in (2.0**-12, 1):
         binding = quantizer.binding.wrapped(calls.every_step, steps=[factor] * _MOST_STEPS)
@@ -167,7 +167,7 @@ def _steps_to_settle(quantizer: Quantizer, case: Case) -> int:
 
 
 def _moves(before: object, after: object) -> bool:
-    """By all but the codes, which stochastic rounding changes by itself."""
+    """Whether the scale changed. Codes are ignored, since stochastic rounding changes them."""
     last = (list(named_parts(each).values())[-1] for each in (before, after))
     old, new = (float(np.abs(to_numpy(each)).max()) for each in last)
     return not math.isclose(old, new, rel_tol=0.01)

@@ -76,9 +76,9 @@ def with_given_scale(
     appends: bool = False,
     dtype: str = "float32",
 ) -> Function:
-    """Give the scale under which `top` stands for `reach`, or else for the amax.
+    """Pass the scale that maps the code value `top` to `reach`, or else to the amax.
 
-    With `appends`, the result lacks that scale, and gets it as a factor.
+    With `appends`, the kernel does not return that scale, so it is appended as a multiplier.
     """
     import torch
 
@@ -126,14 +126,17 @@ def after_steps(make: Function, arguments: Function, steps: Sequence[Any]) -> Fu
     return quantize
 
 
-def regathered(parts: dict[str, Any]) -> Any:
+def as_result(parts: dict[str, Any]) -> Any:
     return parts.get("values", tuple(parts.values()) if "third" in parts else parts)
 
 
 def as_an_expert(
     kernel: Function, arguments: Function, *, experts: int = 1, junk: float = 0
 ) -> Function:
-    """Alone, or as the last but one: the second is full, the outer two have one row each."""
+    """Quantize `x` as the only expert, or as the last but one of several.
+
+    The second expert is then full, and the first and the last have one row each.
+    """
     import torch
 
     def quantize(x: Any) -> Any:
@@ -152,7 +155,7 @@ def as_an_expert(
             part = part[place]
             has_rows = name != "scales" or len(part.shape) == 1
             parts[name] = part[:rows] if has_rows and part.shape[:1] == stack.shape[1:2] else part
-        return regathered(parts)
+        return as_result(parts)
 
     return quantize
 
@@ -167,10 +170,10 @@ def as_a_group(
     layout: str,
     groups: int = 6,
 ) -> Function:
-    """As the last group but two, before rows of NaN.
+    """Quantize `x` as the third group from the end, with rows of NaN after the last offset.
 
-    All the rest are empty but two, which have `others` rows. `layout` is that of the scales:
-    rows, columns or tiles.
+    Two other groups have `others` rows each, and the rest are empty. `layout` is that of the
+    scales: rows, columns or tiles.
     """
     import torch
 
@@ -196,6 +199,6 @@ def as_a_group(
                     across += -across % 4 if layout == "tiles" else 0
                     part = flat[: size // across * across].reshape(-1, across)
                 parts[name] = part[:, own] if layout == "columns" else part[own]
-        return regathered(parts)
+        return as_result(parts)
 
     return quantize

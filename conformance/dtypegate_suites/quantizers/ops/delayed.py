@@ -29,7 +29,7 @@ from dtypegate_suites.quantizers.raw import output_bytes
 #: A factor for the input, or one of `_IDLE`.
 Step = float | str
 
-# So small that even a norm's result is, for its eps.
+# A factor so small that eps makes even a norm's result small.
 _SMALL = 2.0**-16
 _OUTGROWN = 2.0**-6
 # Lengths of history to look for. 1024 is a common default.
@@ -38,12 +38,12 @@ _IDLE: dict[Step, str] = {"no rows": "with no rows", 0: "of zeros", "no call": "
 
 
 class _Response(NamedTuple):
-    """How a quantizer answers one loud step among low ones."""
+    """How the scale responds to one large step among small ones."""
 
     #: Steps until the scale rises, and for how many it stays up.
     lag: int
     window: int
-    #: Whether it holds the loud step's level for all of them.
+    #: Whether it stays at the large step's level throughout.
     takes_max: bool
 
 
@@ -51,7 +51,7 @@ class _History:
     def __init__(self, judged: Judged) -> None:
         self.judged, self.quantizer = judged, judged.quantizer
         self.case = varied(judged.fitted((2, 128)), self.quantizer.plain.dtype)
-        #: As many steps as a repeated input needs.
+        #: The steps that it takes for the scale to settle on a repeated input.
         self.settling = len(self.quantizer.binding.settings["steps"])
         self.tolerance = 2.02 if judged.detected.has_pow2_scales else 1.02
         self._amaxes: dict[float, float] = {}
@@ -79,7 +79,7 @@ class _History:
         )
 
     def finding(self, steps: Sequence[Step], low: float, high: float, **fields: Any) -> Finding:
-        """With a repro that fails unless the last step's reach lies between the two."""
+        """A finding whose repro asserts that the last step's reach is between `low` and `high`."""
         other = self.judged.bound_to(self.quantizer.binding.changed(" in steps", steps=list(steps)))
         reading = other.read(self.case)
         format = reading.tiling.format
@@ -112,13 +112,14 @@ def judge_history(judged: Judged) -> Iterator[Finding]:
                 finding,
                 message=f"its codes come with the next step's scale, so {finding.message}",
                 cause="scale-of-next-step",
-                remedy="Return the scale that the codes were made with, and update it afterwards.",
+                remedy="Return the scale that the codes were computed with, and update it "
+                "afterwards.",
             )
         else:
             yield finding
     try:
         if not judged.detected.has_codes:
-            yield Finding(Status.SKIP, "it gives values alone, which do not show its scale")
+            yield Finding(Status.SKIP, "it returns only values, which do not show its scale")
         elif history.amax(1) < 4 * history.amax(_SMALL):
             yield Finding(Status.SKIP, "its op gives the same amax whatever the input's size")
         else:
@@ -158,7 +159,7 @@ def _gives_the_next_scale(judged: Judged) -> bool:
 
 
 def _after(judged: Judged, id: str, text: str, step: float, **fields: Any) -> Iterator[Finding]:
-    """The laws for an input that follows steps of another."""
+    """Apply the laws to an input that comes after steps of another magnitude."""
     binding = judged.quantizer.binding
     variation = Variation(
         id=id,
@@ -177,7 +178,7 @@ def _follows(history: _History) -> Iterator[Finding]:
     way = "the largest amax" if response.takes_max else "the amaxes"
     yield Finding(Status.PASS, f"its scale follows {way} of {count(response.window, 'step')}")
     outside = _outside_window(history, response)
-    # One that updates only every few steps remembers for longer at some steps than at others.
+    # A quantizer that updates only every few steps has a window whose length varies.
     if outside and response.takes_max and response.lag > 1:
         outside = _outside_window(
             history, _Response(0, response.window + 2 * response.lag, takes_max=False)
@@ -192,7 +193,7 @@ def _follows(history: _History) -> Iterator[Finding]:
             laws=[laws.FINITE],
             status=Status.WARN,
             may_refuse=True,
-            remedy="If a step may overflow, keep the scale where the amax is not finite.",
+            remedy="If a step may overflow, keep the old scale when the amax is not finite.",
         )
 
 
@@ -249,7 +250,7 @@ def _outside_window(history: _History, response: _Response) -> Finding | None:
                 low,
                 high,
                 status=Status.FAIL,
-                message=f"the scale leaves its history: at step {now} it is made for an amax of "
+                message=f"the scale does not fit its history: at step {now} it suits an amax of "
                 f"{reaches[now] / margin:.3g}, where its window of {count(window, 'step')} holds "
                 f"amaxes from {seen.min():.3g} to {seen.max():.3g}",
                 cause="leaves-history",
@@ -260,13 +261,13 @@ def _outside_window(history: _History, response: _Response) -> Finding | None:
 def _moves_when_idle(history: _History, response: _Response) -> Finding | None:
     for idle, text in _IDLE.items():
         if idle == 0 and history.amax(0):
-            continue  # a bias is data
+            continue  # with a bias, zeros do not give zeros
         pause = response.window + response.lag + 1
         steps = [*[1] * history.settling, *[idle] * pause, 1]
         try:
             reaches = history.reaches(steps)
         except Raised:
-            continue  # numerics.empty speaks of that
+            continue  # numerics.empty reports that
         before, after = reaches[history.settling - 1], reaches[-1]
         if not before / 1.02 <= after <= before * 1.02:
             return history.finding(

@@ -1,6 +1,7 @@
 """The arguments and the exact results of the producers. Repros quote these functions.
 
-Every argument is exact in bfloat16, and its period is a prime, so that no tile size hides a slip.
+Every argument is exact in bfloat16. Its pattern has a prime period, so that no tile size hides an
+indexing mistake.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ def large_biases(x: Any) -> Any:
 
 
 def mirrored_residual(x: Any) -> Any:
-    """It follows the magnitude of `x`, so that zeros and tiny rows stay what they are."""
+    """A residual that scales with `x`, so that zeros stay zero and tiny rows stay tiny."""
     return (x.detach().flip(-1) / -2).contiguous()
 
 

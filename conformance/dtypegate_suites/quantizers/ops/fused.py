@@ -1,4 +1,4 @@
-"""Judging a producer: whether it is the declared one, and right for other arguments."""
+"""Checking a fused kernel: that it computes the declared op, for other arguments too."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Mistake(NamedTuple):
 
 
 def _probes(judged: Judged) -> list[Reading]:
-    """Everyday rows, rows whose mean is not 0, and rows so small that eps counts."""
+    """Typical rows, rows whose mean is not 0, and rows so small that eps matters."""
     dtype = judged.quantizer.plain.dtype
     usual = varied(judged.shape, dtype)
     cases = [usual, usual.with_values(abs(usual.values)), gaussian(judged.shape, dtype, 4e-3)]
@@ -44,7 +44,10 @@ def _probes(judged: Judged) -> list[Reading]:
 
 
 def _failures(judged: Judged, reading: Reading) -> list[laws.Violation]:
-    """A given scale was made for the right result, so under it a wrong one may clip."""
+    """The broken laws.
+
+    A given scale suits the right result, so clipping is not counted under it.
+    """
     is_static = judged.quantizer.binding.declared.scheme == STATIC
     return [
         each
@@ -73,7 +76,7 @@ def _with_eps(reference: Formula, eps: float, /, *given: Any, **options: float) 
 
 
 def find_mistake(judged: Judged) -> Mistake | None:
-    """One under which every result is sound, though under the declared op some are not."""
+    """A known mistake that explains all results, if the declared op does not."""
     readings = _probes(judged) if judged.quantizer.binding.declared.producer else []
     if not any(_failures(judged, each) for each in readings):
         return None
@@ -87,7 +90,7 @@ def find_mistake(judged: Judged) -> Mistake | None:
 
     fitting = [mistake for mistake in _mistakes(judged) if fits(mistake, readings)]
     if len(fitting) > 1:
-        # Only far smaller rows tell one small eps from another, or from one after the root.
+        # Only far smaller rows tell small values of eps apart, or eps added after the root.
         with contextlib.suppress(Raised, Malformed, SizeMismatch):
             tiny = [judged.read(gaussian(judged.shape, judged.quantizer.plain.dtype, 4e-6))]
             fitting.sort(key=lambda mistake: not fits(mistake, tiny))
@@ -110,7 +113,7 @@ def judge_producer(judged: Judged) -> Iterator[Finding]:
         )
     elif wrong or not readings:
         yield Finding(
-            Status.SKIP, "no usual mistake explains its values; see the checks of the laws"
+            Status.SKIP, "no known mistake explains its values; see the other numerics checks"
         )
 
 

@@ -18,7 +18,7 @@ from dtypegate_suites.quantizers.raw import named_parts, to_numpy
 _ALIGNED = [0, 128, 128, 384, 512, 512]
 _UNALIGNED = [0, 37, 37, 38, 201, 201]
 _HEIGHTS = (5, 1, 130, 301)
-# More than a table of 256 holds, and than two warps scan.
+# More groups than a table of 256 holds, and more experts than two warps scan.
 _MANY_GROUPS, _MANY_EXPERTS = 260, 68
 
 
@@ -76,13 +76,14 @@ def judge_groups(judged: Judged) -> Iterator[Finding]:
             if finding.cause == "empty-scales-unwritten":  # a refusal was reported above
                 yield replace(
                     finding,
-                    law="Every scale is a number, since an idle expert's gradient is 0 times it.",
+                    law="Every scale is finite, since an idle expert's gradient is 0 times its "
+                    "scale.",
                     remedy="Unless every consumer skips empty groups, give them a finite scale.",
                 )
 
 
 def _cases(judged: Judged, shapes: list[Shape]) -> list[Case]:
-    """The tallest has its amax in its last row, which a short loop misses."""
+    """A case for each shape. The last has its amax in its last row, which a short loop misses."""
     dtype = judged.quantizer.plain.dtype
     return [
         *(varied(shape, dtype) for shape in shapes[:-1]),
@@ -186,7 +187,7 @@ def judge_masks(judged: Judged) -> Iterator[Finding]:
         ):
             yield replace(
                 finding,
-                law="Every scale is a number, since a GEMM reads whole tiles of them.",
+                law="Every scale is finite, since a GEMM reads whole tiles of scales.",
                 remedy="Unless every consumer masks them, write the scales of dead rows too.",
             )
 

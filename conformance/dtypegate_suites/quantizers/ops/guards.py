@@ -23,7 +23,7 @@ class Allocation(NamedTuple):
     band: int
 
     def overrun(self, junk: int) -> str | None:
-        """Where the first stray write lies, if there is one."""
+        """A message about a write outside the tensor, if there was one."""
         before, after = self.memory[: self.band].flip(0), self.memory[-self.band :]
         for band, where in ((after, "past the end"), (before, "before the start")):
             if len(written := (band != junk).nonzero()):
@@ -72,7 +72,7 @@ def guarded_empty(
 
 @contextlib.contextmanager
 def watching(junk: int) -> Iterator[list[Allocation]]:
-    """Guard what `torch.empty` and its kin return too. Gives a list that collects all of them."""
+    """Guard what `torch.empty` and similar functions return too, and list all allocations."""
     import torch
 
     makers = (torch.empty, torch.empty_like, torch.empty_strided)

@@ -1,4 +1,4 @@
-"""Finding a loaded kernel's op, and seeing that it takes the op's arguments. Nothing is called."""
+"""Looking up a kernel's op and checking the kernel's signature, without calling it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from dtypegate_suites.quantizers.ops.record import Op
 
 
 def load_op(subject: QuantizerSubject) -> tuple[Declared, Op, Reference | None]:
-    """With the user's `Op` or reference function, if there is one. Raises `UsageError`."""
+    """The parsed `--op`, its record, and the user's object if any. Raises `UsageError`."""
     declared, op, origin = declared_op(subject.spec), Op(reference=exact_copy), None
     if declared.producer in PRODUCERS:
         op = PRODUCERS[declared.producer]
@@ -21,8 +21,8 @@ def load_op(subject: QuantizerSubject) -> tuple[Declared, Op, Reference | None]:
         op = origin.obj if isinstance(origin.obj, Op) else Op(reference=origin.obj)
         require_options(declared.producer, declared.options, op.options)
     _require_signature(subject, declared.parameters(tuple(op.arguments)))
-    is_made_anew = subject.expr.endswith(")") or not inspect.isroutine(subject.obj)
-    if declared.scheme == DELAYED and not is_made_anew:
+    is_constructed = subject.expr.endswith(")") or not inspect.isroutine(subject.obj)
+    if declared.scheme == DELAYED and not is_constructed:
         raise UsageError(
             f"{subject.name} is a function, but --op delayed needs an object that can be made "
             "anew. Name it as pkg.mod:Quantizer(arguments)."
@@ -37,7 +37,7 @@ def _require_signature(subject: QuantizerSubject, parameters: tuple[str, ...]) -
             called = called.__call__  # inspect would compare the object, whose == may raise
         signature = inspect.signature(called, follow_wrapped=False)  # a wrapper may bind some
     except (TypeError, ValueError):
-        return  # a native function tells nothing, and then refuses every input
+        return  # a native function has no signature; a wrong one refuses every input
     try:
         signature.bind(*parameters)
     except TypeError:

@@ -50,8 +50,8 @@ def declared_op(spec: SubjectSpec) -> Declared:
             raise UsageError(f"{unknown('op', name, [*SCHEMES, *PRODUCERS, GEMM])}\n{_table()}")
     if len(producers) > 1 or len(schemes) > 1 or (producers and GEMM in schemes):
         raise UsageError(
-            f"--op {spec.op} is no op. One producer combines with one of {', '.join(SCHEMES)}, as "
-            "in masked+silu-mul."
+            f"--op {spec.op} is not valid. One producer combines with one of "
+            f"{', '.join(SCHEMES)}, as in masked+silu-mul."
         )
     producer, settings = producers[0] if producers else (None, {})
     return Declared(producer, settings, schemes[0] if schemes else None)

@@ -1,4 +1,4 @@
-"""The producers that `--op` knows by name."""
+"""The producers that `--op` knows by name. A producer is what a kernel computes first."""
 
 from __future__ import annotations
 
@@ -108,7 +108,7 @@ PRODUCERS = {
         reference=exact_add_rmsnorm,
         arguments={"residual": formulas.mirrored_residual, "weight": formulas.column_weights},
         options={"eps": 1e-6},
-        # The sum is rounded as it is stored, and may be read back so.
+        # The sum is rounded when it is stored, and the norm may read it back rounded.
         leeway=lambda unit, *given, **options: unit * exact_add_rmsnorm(*given, **options).abs(),
         writes={"residual": formulas.exact_sum},
         variants=[

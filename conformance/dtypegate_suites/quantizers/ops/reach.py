@@ -1,4 +1,4 @@
-"""How far a tensor's scale reaches."""
+"""The reach of a scale: the largest value that can be represented under it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dtypegate_suites.quantizers.by_values.reading import Reading
 
 
 def reach_of(reading: Reading) -> float:
-    """What the largest code stands for under the tensor's scale, or under its largest."""
+    """The value of the largest code, under the tensor's scale or the largest block scale."""
     format, quantized = reading.tiling.format, reading.quantized
     assert quantized is not None
     if format.two_level:

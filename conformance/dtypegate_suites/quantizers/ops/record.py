@@ -22,7 +22,7 @@ class Variant:
     text: str
     arguments: Mapping[str, Maker] = field(default_factory=dict)
     widen: Maker | None = None
-    #: Whether the kernel may raise, as for a dtype that it was never promised.
+    #: Whether the kernel may raise, as for a dtype that it never claimed to support.
     may_refuse: bool = False
 
 
@@ -37,11 +37,11 @@ class Op:
     options: Mapping[str, float] = field(default_factory=dict)
     #: Where input and result differ in shape: makes the input from a matrix of the result's shape.
     widen: Maker | None = None
-    #: The absolute error that sound arithmetic may add to two roundings of the result. Its first
-    #: argument is the relative size of one rounding.
+    #: The absolute error allowed on top of two roundings of the result. Its first argument is the
+    #: relative size of one rounding.
     leeway: Formula | None = None
     #: The arguments that the kernel writes, and what each then holds.
     writes: Mapping[str, Formula] = field(default_factory=dict)
     variants: Sequence[Variant] = ()
-    #: What a faulty kernel computes instead, by a clause that says so: "it leaves out the bias".
+    #: What a faulty kernel computes instead, keyed by a clause such as "it leaves out the bias".
     mistakes: Mapping[str, Formula] = field(default_factory=dict)

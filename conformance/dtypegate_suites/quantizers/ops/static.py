@@ -20,7 +20,7 @@ from dtypegate_suites.quantizers.ops.variations import (
     judge_variation,
 )
 
-_USE_IT = "Make the codes with the scale that is given, and clamp them before the cast."
+_USE_IT = "Compute the codes with the given scale, and clamp before the cast."
 _CHECK_ITS_DTYPE = "Convert the scale to float32, or raise on another dtype."
 
 
@@ -64,7 +64,7 @@ def judge_given_scale(judged: Judged) -> Iterator[Finding]:
 
 
 def _reaches(judged: Judged, variation: Variation, case: Case, reach: float) -> Iterator[Finding]:
-    """Codes may suit the scales that come with them, and yet those not follow the given one."""
+    """Check that values saturate where the given scale says, whatever scales are returned."""
     other = judged.bound_to(variation.binding)
     with contextlib.suppress(Raised, Malformed, SizeMismatch):
         reading = other.read(case)

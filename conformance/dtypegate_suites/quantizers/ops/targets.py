@@ -1,4 +1,4 @@
-"""What a producer's result should decode to, and how far sound arithmetic may stray from that."""
+"""What a producer's result should decode to, and how much error its arithmetic may add."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from dtypegate_suites.quantizers.outputs import Target
 
 # Beyond this, and below its inverse, a square or a product leaves float32. So does a given scale.
 _EXTREME = 2.0**40
-# Of a row's amax: what float32 loses in a sum that cancels.
+# What float32 loses in a sum that cancels, as a share of the row's amax.
 _CANCELLATION = 2.0**-20
 
 
@@ -24,7 +24,7 @@ def has_target(binding: Binding) -> bool:
 
 
 def target_of(binding: Binding, case: Case, x: Any, instead: Formula | None = None) -> Target:
-    """For the case, whose tensor is `x`. NaN throughout where it is too extreme to be judged."""
+    """The target for a case whose tensor is `x`. All NaN if it is too extreme to judge."""
     op, dtype, options = binding.op, case.dtype, binding.options
     if not case.values.size:
         return Target(np.zeros(case.shape), np.zeros(case.shape), binding.exact.expr)

@@ -1,4 +1,4 @@
-"""Holding a kernel to the laws under other arguments than its usual ones."""
+"""Applying the laws on values to a kernel that is called with unusual arguments."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from dtypegate_suites.quantizers.errors import Crashed, Malformed, Raised, SizeM
 from dtypegate_suites.quantizers.judged import Judged
 from dtypegate_suites.quantizers.ops.binding import Binding
 
-#: Under a scale that was not made for the input, accuracy is not the kernel's to answer for.
+#: The laws that hold under any scale. Accuracy needs a scale that suits the input.
 UNDER_ANY_SCALE = (laws.FINITE, laws.NEAREST)
 WRONG_ANYWAY = Finding(
-    Status.SKIP, "its values are wrong with the usual arguments too; see the checks of the laws"
+    Status.SKIP, "its values are wrong with the usual arguments too; see the other numerics checks"
 )
 
 
@@ -32,7 +32,7 @@ class Variation:
     laws: Collection[str] = (*UNDER_ANY_SCALE, laws.ACCURATE)
     may_refuse: bool = False
     status: Status = Status.FAIL
-    #: Shrinking keeps to multiples of this, if not of the quantizer's own.
+    #: Shrinking keeps to multiples of this shape. The default is the quantizer's own unit.
     unit: Shape | None = None
 
 

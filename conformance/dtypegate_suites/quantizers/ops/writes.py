@@ -1,4 +1,4 @@
-"""Judging what a kernel leaves in its arguments."""
+"""Checking what a kernel writes to its arguments."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def _judge_caches(quantizer: Quantizer) -> Iterator[Finding]:
         step="changed-argument",
         case=quantizer.unpadded,
     ):
-        # The writes were judged, so a kernel whose calls cannot be compared is not skipped.
+        # The writes were checked already, so a skip here must not skip the whole check.
         if finding.status is not Status.SKIP:
             yield replace(
                 finding,

@@ -1,4 +1,4 @@
-"""The `checkpoint` suite: a quantized checkpoint holds what its config says, and sound values."""
+"""The `checkpoint` suite: a quantized checkpoint matches its config, and its values are valid."""
 
 from dtypegate.authoring import SubjectSpec, Suite, UsageError
 from dtypegate_suites.checkpoints.kind import CHECKPOINT
@@ -19,7 +19,7 @@ def _validate(spec: SubjectSpec) -> None:
 
 SUITE = Suite(
     "checkpoint",
-    "A quantized checkpoint holds what its config says, and values that decode to its weights.",
+    "A quantized checkpoint matches its config, and decodes to the weights that it was made from.",
     (*structure.CHECKS, *config.CHECKS, *values.CHECKS, *accuracy.CHECKS, *versions.CHECKS),
     validate=_validate,
     kinds=[CHECKPOINT],

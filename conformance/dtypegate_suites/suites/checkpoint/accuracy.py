@@ -1,4 +1,4 @@
-"""Each layer against the weights that it was made from."""
+"""Comparing each layer with the weights that it was made from."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ _ALLOWANCES = {
 
 @check(
     "checkpoint.accuracy",
-    why="Swapped nibbles, rearranged scales and shifted zero points leave every byte plausible. "
-    "Only the original weights show them.",
+    why="Swapped nibbles, reordered scales and shifted zero points all give plausible bytes. Only "
+    "a comparison with the original weights finds them.",
     remedy="Decode one layer as the loader does, and compare it with the weight that was exported.",
     skip_reason=lambda subject: None if subject.spec.base else "it needs --base",
     **ON_CHECKPOINTS,
 )
 def accuracy(subject: Checkpoint, context: Context) -> Iterator[Finding]:
-    """Each layer decodes to its base's weights, with about the least error of its format."""
+    """Each layer decodes to the base's weights, with about the least error its format allows."""
     comparison = subject.comparison(context.jobs)
     found = list(findings(comparison.faults))
     if comparison.layers:
@@ -40,7 +40,8 @@ def accuracy(subject: Checkpoint, context: Context) -> Iterator[Finding]:
             name: [_rounded(each.error), _rounded(each.least)]
             for name, each in comparison.layers.items()
         }
-        # On the first, since a note is dropped beside a fault.
+        # Attach the errors to the first finding, since a passing note is dropped if there is a
+        # fault.
         found[0] = dataclasses.replace(found[0], layer_errors=errors)
     yield from found
     if rotated := comparison.rotated:
@@ -60,7 +61,7 @@ def _summary(comparison: BaseComparison) -> str:
     allowed = [text for move, text in _ALLOWANCES.items() if move in str(comparison.adjustments)]
     return (
         f"over {count(len(layers), 'layer')}, the median error is {error:.3g}, where the formats "
-        f"allow {least:.3g}; furthest off is {name}, with {worst.error:.3g} for {worst.least:.3g}"
+        f"allow {least:.3g}; the worst is {name}, with {worst.error:.3g} for {worst.least:.3g}"
         + (f". Allowed for: {'; '.join(allowed)}" if allowed else "")
     )
 

@@ -1,4 +1,4 @@
-"""The config against the files: what is quantized, what is excluded, and what engines fuse."""
+"""Comparing the config with the files: which layers are quantized, excluded or fused."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ _FUSED_NAMES = {"qkv_proj": names.FUSED[0], "gate_up_proj": names.FUSED[1]}
 
 @check(
     "checkpoint.config",
-    why="A loader builds each layer from the config. Where the files disagree, it casts codes to "
-    "floats or floats to codes, or leaves scales empty.",
-    remedy="List every unquantized linear layer among the config's exclusions, and no other.",
+    why="A loader builds each layer from the config. If the files disagree, it reads codes as "
+    "floats or floats as codes, or leaves scales uninitialised.",
+    remedy="In the config, exclude every unquantized linear layer, and only those.",
     **ON_CHECKPOINTS,
 )
 def config(subject: Checkpoint, context: Context) -> Iterator[Finding]:
-    """The config declares exactly the layers that the files hold quantized."""
+    """The layers that the config declares quantized are exactly those that are."""
     model = subject.model
     if declared := model.declaration:
         yield from findings(Fault("conflict", [], text) for text in declared.conflicts)
@@ -89,9 +89,10 @@ def _unquantized(model: Model, declared: Declaration) -> Iterator[Fault]:
 
 @check(
     "checkpoint.fused",
-    why="Engines join q, k and v, and gate and up, into one matrix with one global scale. vLLM "
-    "then uses one layer's for all, which multiplies the others' weights by the ratio.",
-    remedy="Give the layers of each fused group one format, and one amax before quantizing.",
+    why="Inference engines fuse q, k and v, and gate and up, into one matrix with one global "
+    "scale. vLLM uses one layer's scale for all of them, so the others' weights are off by the "
+    "ratio.",
+    remedy="Quantize the layers of each fused group in one format, with a shared amax.",
     severity="warn",
     **ON_CHECKPOINTS,
 )
@@ -126,7 +127,7 @@ def fused(subject: Checkpoint, context: Context) -> Iterator[Finding]:
         faults.append((ratio, fault))
     yield from findings(fault for _, fault in sorted(faults, key=lambda pair: -pair[0]))
     if not groups:
-        yield Finding(Status.SKIP, "no layer has the name of one that is fused", cause="none-fused")
+        yield Finding(Status.SKIP, "no layer has a name that engines fuse", cause="none-fused")
     yield from left_out(subject)
 
 

@@ -1,4 +1,4 @@
-"""What the records of all the checks on checkpoints share."""
+"""The fields and the skips that all checks of checkpoints share."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ ON_CHECKPOINTS: dict[str, Any] = {"kind": "checkpoint", "process": "serial"}
 
 
 def left_out(subject: Checkpoint, *, reads_values: bool = True) -> Iterator[Finding]:
-    """So that no check passes on what it could not look at. Another check says why."""
+    """Skips for the files and layers that could not be checked. Another check says why."""
     model = subject.model
     if unread := model.files.unread:
         message = f"{listing(unread, most=3)} could not be read, so not every layer was checked"
@@ -26,7 +26,7 @@ def left_out(subject: Checkpoint, *, reads_values: bool = True) -> Iterator[Find
 
 
 def not_measured(subject: Checkpoint, context: Context) -> Iterator[Finding]:
-    """As `left_out`, for a check that also needs sound scales and codes."""
+    """Like `left_out`, but also skips layers whose scales or codes are invalid."""
     layers, sound = subject.model.layers, subject.values(context.jobs).profiles
     if names := [name for name, it in layers.items() if it.is_readable and name not in sound]:
         message = f"{count(len(names), 'layer')} with bad scales or codes could not be measured"

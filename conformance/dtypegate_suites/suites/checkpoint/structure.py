@@ -1,4 +1,4 @@
-"""What the headers alone show: files, each layer's tensors, and experts."""
+"""Checks that need only the files' headers: shards, each layer's tensors, and experts."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ _EXPERT_COUNTS = ("n_routed_experts", "num_local_experts", "num_experts")
 
 @check(
     "checkpoint.files",
-    why="A shard that is cut or missing fails at load, or leaves layers as they were initialised.",
+    why="A truncated or missing shard fails to load, or leaves layers at their initial values.",
     remedy="Save or upload the file again, with an index that lists exactly what the shards hold.",
     **ON_CHECKPOINTS,
 )
 def files(subject: Checkpoint, context: Context) -> Iterator[Finding]:
-    """Every shard is there and whole, and the index says where each tensor is."""
+    """Every shard is present and complete, and the index says where each tensor is."""
     model = subject.model
     if model.layers:
         yield Finding(Status.PASS, _identity(model), cause=IDENTITY)
@@ -45,8 +45,8 @@ def _identity(model: Model) -> str:
 
 @check(
     "checkpoint.tensors",
-    why="Loaders leave a missing scale as it was initialised, and may broadcast one of another "
-    "shape, so the model loads and gives wrong output.",
+    why="Loaders keep the initial value of a missing scale, and may broadcast one of the wrong "
+    "shape, so the model loads but gives wrong output.",
     remedy="Export the layer again, with every tensor that its format has.",
     **ON_CHECKPOINTS,
 )
@@ -63,7 +63,7 @@ def tensors(subject: Checkpoint, context: Context) -> Iterator[Finding]:
 
 @check(
     "checkpoint.experts",
-    why="Engines run a layer's experts in one kernel. One that differs spoils only the prompts "
+    why="Engines run all of a layer's experts in one kernel. A bad expert affects only the prompts "
     "that are routed to it, so a quick evaluation misses it.",
     remedy="Calibrate with every expert active, and export them all in one format.",
     **ON_CHECKPOINTS,
@@ -86,7 +86,7 @@ def experts(subject: Checkpoint, context: Context) -> Iterator[Finding]:
 
 
 def _unlike(model: Model, group: dict[int, str]) -> Iterator[Fault]:
-    """Those that differ from most. A layer with a fault of its own has been reported."""
+    """The experts that differ from the majority, except those that another check reports."""
     layers = [model.layers[name] for name in group.values() if name in model.layers]
     forms = {
         layer.name: frozenset(

@@ -1,4 +1,4 @@
-"""What the values show without the base: scales, codes, and each layer's magnitude."""
+"""Checks of values that need no base: scales, codes, and each layer's magnitude."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from dtypegate_suites.checkpoints.layers import Layer
     from dtypegate_suites.checkpoints.values import Profile
 
-# The ratios that warn and fail: to the layers of the same role, and to all the layers.
+# The ratios at which a layer warns and fails: to layers of the same role, and to all layers.
 _AMONG_SIBLINGS, _AMONG_ALL = (20, 64), (64, 300)
 _FEWEST_SIBLINGS = 3
 # The root mean square of any trained matrix lies well within these.
 _SMALLEST, _LARGEST = 1e-6, 300.0
-# The same for the median of a model's matrices. Codes under scales of 1 lie above it.
+# The limit on the median of a model's matrices. Codes with scales of 1 exceed it.
 _LARGEST_MEDIAN = 5.0
-# The largest input of a layer: of most, of one with massive activations, and of none.
+# Bounds on a layer's largest input: typical, with massive activations, and impossible.
 _USUAL_INPUT, _LARGEST_INPUT, _IMPOSSIBLE_INPUT = 5e3, 2e5, 1e9
 
 
@@ -37,30 +37,30 @@ _USUAL_INPUT, _LARGEST_INPUT, _IMPOSSIBLE_INPUT = 5e3, 2e5, 1e9
     **ON_CHECKPOINTS,
 )
 def scales(subject: Checkpoint, context: Context) -> Iterator[Finding]:
-    """Scales are finite and positive, zero only over zeros, and powers of two where declared."""
+    """Scales are finite and positive (or 0 for a block of zeros), and powers of two if declared."""
     yield from findings(subject.values(context.jobs).scale_faults)
     yield from findings(_out_of_range(subject.input_ranges()))
     yield from left_out(subject)
 
 
 def _out_of_range(ranges: dict[str, float]) -> Iterator[Fault]:
-    """No base holds an input's scale, so only the range that it stands for can show it wrong."""
+    """The base has no input scales, so each is judged by the input range that it implies."""
     is_usual = not ranges or statistics.median(ranges.values()) < _USUAL_INPUT
     for name, size in ranges.items():
         text = f"the input scale of {name} stands for inputs up to {size:.3g}"
         if not 1 / _IMPOSSIBLE_INPUT < size < _IMPOSSIBLE_INPUT:
-            yield Fault("input-range", [name], f"{text}, as no activation has")
+            yield Fault("input-range", [name], f"{text}, which no activation reaches")
         elif size > (_LARGEST_INPUT if is_usual else _USUAL_INPUT):
-            text += ", which is seldom so unless the scale is inverted"
+            text += ", which usually means that the scale is inverted"
             remedy = "input_scale multiplies the codes, and input_global_scale divides them."
             yield Fault("large-input-range", [name], text, Status.WARN, remedy=remedy)
 
 
 @check(
     "checkpoint.codes",
-    why="A NaN code spreads to every output. Codes that pile up at one end of their range have "
-    "lost all that lay beyond it.",
-    remedy="Clamp values before the cast, with the zero point and the range of one signedness.",
+    why="A NaN code spreads to every output. Codes that pile up at one end of their range mean "
+    "that values were clipped.",
+    remedy="Clamp before the cast, and use the same signedness for the zero point and the range.",
     **ON_CHECKPOINTS,
 )
 def codes(subject: Checkpoint, context: Context) -> Iterator[Finding]:
@@ -76,7 +76,7 @@ def codes(subject: Checkpoint, context: Context) -> Iterator[Finding]:
 
 
 def _not_compared(subject: Checkpoint, context: Context) -> Iterator[tuple[str, str, Profile]]:
-    """Each matrix's layer, title and profile. Where there is a base, that has the last word."""
+    """The layer, title and profile of each matrix that was not compared with the base."""
     compared = subject.comparison(context.jobs).layers
     for name, profiles in subject.values(context.jobs).profiles.items():
         for index, profile in enumerate(() if name in compared else profiles):
@@ -100,13 +100,13 @@ def _lopsided(layer: Layer, title: str, profile: Profile) -> Fault | None:
 
 @check(
     "checkpoint.magnitude",
-    why="An inverted or stale scale is finite and positive, and shows only in the size of the "
-    "weights that it gives.",
+    why="An inverted or stale scale is still finite and positive. It shows only in the size of the "
+    "decoded weights.",
     remedy="Check whether the scale should multiply or divide, and compare with --base.",
     **ON_CHECKPOINTS,
 )
 def magnitude(subject: Checkpoint, context: Context) -> Iterator[Finding]:
-    """No layer's weights are wildly larger or smaller than those of its siblings."""
+    """No layer's weights are far larger or smaller than those of comparable layers."""
     profiles = subject.values(context.jobs).profiles
     by_role: dict[str, list[float]] = defaultdict(list)
     for name, own in profiles.items():
@@ -141,17 +141,23 @@ def _out_of_scale(
             usual, whose = median, scope
             status = Status.FAIL if ratio > failure or status is Status.FAIL else Status.WARN
     if profile.peak and status is not Status.FAIL:
-        text = f"{title} holds a value of {profile.peak:.3g}, as no weight does, among others of"
+        text = (
+            f"{title} holds a value of {profile.peak:.3g}, far beyond any weight, among others of"
+        )
         return Fault("wild-block", [name], f"{text} about {size:.3g}: a block's scale is wrong")
     if status is Status.PASS:
         return None
     is_large = not size < (usual or _SMALLEST * 2)
     text = f"{title} has a root mean square of {size:.3g}"
-    text += f", {size / usual:.3g} times the median of {whose}" if usual else ", as no weight has"
+    text += (
+        f", {size / usual:.3g} times the median of {whose}"
+        if usual
+        else ", which is implausible for a weight"
+    )
     low, high = (usual / 8, usual * 8) if usual else (1e-4, 10)
     if low < profile.rms_if_inverted < high and math.isfinite(size):
         text += f"; with its scale inverted that would be {profile.rms_if_inverted:.3g}"
-    elif not is_large and "experts" in name:  # trained models have experts that have died away
+    elif not is_large and "experts" in name:  # trained models have dead experts
         status = Status.WARN
     return Fault("too-large" if is_large else "too-small", [name], text, status)
 

@@ -1,4 +1,4 @@
-"""Two checkpoints: which layers changed format or values."""
+"""Comparing two checkpoints: which layers changed format or values."""
 
 from __future__ import annotations
 
@@ -69,10 +69,10 @@ def _changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Fault]:
 
 SAME_LAYERS = Check(
     id="checkpoint.same_layers",
-    law="Each layer has in NEW the format and the values that it had in OLD.",
+    law="Each layer has the same format and values in NEW as in OLD.",
     why="An export that was meant to change one thing may have changed others, and a published "
     "accuracy holds only for the weights that were measured.",
-    remedy="If the change is meant, evaluate the model again.",
+    remedy="If the change is intended, evaluate the model again.",
     severity="warn",
     comparison=Comparison(recordings=(Recording("layers", _take_layers),), compare=_compare_layers),
     **ON_CHECKPOINTS,

@@ -1,4 +1,4 @@
-"""The suites' only use of torch's private API, each with a fallback."""
+"""Helpers for `torch.compile`, including the suites' uses of its private API."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from dtypegate.authoring import Check, Context, Finding, UsageError, headline, r
 #: For `Check.needs`: importing Dynamo takes seconds, so the worker does it before it forks.
 MODULES = ("torch", "torch._dynamo")
 
-#: For Inductor's `cpp.simdlen`: a width that no vector instruction has.
+#: A value for Inductor's `cpp.simdlen` that no instruction set has, which forces scalar code.
 SCALAR = 1
 
-#: For repros: one graph a member is normal, and Dynamo gives up after eight by default.
+#: For repros. One graph per member is normal, but by default Dynamo stops after eight.
 RAISE_RECOMPILE_LIMIT = (
     "torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 2048"
 )
@@ -28,7 +28,7 @@ NOT_COMPILED = (
 
 
 def requiring_dynamo(check: Check) -> Check:
-    """The check, as an error where Dynamo is off: plain Python would always agree with itself."""
+    """Make the check an error if Dynamo is off, since eager code would always agree with itself."""
     probe = check.run
     assert probe is not None
 
@@ -57,7 +57,7 @@ def _require_compiling() -> None:
 
 @contextlib.contextmanager
 def clean_slate() -> Iterator[None]:
-    """No cached graphs, and room for one graph a member."""
+    """Clear the cached graphs, and allow one graph per member."""
     import torch
     import torch._dynamo
 
@@ -75,7 +75,7 @@ def reason_for(error: Exception) -> tuple[str, str]:
 
 @contextlib.contextmanager
 def no_probing_for_scalar_code() -> Iterator[None]:
-    """Inductor spends seconds finding the CPU's vector instructions even when it is to use none."""
+    """Skip Inductor's slow search for the CPU's vector instructions when it is to use none."""
     try:
         from torch._inductor import config, cpu_vec_isa
 
@@ -96,7 +96,7 @@ def no_probing_for_scalar_code() -> Iterator[None]:
 
 
 def warm_up() -> None:
-    """The first compilation imports for another second."""
+    """The first compilation spends another second on imports, so do it before forking."""
     import torch
 
     torch.compile(lambda x: x + 1, backend="eager")(torch.zeros(1))

@@ -75,7 +75,7 @@ def _record(name: str, where: str, usage: str, *snippets: Snippet, remedy: str =
             yield finding
         most = most_members(subject, snippets[0])
         if has_run and snippets[0].thorough and len(subject.distinct) > most:
-            message = f"{most} members were sampled, with any that the type's code singles out"
+            message = f"{most} members were sampled, plus any that the type's code treats specially"
             yield Finding(Status.PASS, message)
 
     return Check(
@@ -134,7 +134,7 @@ CHECKS = (
     _record(
         "construction",
         "looked up by value",
-        "Ops receive the number and make a member of it.",
+        "Ops receive the number and convert it back to a member.",
         Snippet("{type}(number)", _LOOK_UP, severity=Status.WARN),
     ),
     _record(

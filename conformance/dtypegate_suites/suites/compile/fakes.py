@@ -29,7 +29,7 @@ def mismatch(real: Any, fake: Any) -> tuple[str, Any, Any] | None:
         return "device", real.device, fake.device
 
     def differ(these: Any, those: Any) -> bool:
-        # A fake leaves open what depends on the data.
+        # A fake has a symbolic size where the size depends on the data.
         return any(type(b) is int and a != b for a, b in zip(these, those, strict=True))
 
     if real.ndim != fake.ndim or differ(real.shape, fake.shape):
@@ -67,8 +67,8 @@ def fakes_match(quantize: Any, x: torch.Tensor, compiled: bool) -> tuple[str, st
 
 @quantizer_check(
     "compile.quantizer_fakes",
-    why="The compiler lays out memory by the fake, so a compiled model stops at an assertion or "
-    "reads the wrong bytes.",
+    why="The compiler plans memory from the fake (the op's meta function). If that is wrong, the "
+    "compiled model fails an assertion or reads the wrong bytes.",
     remedy="Allocate the fake's outputs just as the kernel does. `empty_like` copies the input's "
     "strides, and `new_empty` does not.",
     needs=(*MODULES, "numpy"),

@@ -13,7 +13,7 @@ from dtypegate_suites.enums.repros import listed
 from dtypegate_suites.enums.sampling import by_value, sample
 from dtypegate_suites.suites.compile import dynamo
 
-# Dynamo compiles once a member, at some 30 ms each.
+# Dynamo compiles once per member, at about 30 ms each.
 _MOST_MEMBERS = 32
 _MOST_WITH_OWN_OPERATORS = 512
 _FEW_MEMBERS = 4
@@ -58,7 +58,7 @@ _UNGUARDED = branch("{b} == d")
 
 
 def most_members(subject: EnumSubject, snippet: Snippet) -> int:
-    """How many members go through the snippet, beside any that the type's code singles out."""
+    """How many members to try, besides any that the type's code treats specially."""
     if not snippet.thorough:
         return _FEW_MEMBERS
     is_exposed = snippet is ARGUMENT and subject.has_own_operators
@@ -67,7 +67,7 @@ def most_members(subject: EnumSubject, snippet: Snippet) -> int:
 
 def probe(subject: EnumSubject, snippet: Snippet, context: Context) -> ProbeFailure | None:
     members = sample(subject, context, most_members(subject, snippet))
-    # A member that cannot key a table would hide the snippet from all the others.
+    # One unhashable member would make the snippet fail in eager mode, and skip it for all.
     if snippet.uses == "hash":
         members = [each for each in members if isinstance(each.obj, Hashable)] or members
     run = _SnippetRun(subject, snippet, members)
@@ -84,7 +84,7 @@ def probe(subject: EnumSubject, snippet: Snippet, context: Context) -> ProbeFail
 
 
 def _works_by_name(run: _SnippetRun, sent: Sequence[Member]) -> bool:
-    """Whether `sent` gets through once no member is read through a descriptor on its class."""
+    """Whether `sent` compiles correctly if members are looked up by name, not as attributes."""
     attributes = getattr(run.subject.obj, "__dict__", {})
     members = [
         dataclasses.replace(each, expr=f"{run.subject.expr}[{each.name!r}]")
@@ -148,7 +148,8 @@ class _SnippetRun:
         counts = []
         with dynamo.clean_slate():
             f = torch.compile(self.names["f"], fullgraph=True, backend=count, dynamic=self.dynamic)
-            # Dynamo may generalize once on the second round; growth on the third has no end.
+            # Dynamo may generalize once in the second round. New graphs in the third mean it never
+            # stops.
             for round in range(3):
                 sent = [by_value(self.subject, each) for each in order] if new_objects else order
                 for place, member in enumerate(sent):
@@ -208,8 +209,8 @@ class _SnippetRun:
         what = "a stale result" if is_stale else "a wrong result"
         if is_stale and source:
             what += f", that of {source.expr},"
-        # Which comparisons lose their guard varies with how a type was built, through no fault of
-        # its own.
+        # Which comparisons lose their guard depends on how the type was built, which is not its
+        # fault.
         runs_own_code = self.subject.has_own_operators or self.snippet.uses == "number"
         return ProbeFailure(
             Status.FAIL,

@@ -82,7 +82,7 @@ def keeps_quantizers_apart(quantize: Any, x: torch.Tensor, *others: Any) -> tupl
 
 @quantizer_check(
     "compile.quantizer_graph",
-    why="A break splits the model's graph at every layer that quantizes.",
+    why="A graph break splits the model's graph at every layer that quantizes.",
     remedy="Use `torch.where` for branches on values, or wrap the kernel in a custom op.",
     severity="warn",
     needs=_NEEDS,
@@ -110,13 +110,13 @@ def graph(quantizer: Quantizer) -> Iterator[Finding]:
     needs=_NEEDS,
 )
 def same_bytes(quantizer: Quantizer) -> Iterator[Finding]:
-    """Compiled, a quantizer gives the bytes that it gives eagerly, or others that are as sound."""
+    """A compiled quantizer gives the same bytes as in eager mode, or equally accurate ones."""
     options = {key: value for key, value in _QUICK_INDUCTOR.items() if _is_option(key, value)}
     plain = quantizer.unpadded
     with dynamo.no_probing_for_scalar_code():
         found = _compiled(quantizer, plain, backend="inductor", options=options)
     if any(finding.status is not Status.PASS for finding in found):
-        # A fault that tracing alone has is the simpler one to show, and needs no C++ compiler.
+        # If tracing alone shows the fault, that repro is simpler and needs no C++ compiler.
         found = _compiled(quantizer, plain, backend="aot_eager") or found
     yield from found
     reported = {(finding.status, finding.cause) for finding in found}
@@ -155,7 +155,7 @@ def _compiled(quantizer: Quantizer, case: Case, **settings: Any) -> list[Finding
         return [
             Finding(
                 Status.PASS,
-                f"under the {backend} backend its bytes differ from eager, and are as sound",
+                f"under the {backend} backend its bytes differ from eager, but are as accurate",
             )
         ]
     return [
@@ -166,7 +166,7 @@ def _compiled(quantizer: Quantizer, case: Case, **settings: Any) -> list[Finding
 
 
 def _is_as_sound(quantizer: Quantizer, case: Case, settings: dict[str, Any]) -> bool:
-    """Whether the compiled function breaks no law on values that the eager one keeps."""
+    """Whether the compiled function breaks only laws on values that the eager one breaks too."""
     from dtypegate_suites.quantizers.by_values import laws
 
     if (known := quantizer.detected) is None:
@@ -175,7 +175,7 @@ def _is_as_sound(quantizer: Quantizer, case: Case, settings: dict[str, Any]) -> 
     torch.compiler.reset()
     function = torch.compile(lambda x: quantize(x), dynamic=False, **settings)
     compiled = quantizer.bound_to(replace(quantizer.binding, instead=function))
-    # Deterministic mode would be another compilation.
+    # Deterministic mode would trigger another compilation.
     trials = [
         replace(each, mode=DEFAULT_MODE)
         for each in (case, case.with_values(case.values[:, ::-1] / 4))
@@ -197,7 +197,7 @@ def _is_as_sound(quantizer: Quantizer, case: Case, settings: dict[str, Any]) -> 
     needs=_NEEDS,
 )
 def recompiles(quantizer: Quantizer) -> Iterator[Finding]:
-    """Neither new values nor a new row count compile a quantizer again and again."""
+    """New values or a new row count do not make `torch.compile` recompile on every call."""
     doing = "compiling it for several shapes"
     for finding in properties.check_property(
         quantizer, settles, doing=doing, step="several-shapes", on_error=_status_of
@@ -215,7 +215,7 @@ def recompiles(quantizer: Quantizer) -> Iterator[Finding]:
     needs=_NEEDS,
 )
 def argument(quantizer: Quantizer) -> Iterator[Finding]:
-    """One compiled function gives each quantizer that it is passed that quantizer's bytes."""
+    """A compiled function that takes a quantizer as an argument gives that quantizer's bytes."""
     if others := variants.other_settings(quantizer, most=2):
         doing = "passing it to a compiled function"
         yield from properties.compare_bytes(

@@ -20,7 +20,7 @@ from dtypegate_suites.suites.equality.operands import (
 Step = tuple[str, Member]
 
 _UNHASHABLE = "the members cannot be hashed (see equality.hashable)"
-_REMEDY = "Make `__hash__` agree with `__eq__`; the other equality checks show where they part."
+_REMEDY = "Make `__hash__` agree with `__eq__`; the other equality checks show where they differ."
 
 # The check runs this very text, so the repro cannot drift from it.
 _REPLAY = """\
@@ -88,7 +88,7 @@ def containers(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 
 @check(
     "equality.container_sequences",
-    why="A key that is added as one twin and removed as another stays behind in a cache.",
+    why="If a key is added as a member and removed as its equal twin, it stays behind in a cache.",
     remedy=_REMEDY,
     needs=("hypothesis.strategies",),
     shared=True,

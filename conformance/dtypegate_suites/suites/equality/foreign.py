@@ -48,9 +48,9 @@ class _Operand:
 
     source: str
     imports: str = ""
-    #: Equality with it is a choice, not a mistake, provided that the hashes agree.
+    #: Whether a member may equal it, provided that the hashes agree.
     may_equal: bool = True
-    #: `==` on it works by element, so its answer is no truth value.
+    #: `==` on it is elementwise, so the result is not a truth value.
     is_array: bool = False
     severity: Status = Status.FAIL
 
@@ -130,7 +130,7 @@ def _judge(member: Member, other: Any, source: str, kind: _Operand) -> BrokenLaw
 
 
 def _has_value(member: Member, other: object) -> bool:
-    """Beyond 2**52, adding a half changes no float."""
+    """Whether `other` is the member's value, as `value + 0.5` is beyond 2**52."""
     values = (
         getattr(member.obj, "value", member),
         member if member.value is None else member.value,
@@ -139,7 +139,7 @@ def _has_value(member: Member, other: object) -> bool:
 
 
 def _is_spelling_of(member: Member, other: object) -> bool:
-    """Whether it is a Python type, or something else that the dtype's class makes this dtype of."""
+    """Whether `other` is a Python type, or something that the dtype's class converts to it."""
     if member.value is not None or isinstance(member.obj, (type, enum.Enum)):
         return False
     classes = type(member.obj).__mro__[:-1]
@@ -221,14 +221,15 @@ def _against_other_enums(subject: EnumSubject, context: Context) -> Iterator[Fin
                     members=[a.name],
                     cause="equals-other-enum",
                     repro=repro,
-                    remedy="In general: compare the types too. pybind11 does for an `enum class`.",
+                    remedy="In general: compare the types as well as the numbers, as pybind11 does "
+                    "for an `enum class`.",
                 )
                 return
             break
 
 
 def _enums_beside(subject: EnumSubject) -> Iterator[Reference]:
-    """The module's other enums, without any that shares a name with it and so may be its twin."""
+    """The module's other enums, except any that shares a member's name and may be a mirror."""
     module, _ = target_of(subject)
     names = {member.name for member in subject.members}
     mirror = subject.mirror.obj if subject.mirror else None
@@ -262,7 +263,7 @@ def foreign_operands() -> SearchStrategy[object]:
 
 
 def _source_of(value: object) -> str:
-    """`repr`, but for the floats whose `repr` is no literal."""
+    """Like `repr`, but valid source for NaN and infinity too."""
     if isinstance(value, (float, complex)):
         return f"{type(value).__name__}({str(value)!r})"
     if isinstance(value, (list, tuple)):

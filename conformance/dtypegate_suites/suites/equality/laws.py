@@ -31,7 +31,9 @@ from dtypegate_suites.suites.equality.operands import (
     sampling_note,
 )
 
-_DROP_THE_OVERRIDE = "An `IntEnum` with no `__eq__` or `__hash__` of its own is lawful and fastest."
+_DROP_THE_OVERRIDE = (
+    "An `IntEnum` with no `__eq__` or `__hash__` of its own is correct, and fastest."
+)
 
 
 _Law = Callable[[Member, Member], BrokenLaw | None]
@@ -83,7 +85,7 @@ def comparable(a: Member, b: Member) -> BrokenLaw | None:
     remedy=f"Compare the underlying integers. {_DROP_THE_OVERRIDE}",
 )
 def reflexive(a: Member, b: Member) -> BrokenLaw | None:
-    """Every member equals itself, and what lookup by its value or making it again gives."""
+    """Every member equals itself, also when it is looked up by value or constructed again."""
     is_same = a.obj is b.obj or (a.name == b.name and type(a.obj) is type(b.obj))
     if is_same and equal(a.obj, b.obj) is False:
         return BrokenLaw("not-reflexive", f"{a.expr} == {b.expr} is False", "assert a == b")
@@ -109,7 +111,7 @@ def symmetric(a: Member, b: Member) -> BrokenLaw | None:
 
 @check(
     "equality.transitive",
-    why="Which entries a set keeps comes to depend on the order in which they were added.",
+    why="Which entries a set keeps depends on the order in which they were added.",
     remedy=f"Compare one key, such as the integer, for equality. {_DROP_THE_OVERRIDE}",
 )
 def transitive(subject: EnumSubject, context: Context) -> Iterator[Finding]:
@@ -147,7 +149,7 @@ def _open_triangles(
 @_pair_check(
     "equality.negation",
     why="`if a != b` and `if not a == b` take different branches.",
-    remedy="Define `__ne__` beside `__eq__`, or a subclass of `int` keeps the `!=` of `int`.",
+    remedy="Define `__ne__` as well as `__eq__`. Otherwise a subclass of `int` keeps `int.__ne__`.",
 )
 def negation(a: Member, b: Member) -> BrokenLaw | None:
     """`a != b` is the opposite of `a == b`."""
@@ -173,7 +175,7 @@ def distinct(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     def judge(a: Member, b: Member) -> BrokenLaw | None:
         if (a.expr in own) == (b.expr in own):
             differ = a.identity != b.identity and a.name != b.name
-        else:  # whether a mirror's names and numbers match is for `sync` to say
+        else:  # `sync` checks whether a mirror's names and numbers match
             differ = a.name != b.name and None not in (a.value, b.value) and a.value != b.value
         if differ and equal(a.obj, b.obj) and not may_be_equal(subject, a, b):
             message = f"{a.expr} == {b.expr} is True, though they are different members"
@@ -233,8 +235,8 @@ def equal_hashes(a: Member, b: Member) -> BrokenLaw | None:
 
 @check(
     "equality.mirror",
-    why="Code that is tested with one member and either type breaks on the member that differs.",
-    remedy="Let both types compare by their integer, or let neither equal the other.",
+    why="Code that mixes the two types works for most members, and breaks on the one that differs.",
+    remedy="Make both types compare by their integer, or make neither equal the other.",
     skip_reason=lambda subject: None if subject.has_mirror else "no mirror is declared",
 )
 def mirror(subject: EnumSubject, context: Context) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""The objects that the laws are tested on, the pairs of them, and how a pair breaks a law."""
+"""The objects and pairs that the equality laws are tested on, and the record of a broken law."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class BrokenLaw:
 
 
 def own_operands(subject: EnumSubject) -> list[Member]:
-    """Each member, and the new object that making it again or lookup by value gives, if any."""
+    """Each member, plus any new object from constructing it again or looking it up by value."""
     operands = list(subject.members)
     twins = [dataclasses.replace(each, obj=each.make()) for each in operands if each.make]
     if subject.family in ("pybind11", "registry"):
@@ -78,7 +78,7 @@ def _pairs(operands: Sequence[Member]) -> Iterator[Pair]:
     if len(operands) <= MOST_OPERANDS_IN_FULL:
         yield from itertools.combinations_with_replacement(operands, 2)
         return
-    # Faults gather among neighbours, and among operands that have something in common.
+    # Faults are most likely between neighbours, and between operands with something in common.
     yield from zip(operands, operands, strict=True)
     yield from itertools.pairwise(operands)
     keys: list[Callable[[Member], object]] = [
@@ -130,7 +130,7 @@ def attempt_on_all(subject: EnumSubject, context: Context) -> bool:
 
 
 class Reported:
-    """Lets a law report each member once a cause, so that its output grows with the members."""
+    """Reports each member once per cause, so that output grows with members rather than pairs."""
 
     def __init__(self) -> None:
         self._reported: set[tuple[str, str]] = set()

@@ -73,7 +73,7 @@ def lawful(quantizer: Quantizer) -> Iterator[Finding]:
 
 @quantizer_check(
     "equality.quantizer_settings",
-    why="A cache keyed on the quantizer hands one of them the other's kernel.",
+    why="A cache keyed on the quantizer returns one quantizer's kernel for the other.",
     remedy="Put every setting that changes the output into `__eq__`.",
     skip_reason=unless_object,
 )

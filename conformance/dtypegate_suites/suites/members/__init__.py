@@ -1,4 +1,4 @@
-"""The `members` suite: an enum is in NEW what it was in OLD. `diff` carries it out."""
+"""The `members` suite, which `diff` runs: an enum has not changed from OLD to NEW."""
 
 from dtypegate.authoring import Suite
 from dtypegate_suites.suites.members import behaviour, numbering

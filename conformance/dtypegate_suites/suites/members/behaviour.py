@@ -1,4 +1,4 @@
-"""Changes in what everyday expressions give, for the members that both versions have."""
+"""Changes in the results of common expressions, for the members that both versions have."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class _Difference:
     member: str | None
     before: str
     after: str
-    #: It follows from which of a member's names is the main one.
+    #: The difference is only in which of a member's names is the main one.
     is_of_alias: bool = False
 
     @property
@@ -80,7 +80,7 @@ class _Difference:
 def _differences(change: Change, traits: tuple[str, ...]) -> Iterator[_Difference]:
     old, new = tables_of(change)
     before, after = change.old[BEHAVIOUR.name], change.new[BEHAVIOUR.name]
-    # What follows from a new number is the renumbering's fault, and is reported as that.
+    # Leave out renumbered members: `members.renumbered` reports those.
     kept = [
         name
         for name, value in old.values.items()
@@ -140,7 +140,7 @@ def lookup(change: Change) -> Iterator[Finding]:
 def integer(change: Change) -> Iterator[Finding]:
     """Members that could be used as integers still can."""
     losses = list(_losses(change, _INTEGER))
-    # What a member can no longer do because it is no `int` is part of that one change.
+    # If a member is no longer an `int`, report the operations that it lost as part of that change.
     no_longer_int = {each.member for each in losses if each.trait == _IS_INT}
     effects = dict.fromkeys(
         f"`{each.trait}`"

@@ -11,7 +11,7 @@ from dtypegate_suites.suites.members.record import compares
 
 
 def _finding(change: Change, name: str, cause: str, message: str) -> Finding:
-    # The subject is in the cause: two enums that lose a member have two things to mend.
+    # The cause names the subject, so that two enums that each lose a member get two entries.
     status = Status.WARN if cause == "sentinel-moved" else Status.FAIL
     return Finding(status, message, members=[name], cause=f"{cause}:{change.subject}")
 
@@ -34,7 +34,7 @@ def types(change: Change, unmatched: list[Change]) -> Iterator[Finding]:
             cause = f"type-renamed:{successor}"
         elif change.problem:
             fate = f"was removed, or no longer loads: {change.problem}"
-            # Types that one failed import takes with it are one entry, named after the first.
+            # All types that are lost to one failed import become one entry, named after the first.
             first = next(each for each in unmatched if each.problem == change.problem)
             cause = f"type-not-loaded:{first.subject}"
         else:
@@ -74,10 +74,10 @@ def renamed(change: Change) -> Iterator[Finding]:
 @compares(
     "members.renumbered",
     also_for=(SOURCE,),
-    why="Checkpoints and compiled extensions hold the number, so it comes to mean another "
-    "member with no error. A moved sentinel such as COUNT is only a warning.",
-    remedy="Write the values out, and add members only at the end. Where the values are no "
-    "promise, list the members in the subject's `unstable_values`.",
+    why="Checkpoints and compiled extensions store the number, which now silently means a "
+    "different member. A moved sentinel such as COUNT is only a warning.",
+    remedy="Give the members explicit values, and add new ones only at the end. If the values are "
+    "allowed to change, list the members in the subject's `unstable_values`.",
 )
 def renumbered(change: Change) -> Iterator[Finding]:
     """Every member keeps its value."""
@@ -93,7 +93,7 @@ def renumbered(change: Change) -> Iterator[Finding]:
     for name, before in old.values.items():
         if name in unresolved:
             continue
-        # A member that had no value at all cannot have been stored by it.
+        # A member that had no value cannot have been stored by value.
         if before is None or (after := new.values.get(name, before)) == before:
             continue
         message = f"{name} changed from {before} to {'no value' if after is None else after}"

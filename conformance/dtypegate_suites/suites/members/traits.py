@@ -1,4 +1,4 @@
-"""The record of how an enum behaves: what everyday expressions give for each member."""
+"""Recording how an enum behaves: the results of common expressions for each member."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def _by_value(cls: Any, member: Member) -> str:
     return _which(cls(member.obj.value if member.value is None else member.value), member)
 
 
-#: By the expression that reports show, in which T is the type and m a member.
+#: Keyed by the expression that reports show, in which T is the type and m a member.
 MEMBER_TRAITS: Mapping[str, Callable[[Any, Member], str]] = {
     "T.NAME": lambda cls, m: _which(getattr(cls, m.name), m),
     'T["NAME"]': lambda cls, m: _which(cls[m.name], m),
@@ -80,12 +80,12 @@ TYPE_TRAITS: Mapping[str, Callable[[EnumSubject], str]] = {
 
 
 def expand(form: str, name: str, value: Value) -> str:
-    """What a form says of one member."""
+    """Fill one member's name and value into a form that `_form` made."""
     return _PLACEHOLDER.sub(lambda found: name if found[1] == "name" else str(value), form)
 
 
 def _form(outcome: str, member: Member) -> str:
-    """The outcome with the member's own name and value taken out, so that members share it."""
+    """Replace the member's name and value with placeholders, so that members share one form."""
     if outcome.startswith((RAISES, ITSELF, EQUAL)) or outcome in ("True", "False"):
         return outcome
     value = value_of(member)
@@ -97,7 +97,7 @@ def _form(outcome: str, member: Member) -> str:
 
 
 def _replace_word(text: str, word: str, replacement: str) -> str:
-    """Its last occurrence only, as in `<Kind.Kind: 1>`, and never as part of a longer word."""
+    """Replace only the last occurrence, as in `<Kind.Kind: 1>`, and only a whole word."""
     before, found, after = text.rpartition(word) if word else ("", "", "")
     is_part = any(char.isalnum() or char == "_" for char in before[-1:] + after[:1])
     return before + replacement + after if found and not is_part else text
@@ -111,7 +111,7 @@ def _outcome(probe: Callable[..., str], *arguments: object) -> str:
 
 
 def _bases(subject: EnumSubject) -> list[str]:
-    """The standard classes that users test for. A library's own bases are its own business."""
+    """The standard base classes that users test for. A library's own bases may change."""
     ancestors = type(subject.members[0].obj).__mro__
     standard = (cls for cls in ancestors if cls.__module__ in ("builtins", "enum"))
     return [

@@ -1,4 +1,4 @@
-"""The numerics suite: a quantizer's values against the laws, and its bytes against a recipe's."""
+"""The `numerics` suite: a quantizer's values obey the laws, and its bytes match its recipe."""
 
 from __future__ import annotations
 
@@ -49,12 +49,12 @@ def _validate(spec: SubjectSpec) -> None:
         try:
             parse_recipe(spec.recipe)
         except ValueError as error:
-            raise UsageError(f"{spec.label}: {error}. The recipe `auto` finds it out.") from None
+            raise UsageError(f"{spec.label}: {error}. The recipe `auto` detects it.") from None
 
 
 SUITE = Suite(
     "numerics",
-    "A quantizer gives sound values on every input, and with a recipe that recipe's bytes.",
+    "A quantizer gives accurate values on every input and, if a recipe is named, its exact bytes.",
     (
         *results.CHECKS,
         *values.CHECKS,

@@ -1,7 +1,7 @@
-"""Checks whose matrices each press on one part of a recipe's arithmetic.
+"""Checks of bytes, each with matrices that test one part of a recipe's arithmetic.
 
-Each generator keeps clear of the others' subjects where it can, so that one fault fails few checks.
-The caller rounds finite values to the input dtype.
+Each generator avoids what the others test where it can, so that one fault fails few checks. The
+caller rounds finite values to the input dtype.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ _NANS = (0x7FC00000, 0xFFC00000, 0x7FFFFFFF)
 
 
 def _on_matrices(name: str, **fields: str) -> Callable[[Matrices], Check]:
-    """The generators think in runs along a row, whichever way the recipe's blocks lie."""
+    """Generators lay blocks along rows. This transposes for recipes with blocks down columns."""
 
     def record(matrices: Matrices) -> Check:
         @functools.wraps(matrices)
@@ -46,14 +46,14 @@ def _on_matrices(name: str, **fields: str) -> Callable[[Matrices], Check]:
 
 @_on_matrices(
     "cast",
-    why="A hand-written cast is usually wrong on a few values that random data never holds.",
+    why="A hand-written cast is usually wrong on a few values that random data never contains.",
     remedy="Clamp to the format's largest value, round to nearest even, then copy the sign.",
 )
 def cast(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     """Every bfloat16 value gets the nearest code."""
     magnitudes = np.array((FLOAT16 if dtype is FLOAT16 else BFLOAT16).magnitudes)
     yield blocks.unscaled(blocks.both_signs(magnitudes), recipe)
-    # Larger values cannot have the scale 1, so they meet the cast under scales of their own.
+    # Larger values cannot have the scale 1, so they are cast under other scales.
     yield blocks.side_by_side(
         blocks.both_signs(magnitudes[magnitudes > 2.0**recipe.element.emax]), recipe
     )
@@ -87,7 +87,7 @@ def saturation(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
 
 @_on_matrices(
     "signed_zero",
-    why="Hardware casts keep it, so a kernel that does not cannot be compared byte for byte.",
+    why="Hardware casts keep the sign of zero, so a kernel that drops it gives different bytes.",
     remedy="Take the sign from the sign bit, not from `x < 0`.",
 )
 def signed_zero(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
@@ -99,8 +99,8 @@ def signed_zero(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
 
 @_on_matrices(
     "subnormals",
-    why="Flushing them loses the small values of a block, and all of a tiny one.",
-    remedy="Turn flush-to-zero off, and treat the exponent field 0 apart in a software cast.",
+    why="Flushing subnormals loses the small values of a block, and all values of a tiny block.",
+    remedy="Turn flush-to-zero off. In a software cast, handle an exponent field of 0 separately.",
 )
 def subnormals(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     """Subnormal inputs and subnormal codes are kept."""
@@ -113,7 +113,7 @@ def subnormals(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
 
 @_on_matrices(
     "packing",
-    why="A round trip through your own dequantize hides the order; a matrix unit does not.",
+    why="Your own dequantize may undo a wrong order, but the GPU's matrix unit will not.",
     remedy="Pack FP4 as `even | odd << 4`.",
 )
 def packing(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
@@ -124,7 +124,7 @@ def packing(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
 
 @_on_matrices(
     "scale_boundaries",
-    why="One step in the scale clips a block's largest value or costs all its values a bit.",
+    why="A scale that is one step off clips the block's largest value, or costs every value a bit.",
     remedy="Read the exponent from the float's bits; `log2` rounds.",
 )
 def scale_boundaries(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
@@ -148,7 +148,7 @@ def scale_boundaries(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
 
 @_on_matrices(
     "amax_position",
-    why="A reduction that misses a lane clips the outliers that matter most.",
+    why="An amax reduction that misses some positions clips the outliers there.",
     remedy="Reduce `abs(x)` over the whole block.",
 )
 def amax_position(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
@@ -172,8 +172,9 @@ def amax_position(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
 
 @_on_matrices(
     "scale_arithmetic",
-    why="A product with a reciprocal differs from a division for a quarter of all amaxes.",
-    remedy="Divide tensor by tensor, correctly rounded, or accept it with `tolerance`.",
+    why="Multiplying by a reciprocal differs from dividing for about a quarter of all amaxes.",
+    remedy="Use a correctly rounded division of two tensors, or allow the difference with "
+    "`tolerance`.",
 )
 def scale_arithmetic(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     """Scales and scaled values come from the recipe's float32 operations, in its order."""
@@ -196,7 +197,7 @@ def scale_arithmetic(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
 
 @_on_matrices(
     "exponent_range",
-    why="At both ends scales leave float32's normal range: 2^-127 is a subnormal.",
+    why="For tiny and huge blocks, scales leave float32's normal range: 2^-127 is a subnormal.",
     remedy="Multiply by 2^(127 - byte), which is always exact, and cap a scale that overflows.",
 )
 def exponent_range(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
@@ -219,8 +220,8 @@ def exponent_range(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
 
 @_on_matrices(
     "zero_block",
-    why="Padding and masked activations are zeros, and 0 / 0 makes NaN of them.",
-    remedy="Give an amax of 0 its own case.",
+    why="Padding and masked activations are zeros, and 0 / 0 turns them into NaN.",
+    remedy="Handle an amax of 0 separately.",
 )
 def zero_block(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     """A block of zeros gets the recipe's scale and zero codes."""
@@ -232,7 +233,7 @@ def zero_block(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
 @_on_matrices(
     "zero_tensor",
     why="Zero-initialised weights and unused gradients are common; NaN from them ends a run.",
-    remedy="Give a tensor amax of 0 its own case.",
+    remedy="Handle a tensor amax of 0 separately.",
 )
 def zero_tensor(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     """A tensor of zeros gives zeros."""
@@ -246,7 +247,7 @@ def zero_tensor(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
     remedy="Keep the NaN code, or give the block a NaN scale.",
 )
 def nan(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
-    """NaN never comes back finite and harms no other block, wherever it lies."""
+    """NaN at any position never decodes to a finite value, and affects no other block."""
     yield from _by_position(np.array(_NANS, np.uint32).view(np.float32), recipe, dtype)
     runs = cases.noise((4, blocks.run_width(recipe)), dtype).values
     runs[0], runs[2, :2], runs[3, 1:] = np.nan, (np.nan, np.inf), 0.0
@@ -256,11 +257,11 @@ def nan(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
 
 @_on_matrices(
     "infinity",
-    why="One overflow must not take the finite blocks around it along.",
+    why="One overflow must not corrupt the finite blocks around it.",
     remedy="Keep a block's non-finite amax from reaching its neighbours.",
 )
 def infinity(recipe: Recipe, dtype: FloatFormat) -> Iterator[Array]:
-    """Infinity harms no other block, wherever it lies."""
+    """Infinity at any position affects no other block."""
     yield from _by_position(np.array([np.inf, -np.inf], np.float32), recipe, dtype)
 
 
@@ -280,7 +281,7 @@ def _by_position(specials: Array, recipe: Recipe, dtype: FloatFormat) -> Iterato
 
 
 def _boundary_mantissas(element: ElementFormat) -> list[float]:
-    """Where a power-of-two scale steps: under FLOOR and CEIL, under RCEIL, and under EVEN."""
+    """The mantissas at which a power-of-two scale changes: for floor and ceil, rceil, and even."""
     return [1, element.max / 2**element.emax, 2 - 2.0 ** -(element.precision + 1)]
 
 

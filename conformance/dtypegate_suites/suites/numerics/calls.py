@@ -1,4 +1,4 @@
-"""Checks on what one call leaves behind for the caller and for the next call."""
+"""Checks of a call's side effects, on its input and on later calls."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 @kernel_check(
     "input_unchanged",
-    why="`x.float()` of a float32 tensor is that tensor, so an in-place step changes the caller's.",
+    why="`x.float()` returns a float32 tensor itself, so an in-place step changes the caller's "
+    "input.",
     remedy="Use out-of-place operations on the input.",
     skip_reason=lambda subject: FOR_OTHER_OPS if scheme_of(subject.spec) == GEMM else None,
 )
@@ -87,7 +88,7 @@ def repeatable(judged: Judged) -> Iterator[Finding]:
 
 
 def _stays_sound(judged: Judged) -> bool:
-    """Whether the laws hold whatever came before, though the bytes differ."""
+    """Whether the laws on values hold after any earlier call, even though the bytes differ."""
     from dtypegate_suites.quantizers.by_values import laws
 
     steps = [

@@ -33,7 +33,7 @@ def strided(judged: Judged) -> Iterator[Finding]:
 
 @numerics_check(
     "misaligned",
-    why="Slices of a flat buffer are contiguous but unaligned, and wide loads fault on them.",
+    why="Slices of a flat buffer are contiguous but unaligned, and vectorized loads fault on them.",
     remedy="Check the pointer's alignment and fall back to narrow loads.",
 )
 def misaligned(judged: Judged) -> Iterator[Finding]:
@@ -67,12 +67,12 @@ def _viewed(judged: Judged, views: Iterable[str]) -> Iterator[Finding]:
     ),
 )
 def ranks(judged: Judged) -> Iterator[Finding]:
-    """In more dimensions it is sound or refuses, and a view gives what its contiguous copy does."""
+    """Input of 3 or 4 dimensions is right or is refused, and a view gives what its copy gives."""
     quantizer = judged.quantizer
     rows, columns = quantizer.unpadded.repeated_to(judged.shape).shape
     stacked = judged.varied((3 * rows, columns), quantizer.plain.dtype)
     found = _when_contiguous(judged, stacked)
-    # Nothing says that a function of matrices takes more dimensions, unless its recipe does.
+    # Without a recipe, nothing promises support for more dimensions, so only warn.
     yield from found if judged.pinned else map(_as_warning, found)
     if any(finding.status is Status.FAIL for finding in found):
         return
@@ -98,7 +98,8 @@ def _when_contiguous(judged: Judged, stacked: Case) -> list[Finding]:
     try:
         if not judged.detected.format.layout.is_transposed:
             return list(judge_conditions(judged, contiguous))
-        # Each matrix of a stack may have its scales transposed apart, so only a fault would show.
+        # Each matrix of a stack may have its scales transposed separately, so only look for GPU
+        # faults.
         judged.quantizer.takes(contiguous[0])
     except StopCheck as stop:
         return [stop.finding]
@@ -131,7 +132,7 @@ def matches_its_copy(quantize: Any, x: Any, is_stochastic: bool) -> tuple[str, s
 @on_cases(
     "input_dtypes",
     why="Arithmetic in the input's own dtype rounds early, and overflows in float16.",
-    remedy="Widen to float32 first.",
+    remedy="Convert the input to float32 first.",
 )
 def input_dtypes(judged: Judged) -> Iterator[Case]:
     """Float32, bfloat16 and float16 input are each right, or are refused."""
@@ -145,11 +146,11 @@ def input_dtypes(judged: Judged) -> Iterator[Case]:
     "modes",
     why="Training runs with gradients and autocast, and serving under inference_mode with "
     "another default dtype.",
-    remedy="Give each tensor that you make a dtype, and take the same path in every mode.",
+    remedy="Pass a dtype to every tensor that you create, and take the same path in every mode.",
     skip_reason=unless_torch,
 )
 def modes(judged: Judged) -> Iterator[Finding]:
-    """Gradients, inference mode, autocast and the default dtype leave the result sound."""
+    """The result is right with gradients, inference mode, autocast or another default dtype."""
     from dtypegate_suites.quantizers.by_values.judge import judge_conditions
 
     everyday = [judged.varied(judged.shape, dtype) for dtype in judged.quantizer.all_dtypes]

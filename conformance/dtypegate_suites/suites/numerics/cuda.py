@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @kernel_check(
     "stream",
-    why="On another stream it races with whatever produces its input.",
+    why="A kernel on another stream races with whatever produces its input.",
     remedy="Launch on `torch.cuda.current_stream()`.",
     device="cuda",
     skip_reason=unless_torch,
@@ -64,7 +64,7 @@ def cuda_graph(quantizer: Quantizer) -> Iterator[Finding]:
     for finding in properties.compare_bytes(
         quantizer, replays_in_a_graph, doing="graph capture", step="graph-capture"
     ):
-        # Only a replay gives wrong values; a call that cannot be captured says so at once.
+        # A call that cannot be captured fails loudly. Only a wrong replay is silent.
         is_loud = finding.cause in ("synchronizes", "raises:graph-capture")
         yield (
             replace(finding, status=Status.WARN)
@@ -109,7 +109,7 @@ def replays_in_a_graph(quantize: Any, x: torch.Tensor) -> tuple[str, str] | None
 
 @kernel_check(
     "huge",
-    why="A 32-bit offset wraps there, and large activations and embeddings get there.",
+    why="A 32-bit offset overflows at 2^31 elements, which large activations and embeddings reach.",
     remedy="Widen the program index to 64 bits before multiplying.",
     device="cuda",
     skip_reason=unless_torch,
@@ -137,7 +137,7 @@ def huge(quantizer: Quantizer) -> list[Finding]:
 
 
 def _after_huge_input(error: Exception) -> Status:
-    """Running out of memory says nothing, and a refusal that leaves the GPU working is allowed."""
+    """Running out of memory proves nothing, and raising without a GPU fault is allowed."""
     return Status.SKIP if isinstance(error, (torch.OutOfMemoryError, MemoryError)) else Status.WARN
 
 

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 @numerics_check(
     "dequantize",
-    why="A dequantize that shares the quantizer's mistake misreads everyone else's bytes.",
+    why="A dequantize function with the same mistake as its quantizer passes a round trip, but "
+    "misreads data from any other quantizer.",
     remedy="Decode in float32. E8M0 byte 0 is 2^-127, not zero, and 255 is NaN.",
 )
 def dequantize(judged: Judged) -> Iterator[Finding]:
@@ -27,7 +28,9 @@ def dequantize(judged: Judged) -> Iterator[Finding]:
 
     quantizer = judged.quantizer
     if not judged.detected.has_codes:
-        yield Finding(Status.SKIP, "it gives values alone, which the other checks judge")
+        yield Finding(
+            Status.SKIP, ("it returns only dequantized values, which the other checks cover")
+        )
     elif quantizer.subject.dequantize or hasattr(quantizer.result(quantizer.plain), "dequantize"):
         yield from judge_dequantize(judged, _cases(judged))
     else:

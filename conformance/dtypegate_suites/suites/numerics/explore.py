@@ -1,4 +1,4 @@
-"""Looking for a failure among inputs that Hypothesis makes up."""
+"""Looking for a failure among inputs that Hypothesis generates."""
 
 from __future__ import annotations
 
@@ -16,23 +16,23 @@ if TYPE_CHECKING:
     from dtypegate_suites.quantizers.judged import Judged
 
 _EXAMPLES = 60
-# Hypothesis gets this many calls to shrink in; our own shrinker, which knows blocks, does the rest.
+# The calls that Hypothesis may spend on shrinking. Our block-aware shrinker does the rest.
 _SHRINKS = 40
 
 
 class _StopSearch(BaseException):
-    """Passes through Hypothesis, as an interrupt would."""
+    """Ends the search. Hypothesis does not catch a `BaseException`."""
 
 
 @numerics_check(
     "explore",
     why="Some faults need a combination that no fixed input has.",
-    remedy="Mend what the message names; the repro holds the smallest failing input.",
+    remedy="Fix what the message names. The repro has the smallest failing input.",
     needs=("numpy", "hypothesis.strategies"),
     random=True,
 )
 def explore(judged: Judged) -> Iterator[Finding]:
-    """Shapes and values that Hypothesis makes up are right too."""
+    """The result is right for shapes and values that Hypothesis generates."""
     from dtypegate_suites.quantizers.by_values import laws
     from dtypegate_suites.quantizers.strategies import hard_cases
 

@@ -22,12 +22,13 @@ def _gemm(quantizer: Quantizer) -> Gemm:
 
 @kernel_check(
     "gemm",
-    why="On Gaussian operands all the scales are alike, so a misplaced one passes a tolerance.",
+    why="With Gaussian operands all scales are similar, so a test with a tolerance misses a wrong "
+    "one.",
     remedy="Multiply each block's partial sum by that block's two scales.",
     skip_reason=unless_scheme(GEMM),
 )
 def plain(quantizer: Quantizer) -> Iterator[Finding]:
-    """A GEMM is exact where its sums are, with a scale of its own for each block."""
+    """A GEMM applies each block's own scale, and is exact when every sum is representable."""
     from dtypegate_suites.quantizers.gemm.judge import judge_plain
 
     return judge_plain(_gemm(quantizer))
@@ -61,8 +62,10 @@ def strided(quantizer: Quantizer) -> Iterator[Finding]:
 
 @kernel_check(
     "gemm_drift",
-    why="Hopper accumulates FP8 in few bits, and terms of one sign do not cancel that error.",
-    remedy="If operands may share a sign, add partial sums to a float32 accumulator now and then.",
+    why="Hopper accumulates FP8 products in reduced precision, and the error grows when all terms "
+    "have the same sign.",
+    remedy="If all terms may have one sign, add partial sums to a float32 accumulator "
+    "periodically.",
     skip_reason=unless_scheme(GEMM),
 )
 def drift(quantizer: Quantizer) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Checks of what only an op has: its other arguments, its history, its groups and its outputs."""
+"""Checks specific to ops: extra arguments, amax history, groups and output buffers."""
 
 from __future__ import annotations
 
@@ -40,8 +40,8 @@ def op(judged: Judged) -> Iterator[Finding]:
 
 @numerics_check(
     "arguments",
-    why="Tests use weights of one and small gates. Trained models have neither.",
-    remedy="Widen each argument from its own dtype to float32, and take the amax of the result.",
+    why="Tests tend to use weights of 1 and small gates. Trained models have neither.",
+    remedy="Convert each argument from its own dtype to float32, and take the amax of the result.",
     skip_reason=_unless_fused,
 )
 def arguments(judged: Judged) -> Iterator[Finding]:
@@ -53,12 +53,12 @@ def arguments(judged: Judged) -> Iterator[Finding]:
 
 @kernel_check(
     "writes",
-    why="The next layer reads the residual, and the next call the weights and the scale.",
+    why="The next layer reads the residual, and the next call reads the weights and the scale.",
     remedy="Store the sum to every element of the residual, and write to no other argument.",
     skip_reason=lambda subject: None if subject.spec.op else FOR_OTHER_OPS,
 )
 def writes(quantizer: Quantizer) -> Iterator[Finding]:
-    """A kernel writes the arguments that its op writes, and leaves the others alone."""
+    """A kernel updates the arguments that its op updates, and leaves the others unchanged."""
     from dtypegate_suites.quantizers.ops.writes import judge_writes
 
     return judge_writes(quantizer)
@@ -66,12 +66,13 @@ def writes(quantizer: Quantizer) -> Iterator[Finding]:
 
 @kernel_check(
     "guards",
-    why="The allocator hands out zeros and spare room, so neither fault shows in a test.",
+    why="Fresh memory is often zero and has spare room after it, so ordinary tests miss both "
+    "unwritten elements and stray writes.",
     remedy="Round the grid up, and mask every store.",
     skip_reason=unless_torch,
 )
 def guards(quantizer: Quantizer) -> Iterator[Finding]:
-    """A kernel writes all of each output, and nothing beside it."""
+    """A kernel writes every element of each output, and nothing outside it."""
     from dtypegate_suites.quantizers.ops.bounds import judge_bounds
 
     return judge_bounds(quantizer)
@@ -79,8 +80,9 @@ def guards(quantizer: Quantizer) -> Iterator[Finding]:
 
 @numerics_check(
     "given_scale",
-    why="A calibrated scale meets larger values in service, and checkpoints store it in any dtype.",
-    remedy="Make the codes with the scale that is given, and clamp them before the cast.",
+    why="In production, inputs exceed the calibrated range, and checkpoints store scales in any "
+    "dtype.",
+    remedy="Compute the codes with the given scale, and clamp before the cast.",
     skip_reason=unless_scheme(STATIC),
 )
 def given_scale(judged: Judged) -> Iterator[Finding]:
@@ -93,7 +95,8 @@ def given_scale(judged: Judged) -> Iterator[Finding]:
 @numerics_check(
     "history",
     why="A scale that forgets too soon clips, and one that never forgets wastes the range.",
-    remedy="Take the scale from the largest amax of the window, and rotate that once a step.",
+    remedy="Take the scale from the largest amax in the window, and advance the window once per "
+    "step.",
     skip_reason=unless_scheme(DELAYED),
 )
 def history(judged: Judged) -> Iterator[Finding]:
@@ -105,7 +108,7 @@ def history(judged: Judged) -> Iterator[Finding]:
 
 @numerics_check(
     "groups",
-    why="Routing leaves some experts no rows, and the buffer's tail holds whatever it held before.",
+    why="Routing gives some experts no rows, and the end of the buffer holds stale data.",
     remedy="Start a new block at each offset and stop at the last, or raise on such offsets.",
     skip_reason=unless_scheme(GROUPED),
 )
@@ -118,7 +121,7 @@ def groups(judged: Judged) -> Iterator[Finding]:
 
 @numerics_check(
     "dead_rows",
-    why="An expert's dead rows hold whatever the buffer held before, NaN included.",
+    why="An expert's dead (unused) rows hold stale data, which may include NaN.",
     remedy="Mask the loads of dead rows with 0 before they reach an amax.",
     skip_reason=unless_scheme(MASKED),
 )

@@ -34,7 +34,7 @@ NUMERICS = {**QUANTIZER, "needs": ("numpy",), "skip_reason": None}
 
 SkipReason = Callable[[SubjectInfo], "str | None"]
 FOR_OTHER_OPS = "it is for another kind of kernel; see --op"
-_OTHER_OP = Finding(Status.SKIP, "it computes another op than the declared one; see numerics.op")
+_OTHER_OP = Finding(Status.SKIP, "it does not compute the declared op; see numerics.op")
 
 
 def unless_scheme(scheme: str) -> SkipReason:
@@ -48,7 +48,7 @@ def unless_bytes(subject: SubjectInfo) -> str | None:
 
 
 def unless_values(subject: SubjectInfo) -> str | None:
-    return "with --recipe, the checks of bytes apply this law" if pins_bytes(subject.spec) else None
+    return "with --recipe, the byte checks cover this" if pins_bytes(subject.spec) else None
 
 
 def numerics_check(
@@ -58,7 +58,10 @@ def numerics_check(
     of_any_op: bool = False,
     **fields: Any,
 ) -> Callable[[Callable[[Judged], Iterable[Finding]]], Check]:
-    """A kernel that computes another op than it declares is spared all but `of_any_op` checks."""
+    """A check that needs the quantizer's format.
+
+    It is skipped for a kernel that computes a different op than declared, unless `of_any_op`.
+    """
 
     def record(function: Callable[[Judged], Iterable[Finding]]) -> Check:
         @functools.wraps(function)
@@ -92,6 +95,8 @@ def kernel_check(
 
 
 def on_cases(name: str, **fields: Any) -> Callable[[Callable[[Judged], Iterable[Case]]], Check]:
+    """A check whose function yields the inputs to judge."""
+
     def record(function: Callable[[Judged], Iterable[Case]]) -> Check:
         CASES[name] = function
         run = functools.wraps(function)(lambda judged: judged.judge(function(judged)))
@@ -101,6 +106,8 @@ def on_cases(name: str, **fields: Any) -> Callable[[Callable[[Judged], Iterable[
 
 
 def on_matrices(name: str, **fields: Any) -> Callable[[Matrices], Check]:
+    """A check of bytes whose function yields matrices for a recipe and an input dtype."""
+
     def record(matrices: Matrices) -> Check:
         MATRICES[name] = matrices
         run = functools.wraps(matrices)(lambda judged: judged.judge(judged.pinned.cases(matrices)))

@@ -42,7 +42,7 @@ _ANY_GRID = (
 )
 _HIGH_NIBBLE_FIRST = Finding(
     Status.WARN,
-    "nibbles are swapped: the even element is in the high one. That is sound for a reader that "
+    "nibbles are swapped: the even element is in the high one. That is fine for a reader that "
     "expects it",
     cause="nibbles-swapped",
     law="FP4 has the even element in the low nibble, where matrix units and torch read it.",
@@ -52,7 +52,7 @@ _HIGH_NIBBLE_FIRST = Finding(
 
 @check(
     "numerics.output",
-    why="Nothing else can be judged until this holds.",
+    why="The other checks cannot run until this one passes.",
     remedy="Return (codes, scales), and any zero points, global scale or amax as a third item.",
     **NUMERICS,
 )
@@ -97,7 +97,7 @@ def _refuses_everything(
         hints.append(f"--op {subject.spec.op} calls it as {signature}, with {kind} arrays.")
         return Finding(Status.ERROR, " ".join(hints))
     if not subject.spec.recipe:
-        # Nothing says that this is a quantizer of such input, so nothing is known to be wrong.
+        # Without a recipe, nothing says that it should take such input, so this is not a failure.
         hints.append(f"It is called with one 2-D {kind} array; --array names another kind.")
         return Finding(Status.ERROR, " ".join(hints))
     lines = []
@@ -153,11 +153,11 @@ def _advice(pinned: Pinned) -> str:
 @numerics_check(
     "recipe",
     why="Variants of one format give other bytes, so a kernel and its consumer must agree on one.",
-    remedy="Mend what the message names, or declare the recipe that a run without --recipe prints.",
+    remedy="Fix what the message names, or declare the recipe that a run without --recipe prints.",
     of_any_op=True,
 )
 def recipe(judged: Judged) -> Iterator[Finding]:
-    """The quantizer is what it is declared to be. The result says what it is."""
+    """The quantizer has its declared format and recipe. The result names the one detected."""
     from dtypegate_suites.oracle.storage import Packing
 
     if pinned := judged.pinned:
@@ -188,7 +188,7 @@ def _as_pinned(judged: Judged, pinned: Pinned) -> Iterator[Finding]:
     if pinned.declared is None and pinned.match and not pinned.match.exact:
         yield Finding(Status.WARN, f"no recipe fits; the nearest is {text}", cause="no-recipe-fits")
     elif any(finding.status is Status.FAIL for finding in found):
-        yield Finding(Status.PASS, f"it is held to {text}", cause=IDENTITY)
+        yield Finding(Status.PASS, f"it is checked against {text}", cause=IDENTITY)
     else:
         exact = None if pinned.declared else _exact_recipe(judged)
         yield Finding(Status.PASS, f"this is {text}", cause=IDENTITY, recipe=exact)
@@ -196,7 +196,7 @@ def _as_pinned(judged: Judged, pinned: Pinned) -> Iterator[Finding]:
 
 
 def _exact_recipe(judged: Judged) -> str | None:
-    """One that passes on the inputs of the checks that a pinned run would make."""
+    """A recipe whose bytes match on the inputs that a run with --recipe would use."""
     from dtypegate_suites.quantizers.by_bytes.identify import gives_exact_bytes, nearest_recipe
     from dtypegate_suites.quantizers.by_bytes.pinned import Pinned
     from dtypegate_suites.quantizers.judged import Judged
@@ -228,7 +228,7 @@ def _pinned_cases(judged: Judged) -> Iterator[Case]:
 
 
 def _differences(judged: Judged, declared: Recipe) -> list[str]:
-    """How the format that was found departs from the declared one. Conventions do not count."""
+    """How the detected format differs from the declared one. Rounding conventions are ignored."""
     from dtypegate_suites.oracle.layouts import LINEAR, row_major
 
     found, wanted = judged.detected, declared.format

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # Just past a 16-bit index, which is also CUDA's limit on a grid's second dimension.
 _PAST_16_BITS = 2**16 + 1
-# On a CPU, a subject may be an interpreter or a Python loop. It is spared the largest inputs.
+# On a CPU, a subject may be an interpreter or a Python loop, so it skips the largest inputs.
 _MOST_CPU_ELEMENTS = 2_200_000
 _SLOW_SECONDS = 5.0
 # Hidden and MLP widths of well-known models.
@@ -42,7 +42,8 @@ def shapes(judged: Judged) -> Iterator[Finding]:
 
 @on_cases(
     "scale_layout",
-    why="A matrix unit reads scales by position, and one tile hides a wrong order of tiles.",
+    why="The GPU's matrix unit reads scales by position, and a test with one tile cannot find "
+    "tiles in the wrong order.",
     remedy="Store scales row-major; when swizzling, order the 128x4 tiles row-major too.",
 )
 def scale_layout(judged: Judged) -> Iterator[Case]:
@@ -66,7 +67,7 @@ def padding(judged: Judged) -> Iterator[Case]:
 
 @on_cases(
     "large",
-    why="Loop bounds, grids and split reductions go wrong only past one tile's worth of work.",
+    why="Mistakes in loop bounds, grids and split reductions show only on more than one tile.",
     remedy="Round the grid up, and combine every partial amax.",
 )
 def large(judged: Judged) -> Iterator[Case]:
@@ -119,7 +120,7 @@ def model_sizes(judged: Judged) -> Iterator[Finding]:
     remedy="Mask loads with 0 and mask stores, or raise on such shapes.",
 )
 def ragged(judged: Judged) -> Iterator[Case]:
-    """A partial block at an edge counts as zero-extended, or the shape is refused."""
+    """A partial block at an edge is quantized as if padded with zeros, or the shape is refused."""
     (rows, columns), (height, width) = judged.unit, judged.format.block.on((1, 128))
     sizes = [(rows, columns + width // 2), (rows, columns + 2), (3 * rows, 2 * columns + 1)]
     sizes += [(rows + 1, columns), (2 * height + 3, 3 * width - 1)]
@@ -151,7 +152,7 @@ def _whole_blocks(judged: Judged, sizes: Iterable[Shape]) -> Iterator[Case]:
 
 
 def _like_plain(judged: Judged, shape: Shape) -> Shape:
-    """As wide as a multiple of the plain shape, which the quantizer is known to take."""
+    """Round the width up to a multiple of the plain shape's, which the quantizer takes."""
     return judged.fitted((shape[0], shape[1] + -shape[1] % judged.shape[1]))
 
 

@@ -1,4 +1,4 @@
-"""The laws on values: what a result means, decoded in float64 with its own scales."""
+"""Checks of the laws on values, which decode a result in float64 with its own scales."""
 
 from __future__ import annotations
 
@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 @numerics_check(
     "finite",
-    why="Padding, masked rows and fresh weights are zeros, and one NaN from them ends a run.",
-    remedy="Give an amax of 0 its own case, scale in float32, and clamp before the cast.",
+    why="Padding, masked rows and new weights are zeros, and one NaN from them ruins a training "
+    "run.",
+    remedy="Handle an amax of 0 separately, scale in float32, and clamp before the cast.",
     skip_reason=unless_values,
 )
 def finite(judged: Judged) -> Iterator[Finding]:
@@ -29,9 +30,9 @@ def finite(judged: Judged) -> Iterator[Finding]:
 
 @numerics_check(
     "nearest",
-    why="Truncation, a hand-written cast, or codes made with another scale than the stored one "
-    "add error to every layer, and raise nothing.",
-    remedy="Make the codes with the scale as it is stored, and round them to nearest.",
+    why="Truncation, a hand-written cast, or codes computed with a scale other than the stored one "
+    "silently add error to every layer.",
+    remedy="Compute the codes with the scale as it is stored, and round to nearest.",
     skip_reason=unless_values,
 )
 def nearest(judged: Judged) -> Iterator[Finding]:
@@ -64,11 +65,11 @@ def accurate(judged: Judged) -> Iterator[Finding]:
 @numerics_check(
     "unbiased",
     why="Noise averages out over a dot product. A bias does not, and grows from layer to layer.",
-    remedy="Store the scale that the codes were made with, and round to nearest.",
+    remedy="Store the scale that the codes were computed with, and round to nearest.",
     skip_reason=unless_values,
 )
 def unbiased(judged: Judged) -> Iterator[Finding]:
-    """On ordinary tensors, the gain is within 0.5% of what nearest rounding gives."""
+    """On ordinary tensors, the gain (output over input) is within 0.5% of nearest rounding's."""
     from dtypegate_suites.quantizers.by_values.accuracy import judge_bias
 
     return judge_bias(judged)
@@ -76,12 +77,12 @@ def unbiased(judged: Judged) -> Iterator[Finding]:
 
 @numerics_check(
     "contained",
-    why="In a batch, one request's overflow must not take the others along.",
+    why="In a batch, one request's overflow must not corrupt the others.",
     remedy="Keep a block's non-finite amax from reaching its neighbours.",
     skip_reason=unless_values,
 )
 def contained(judged: Judged) -> Iterator[Finding]:
-    """NaN or infinity in one block changes no other that shares no scale with it."""
+    """NaN or infinity in one block does not change blocks that share no scale with it."""
     from dtypegate_suites.quantizers.by_values.containment import judge_containment
 
     return judge_containment(judged)

@@ -1,4 +1,4 @@
-"""A quantizer's bytes, from one version to the next. `diff` carries this out."""
+"""Comparing a quantizer's bytes between two versions. `diff` runs this check."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def digests(subject: QuantizerSubject, context: Context) -> dict[str, str]:
 
 
 def _take_outputs(subject: QuantizerSubject, context: Context) -> dict[str, Any]:
-    """Taken twice, since an output that varies by itself says nothing about a version."""
+    """Record the digests twice, and keep only those that repeat."""
     first, second = (digests(subject, context) for _ in range(2))
     steady = {name: each if second.get(name) == each else None for name, each in first.items()}
     return {"conditions": conditions(context), "digests": steady, "forms": _forms(subject, context)}
@@ -87,7 +87,7 @@ def _form(part: Part) -> str:
 
 
 def _changed_forms(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Finding]:
-    """Snapshots of release 0.1.0 hold none."""
+    """Changes of shape or strides. Snapshots from release 0.1.0 do not record these."""
     for case, before in old.get("forms", {}).items():
         after = new.get("forms", {}).get(case, before)
         for (name, was), now in zip(before.items(), after.values(), strict=False):
@@ -132,9 +132,9 @@ def _compare_outputs(change: Change) -> Iterator[Finding]:
 OUTPUTS = Recording("outputs", _take_outputs)
 SAME_BYTES = Check(
     id="numerics.same_bytes",
-    law="A quantizer gives in NEW the bytes that it gave in OLD.",
-    why="Other bytes mean that a training run or a published accuracy no longer reproduces.",
-    remedy="If the change is meant, say so in the release notes and waive this check.",
+    law="A quantizer gives the same bytes in NEW as in OLD.",
+    why="Different bytes mean that a training run or a published accuracy no longer reproduces.",
+    remedy="If the change is intended, say so in the release notes and waive this check.",
     comparison=Comparison(recordings=(OUTPUTS,), compare=_compare_outputs),
     **QUANTIZER,
 )

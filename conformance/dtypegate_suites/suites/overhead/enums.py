@@ -113,7 +113,8 @@ def pickling(subject: EnumSubject, context: Context) -> Iterator[Operation]:
     "native_call",
     "Passing a member into a `roundtrip` function and out again",
     why="Every native call that takes or returns a dtype pays for the conversion.",
-    remedy="Have the caster read the integer directly, and return members from a table.",
+    remedy="Make the binding's type caster read the integer directly, and return members from a "
+    "table.",
     shared=False,
 )
 def native_call(subject: EnumSubject, context: Context) -> Iterator[Operation]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from dtypegate.authoring import Check, Context, Operation, QuantizerSubject, Subject
 
-# The tensor is tiny so that the time is the host's; some quantizers insist on whole tiles.
+# The tensor is tiny, so that host overhead dominates. Some quantizers need whole tiles.
 _QUANTIZE_SETUP = """
 quantize = {quantizer}
 inputs = [
@@ -34,7 +34,7 @@ def measures(
 @measures(
     "quantize",
     "Quantizing a tiny tensor",
-    why="On a GPU, small layers wait for the host's share of a call, not for the kernel.",
+    why="On a GPU, the time of a small layer is mostly host overhead, not the kernel.",
     remedy="Validate and choose the kernel once for each shape and dtype, then reuse it.",
     kind="quantizer",
 )
@@ -49,7 +49,7 @@ def quantize(subject: QuantizerSubject, context: Context) -> Iterator[Operation]
 
 
 def _call_of_op(subject: QuantizerSubject, context: Context) -> Operation:
-    """Its arguments are made once, so that the time is the kernel's own."""
+    """The arguments are created in the setup, so that only the kernel is timed."""
     from dtypegate_suites.quantizers.calling import bind_subject
 
     binding = bind_subject(subject, context)
@@ -77,7 +77,7 @@ def importing(subject: Subject, context: Context) -> Iterator[Operation]:
 statement = Check(
     id="overhead.statement",
     law="A statement given with `--stmt` is no slower than it was.",
-    why="A library's hot paths are its own, and each release tends to add a little to them.",
+    why="Each library has its own hot paths, and each release tends to add a little work to them.",
     remedy="Take the added work off the path, or raise this operation's threshold.",
 )
 

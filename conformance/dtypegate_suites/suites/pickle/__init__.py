@@ -1,4 +1,4 @@
-"""The `pickle` suite: what is saved or copied comes back as what it was."""
+"""The `pickle` suite: what is saved or copied comes back unchanged."""
 
 from dtypegate.authoring import Suite
 from dtypegate_suites.suites.pickle import (

@@ -11,15 +11,32 @@ from typing import Any
 
 from dtypegate.authoring import Finding, Status, describe, listing
 
-# Modules whose every name reaches arbitrary objects or code.
-_PLUMBING = {"__builtin__", "builtins", "copy_reg", "copyreg", "functools", "importlib", "operator"}
-_PLUMBING |= {"_functools", "_operator", "_pickle", "pickle", "os", "posix", "subprocess", "types"}
+# Modules whose contents give access to arbitrary objects or code.
+_UNSAFE_MODULES = {
+    "__builtin__",
+    "builtins",
+    "copy_reg",
+    "copyreg",
+    "functools",
+    "importlib",
+    "operator",
+}
+_UNSAFE_MODULES |= {
+    "_functools",
+    "_operator",
+    "_pickle",
+    "pickle",
+    "os",
+    "posix",
+    "subprocess",
+    "types",
+}
 _DATA_TYPES = (bool, bytes, complex, dict, float, frozenset, int, list, set, str, tuple)
 
 
 @dataclass(frozen=True)
 class TorchFile:
-    """What `torch.save` made of an object. Making one raises whatever `torch.save` does."""
+    """The file that `torch.save` writes for an object. `of` raises whatever `torch.save` raises."""
 
     data: bytes
     #: The globals that it refers to and torch does not allow by itself, by name.
@@ -35,7 +52,7 @@ class TorchFile:
         torch.save(obj, file := io.BytesIO())
         data, allowed = file.getvalue(), serialization.get_safe_globals()
         needed = serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(data))
-        # A library that allow-lists `getattr` on import has hidden the fault, not mended it.
+        # A library that allow-lists `getattr` on import has hidden the fault, not fixed it.
         serialization.clear_safe_globals()
         try:
             names = serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(data))
@@ -94,4 +111,4 @@ def is_general_tool(name: str, obj: object, own_module: str) -> bool:
     if any(obj is each for each in _DATA_TYPES) or package == own_module.partition(".")[0]:
         return False
     is_function = callable(obj) and not isinstance(obj, type)
-    return package in _PLUMBING or (package in sys.stdlib_module_names and is_function)
+    return package in _UNSAFE_MODULES or (package in sys.stdlib_module_names and is_function)

@@ -42,12 +42,12 @@ _MEMBERS_A_FILE = 100
     "pickle.weights_only",
     why="`torch.load` refuses unknown globals by default. Users can allow your classes, but "
     "allowing `getattr` lets any checkpoint run code.",
-    remedy="Reduce to a module-level class or function and plain arguments; a nested class is "
-    "reached through `getattr`. Call `torch.serialization.add_safe_globals` on import.",
+    remedy="Make `__reduce__` return a module-level class or function and plain arguments; a "
+    "nested class needs `getattr`. Call `torch.serialization.add_safe_globals` on import.",
     needs=("torch",),
 )
 def weights_only(subject: EnumSubject, context: Context) -> Iterator[Finding]:
-    """A `torch.save` file loads with `weights_only=True`, given the library's own globals."""
+    """A `torch.save` file loads with `weights_only=True` once the library's globals are allowed."""
     members = values_to_store(subject)
     loop = loop_over(subject, textwrap.indent(save_and_load([]), "    ").strip())
     repro = subject.program(loop, imports=IMPORTS)
@@ -63,7 +63,7 @@ def weights_only(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 
 
 def _first_fault(subject: EnumSubject, batch: Sequence[Member], needed: set[str]) -> Finding | None:
-    """Save the members in one file and load it; `needed` gains the globals that this takes."""
+    """Save the members in one file and load it. Adds the globals that it needs to `needed`."""
     member = batch[0]
     unsafe: list[str] = []
     is_alias, is_optional = False, subject.is_outside_torch or is_side_enum(subject)

@@ -1,4 +1,4 @@
-"""Whether what came back is the member that went in."""
+"""Deciding whether a loaded or copied object is the original member."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from dtypegate_suites.enums.repros import value_source
 
 #: A copy must have each of these that the member has.
 _ATTRIBUTES = ("name", "value")
-#: The ways in which a copy is not the member, by their ids in a cause.
+#: The ways in which a copy can differ from the member, keyed by their ids in a cause.
 DIFFERENCES = {
     "another-type": "another type",
     "another-member": "another member",
     "lost-name": "a copy that has lost its name",
     "lost-value": "a copy that has lost its value",
-    "not-identical": "a copy that `is` tells from the member",
+    "not-identical": "an equal copy, not the member itself",
     "not-equal": "a look-alike that is not equal",
 }
 
@@ -44,7 +44,7 @@ def _derived(like: Member, name: str, obj: object, expr: str) -> Member:
 
 
 def difference(member: Member, back: Any) -> str | None:
-    """How `back` is not the member, as a key of `DIFFERENCES`; None if it is."""
+    """How `back` differs from the member, as a key of `DIFFERENCES`. None if it does not."""
     if back is member.obj:
         return None
     if type(back) not in (type(member.obj), _public_type(member.obj)):
@@ -77,7 +77,7 @@ def assert_same(member: Member, how: str | None) -> str:
 
 
 def _public_type(obj: object) -> type:
-    """The class that users know it by, past private subclasses that add nothing public."""
+    """The object's public class, skipping private subclasses that add nothing public."""
     public = next(
         cls
         for cls in type(obj).__mro__
@@ -88,7 +88,7 @@ def _public_type(obj: object) -> type:
 
 
 def _is_singleton(member: Member) -> bool:
-    """The standard library promises this, and its users compare with `is`."""
+    """The standard library's enum members are singletons, and users compare them with `is`."""
     return isinstance(member.obj, enum.Enum)
 
 

@@ -1,4 +1,4 @@
-"""What a member that one version saved has become in the other."""
+"""Judging what a member that one version saved loads as in the other."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ _SILENT = "changes-meaning"
 
 
 def silent_first(findings: Iterable[Finding]) -> list[Finding]:
-    """A file that loads as something else is graver than one that does not load."""
+    """Put files that load as something else before files that fail to load."""
     return sorted(findings, key=lambda finding: not finding.cause.startswith(f"{_SILENT}:"))
 
 
 class MemberFinder:
-    """Says which member an object is. Make it before loading anything, which may alter members."""
+    """Identifies which member an object is. Create it before loading, which may alter members."""
 
     def __init__(self, subject: EnumSubject) -> None:
         self._types = {type(member.obj) for member in subject.members}
@@ -55,7 +55,7 @@ class MemberFinder:
 
 
 class LoadChecker:
-    """In the version that reads. `backwards` means that it is OLD, where nothing is a failure."""
+    """Runs in the version that loads. With `backwards` that is OLD, and faults are warnings."""
 
     def __init__(
         self, subject: EnumSubject, context: Context, saved: Saved, backwards: bool
@@ -67,7 +67,7 @@ class LoadChecker:
         self.backwards = backwards
 
     def matters(self, name: str) -> bool:
-        """Nobody saves a sentinel, or a member whose value is no promise."""
+        """Whether to check the member. Sentinels and `unstable_values` are not checked."""
         may_move = self._is_sentinel(name) or is_unstable(name, self.writer, self.reader)
         return name in self.writer.values and not may_move
 
@@ -75,7 +75,9 @@ class LoadChecker:
         became = self.finder.name_of(obj, name)
         names = self.reader.names_like(became) if became else []
         if not names or (self._is_new(name) and all(map(self._is_sentinel, names))):
-            return self._unreadable(name, f"loads as {show(obj)}, which is no member", "no-member")
+            return self._unreadable(
+                name, f"loads as {show(obj)}, which is not a member", "no-member"
+            )
         if name in names or (name not in self.reader.values and self._was_alias(name, names)):
             return None
         if name not in self.reader.values and not any(map(self.matters, names)):
@@ -113,7 +115,7 @@ class LoadChecker:
         if self._is_new(name):
             note = "OLD cannot read the members that NEW has added"
             return Finding(Status.PASS, note, members=[name])
-        # A lost member is each type's own fault; a lost reducer is one for all its types.
+        # A lost member gets an entry for its type. A lost reducer gets one entry for all types.
         lost_by = [] if name in self.reader.values else [self.subject.name]
         return self._finding(name, message, cause, *details, *lost_by)
 

@@ -35,7 +35,7 @@ _CHECKPOINT_PROTOCOL = 2  # what torch.save writes
 # Where only two members come from a set, each seed has an even chance of leaving them in order.
 _SEEDS = (1, 2, 3, 4)
 _UNHASHABLE = "unhashable-copy"
-_HASH_COPIES = "In general: let a copy hash as its member does, or load it as the member itself."
+_HASH_COPIES = "In general: give a copy its member's hash, or load it as the member itself."
 _REPRO = """\
 import os, subprocess, sys, tempfile
 
@@ -59,7 +59,7 @@ _Problem = tuple[str, str, str | None, str]
     "pickle.fresh_process",
     why="A checkpoint is read by another process. If numbers or hashes depend on the hash seed, "
     "it loads as another member with no error, and no test within one process can see that.",
-    remedy="Write each member's number out; never take it from a set's order, `hash` or `id`. "
+    remedy="Give each member an explicit number, never one from a set's order, `hash` or `id`. "
     "Keep cached hashes out of the pickle.",
 )
 def fresh_process(subject: EnumSubject, context: Context) -> Iterator[Finding]:
@@ -110,7 +110,7 @@ def fresh_process(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 
 
 def _loads(subject: EnumSubject) -> Iterator[tuple[int, SubjectSpec]]:
-    """Each seed imports the package anew, so the side enums of its submodules get only one."""
+    """The seeds to try. Each imports the package again, so minor enums get only one."""
     first, *others = _SEEDS
     spec = subject.spec
     yield first, spec
@@ -142,7 +142,7 @@ def _problem(member: Member, data: str) -> _Problem | None:
         return f"fresh-load-raises:{type(error).__name__}", f"raises {describe(error)}", None, ""
     if how := difference(member, back):
         return f"fresh-load-gives:{how}", f"silently loads as {DIFFERENCES[how]}", how, show(back)
-    # A hash that changes by itself is for `equality.hashable` to report.
+    # `equality.hashable` reports a hash that changes between calls.
     if (found := hash_or_none(back)) != expected and found == hash_or_none(back):
         if found is None:
             return _UNHASHABLE, "loads as an equal object that cannot be hashed", None, show(back)

@@ -1,4 +1,4 @@
-"""A quantizer's checkpoints, from one version to the next. `diff` carries these out."""
+"""Loading a quantizer's checkpoints in another version. `diff` runs these checks."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from dtypegate_suites.suites.pickle.allow_list import load_error
 
 
 def checkpoints(subject: QuantizerSubject, context: Context) -> dict[str, dict[str, str]]:
-    """What can be saved of `quantizer` and `tensor`: the base64 `data`, and its `meaning`."""
+    """Whichever of `quantizer` and `tensor` can be saved, each as base64 `data` and a `meaning`."""
     try:
         quantizer = calling.Quantizer(subject, context)
         small = cases.noise(quantizer.smallest_shape((1, 32)), quantizer.plain.dtype)
@@ -50,7 +50,7 @@ def checkpoints(subject: QuantizerSubject, context: Context) -> dict[str, dict[s
 
 
 def meaning(subject: QuantizerSubject, context: Context, kind: str, data: str) -> str:
-    """A digest of what a checkpoint gives today. Raises whatever loading it raises.
+    """A digest of the values that a checkpoint gives in this version. Raises if it does not load.
 
     It is loaded with `weights_only=True`, with only classes of the subject's package allowed.
     """
@@ -70,7 +70,7 @@ def meaning(subject: QuantizerSubject, context: Context, kind: str, data: str) -
 
 
 def _own_classes(subject: QuantizerSubject, data: bytes) -> list[Any]:
-    """A snapshot is not trusted, so nothing is imported or allowed on its word alone."""
+    """The package's already imported classes that the file names. A snapshot is not trusted."""
     package = subject.spec.target.partition(":")[0].partition(".")[0]
     allowed = []
     for name in torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(data)):
@@ -118,7 +118,7 @@ CHECKS = (
     Check(
         id="pickle.old_tensors",
         law="A quantized tensor or quantizer that OLD saved gives the same values in NEW.",
-        why="A new layout or scale convention turns old weights into other numbers with no error.",
+        why="A new layout or scale convention silently changes the values of old weights.",
         remedy="Save a format version with the tensor, and convert older ones as they load.",
         comparison=Comparison(
             recordings=(CHECKPOINTS,), replay=functools.partial(_load_checkpoints, backwards=False)
@@ -129,7 +129,7 @@ CHECKS = (
         id="pickle.new_tensors",
         law="A quantized tensor or quantizer that NEW saves gives the same values in OLD.",
         why="Rollbacks and inference servers read new weights with old code.",
-        remedy="Save a format version with the tensor, and refuse a newer one by name.",
+        remedy="Save a format version with the tensor, and raise a clear error on a newer one.",
         severity="warn",
         comparison=Comparison(
             recordings=(CHECKPOINTS,),

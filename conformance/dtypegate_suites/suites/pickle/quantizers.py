@@ -49,7 +49,7 @@ def tensor_survives_copying(quantize: Any, x: torch.Tensor) -> tuple[str, str] |
     import copy
     import io
 
-    with torch.no_grad():  # torch copies no tensor that has a history
+    with torch.no_grad():  # torch copies no tensor that has a grad_fn
         result = quantize(x)
     torch.save(result, file := io.BytesIO())
     loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
@@ -101,7 +101,7 @@ def contents(quantize: Any, x: torch.Tensor, is_object: bool) -> list[Any]:
 
 
 def _if_unsaveable(quantizer: Quantizer) -> Status:
-    """The status of a result that refuses to be saved. `SKIP` if nothing in it is the library's."""
+    """The status if the result cannot be saved. `SKIP` if it holds none of the library's types."""
     if quantizer.subject.family == "object":
         return Status.FAIL
     result = quantizer.result(quantizer.plain)
@@ -113,7 +113,7 @@ def _if_unsaveable(quantizer: Quantizer) -> Status:
     own = [item for item in items if type(item).__module__ not in ("torch", "numpy", "builtins")]
     if not own:
         return Status.SKIP
-    # A tensor ends up in a state_dict. A function's record of its outputs need not.
+    # A tensor must be saveable, for a state_dict. A plain container of outputs need not be.
     return Status.FAIL if any(isinstance(item, torch.Tensor) for item in own) else Status.WARN
 
 
@@ -142,8 +142,9 @@ def quantizer_copies(quantizer: Quantizer) -> Iterator[Finding]:
 
 @quantizer_check(
     "pickle.quantized_tensor",
-    why="A tensor subclass that loses its scales or its element type loads as other numbers.",
-    remedy="Reduce to a module-level function of the codes, the scales and the settings.",
+    why="A tensor subclass that loses its scales or its element type loads with wrong values.",
+    remedy="Make `__reduce_ex__` return a module-level function, the codes, the scales and the "
+    "settings.",
 )
 def tensor_copies(quantizer: Quantizer) -> Iterator[Finding]:
     """A saved or copied quantized tensor keeps its type, its bytes and its values."""
@@ -162,8 +163,8 @@ def tensor_copies(quantizer: Quantizer) -> Iterator[Finding]:
 @quantizer_check(
     "pickle.quantizer_weights_only",
     why="That is how `torch.load` reads every checkpoint by default.",
-    remedy="Reduce to module-level classes or functions and plain arguments, store no hash, "
-    "and call `torch.serialization.add_safe_globals` on import.",
+    remedy="Make `__reduce__` return module-level classes or functions and plain arguments, store "
+    "no hash, and call `torch.serialization.add_safe_globals` on import.",
 )
 def checkpoint(quantizer: Quantizer) -> Iterator[Finding]:
     """A checkpoint of a quantizer and its tensor loads with `weights_only=True` in a fresh

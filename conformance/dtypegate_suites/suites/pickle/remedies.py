@@ -1,4 +1,4 @@
-"""Remedies for a type that does not pickle, each tried on it before it is offered."""
+"""Remedies for a type that does not pickle. Each is tested on the type before it is offered."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def tried_remedy(subject: EnumSubject, members: Sequence[Member], trip: Trip) ->
         if works(rename, reduce):
             return f"{_REDUCE.format(source)} {_RENAME} {_TRIED}"
     names = {id(member.obj): member.name for member in members}
-    # What a call makes is one of endlessly many objects, so it has no name to go by.
+    # A member that a factory call creates has no name to be pickled by.
     if not any(member.make for member in members) and works(
         lambda: _by_name.update({member.name: member.obj for member in members}),
         lambda: _install(classes, lambda self: (_find, (names[id(self)],))),

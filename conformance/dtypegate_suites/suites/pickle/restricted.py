@@ -1,4 +1,4 @@
-"""Loading a pickle that anybody may have written, with only the subject's own types in reach."""
+"""Loading an untrusted pickle, which may use only the subject's own types."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Refused(Exception):
 
 
 class RestrictedLoader:
-    """What a pickle may name: the subject's types and members, and the reducers it uses today."""
+    """Allows only the subject's types and members, and the reducers that it uses today."""
 
     def __init__(self, subject: EnumSubject, own_pickles: Iterable[bytes]) -> None:
         module = subject.spec.target.partition(":")[0]
@@ -95,7 +95,7 @@ class RestrictedLoader:
         return self._is_own_class(obj) and bool(getattr(obj, "__members__", None))
 
     def _getattr(self, holder: Any, name: Any) -> Any:
-        """As reducers use it: for a member of a type, or for a type nested in another."""
+        """A `getattr` that gives only a member of a type, or a type nested in another."""
         holder = holder.cls if isinstance(holder, _Holder) else holder
         is_own = self._is_own_class(holder)
         if not is_own or type(name) is not str or name.startswith("__"):
@@ -112,13 +112,13 @@ class RestrictedLoader:
         return cls.__new__(cls, *arguments)
 
     def _require_class(self, cls: Any) -> None:
-        """Every class that a pickle can get hold of has been admitted; a holder has not."""
+        """Any real class that a pickle holds has been admitted already. A `_Holder` has not."""
         if not isinstance(cls, type):
             raise Refused(getattr(cls, "name", "an object"), is_own=isinstance(cls, _Holder))
 
 
 class _Holder:
-    """Stands for another class of the package: a nested type may be taken from it, and no more."""
+    """Wraps another class of the package, so that a pickle can only take a nested type from it."""
 
     def __init__(self, cls: Any, name: str) -> None:
         self.cls = cls
@@ -139,7 +139,7 @@ def _encode(text: str, encoding: str) -> bytes:
 
 
 def _globals_in(pickles: Iterable[bytes]) -> dict[tuple[str, str], Any]:
-    """What pickles that this process wrote refer to, found without building their objects."""
+    """The globals that this process's own pickles name, found without loading them."""
     found: dict[tuple[str, str], Any] = {}
     for data in pickles:
         texts: list[Any] = []

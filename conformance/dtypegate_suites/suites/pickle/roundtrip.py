@@ -36,11 +36,11 @@ from dtypegate_suites.suites.pickle.remedies import tried_remedy
 
 @dataclass(frozen=True)
 class _RoundTrip:
-    """One way there and back, as an expression on `member`."""
+    """A way to pickle or copy `member`, as an expression."""
 
     name: str
     source: str
-    #: Starts the cause, so that trips of one group that fail alike are one entry.
+    #: The prefix of the cause, so that trips of one group that fail alike are one entry.
     group: str
     #: A clean refusal is only a warning.
     is_obsolete: bool = False
@@ -102,7 +102,7 @@ def _is_refusal(finding: Finding) -> bool:
 
 
 def _after(earlier: list[Finding], fault: Finding) -> Finding:
-    """What the old protocols do to members that the default ones refuse is no second fault.
+    """Skip a fault at the old protocols if those members already fail at the default ones.
 
     The skip keeps the cause, so that a waiver for it is not stale.
     """
@@ -156,7 +156,7 @@ def _pybind11_aborts(subject: EnumSubject, context: Context, trip: _RoundTrip) -
     bound: list[object] = []
 
     class Finder(pickle.Pickler):
-        """A member may only hold such an object, as its value or a field."""
+        """Finds pybind11 objects, also where a member merely holds one as its value or a field."""
 
         def persistent_id(self, obj: object) -> None:
             cls = type(obj)
@@ -197,7 +197,7 @@ def roundtrip(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 @check(
     "pickle.copy",
     why="`copy.deepcopy(model)` copies every dtype that its modules hold.",
-    remedy="Return `self` from `__copy__` and `__deepcopy__`, or mend the reducer that they use.",
+    remedy="Return `self` from `__copy__` and `__deepcopy__`, or fix the reducer that they use.",
 )
 def copies(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """A copy or deep copy of a member is that member."""
@@ -216,8 +216,8 @@ def _state(obj: object) -> str:
 @check(
     "pickle.side_effects",
     why="Members are shared by the whole process, so one deep copy can rename a member everywhere.",
-    remedy="Do not let the reducer carry instance state: it is written onto the member that lookup "
-    "by value returns, which for an alias is another one.",
+    remedy="Keep instance state out of the reducer. Loading writes it onto the member that lookup "
+    "by value returns, which for an alias is a different member.",
 )
 def side_effects(subject: EnumSubject, context: Context) -> Iterator[Finding]:
     """Copying or unpickling a member changes no member."""

@@ -1,4 +1,4 @@
-"""Members that one version saved, loaded by the other. `diff` carries these checks out."""
+"""Loading members that another version saved. `diff` runs these checks."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from dtypegate_suites.suites.pickle.restricted import Refused, RestrictedLoader
 _PROTOCOLS = (2, 4)
 _LARGEST_PICKLE = 2**26
 _NOTHING_SAVED = "no member can be saved and loaded even within one version"
-_NO_PROMISE = "`unstable_values` says that no member's value is a promise"
+_ALL_UNSTABLE = "`unstable_values` covers every member"
 
 
 def _dumped(subject: EnumSubject) -> dict[tuple[int, str], bytes]:
@@ -69,7 +69,7 @@ def _load_pickles(
     if not saved.records[PICKLES.name]:
         yield Finding(Status.SKIP, _NOTHING_SAVED)
     elif not any(map(checker.matters, checker.writer.values)):
-        yield Finding(Status.SKIP, _NO_PROMISE)
+        yield Finding(Status.SKIP, _ALL_UNSTABLE)
     for pickles in saved.records[PICKLES.name].values():
         for name, text in pickles.items():
             if name in reported or not checker.matters(name):
@@ -140,7 +140,7 @@ def _load_checkpoint(
         own = _pickle_in(_checkpoint_of(subject))
     names = list(filter(checker.matters, checker.writer.values))
     if not names:
-        return [Finding(Status.SKIP, _NO_PROMISE)]
+        return [Finding(Status.SKIP, _ALL_UNSTABLE)]
     try:
         if saved.trusted:
             loaded = torch.load(io.BytesIO(file), weights_only=False)
@@ -150,7 +150,7 @@ def _load_checkpoint(
             loaded = RestrictedLoader(subject, _dumped(subject).values()).loads(data)
         findings = [found for name in names if (found := checker.loaded(name, loaded[name]))]
     except (Exception, SystemExit) as error:
-        # One member is enough to spoil the file, and the pickles of single members say which.
+        # One bad member makes the whole file fail. The pickles of single members show which.
         singles = list(_load_pickles(subject, context, saved, backwards=backwards))
         if (
             singles
@@ -172,15 +172,15 @@ PICKLES = Recording("pickles", _take_pickles)
 CHECKPOINT = Recording("torch.save", _take_checkpoint)
 
 _FORWARDS = {
-    "why": "A saved member that comes back as another one corrupts a model with no error. Nothing "
-    "that `diff` finds is graver.",
+    "why": "A saved member that loads as a different one silently corrupts a model. This is the "
+    "most serious fault that `diff` finds.",
     "remedy": "Add members only at the end, and keep the class and its reducer importable under "
     "their old names.",
 }
 _BACKWARDS = {
     "why": "Rollbacks and clusters in the middle of an upgrade read new files with old code.",
-    "remedy": "If that matters to your users, teach a release to read the new form before one "
-    "writes it.",
+    "remedy": "If that matters to your users, ship a release that reads the new form before one "
+    "that writes it.",
     "severity": "warn",
 }
 

@@ -14,7 +14,7 @@ def _validate(spec: SubjectSpec) -> None:
         )
     comparing = "strip_prefix ignore_case subset omit rename sentinels must_pair"
     for key in comparing.split():
-        # A binding brings its own counterpart, the enum that it binds.
+        # A binding needs no mirror or header: it is compared with the enum that it binds.
         if getattr(spec, key) and not (spec.mirror or spec.header or file):
             raise UsageError(f"{spec.label}: `{key}` needs a mirror or a header to compare with.")
     if (spec.include or spec.define) and not (spec.header or file or has_files):

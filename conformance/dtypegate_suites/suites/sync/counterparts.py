@@ -32,6 +32,7 @@ from dtypegate_suites.suites.sync.definitions import (
     PythonDefinition,
     SourceDefinition,
     definition_of,
+    includes_not_found,
 )
 
 _readings: dict[str, list[SourceEnum] | str] = {}
@@ -47,11 +48,11 @@ def against_each_counterpart(
             continue
         yield from compare(subject, other)
         if missing := other.missing_includes:
-            yield Finding(Status.PASS, f"read as empty, since not found: {listing(missing)}")
+            yield includes_not_found(missing)
 
 
 def definitions_of(subject: EnumSubject) -> Iterator[Definition | Finding]:
-    """The mirror and then the header's enum; for one that is not to be had, a finding."""
+    """The mirror, then the header's enum. Yields a finding for one that cannot be found."""
     if isinstance(subject, SourceSubject) and (problem := subject.source.problem):
         yield Finding(Status.ERROR, f"{subject.source.name} is unresolved: {problem}")
         return
@@ -68,7 +69,7 @@ def must_pair(name: str, spec: SubjectSpec) -> bool:
 
 
 def unknown_must_pair(subject: EnumSubject) -> Iterator[Finding]:
-    """Said once, for the module's first type."""
+    """Errors for `must_pair` patterns that match nothing, reported on the module's first type."""
     names = list(subjects_of(subject.spec.to_json())) if subject.spec.must_pair else []
     for pattern in subject.spec.must_pair if names[:1] == [subject.name] else ():
         if not any(_matches(name, pattern) for name in names):
@@ -90,7 +91,7 @@ def _mirror(subject: EnumSubject) -> Definition | Finding | None:
     if spec.mirror:
         return _unpaired(subject, f"no single type in {spec.mirror} has its members")
     if isinstance(subject, SourceSubject) and subject.source.is_python:
-        # Python sees the enum through its binding, so one among the headers comes first.
+        # Python sees the enum through its binding, so prefer a binding found in the headers.
         bound = _bindings(spec, "" if subject.discovered else subject.source.name)
         is_like = bound and (not subject.discovered or counterparts(subject, [_outline(bound[0])]))
         return _defined(subject, bound[0]) if is_like else None
@@ -182,7 +183,7 @@ def _outline(enum: SourceEnum) -> Outline:
 
 
 def _bindings(spec: SubjectSpec, default: str = "") -> list[SourceEnum]:
-    """Those in the headers, of the enum that the spec names."""
+    """The bindings, found in the headers, of the enum that the spec names."""
     name = (spec.enum or default).rpartition("::")[2]
 
     def read() -> list[SourceEnum]:
@@ -214,7 +215,7 @@ def _header_enums(spec: SubjectSpec) -> list[SourceEnum]:
 
 
 def _once(key: object, read: Callable[[], list[SourceEnum]]) -> list[SourceEnum]:
-    """A module's types, and both checks, share one reading and one error."""
+    """Cache a reading or its error, for all of a module's types and both checks."""
     if (text := json.dumps(key)) not in _readings:
         try:
             _readings[text] = read()

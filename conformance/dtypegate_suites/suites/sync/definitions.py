@@ -12,11 +12,14 @@ from typing import Any
 
 from dtypegate.authoring import (
     EnumSubject,
+    Finding,
     HeaderEnum,
     Member,
     Reference,
     SourceEnum,
+    Status,
     Unresolved,
+    listing,
     place_of,
 )
 from dtypegate_suites.enums.repros import value_source
@@ -132,7 +135,7 @@ class SourceDefinition:
 
 
 class HeaderDefinition(SourceDefinition):
-    """As the other side of a repro it is read by the compiler, where that can see it."""
+    """An enum in a header. Repros ask the compiler about it, if the compiler can see it."""
 
     def __init__(self, enum: HeaderEnum) -> None:
         super().__init__(SourceEnum.of(enum))
@@ -159,7 +162,7 @@ class HeaderDefinition(SourceDefinition):
 
     @functools.cached_property
     def _holds(self) -> tuple[str, str] | None:
-        """The shortest `holds` that sees the enum; none can see one in a template, say."""
+        """The simplest `holds` function that sees the enum. None if none can, as in a template."""
         enum = self._enum
         if not enum.command:
             return None
@@ -185,8 +188,12 @@ def definition_of(subject: EnumSubject) -> Definition:
     return PythonDefinition(subject)
 
 
+def includes_not_found(names: Sequence[str]) -> Finding:
+    return Finding(Status.PASS, f"includes not found, so read as empty: {listing(names)}")
+
+
 def while_unchanged(file: str) -> str:
-    """The start of a repro that cannot read a source file as the check did."""
+    """The start of a repro that embeds what was read from a file, and exits if the file changes."""
     return _WHILE_UNCHANGED.format(file=file, checksum=zlib.crc32(Path(file).read_bytes()))
 
 

@@ -1,4 +1,4 @@
-"""A Python table or function against what the compiler computes, member by member."""
+"""Comparing a Python table or function with what the compiler computes for each member."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from dtypegate.authoring import (
     unknown,
 )
 from dtypegate_suites.enums.source import SOURCE, why_unresolved
-from dtypegate_suites.suites.sync.definitions import holds_source
+from dtypegate_suites.suites.sync.definitions import holds_source, includes_not_found
 from dtypegate_suites.suites.sync.tables import (
     CRASHED,
     NoEntry,
@@ -56,7 +56,7 @@ _CLOSE = 2**-23
 @dataclass(frozen=True)
 class Fact:
     table: str
-    #: What to take of each entry.
+    #: The indices to apply to each entry.
     keys: tuple[int | str, ...]
     expression: str
 
@@ -88,8 +88,8 @@ def _without_facts(subject: SubjectInfo) -> str | None:
 
 @check(
     "sync.facts",
-    why="A size that Python has wrong makes it read or allocate the wrong number of bytes, and "
-    "nothing raises.",
+    why="A wrong size in a Python table makes code silently read or allocate the wrong number of "
+    "bytes.",
     remedy="Correct the entry, or take it from the native library. List members that have none in "
     "`unmapped`.",
     skip_reason=_without_facts,
@@ -152,9 +152,9 @@ def _compare(
             place=table.place(),
         )
     if recased:
-        yield Finding(Status.PASS, f"read in the header's case: {listing(recased)}")
+        yield Finding(Status.PASS, f"matched despite their case: {listing(recased)}")
     if missing := computed.missing_includes:
-        yield Finding(Status.PASS, f"read as empty, since not found: {listing(missing)}")
+        yield includes_not_found(missing)
     if not members:
         yield Finding(Status.SKIP, "every member is `unmapped`")
 
@@ -162,7 +162,7 @@ def _compare(
 def _computed(
     subject: EnumSubject, fact: Fact, members: Sequence[Member]
 ) -> tuple[dict[Member, str], Computed, list[str]]:
-    """`block_{lower}` finds `block_q4_K`, if the headers have it in no other case."""
+    """Fill in and compute the expressions. `block_{lower}` finds `block_q4_K` if that is unique."""
     spec = subject.spec
     options: dict[str, Any] = {"include_dirs": spec.include, "defines": spec.define}
     known: dict[str, list[str]] = defaultdict(list)
@@ -173,7 +173,7 @@ def _computed(
     def filled(member: Member, template: str) -> str:
         word = _FIELD.sub(lambda field: _FIELDS[field[1]](member), template)
         alike = known.get(word.lower(), [])
-        # By itself, a name in another case could well mean something else.
+        # A bare field is never recased: in another case it could mean something else.
         if len(alike) != 1 or word in alike or _FIELD.fullmatch(template):
             return word
         recased.append(alike[0])
@@ -188,7 +188,7 @@ def _computed(
 
 
 def _number(entry: Any, fact: Fact) -> int | float | str:
-    """Or why there is none."""
+    """The entry as a number, or a message that says why it is not one."""
     try:
         for key in fact.keys:
             entry = entry if why_unresolved(entry) else entry[key]
@@ -201,7 +201,7 @@ def _number(entry: Any, fact: Fact) -> int | float | str:
     if (number := integer_of(entry)) is not None:
         return number
     step = f". Take one item, as in {fact.table}[0]" if isinstance(entry, (tuple, list)) else ""
-    return f"{show(entry)} is no number{step}"
+    return f"{show(entry)} is not a number{step}"
 
 
 def _is_same(ours: float, theirs: float) -> bool:

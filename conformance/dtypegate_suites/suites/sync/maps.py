@@ -36,8 +36,8 @@ def _without_maps(subject: SubjectInfo) -> str | None:
 
 @check(
     "sync.map_complete",
-    why="A member that was added to the enum but not to its map, its function or its `switch` "
-    "raises in the first user's program.",
+    why="A member that is added to the enum but not to its map, function or `switch` raises as "
+    "soon as someone uses it.",
     remedy="Add the entry. List members that have no counterpart in `unmapped`.",
     skip_reason=_without_maps,
     also_for=(SOURCE,),
@@ -56,17 +56,19 @@ def complete(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 
 @check(
     "sync.map_invertible",
-    why="When the map back disagrees, or two members share an entry that should tell them apart, "
-    "a dtype comes home from a conversion as another dtype.",
+    why="If the reverse map disagrees, or two members map to one value, converting a dtype and "
+    "converting it back gives a different dtype.",
     remedy="Give each member a value of its own, and derive one map from the other.",
     skip_reason=_without_maps,
 )
 def invertible(subject: EnumSubject, context: Context) -> Iterator[Finding]:
-    """A declared map back undoes the map there, and a map that is `one_to_one` is so."""
+    """A declared reverse map undoes the forward map, and a `one_to_one` map has no duplicates."""
     tables, errors = _tables(subject, context)
     yield from errors
     if unread := set(subject.spec.one_to_one) - {each.name for each in tables if not each.is_read}:
-        yield Finding(Status.ERROR, f"`one_to_one` needs imported maps, unlike {min(unread)}")
+        yield Finding(
+            Status.ERROR, f"`one_to_one` cannot check a map that is read from a file: {min(unread)}"
+        )
     tables = [table for table in tables if not table.is_read]
     forward = [table for table in tables if not table.is_backward]
     backward = [table for table in tables if table.is_backward]
@@ -99,7 +101,7 @@ def _tables(subject: EnumSubject, context: Context) -> tuple[list[Table], list[F
         except UsageError as error:
             errors.append(Finding(Status.ERROR, f"`maps`: {error}"))
     for table in (each for each in tables if each.is_function and len(tables) > 1):
-        if not _entries(subject, table):  # It takes no member, so it may take what they map to.
+        if not _entries(subject, table):  # It takes no member, so it may be a reverse map.
             others = (each for each in tables if each is not table and not each.is_backward)
             table.is_backward = any(_undoes(subject, table, each) for each in others)
     return tables, errors
@@ -116,7 +118,7 @@ def _is_value(entry: Any) -> bool:
 
 def _missing(table: Table, expected: list[Member]) -> Iterator[Finding]:
     if table.is_backward and table.is_function:
-        return  # Its keys cannot be listed. The round trip tries those of the map there.
+        return  # Its keys cannot be listed. The round trip tries the forward map's values.
     if table.is_backward:
         reached = Index(value for _, value in table.items())
         gaps = {member: NoEntry() for member in expected if member.obj not in reached}

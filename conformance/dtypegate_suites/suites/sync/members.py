@@ -1,4 +1,4 @@
-"""Names and values, in both directions."""
+"""Comparing an enum's names and values with those of its mirror or header."""
 
 from __future__ import annotations
 
@@ -45,9 +45,9 @@ def _without_counterpart(subject: SubjectInfo) -> str | None:
 
 @check(
     "sync.names",
-    why="A member that only one side has cannot cross to the other: it raises on the way, or "
-    "arrives as a bare number that nothing handles.",
-    remedy="Add the member to the side that lacks it. If the difference is meant, declare it with "
+    why="A member that only one side has cannot be passed to the other: the conversion raises, or "
+    "it arrives as a number that nothing handles.",
+    remedy="Add the member to the side that lacks it. If that is intended, declare it with "
     "`omit`, `subset`, `rename` or `sentinels`. `dtypegate mirror` writes a Python twin.",
     skip_reason=_without_counterpart,
     also_for=(SOURCE,),
@@ -112,7 +112,7 @@ def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]
                     place=holder.place(name),
                 )
         unmatched = [name for name in unmatched if name not in sentinels]
-        # A binding's second name for a member crosses to C++ as that member.
+        # An extra name that a binding gives a member reaches C++ as that member, so it only warns.
         is_binding = holder is own and own.bound and isinstance(other, HeaderDefinition)
         crossing = [own.values[name] for name in pairs if is_binding]
         aliases = [name for name in unmatched if is_binding and own.values[name] in crossing]
@@ -137,9 +137,10 @@ def _compare_names(subject: EnumSubject, other: Definition) -> Iterator[Finding]
 
 @check(
     "sync.values",
-    why="A tag crosses as its number. Where the numbers differ, the other side reads the data as "
-    "another type, and nothing raises.",
-    remedy="Give both sides the same explicit numbers, changing the side that no stored file uses.",
+    why="A member is passed as its number. If the numbers differ, the other side silently reads "
+    "the data as a different type.",
+    remedy="Give both sides the same explicit numbers. Change the side that no stored file depends "
+    "on.",
     skip_reason=_without_counterpart,
     also_for=(SOURCE,),
     process="worker",
@@ -152,7 +153,7 @@ def values(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 
 
 def _compare_through_binding(subject: EnumSubject, other: Definition) -> Iterator[Finding]:
-    """A Python enum that takes its values from a binding agrees with it, right or wrong."""
+    """Also compare with the bound C++ enum: values copied from a binding always agree with it."""
     yield from _compare_values(subject, other)
     bound = other.bound or definition_of(subject).bound
     if bound and subject.spec.mirror and not subject.spec.header:
@@ -179,7 +180,7 @@ def _compare_values(subject: EnumSubject, other: Definition) -> Iterator[Finding
         for ours, theirs in pairs.items()
         if _are_comparable(own.values[ours], other.values[theirs])
     }
-    # Among numbers, one value of another type is a slip, such as a trailing comma.
+    # If most values are comparable, one of another type is a typo, such as a trailing comma.
     pairs = pairs if 2 * len(alike) >= len(pairs) else alike
     if not pairs:
         yield Finding(Status.SKIP, f"no member has a value to compare with one of {other.label}")
@@ -205,7 +206,7 @@ def _compare_values(subject: EnumSubject, other: Definition) -> Iterator[Finding
         message = f"{noun}{first} is {here}, but {there} in {other.label}"
         if read_as := [name for name, value in other.values.items() if value == own.values[first]]:
             message += f", where {here} means {read_as[0]}"
-        # Both values of every member, so that a baseline waives no later renumbering.
+        # The cause holds both values of each member, so that a waiver covers no later renumbering.
         items = (
             f"{ours}={show(own.values[ours])} vs {show(other.values[pairs[ours]])}"
             for ours in group

@@ -16,7 +16,7 @@ _MOST_OFFERED = 50
 def conventions(
     naming: Naming, pairs: Mapping[str, str], other: Definition, spec: SubjectSpec
 ) -> Iterator[Finding]:
-    """A note of what was found, and not declared."""
+    """A note of the prefixes, suffixes and case differences that were detected, not declared."""
     affixes = (
         ("prefix", naming.our_prefix, "here"),
         ("prefix", naming.their_prefix, f"in {other.name}"),
@@ -59,7 +59,7 @@ def hint(
 ) -> dict[str, str]:
     """The setting that would pair the members left over on each side, if one would.
 
-    Equal values mean something only where those of the other members agree.
+    Equal values suggest a rename only if the paired members' values agree.
     """
     for first, second in ((ours, theirs), (theirs, ours)):
         sample = next(iter(first), "")

@@ -1,4 +1,4 @@
-"""What declared native functions do with members, and with what is no member."""
+"""Checks of declared native functions, called with members and with invalid arguments."""
 
 from __future__ import annotations
 
@@ -42,8 +42,8 @@ def _without_functions(subject: SubjectInfo) -> str | None:
 
 @check(
     "sync.roundtrip",
-    why="Two enums can list the same members while the code that converts between them drops or "
-    "changes one, as a lookup table that was not extended does.",
+    why="Two enums can have the same members while the code that converts between them drops or "
+    "changes one, as an outdated lookup table does.",
     remedy="Convert by value in both directions, and size any table from the enum itself.",
     skip_reason=_without_functions,
 )
@@ -58,8 +58,8 @@ def roundtrip(subject: EnumSubject, context: Context) -> Iterator[Finding]:
 
 @check(
     "sync.refusal",
-    why="`None` is what a missing setting looks like, and a bool what a misplaced argument does. A "
-    "caster that lets them through crashes on the first, and reads the second as tag 0 or 1.",
+    why="A missing setting arrives as `None`, and a misplaced argument often as a bool. A type "
+    "caster that accepts them crashes on `None`, and reads a bool as member 0 or 1.",
     remedy="Raise TypeError for None and for bool before the caster tries anything else.",
     skip_reason=_without_functions,
 )
@@ -74,7 +74,7 @@ def refusal(subject: EnumSubject, context: Context) -> Iterator[Finding]:
                 continue
             try:
                 fault = f"is accepted, and returns {show(function.obj(argument))}"
-            except SystemError as error:  # The interpreter's word for a broken extension.
+            except SystemError as error:  # Python raises this for a broken extension.
                 fault = f"raises {describe(error)}"
             except Exception:
                 continue
@@ -91,7 +91,10 @@ def _functions(subject: EnumSubject) -> tuple[Reference, ...]:
 def _send(
     member: Member, enum: EnumSubject, function: Reference, context: Context, *, may_refuse: bool
 ) -> Finding | None:
-    """A function need not take the mirror's members, but may not change one that it takes."""
+    """Send one member through.
+
+    The function may refuse the mirror's members, but not change them.
+    """
     doing, call = f"{function.name}({member.expr})", f"{function.expr}({member.expr})"
     if member.value is None:
         same = f"result == {member.expr}"

@@ -41,7 +41,7 @@ def _load(spec: SubjectSpec) -> list[SourceSubject]:
 
 
 def _mirror(subject: SourceSubject) -> EnumSubject | None:
-    """One that is imported. One that is a file is read when it is compared."""
+    """The mirror, if it is an imported type. A mirror in a file is read at comparison time."""
     spec = subject.spec
     if not spec.mirror or FileTarget.of(spec.mirror, spec):
         return None
@@ -56,7 +56,7 @@ def _mirror(subject: SourceSubject) -> EnumSubject | None:
 
 
 def _with_values(subject: SourceSubject) -> SourceSubject:
-    """The first counterpart stands for the native enum from which members take their values."""
+    """Fill in values taken from a native enum, assuming that it is the first counterpart."""
     holder = native_holder(subject.source)
     native = next(definitions_of(subject), None) if holder else None
     if not isinstance(native, Definition):

@@ -81,7 +81,7 @@ def _native(subject: EnumSubject, file: str) -> HeaderDefinition:
 
 
 def _about(native: HeaderDefinition, switches: list[Switch], name: str) -> list[Switch]:
-    """Without the overloads, and the labels, that are about another enum."""
+    """Drop the overloads and the labels that belong to another enum."""
     own = {each.rpartition("::")[2] for each in (*native.names, native.qualifier[:-2])}
     for switch in switches:
         holders = {label[-3] for label in switch.labels if len(label) > 2}

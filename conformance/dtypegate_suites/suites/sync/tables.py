@@ -1,4 +1,4 @@
-"""A declared map or a fact's table, be it a dict, a function or a dict in a source file."""
+"""A declared map or a fact's table: a dict, a list, a function, or a dict in a source file."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from dtypegate_suites.enums.sentinels import likely_sentinels
 from dtypegate_suites.enums.source import SourceSubject, why_unresolved
 from dtypegate_suites.suites.sync.definitions import while_unchanged
 
-#: In place of an entry for which the function killed the process, which is reported by itself.
+#: Stands for an entry whose function call killed the process. The crash is reported separately.
 CRASHED = object()
 
 
@@ -38,7 +38,7 @@ class NoEntry:
 
 
 def expected_members(subject: EnumSubject) -> list[Member]:
-    """Those that need an entry: no alias, no sentinel, and none that is `unmapped`."""
+    """The members that need an entry: all but aliases, sentinels and `unmapped` ones."""
     by_name = {member.name: member for member in subject.members}
     for name in subject.spec.unmapped:
         if name not in by_name:
@@ -94,7 +94,7 @@ class Table:
         self._entries: dict[str, Any] = {}
         keys, values = ((), ()) if self.is_function else (self._obj, self._obj.values())
         has_members = any(map(self.is_member, keys))
-        #: It leads to members. Only a map from them can tell that of a function.
+        #: Whether its values are members. For a function, `maps._tables` works this out.
         self.is_backward = not has_members and any(map(self.is_member, values))
         self._is_by_name = not has_members and any(
             _is_in(member.name, keys) for member in subject.members
@@ -108,7 +108,7 @@ class Table:
         return () if self.is_function else self._obj.items()
 
     def key(self, member: Member) -> tuple[Any, str]:
-        """What stands for the member here, and its source."""
+        """The member's key in this table, and source text for that key."""
         if self._is_by_name:
             return member.name, repr(member.name)
         if self._is_by_value and member.value is not None:

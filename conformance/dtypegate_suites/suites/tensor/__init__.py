@@ -1,4 +1,4 @@
-"""The `tensor` suite: a quantized tensor acts as its values do, and a module keeps its state."""
+"""The `tensor` suite: a quantized tensor behaves like its values, and a module keeps its state."""
 
 from dtypegate.authoring import Suite
 from dtypegate_suites.suites.tensor import checks

@@ -57,7 +57,7 @@ def _tensor_check(
 def _module_property(
     quantizer: Quantizer, test: Callable[..., Any], *arguments: str, doing: str
 ) -> Iterator[Finding]:
-    """To raise is allowed, but then nothing was checked."""
+    """Test a property of a module. Raising is allowed, and gives a skip."""
     for finding in properties.check_property(
         quantizer,
         test,
@@ -80,7 +80,7 @@ def _module_property(
 
 
 def _new_module(quantizer: Quantizer) -> str:
-    """Source for another module in its first state. `None` if the target names the only one."""
+    """Source for a new module in its initial state, or `None` if the target cannot make one."""
     subject = quantizer.subject
     return "None" if repros.evaluate(subject, subject.expr) is subject.obj else subject.expr
 
@@ -110,7 +110,7 @@ def _run(setup: Setup, *alone: steps.Step) -> StepResults:
 
 
 def _with_writes(results: StepResults, followed: Iterable[steps.Step]) -> StepResults:
-    """Follow each step with a write that works by itself, so that the step alone is judged."""
+    """Follow each step with a write that is known to work, so that any fault is the step's."""
     candidates = (steps.FILL, steps.COPY_QUANTIZED, steps.COPY_PLAIN, steps.ADD)
     tried = _run(results.setup, *candidates)
     writes = tuple(filter(tried.is_sound, candidates))[:2]
@@ -119,7 +119,7 @@ def _with_writes(results: StepResults, followed: Iterable[steps.Step]) -> StepRe
 
 @_tensor_check(
     "tensor.copies",
-    why="Optimizers, moving averages and FSDP copy, detach and cast every weight that they meet.",
+    why="Optimizers, moving averages and FSDP copy, detach and cast every weight.",
     remedy="Apply the operation to the codes and the scales, and wrap them again.",
     on_module=_module_copies,
 )
@@ -133,8 +133,10 @@ def copies(setup: Setup) -> Iterator[Finding]:
 
 @_tensor_check(
     "tensor.views",
-    why="Sharding and fused layers cut and join weights, and a scale left behind fits other codes.",
-    remedy="Cut and join the scales with the codes, and raise where that would split a block.",
+    why="Sharding and fused layers split and concatenate weights. Scales that do not move with "
+    "their codes give wrong values.",
+    remedy="Slice and concatenate the scales with the codes, and raise if that would split a "
+    "block.",
 )
 def views(setup: Setup) -> Iterator[Finding]:
     """Views, slices, `chunk` and `cat` give what they give on the dequantized values, and a write
@@ -145,8 +147,8 @@ def views(setup: Setup) -> Iterator[Finding]:
 
 @_tensor_check(
     "tensor.writes",
-    why="An operator that runs on a dequantized copy returns as if it had written to the tensor.",
-    remedy="Requantize into the tensor whatever an operator wrote, or raise.",
+    why="An in-place operator that runs on a dequantized copy succeeds, but changes nothing.",
+    remedy="Requantize the operator's result into the tensor, or raise.",
 )
 def writes(setup: Setup) -> Iterator[Finding]:
     """An in-place write gives what it gives on the dequantized values, to within the error of
@@ -157,8 +159,8 @@ def writes(setup: Setup) -> Iterator[Finding]:
 
 @_tensor_check(
     "tensor.state_dict",
-    why="Training resumes, and a model is served, from what `load_state_dict` leaves.",
-    remedy="Keep all that decides the results in buffers, and make `detach` and `copy_` keep it.",
+    why="Resumed training and serving both depend on what `load_state_dict` restores.",
+    remedy="Keep all state in buffers, and make `detach` and `copy_` preserve it.",
     on_module=_module_reloads,
 )
 def state_dict(setup: Setup) -> Iterator[Finding]:
@@ -168,18 +170,19 @@ def state_dict(setup: Setup) -> Iterator[Finding]:
 
 @_tensor_check(
     "tensor.module_cast",
-    why="`model.bfloat16()` reaches every buffer, and a scale in 8 bits no longer fits its codes.",
-    remedy="Override `_apply`, so that a cast may move the state but never narrows it.",
+    why="`model.bfloat16()` casts every buffer, and a scale rounded to bfloat16 no longer matches "
+    "its codes.",
+    remedy="Override `_apply`, so that the state may change device but keeps its dtype.",
     on_module=_module_casts,
 )
 def module_cast(setup: Setup) -> Iterator[Finding]:
-    """A module's dtype cast narrows no scale, of a quantized weight or of a quantizer."""
+    """Casting a module does not round the scales of a quantized weight or of a quantizer."""
     return _run(setup, *steps.MODULE_CASTS).findings()
 
 
 @_tensor_check(
     "tensor.collectives",
-    why="Where a collective writes to a dequantized copy, the ranks go on with different weights.",
+    why="If a collective writes to a dequantized copy, the ranks continue with different weights.",
     remedy="Wait for the collective and requantize what it wrote, or raise.",
 )
 def collectives(setup: Setup) -> Iterator[Finding]:
@@ -197,7 +200,7 @@ def collectives(setup: Setup) -> Iterator[Finding]:
 @_tensor_check(
     "tensor.sequences",
     why="Caches, offsets and shared scales go wrong only when one operation follows another.",
-    remedy="Mend the last step of the sequence for a tensor that the earlier ones made.",
+    remedy="Fix the last step of the sequence, for the tensor that the earlier steps produce.",
     needs=(*QUANTIZER["needs"], "hypothesis"),
     random=True,
 )

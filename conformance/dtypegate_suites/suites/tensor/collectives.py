@@ -37,7 +37,7 @@ torch.set_num_threads(1)
 store = os.path.join(tempfile.mkdtemp(), "store")
 torch.multiprocessing.start_processes(main, (x, store), nprocs=2, start_method="fork")"""
 
-#: What a rank has to say.
+#: What a rank reports.
 Answer = StepFault | StepRefused | InvalidStep | UsageError | None
 
 
@@ -90,7 +90,10 @@ def _loopback() -> str:
 
 
 def _run(setup: Setup, step: Step, seconds: float) -> tuple[int, Answer]:
-    """The first rank with something to say. Each step has new ranks, since one may raise alone."""
+    """Run a step, and give the first rank that reports a problem.
+
+    Each step gets new ranks, since one may raise and leave the other waiting.
+    """
     fork = multiprocessing.get_context("fork")
     with tempfile.TemporaryDirectory() as folder:
         ranks = {}
@@ -128,7 +131,7 @@ def _run(setup: Setup, step: Step, seconds: float) -> tuple[int, Answer]:
 
 
 def _dies_now(readers: list[Connection]) -> bool:
-    """A rank also raises when its peer has crashed, and may be the first to say so."""
+    """Whether another rank is about to report. One may raise just because its peer crashed."""
     return any(reader.poll(0.05) for reader in readers)
 
 

@@ -60,7 +60,7 @@ def cast_keeps_state(
         train(module, x, 3.0, 0.7)
     getattr(new, cast)()
     for weight, twin in zip(new.parameters(), control.parameters(), strict=True):
-        if weight.requires_grad:  # to cast the weights is what was asked for
+        if weight.requires_grad:  # casting trainable weights is intended
             twin.data = weight.data.clone()
     now = state(new)
     narrowed = [

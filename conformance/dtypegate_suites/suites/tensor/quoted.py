@@ -1,4 +1,4 @@
-"""What steps call. Repros quote these functions, so each imports what it uses."""
+"""Helpers that steps call. Repros quote these functions, so each imports what it uses."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ class Norm(NamedTuple):
     name: str
     #: Source over `{0}`, a float64 tensor.
     source: str
-    #: Two sound roundings of like data differ by less than this factor in their error.
+    #: The errors of two correct roundings of similar data differ by less than this factor.
     margin: float
     #: The error of a coarse 4-bit format, as a share of the values.
     coarsest: float
@@ -29,7 +29,7 @@ _NORMS = (LARGEST, RMS)
 
 
 class Rounding:
-    """What quantizing costs this subject, as measured on the subject itself."""
+    """The error that quantizing adds, as measured on the subject itself."""
 
     def __init__(self, round_trip: Callable[[Tensor], Tensor], x: Tensor) -> None:
         self._round_trip, self._dtype = round_trip, x.dtype
@@ -43,7 +43,7 @@ class Rounding:
         }
 
     def limits(self, wanted: Tensor, before: Tensor, eps: float) -> dict[Norm, float]:
-        """For a tensor that was written to. It may choose new scales, or keep those that it had."""
+        """The error allowed after a write, whether it chose new scales or kept the old ones."""
         shares = {
             norm: share * max(norm(wanted), norm(before), self._sizes[norm])
             for norm, share in self._shares.items()

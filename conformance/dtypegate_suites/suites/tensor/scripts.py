@@ -1,4 +1,4 @@
-"""Running fixed scripts of steps, and saying what came of them."""
+"""Running fixed scripts of steps, and reporting their results."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _ADVICE = {
     ),
     "lost-write": (
         "A write reaches the tensor and its views, or raises.",
-        "Requantize into the tensor whatever an operator wrote to a dequantized copy, or raise.",
+        "If an operator writes to a dequantized copy, requantize that into the tensor, or raise.",
     ),
     "shared-storage": (
         "A write to one tensor changes no copy of it.",
@@ -46,15 +46,15 @@ _ADVICE = {
         "Change only the dtype that the tensor dequantizes to.",
     ),
     "lost-subclass": (
-        "An operation that cuts no block gives a quantized tensor, or raises.",
-        "Apply it to the codes and the scales, and wrap them again. FSDP and optimizers that meet "
-        "a plain tensor go on in high precision.",
+        "An operation that splits no block gives a quantized tensor, or raises.",
+        "Apply it to the codes and the scales, and wrap them again. Given a plain tensor, FSDP and "
+        "optimizers continue in high precision.",
     ),
 }
 
 
 class NotApplicable(Exception):
-    """The result is no tensor subclass that stands in for its values."""
+    """The result is not a tensor subclass that behaves like its dequantized values."""
 
 
 def setup_for(quantizer: Quantizer) -> Setup:
@@ -90,7 +90,7 @@ def finding(setup: Setup, fault: StepFault, steps: Sequence[str] = ()) -> Findin
 
 @dataclass
 class StepResults:
-    """By the name of a step."""
+    """Which steps ran, raised or had faults, by name."""
 
     setup: Setup
     faults: dict[str, list[StepFault]] = field(default_factory=dict)
@@ -108,7 +108,10 @@ class StepResults:
             self.faults.setdefault(step.name, []).append(fault)
 
     def run(self, scripts: Iterable[Script]) -> StepResults:
-        """A script's first step answers for it. Where that alone is at fault, nothing follows."""
+        """Faults count against a script's first step.
+
+        If that step fails alone, the script is skipped.
+        """
         for script in scripts:
             first, *later = (step for step, _ in script)
             if (later and not self.is_sound(first)) or not self.setup.attempt(script):

@@ -18,7 +18,7 @@ class Step(NamedTuple):
     kind: Literal["read", "copy", "empty", "load", "write"] = "read"
     #: No block is cut or moved, so the result can stay quantized.
     keeps_subclass: bool = False
-    #: Though it is no write, the result may have been quantized again.
+    #: The result may have been requantized, although the step is not a write.
     may_round: bool = False
 
     @property

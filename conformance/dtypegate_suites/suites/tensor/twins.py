@@ -1,4 +1,4 @@
-"""Running steps on a quantized tensor and on a plain twin, and telling where the two part ways."""
+"""Running steps on a quantized tensor and on a plain twin, and finding where they differ."""
 
 from __future__ import annotations
 
@@ -37,11 +37,11 @@ class StepFault:
 
 
 class StepRefused(Exception):
-    """The quantized tensor raises, which is its right. It is not to be used again."""
+    """The quantized tensor raised, which is allowed. Do not use it again."""
 
 
 class InvalidStep(Exception):
-    """The operands cannot be made, or the plain tensor raises too, so nothing is learnt."""
+    """The step proves nothing: its operands cannot be made, or the plain tensor raises too."""
 
 
 class Setup:
@@ -165,7 +165,7 @@ class Twins:
         return (first.shape, first.device) == (second.shape, second.device)
 
     def _prepare(self, step: Step, operands: list[str]) -> None:
-        """Make the tensors that the step needs, and go on from what earlier writes stored."""
+        """Create the step's tensors, and record in the repro that twins took on rounded values."""
         self.lines += [f"plain_{name}.copy_(values({name}))" for name in self._rounded]
         self._rounded = []
         needed = [name for name in operands if name not in self._scope]
@@ -178,7 +178,7 @@ class Twins:
             self.names.append(name)
 
     def _execute(self, statement: str) -> bool:
-        """Whether it warned that it makes a copy."""
+        """Run a statement, and say whether it warned about making a copy."""
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             exec(statement, self._scope)
@@ -243,7 +243,7 @@ class Twins:
         return "wrong-shape", f"gives {has}, not {wanted}", f"assert {shapes} == {wanted}"
 
     def _differs(self, name: str, got: Tensor) -> tuple[str, ...] | None:
-        """Only the rounding of the dtypes that were met is allowed."""
+        """Compare with the twin, allowing only the rounding of the dtypes used so far."""
         wanted = self._plain(name).double()
         rtol = 2 * self._eps
         atol = float(f"{rtol * float(wanted.abs().mean()):.2g}") if wanted.numel() else 0.0
@@ -310,7 +310,10 @@ class Twins:
                 )
 
     def _shared(self, result: str, operand: str) -> Iterator[tuple[str, ...]]:
-        """A part that is the same for other data, such as a code book, may be shared."""
+        """Find parts shared with the original.
+
+        Constant parts, such as a codebook, may be shared.
+        """
         old, new = (quoted.parts(self._scope[name]) for name in (operand, result))
         for name in sorted(old.keys() & new.keys()):
             if not old[name].numel() or _address(old[name]) != _address(new[name]):
