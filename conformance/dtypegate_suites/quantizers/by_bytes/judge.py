@@ -51,6 +51,7 @@ class _Results:
         self.refused: dict[str, tuple[Case, Raised]] = {}
 
     def add(self, case: Case) -> Iterator[Finding]:
+        """Run a case, and yield any harmful fault that is new."""
         try:
             comparison = self.pinned.compare(case)
         except Crashed:
@@ -72,6 +73,7 @@ class _Results:
         self.repeats += is_harmful and len(self.reported) == known
 
     def held_back(self) -> Iterator[Finding]:
+        """After the last case: the harmless differences, the notes and the refusals."""
         self.reported |= {_MILDER[id] for id in self.reported & _MILDER.keys()}
         for difference in self.harmless.values():
             yield from self._once(difference)

@@ -115,10 +115,8 @@ def _refused(
             remedy="Size buffers and grids from each call's own shape, and mask what is left over.",
         )
     else:
-        what, repro = (
-            case.mode.id if case.mode else case.label,
-            quantizer.program(case, "quantize(x)"),
-        )
+        what = case.mode.id if case.mode else case.label
+        repro = quantizer.program(case, "quantize(x)")
         yield refusals.warning(f"it refuses {inputs}: {error}", what, repro)
 
 
