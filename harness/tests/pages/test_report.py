@@ -136,6 +136,7 @@ def test_the_filter_finds_members_dotted_names_and_words_and_the_details_follow(
     expect(page.locator("#details")).to_be_hidden()
     page.click("#clear")
     assert len(texts(page, ".finding")) == 3
+    assert texts(page, "#details .subject") == ["lib:Kind7"]
 
 
 def test_the_filter_and_the_details_survive_back_and_reload(show, width):
@@ -209,6 +210,14 @@ def test_failing_checks_have_the_first_columns_and_a_suite_unfolds(show):
     assert texts(page, "th.check")[:2] == ["c8", "9 others"]
     page.tap("#suite-s5")
     assert texts(page, "th.check")[:10] == [f"c{number}" for number in range(10)]
+
+
+def test_skipped_checks_share_a_column_where_there_is_no_room_for_all(show):
+    results = [result("skip" if n % 20 else "pass", f"s.c{n}", "lib:f") for n in range(60)]
+    page = show(Report("check", results, {}))
+    assert texts(page, "th.check") == ["c0", "c20", "c40", "57 skipped"]
+    page.click("td.skip")
+    assert texts(page, "#details .badge") == ["skip"] * 57
 
 
 def test_ratios_are_drawn_with_their_intervals_on_either_side_of_one(show, width):

@@ -40,17 +40,19 @@ function prose(text = "") {
   return parts.map((part, index) => (index % 2 ? make("code", {}, part) : part));
 }
 
-// A long name wraps after a dot, a colon or an underscore, where it can.
+// A long name wraps after a dot, a colon or an underscore, or before a capital, where it can.
 function breakable(name) {
-  return name.split(/(?<=[.:/_])/).map((part, index) => [index && make("wbr", {}), part]);
+  const parts = name.split(/(?<=[.:/_])|(?<=[a-z])(?=[A-Z])/);
+  return parts.map((part, index) => [index && make("wbr", {}), part]);
 }
 
-// Splits items into groups with the gravest finding first, and otherwise in their order.
+// Pairs of a key and its results: those with the gravest finding first, the others in order.
 function gravestGroups(items, keyOf) {
   const rank = (own) => Math.min(gravity(gravest(own)), STATUSES.indexOf("pass"));
   return [...Map.groupBy(items, keyOf)]
     .map(([key, own]) => [key, own, rank(own)])
-    .sort((a, b) => a[2] - b[2]);
+    .sort((a, b) => a[2] - b[2])
+    .map(([key, own]) => [key, own]);
 }
 
 // A long list is drawn in part, so that a report of any size answers each key at once.
@@ -59,9 +61,9 @@ const lengthsAskedFor = new Map();
 // Returns the items to draw, and the button that asks for more if there are any.
 function firstOf(items, list, usually) {
   const asked = lengthsAskedFor.get(list) ?? usually;
-  if (items.length <= asked + 2) return [items, null];
-  const step = Math.min(Math.max(asked, 50), items.length - asked);
+  if (items.length <= asked + 2) return [items, null]; // the button would take as much room
   const left = items.length - asked;
+  const step = Math.min(Math.max(asked, 50), left);
   const onclick = () => {
     const section = button.closest("section");
     const before = new Set([...section.querySelectorAll("[id]")].map((each) => each.id));

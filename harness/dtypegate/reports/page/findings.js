@@ -8,24 +8,33 @@ function drawLists() {
       .map((_, place) => [`${list}-${place}`, resultsOf(`${list}-${place}`)])
       .filter(([, group]) => group.length);
     const [drawn, more] = firstOf(groups, list, usually);
-    const lines = drawn.map(([id, group]) => target(id, findingLine(group)));
+    const lineOf = list === "identities" ? identityLine : findingLine;
+    const lines = drawn.map(([id, group]) => target(id, lineOf(group)));
     const onkeydown = arrowKeys("button", "ArrowUp", "ArrowDown");
     showSection(list, groups.length && make("div", { onkeydown }, lines, more));
   }
 }
 
+function identityLine([{ subject, message }]) {
+  const name = make("span.name", {}, breakable(subject));
+  return make("button.finding.identity", {}, name, make("span.what", {}, prose(message)));
+}
+
 function findingLine(group) {
   const [{ status, check, subject, message, members, operation }] = group;
   const others = unique(group.map((result) => result.subject)).length - 1;
+  const otherChecks = unique(group.map((result) => result.check)).length - 1;
+  const plusChecks = otherChecks && make("span.muted", {}, ` +${count(otherChecks, "check")}`);
   const asked = namesAskedFor(subject, members);
   const andOthers = (left) => left > 0 && make("span.muted", {}, ` and ${number(left)} more`);
+  const firstAsked = [make("mark", {}, asked[0]), andOthers(asked.length - 1)];
   return make(
     "button.finding",
     {},
     badge(status),
-    make("code.check", {}, breakable(check.id)),
+    make("code.check", {}, breakable(check.id), plusChecks),
     make("span.name", {}, breakable(subject), operation && ` ${operation}`, andOthers(others)),
     make("span.what", {}, prose(message)),
-    asked.length && make("span.name.asked", {}, make("mark", {}, asked[0]), andOthers(asked.length - 1)),
+    asked.length && make("span.name.asked", {}, firstAsked),
   );
 }

@@ -88,7 +88,7 @@ function start() {
   byId("close").addEventListener("click", closeDetails);
   addEventListener("keydown", onKey);
   addEventListener("click", onClick);
-  addEventListener("popstate", loadAddress);
+  addEventListener("popstate", () => loadAddress(false));
   // A phone's keyboard and address bar change only the height.
   let width = innerWidth;
   addEventListener("resize", () => {
@@ -96,9 +96,8 @@ function start() {
     width = innerWidth;
   });
 
-  loadAddress();
   // Where the panel has room beside the page, it opens on the gravest finding.
-  if (!selectedId && isPanelBeside.matches) select(document.querySelector("#findings .target")?.id);
+  loadAddress(results.some(isFinding));
 }
 
 start();

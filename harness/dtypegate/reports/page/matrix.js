@@ -40,7 +40,7 @@ function drawMatrix() {
   );
   table.style.setProperty("--names", `${namesWidth}px`);
   showSection("matrix", shown.length && make("div", {}, table, more));
-  oneTabStop(table, table.querySelector("td.selected, td.cell"));
+  oneTabStop(table, table.querySelector("td.cell"));
   // So that a focused cell never scrolls under the sticky names.
   byId("matrix").style.scrollPadding = `${table.tHead.offsetHeight}px 0 0 ${namesWidth}px`;
 }
@@ -57,20 +57,28 @@ function rowsOf(subjects) {
   });
 }
 
-// A suite has one column, or a column for each check with a finding, or one for every check.
+// The columns that a suite can have: one, or one for each check with a finding, for each check that
+// ran, or for every check. The checks that a layout leaves out share its last column.
 function layoutsOf(name, own) {
-  const present = new Set(own.map((result) => result.check));
-  const troubled = new Set(own.filter(isFinding).map((result) => result.check));
+  const checksOf = (some) => new Set(some.map((result) => result.check));
+  const present = checksOf(own);
   const checks = data.checks.filter((check) => present.has(check) && !isWholeSuite(check));
-  const quiet = checks.filter((check) => !troubled.has(check));
   const column = (check) => ({ id: check.id, label: check.id.slice(name.length + 1), check });
-  const others = { id: quiet.map((check) => check.id).join(), label: `${quiet.length} others` };
-  const some = checks.filter((check) => troubled.has(check)).map(column);
-
   const folded = [{ id: name }];
   const all = checks.length ? checks.map(column) : folded;
-  const partly = quiet.length > 1 ? [...some, others] : all;
-  return { name, folded, partly: some.length ? partly : folded, all, isTroubled: troubled.size > 0 };
+
+  function only(some, others) {
+    const chosen = checksOf(some);
+    const rest = checks.filter((check) => !chosen.has(check)).map((check) => check.id);
+    if (rest.length === checks.length) return folded;
+    if (rest.length < 2) return all;
+    const last = { id: rest.join(), label: `${rest.length} ${others}` };
+    return [...all.filter((each) => chosen.has(each.check)), last];
+  }
+
+  const troubled = only(own.filter(isFinding), "others");
+  const ran = only(own.filter((result) => result.status !== "skip"), "skipped");
+  return { name, folded, troubled, ran, all, hasFindings: own.some(isFinding) };
 }
 
 // Unfolds suites as far as there is room, so that what failed is on screen at any width.
@@ -86,7 +94,8 @@ function suitesOf(shown, room) {
     }
   };
   for (const suite of suites) suite.columns = suite.folded;
-  unfold(suites.filter((suite) => suite.isTroubled), "partly");
+  unfold(suites.filter((suite) => suite.hasFindings), "troubled");
+  unfold(suites, "ran");
   unfold(suites, "all");
   for (const suite of suites) {
     const isUnfolded = unfoldedByUser.get(suite.name);

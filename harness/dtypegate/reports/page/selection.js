@@ -5,8 +5,8 @@
 
 const isPanelBeside = matchMedia("(min-width: 1100px)");
 let selectedId = null;
-// Set when the filter, and not the reader, has closed the details.
-let reopensWithResults = false;
+// True while the page, and not the reader, picks what the details show.
+let showsFirstMatch = false;
 
 function target(id, element) {
   element.classList.add("target");
@@ -33,20 +33,24 @@ function select(id) {
   if (selectedId) drawDetails(shown, !id.startsWith("cell-"));
 }
 
-// After a redraw: keeps the selection if the filter has left it, or else takes the first match.
+// After a redraw. The reader's choice stays for as long as the filter leaves it.
 function followFilter() {
-  const isWanted = selectedId || reopensWithResults;
+  if (selectedId && !resultsOf(selectedId).length) showsFirstMatch = true;
+  if (!showsFirstMatch) return select(selectedId);
   const first = ["#findings .target", "#ratios .target", "#matrix .cell"]
     .map((selector) => document.querySelector(selector))
     .find(Boolean);
-  if (resultsOf(selectedId).length) select(selectedId);
-  else select(isWanted && isPanelBeside.matches ? first?.id : null);
-  reopensWithResults = Boolean(isWanted) && !selectedId;
+  select(isPanelBeside.matches ? first?.id : null);
+}
+
+function choose(id) {
+  showsFirstMatch = false;
+  select(id);
 }
 
 function openDetails(element, takesFocus) {
-  select(element.id);
-  if (!selectedId) return;
+  if (!resultsOf(element.id).length) return;
+  choose(element.id);
   // Where the details cover the page, Back closes them.
   if (!isPanelBeside.matches) history.pushState("details", "");
   saveAddress();
@@ -59,7 +63,7 @@ function closeDetails() {
   if (history.state === "details") return history.back();
   const opener = byId(selectedId);
   const hadFocus = document.activeElement.matches("body, #details, #details *");
-  select(null);
+  choose(null);
   saveAddress();
   if (hadFocus) (opener ?? byId("search")).focus();
   document.activeElement.scrollIntoView({ block: "nearest", inline: "nearest" });
@@ -71,7 +75,7 @@ function moveFocus(event, element) {
   event.preventDefault();
   element.focus({ preventScroll: true });
   if (selectedId && resultsOf(element.id).length) {
-    select(element.id);
+    choose(element.id);
     saveAddress();
   }
   element.scrollIntoView({ block: "nearest", inline: "nearest" });
@@ -110,13 +114,14 @@ function saveAddress() {
   }
 }
 
-function loadAddress() {
+function loadAddress(opensOnFirstMatch) {
   const query = new URLSearchParams(location.hash.slice(1));
   const statuses = query.get("status")?.split(",") ?? [];
   const openerId = selectedId;
   byId("search").value = query.get("q") ?? "";
   filter.statuses = new Set(statuses.filter((status) => byId(`status-${status}`)));
   selectedId = query.get("show");
+  showsFirstMatch = opensOnFirstMatch && !selectedId;
   draw();
   if (!selectedId) byId(openerId)?.focus();
   else if (!isPanelBeside.matches) byId("details").focus();
