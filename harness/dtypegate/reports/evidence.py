@@ -10,13 +10,12 @@ from collections.abc import Sequence
 
 from dtypegate.model.results import Result
 
-_QUOTED = re.compile(
+_FAILURE = re.compile(
     r"""
-    (?: (?<=raises\ | \ raise\ ) _?[A-Z]\w+           # any exception that is said to be raised
-      | (?<=:\ ) _?[A-Z]\w*[a-z]\w* (?=:\ )           # "does not load: Unsupported: ..."
-      | \b\w*(?:Error|Exception) (?=:\ |$)
-      | (?:aborts|crashes|exits)\ the\ process
-    ) .*
+      (?<=raises\ | \ raise\ ) _?[A-Z]\w+                  # raises Boom
+    | (?<=:\ ) _?[A-Z]\w*[a-z]\w* (?=:\ )                  # does not load: Boom: why
+    | (?<![\w.<]) [A-Z]\w*(?:Error|Exception) (?=:\ |$)    # fails with KeyError
+    | (?:aborts|crashes|exits)\ the\ process
     """,
     re.VERBOSE,
 )
@@ -49,15 +48,21 @@ def evidence(results: Sequence[Result]) -> list[str]:
 
 
 def _quotation(result: Result) -> str:
-    found = _QUOTED.search(result.message)
-    parts = [found and found[0], *map(result.sides.get, _TELLING_SIDES)]
-    return "\n".join(filter(None, parts))
+    """The message from its first exception or crash on, and the sides that tell more of it."""
+    found = (each for each in _FAILURE.finditer(result.message) if each[0] not in _names(result))
+    quoted = next((result.message[each.start() :] for each in found), "")
+    return "\n".join(filter(None, [quoted, *map(result.sides.get, _TELLING_SIDES)]))
+
+
+def _names(result: Result) -> set[str]:
+    """Of the subject and its members."""
+    name = result.subject.partition("(")[0].rpartition(":")[2].rpartition(".")[2]
+    return {name.strip("_"), *result.members}
 
 
 def _without_particulars(text: str, result: Result) -> str:
     """Blanks numbers and the names of the subject, its module and its members."""
-    module, _, name = result.subject.rpartition(":")
-    own = {name.partition("(")[0].rpartition(".")[2].strip("_"), *result.members}
+    module, own = result.subject.partition(":")[0], _names(result)
 
     def blank(word: re.Match[str]) -> str:
         parts = word[0].split(".")

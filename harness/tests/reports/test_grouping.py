@@ -70,6 +70,15 @@ def test_a_fault_that_100_enums_share_is_one_entry(template):
     assert len(entries(results)) == 1
 
 
+@pytest.mark.parametrize(
+    "template", ["str changed from 0 to <Level.{}: 0>", "{}: it changed", "it is not {}"]
+)
+def test_a_member_that_is_named_like_an_exception_is_none(template):
+    names = ["Warn", "FatalError", "levelError"]
+    results = [failure(f"lib:K{name}", template.format(name), members=(name,)) for name in names]
+    assert len(entries(results)) == 1
+
+
 def test_a_word_of_the_exception_may_be_one_subjects_name():
     message = "saving raises TypeError: cannot pickle 'module' object"
     assert len(entries([failure("lib:module", message), failure("lib:Kind", message)])) == 1
