@@ -56,7 +56,7 @@ def _root(
         ),
     ] = False,
 ) -> None:
-    """Find broken dtype enums and quantizers before your users do.
+    """Find broken dtypes, quantize kernels and quantized checkpoints before your users do.
 
     Checking a package runs its code. Exit status: 1 if a check fails; 2 if one could not run, none
     ran, or the input is bad; otherwise 0.

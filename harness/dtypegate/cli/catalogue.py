@@ -30,7 +30,7 @@ def list_checks(
 def explain(
     id: Annotated[str, typer.Argument(metavar="ID", help="A check's id, or a suite's name.")],
 ) -> None:
-    """Say what a check holds, why it matters, and how to mend a failure."""
+    """Say what a check requires, why it matters, and how to fix a failure."""
     from dtypegate.registry import registry
     from dtypegate.reports.catalogue import explanation
 

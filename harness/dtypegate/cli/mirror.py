@@ -16,11 +16,11 @@ def mirror(
         typer.Argument(metavar="[TARGET]", help="pkg.mod:Name, or pkg.mod for all its enums."),
     ] = None,
     numba: Annotated[
-        bool, typer.Option("--numba", help="Print the lines that register it with Numba instead.")
+        bool, typer.Option("--numba", help="Print code that registers the type with Numba instead.")
     ] = False,
     **given: Any,
 ) -> None:
-    """Print a plain IntEnum twin of a type or of a header's enum."""
+    """Print a plain IntEnum copy of a type, or of an enum in a header."""
     import sys
     from pathlib import Path
 

@@ -60,7 +60,7 @@ Targets = Annotated[
 Old = Annotated[str, Argument(metavar="OLD", help="name==1.2, git:REF, a folder or python:PATH.")]
 New = Annotated[str, Argument(metavar="NEW", help="As for OLD.")]
 
-WITH = {"with_": _many("--with", "REQ", "Add a package to every source.")}
+WITH = {"with_": _many("--with", "REQ", "Also install this package with each version.")}
 SUITES = {"suites": _many("--suite", "NAME", "Run only this suite.")}
 STRICT = {"strict": _one("--strict", None, "Count a warning as a failure.", bool)}
 FORMAT = {"format": _one("--format", "FORMAT", "text, json, junit, github, markdown or html.")}
@@ -69,7 +69,7 @@ REPORT = STRICT | FORMAT | OUTPUT
 
 #: For every command that takes targets or a profile.
 SUBJECT = {
-    "profile": _one("--profile", "NAME", "A shipped config; `dtypegate list` names them."),
+    "profile": _one("--profile", "NAME", "A ready-made config. `dtypegate list` names them."),
     "recipe": _one(
         "--recipe", "RECIPE", "Pin a quantizer's bytes, as in mxfp8:scale_rule=floor, or auto."
     ),
@@ -79,30 +79,32 @@ SUBJECT = {
 HEADER = {
     "header": _many("--header", "FILE", "A C or C++ header, or a .proto file."),
     "enum": _one("--enum", "NAME", "The enum's name in the header."),
-    "include": _many("-I --include", "DIR", "Include folder."),
-    "define": _many("-D --define", "NAME[=VALUE]", "Macro."),
-    "strip_prefix": _many("--strip-prefix", "PREFIX", "Ignore this prefix of names."),
+    "include": _many("-I --include", "DIR", "A folder to search for included headers."),
+    "define": _many("-D --define", "NAME[=VALUE]", "A macro to define when reading headers."),
+    "strip_prefix": _many("--strip-prefix", "PREFIX", "Ignore this prefix of member names."),
 }
 #: For every command that checks a subject, and does not only time it.
 CHECKED_SUBJECT = {
     **SUBJECT,
     "match": _one(
-        "--match", "values|bytes", "What a quantizer is held to. Default: bytes with --recipe."
+        "--match", "values|bytes", "Check values or exact bytes. Default: bytes with --recipe."
     ),
-    "array": _one("--array", "torch|numpy|jax|mlx", "What a quantizer takes. Default: torch."),
+    "array": _one("--array", "torch|numpy|jax|mlx", "A quantizer's input. Default: torch."),
     "tolerance": _one("--tolerance", "ERROR", "Relative error allowed before rounding.", float),
-    "dequantize": _one("--dequantize", "TARGET", "Its dequantize function."),
-    "base": _one("--base", "CHECKPOINT", "The weights from which a checkpoint was made."),
-    "values": _many("--value", "EXPR", 'Make a value of the type, as in "int8()".'),
-    "mirror": _one("--mirror", "TARGET", "The type that it must agree with."),
+    "dequantize": _one("--dequantize", "TARGET", "The function that decodes its results."),
+    "base": _one("--base", "CHECKPOINT", "The original weights, to compare a checkpoint with."),
+    "values": _many("--value", "EXPR", 'Also check this value of the type, as in "int8()".'),
+    "mirror": _one("--mirror", "TARGET", "A Python type that must have the same members."),
     **HEADER,
-    "subset": _one("--subset", None, "Let the Python side omit members.", bool),
-    "omit": _many("--omit", "NAME", "A member that the Python side omits on purpose."),
-    "ignore_case": _one("--ignore-case", None, "Pair names whatever their case.", bool),
-    "must_pair": _many("--must-pair", "NAME", "A module's type that needs a counterpart, or '*'."),
-    "maps": _many("--map", "TARGET", "A table, function or C++ switch that covers every member."),
-    "unmapped": _many("--unmapped", "NAME", "A member that maps and facts leave out."),
-    "facts": _many("--fact", "TABLE=C_EXPRESSION", "Hold a table to what the compiler computes."),
+    "subset": _one("--subset", None, "Let the target omit any member.", bool),
+    "omit": _many("--omit", "NAME", "A member that the target omits on purpose."),
+    "ignore_case": _one("--ignore-case", None, "Ignore the case of member names.", bool),
+    "must_pair": _many("--must-pair", "NAME", "A type that must have a counterpart, or '*'."),
+    "maps": _many(
+        "--map", "TARGET", "A table, function or C++ switch that must cover all members."
+    ),
+    "unmapped": _many("--unmapped", "NAME", "A member that --map and --fact may leave out."),
+    "facts": _many("--fact", "TABLE=C_EXPRESSION", "Compare a table with what C++ computes."),
 }
 
 #: For every command that starts a worker.
@@ -110,12 +112,14 @@ LOADING = {
     "config": _one("--config", "FILE", "Read [tool.dtypegate] here, not in pyproject.toml."),
     "path": _many("--path", "DIR", "Make a folder importable."),
     "python": _one("--python", "PATH", "Run subjects in this interpreter."),
-    "timeout": _one("--timeout", "SECONDS", "Limit for a check or an import. Default: 120.", float),
+    "timeout": _one(
+        "--timeout", "SECONDS", "Limit for an import or a check's step. Default: 120.", float
+    ),
 }
 RUNNING = {
     **LOADING,
-    "device": _one("--device", "cpu|cuda", "Where quantizers run."),
-    "jobs": _one("--jobs -j", "N", "Worker processes. Default: one a core.", int),
+    "device": _one("--device", "cpu|cuda", "Where quantizers run. Default: cpu."),
+    "jobs": _one("--jobs -j", "N", "Worker processes. Default: one per core, up to 8.", int),
 }
 
 STATEMENTS = {

@@ -23,7 +23,7 @@ SavedReport = Annotated[
 
 @options.takes(options.CHECKED_SUBJECT, _COMMON)
 def check(targets: Targets = None, **given: Any) -> None:
-    """Run the suites on enums, quantizers and checkpoints."""
+    """Check dtypes, quantizers, kernels and checkpoints."""
     from dtypegate.cli.output import run_and_report
     from dtypegate.commands.check import run_checks
 
@@ -32,10 +32,10 @@ def check(targets: Targets = None, **given: Any) -> None:
 
 @options.takes(options.WITH, options.CHECKED_SUBJECT, _COMMON)
 def diff(old: Old, new: New, targets: Targets = None, **given: Any) -> None:
-    """Show what a user of OLD loses on moving to NEW.
+    """Show what breaks when you move from version OLD to version NEW.
 
-    Either may also be a snapshot file, which brings its own subjects if no target is named.
-    Of two checkpoints, it shows which layers changed format or values.
+    Either may also be a snapshot file, whose subjects are used if no target is named.
+    For two checkpoints, it shows which layers changed format or values.
     """
     from dtypegate.cli.output import run_and_report
     from dtypegate.commands.versions.data import kind_of_data
@@ -49,7 +49,7 @@ def diff(old: Old, new: New, targets: Targets = None, **given: Any) -> None:
 
 @options.takes(options.OVERHEAD, options.WITH, options.SUBJECT, _COMMON)
 def bench(old: Old, new: New, targets: Targets = None, **given: Any) -> None:
-    """Measure the Python overhead of NEW against OLD."""
+    """Fail if common operations are slower in version NEW than in version OLD."""
     from dtypegate.cli.output import run_and_report
     from dtypegate.commands.bench.command import run_bench
     from dtypegate.commands.bench.listing import SUITE
