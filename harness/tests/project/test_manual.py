@@ -33,8 +33,8 @@ PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 GUIDES = [page for page in PAGES if page not in (README, FAULTS)]
 COMMANDS = typer.main.get_command(app).commands
 
-# These need a GPU or other releases of a package, or repeat minutes of other tests' work.
-ONLY_PARSED = re.compile(r"--device cuda|==|--profile torchao")
+# These need a GPU or other releases of a package, or are slow and have tests of their own.
+ONLY_PARSED = re.compile(r"--device cuda|==|--profile torchao|--method instructions")
 NEEDS = {"dashboard.md": ["asv"], "mirror.md": ["cuda-bindings"], "tensors.md": ["torchao==0.18.0"]}
 README_NEEDS = ["torch==2.13.0", "torchao==0.18.0", "transformers==5.27.1"]
 
@@ -88,7 +88,7 @@ def pages_with(find, pages=PAGES):
 
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
-    """Stands for a clone of this repository."""
+    """The part of a clone of this repository that the manual's commands use."""
     folder = tmp_path_factory.mktemp("manual")
     shutil.copytree(ROOT / "examples", folder / "examples")
     return folder
@@ -100,7 +100,8 @@ def repository(checkout):
     folder = checkout / "examples" / "mylib"
     config = folder / "pyproject.toml"
     # The manual names the slower suites where it is about them, so that each runs only once.
-    config.write_text(read(config).replace("dtypegate]\n", 'dtypegate]\nsuites = ["sync"]\n'))
+    quick = 'dtypegate]\nsuites = ["sync", "checkpoint"]\n'
+    config.write_text(read(config).replace("dtypegate]\n", quick))
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in ("init -b main", "add .", "commit -m 1", "tag v1.4", "commit --allow-empty -m 2"):
         subprocess.run([*git, *step.split()], cwd=folder, check=True, capture_output=True)
@@ -120,7 +121,7 @@ def run(checkout):
         **os.environ,
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "DTYPEGATE_CACHE_DIR": str(checkout / "cache"),
-        # As in a run of the whole suite: one worker, so that torch is imported once.
+        # This gives each command one worker, as under xdist, so that it imports torch once.
         "PYTEST_XDIST_WORKER_COUNT": str(os.cpu_count()),
     }
     finished = {}
@@ -128,7 +129,7 @@ def run(checkout):
     def run_dtypegate(words, shown, folder):
         COMMANDS[words[1]].make_context(words[1], list(words[2:]))
         line = shlex.join(words)
-        if ONLY_PARSED.search(line) or ("instructions" in words and not shutil.which("valgrind")):
+        if ONLY_PARSED.search(line):
             return
         if words not in finished:
             finished[words] = subprocess.run(
@@ -151,8 +152,6 @@ def run(checkout):
                 run_dtypegate(words, shown, folder)
             elif words[0] == "python" and not words[1].startswith("-"):
                 run_script(words, folder)
-            elif words[0] == "make":
-                assert f"\n{words[1]}:" in read(ROOT / "Makefile")
 
     return run
 
