@@ -98,10 +98,6 @@ def checkout(tmp_path_factory):
 def repository(checkout):
     """The example library, with the history that the manual's `git:` sources need."""
     folder = checkout / "examples" / "mylib"
-    config = folder / "pyproject.toml"
-    # The manual names the slower suites where it is about them, so that each runs only once.
-    quick = 'dtypegate]\nsuites = ["sync", "checkpoint"]\n'
-    config.write_text(read(config).replace("dtypegate]\n", quick))
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in ("init -b main", "add .", "commit -m 1", "tag v1.4", "commit --allow-empty -m 2"):
         subprocess.run([*git, *step.split()], cwd=folder, check=True, capture_output=True)
@@ -166,6 +162,9 @@ def test_the_readmes_findings(run, checkout):
 @pages_with(lambda text: any(commands(text)), GUIDES)
 def test_commands(page, run, library):
     require(NEEDS.get(page.name, ()))
+    if page.name == "ci.md":  # its commands run every suite, and other pages run the slow ones
+        config = library / "pyproject.toml"
+        config.write_text(read(config).replace("dtypegate]\n", 'dtypegate]\nsuites = ["sync"]\n'))
     run(read(page), library)
 
 
