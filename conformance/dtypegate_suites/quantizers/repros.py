@@ -7,7 +7,7 @@ import importlib
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from dtypegate.authoring import QuantizerSubject
@@ -17,6 +17,7 @@ from dtypegate_suites.quantizers.raw import HELPERS
 
 _OWN_IMPORT = re.compile(r"from (dtypegate_suites\.[\w.]+) import (\w+)(?: as (\w+))?")
 _NAME = re.compile(r"(?<![\w.])\w+(?=[(),.]|$)", re.MULTILINE)
+_PACKED_INPUT = re.compile(r'b64decode\("[^"]*"\)')
 
 
 def program(
@@ -47,9 +48,9 @@ def program(
 def _definitions(functions: Mapping[str, Callable[..., Any]], main: str) -> list[str]:
     """The source of the functions that `main` uses, directly or through each other."""
     used: set[str] = set()
-    unread = [main]
+    unread = [_PACKED_INPUT.sub("", main)]
     while unread:
-        for name in (set(_NAME.findall(unread.pop())) & functions.keys()) - used:
+        for name in (_names_in(unread.pop()) & functions.keys()) - used:
             used.add(name)
             unread.append(bare_source(functions[name]))
     return [
@@ -58,6 +59,12 @@ def _definitions(functions: Mapping[str, Callable[..., Any]], main: str) -> list
         for name, function in functions.items()
         if name in used
     ]
+
+
+@lru_cache(maxsize=256)
+def _names_in(source: str) -> set[str]:
+    """Cached, because every call of a subject builds a repro in case it crashes."""
+    return set(_NAME.findall(source))
 
 
 def names_of(subject: QuantizerSubject) -> dict[str, Any]:

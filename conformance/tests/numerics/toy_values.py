@@ -20,15 +20,20 @@ def grid_of(element):
     return torch.arange(-half, half).float()
 
 
-def rounded(values, grid, traits):
-    """NaN stays NaN."""
-    inside = values.clamp(grid[0], grid[-1]).contiguous()
+def to_nearest_even(inside, element):
+    if element in FLOAT8:
+        return inside.to(FLOAT8[element]).float()
+    if element != "e2m1":
+        return inside.round()
+    step = inside.abs().div(2).floor().clamp(0.5, 2)
+    return (inside / step).round() * step
+
+
+def rounded_otherwise(inside, grid, traits):
     above = torch.bucketize(inside, grid).clamp(1, len(grid) - 1)
     low, high = grid[above - 1], grid[above]
     share = (inside - low) / (high - low)
-    goes_up = (share > 0.5) | (
-        (share == 0.5) & ((inside > 0) if "ties_away" in traits else above % 2 == 0)
-    )
+    goes_up = (share > 0.5) | ((share == 0.5) & (inside > 0))
     if "truncates" in traits:
         goes_up = torch.where(inside > 0, share == 1, share > 0)
     if "stochastic" in traits:
@@ -37,7 +42,16 @@ def rounded(values, grid, traits):
         goes_up = 0.25 + torch.rand_like(share) / 2 < share
     if "drifts_down" in traits:
         goes_up = share + torch.rand_like(share) / 2 >= 1
-    result = torch.where(values.isnan(), values, torch.where(goes_up, high, low))
+    return torch.where(inside.isnan(), inside, torch.where(goes_up, high, low))
+
+
+def rounded(values, element, grid, traits):
+    """NaN stays NaN."""
+    inside = values.clamp(grid[0], grid[-1]).contiguous()
+    if traits & {"ties_away", "truncates", "stochastic", "timid_noise", "drifts_down"}:
+        result = rounded_otherwise(inside, grid, traits)
+    else:
+        result = to_nearest_even(inside, element)
     if "overflows" in traits:
         result = torch.where(values.abs() > grid[-1] * 1.04, torch.nan, result)
     return result + 0.0 if "unsigned_zero" in traits else result.copysign(values)
@@ -171,9 +185,9 @@ def build(element, block, *named):
             )
         if "misreads_subnormal_scales" in traits:
             scale = stored.float().clamp(min=2.0**-6) * level
-        codes = rounded(tiles / scale + zero, grid, traits)
+        codes = rounded(tiles / scale + zero, element, grid, traits)
         if "search" in traits:
-            other = rounded(tiles / (0.85 * scale), grid, traits)
+            other = rounded(tiles / (0.85 * scale), element, grid, traits)
             errors = [
                 ((q * s - tiles) / amax).square().sum((1, 3), True)
                 for q, s in ((codes, scale), (other, 0.85 * scale))
