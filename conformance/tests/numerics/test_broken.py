@@ -7,7 +7,7 @@ from dtypegate_suites.suites.numerics.records import MATRICES
 SWIZZLED = "mxfp8:scale_layout=swizzled"
 BROKEN = [
     ("recipe", "mxfp4", "truncates", "truncated toward zero"),
-    ("recipe", "fp8-current", "forward_scale", "the scale is the quantizing one"),
+    ("recipe", "fp8-current", "forward_scale", "the scale multiplies when quantizing"),
     ("recipe", "nvfp4", "returns_tensor_scale", "amax / 2688"),
     ("recipe", "mxfp8", "stochastic", "depend on chance"),
     ("cast", "mxfp8", "one_wrong_value", "0.3046875 gets the code 0x01"),

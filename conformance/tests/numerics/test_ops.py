@@ -250,7 +250,7 @@ def test_diff_tells_two_fused_kernels_apart(kernel):
 
 
 def test_a_delayed_function_is_refused(kernel, run):
-    with pytest.raises(UsageError, match="an object that can be made anew"):
+    with pytest.raises(UsageError, match="needs a new object"):
         run("output", kernel("by_tensor", "delayed"))
 
 

@@ -49,7 +49,7 @@ def test_tensor_subclasses(run, load):
         ("compile.quantizer_recompiles", "recompiles_by_rows", "fail", "every new row count"),
         ("compile.quantizer_bytes", "differs_when_compiled", "fail", "codes differ from eager"),
         ("compile.quantizer_bytes", "differs_for_compiled_views", "fail", "differ from eager"),
-        ("compile.quantizer_bytes", "rounds_otherwise_when_compiled", "warn", "they are as sound"),
+        ("compile.quantizer_bytes", "rounds_otherwise_when_compiled", "warn", "both are accurate"),
     ],
 )
 def test_functions_under_compile(run, load, repro_fails, check, name, status, words):

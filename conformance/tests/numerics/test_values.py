@@ -25,7 +25,6 @@ FORMATS = {
     "e5m2 128x128 bytes inverse": "E5M2 codes, divided by one float scale for each 128x128 block",
     "fnuz column bytes": "E4M3FNUZ codes, multiplied by one float scale for each column",
     "e4m3 1x512": "for each 1x512 block",
-    "e4m3 1x2048": "for each 1x2048 block",
     "e4m3 1x128 transposed": "layout is transposed-padded",
     "e4m3 1x128 tma": "layout is tma-aligned",
     "e4m3 1x128 e8m0 words": "E8M0 scale for each 1x128 block; the scales' layout is packed-ue8m0",
@@ -124,6 +123,13 @@ def test_a_harmless_difference_hides_no_fault(load, run, broken, habits):
     habits -= {"floor"} if fault == "no_zero_case" else set()  # which would mend it
     subject = load(target(" ".join([sound, fault, *sorted(habits)])))
     assert "fail" in {each.status for each in run(check, subject)}
+
+
+def test_a_block_wider_than_the_first_probe_is_found(load, run, monkeypatch):
+    monkeypatch.setattr("dtypegate_suites.suites.numerics.results._exact_recipe", lambda _: None)
+    subject = load(target("e4m3 1x2048"))
+    assert "for each 1x2048 block" in run("recipe", subject)[0].message
+    assert run("nearest", subject) == []
 
 
 def test_the_block_of_a_grid_with_an_offset_is_found(load, run):

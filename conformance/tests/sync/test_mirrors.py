@@ -169,7 +169,7 @@ def test_a_repro_passes_once_either_side_is_mended(checked, case, old, new):
 
 def test_a_convention_that_was_found_is_said(checked):
     message = checked.gravest("snake and camel").message
-    assert message == "names pair apart from the prefix k in kinds:Camel and case: u8 is kU8"
+    assert message == "names match except for the prefix k in kinds:Camel and case: u8 is kU8"
     assert "the suffix _k in kinds:Suffixed" in checked.gravest("found suffix").message
 
 
@@ -184,7 +184,7 @@ def test_a_type_can_be_required_to_pair(checked):
         return [each.message for each in results if each.status == "error"]
 
     assert errors("Kind") == []
-    assert errors("*")[0] == "it must pair, but no single type in theirs has its members"
+    assert errors("*")[0] == "`must_pair` requires a counterpart, but no single type in theirs has its members"
     assert errors("Knid") == ["`must_pair` names Knid, but ours has no such enum"]
 
 

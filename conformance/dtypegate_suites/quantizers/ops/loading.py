@@ -24,8 +24,8 @@ def load_op(subject: QuantizerSubject) -> tuple[Declared, Op, Reference | None]:
     is_constructed = subject.expr.endswith(")") or not inspect.isroutine(subject.obj)
     if declared.scheme == DELAYED and not is_constructed:
         raise UsageError(
-            f"{subject.name} is a function, but --op delayed needs an object that can be made "
-            "anew. Name it as pkg.mod:Quantizer(arguments)."
+            f"{subject.name} is a function, but --op delayed needs a new object for each "
+            "sequence. Name it as pkg.mod:Quantizer(arguments)."
         )
     return declared, op, origin
 

@@ -160,7 +160,7 @@ def _compiled(quantizer: Quantizer, case: Case, **settings: Any) -> list[Finding
         ]
     return [
         replace(
-            found[0], status=Status.WARN, message=f"{found[0].message}, though they are as sound"
+            found[0], status=Status.WARN, message=f"{found[0].message}, though both are accurate"
         )
     ]
 

@@ -168,7 +168,7 @@ def _defined(subject: EnumSubject, enum: SourceEnum) -> Definition:
 
 def _unpaired(subject: EnumSubject, message: str) -> Finding:
     if must_pair(subject.name, subject.spec):
-        return Finding(Status.ERROR, f"it must pair, but {message}")
+        return Finding(Status.ERROR, f"`must_pair` requires a counterpart, but {message}")
     return Finding(Status.SKIP, message)
 
 

@@ -28,7 +28,7 @@ def conventions(
         ignored.append("case")
     if ignored:
         ours, theirs = next(((a, b) for a, b in pairs.items() if a != b), ("", ""))
-        message = f"names pair apart from {' and '.join(ignored)}: {ours} is {theirs}"
+        message = f"names match except for {' and '.join(ignored)}: {ours} is {theirs}"
         yield Finding(Status.PASS, message)
 
 
