@@ -11,7 +11,7 @@ from dtypegate.config.settings import Settings
 from dtypegate.engine.interrupts import Interrupted, unfinished
 from dtypegate.engine.run import CheckRun, require_subjects
 from dtypegate.engine.runner import OnProgress, Runner
-from dtypegate.model.results import Report, Result
+from dtypegate.model.results import MEMBERS, Report, Result
 from dtypegate.registry import LOAD
 
 
@@ -29,7 +29,12 @@ def check(*targets: str, suites: Iterable[str] | None = None, **options: Any) ->
 def run_checks(settings: Settings, on_progress: OnProgress | None = None) -> Report:
     started = time.monotonic()
     run = finished_run(settings, on_progress)
-    return Report("check", run.results(), run.runner.environment, time.monotonic() - started)
+    subjects = run.runner.subjects.values()
+    members = {each.name: list(each.member_names) for each in subjects if each.member_names}
+    seconds = time.monotonic() - started
+    return Report(
+        "check", run.results(), run.runner.environment, seconds, details={MEMBERS: members}
+    )
 
 
 def finished_run(settings: Settings, on_progress: OnProgress | None = None) -> CheckRun:

@@ -16,6 +16,8 @@ IDENTITY = "identity"
 PUT_OFF = "put-off:"
 #: The cause of a result after which the process can no longer use the GPU.
 CUDA_FAULT = "cuda-fault"
+#: The key in `Report.details` of the names of each subject's members.
+MEMBERS = "members"
 
 
 class Status(str, enum.Enum):

@@ -11,7 +11,7 @@ from importlib import resources
 from string import Template
 from typing import Any
 
-from dtypegate.model.results import IDENTITY, LAW, Report, Result
+from dtypegate.model.results import IDENTITY, LAW, MEMBERS, Report, Result
 from dtypegate.model.wording import log_line, printable
 from dtypegate.registry import registry
 from dtypegate.reports import text
@@ -77,6 +77,7 @@ def _data(report: Report) -> dict[str, Any]:
     ]
     return {
         "subjects": list(subjects),
+        "members": [report.details.get(MEMBERS, {}).get(name, []) for name in subjects],
         "checks": checks,
         "details": list(map(json.loads, details)),
         "results": results,

@@ -10,7 +10,7 @@ from typing import Any
 from dtypegate.files import read_text
 from dtypegate.model import limits
 from dtypegate.model.errors import UsageError
-from dtypegate.model.results import Report, Result
+from dtypegate.model.results import MEMBERS, Report, Result
 from dtypegate.model.wording import describe
 from dtypegate.reports import text
 
@@ -46,7 +46,10 @@ def read(path: Path) -> Report:
         conclusion = str(document.get("conclusion", ""))
         details = {key: value for key, value in document.items() if key not in _COMMON_FIELDS}
         report = Report(command, results, document["environment"], seconds, conclusion, details)
-        text.render(report)  # it reads the fields, so one of the wrong type shows here
+        # These read the fields, so one of the wrong type shows here.
+        text.render(report)
+        for names in details.get(MEMBERS, {}).values():
+            ", ".join(names)
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise UsageError(
             f"{path} is not a whole dtypegate report ({describe(error)}). "

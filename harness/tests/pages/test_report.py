@@ -30,7 +30,7 @@ def enums(subjects=16):
     names = [*(f"lib:Kind{number}" for number in range(subjects)), LONG_NAME]
     checks = [f"s{suite}.c{number}" for suite in range(7) for number in range(10)]
     passes = [result("pass", c, s) for s in names for c in checks if (s, c) not in taken]
-    return Report("check", [*passes, *faults], {})
+    return Report("check", [*passes, *faults], {}, details={"members": {"lib:Kind3": ["SOUND"]}})
 
 
 def ratios():
@@ -123,6 +123,7 @@ def test_the_filter_finds_members_dotted_names_and_words_and_the_details_follow(
         ("flags_enum.CODE_899", LONG_NAME),
         ("A is 2", "lib:Kind7"),
         ("driver.code_899", LONG_NAME),
+        ("Kind3.SOUND", "lib:Kind3"),
         ("intern", "lib:Kind9"),
         ("lib.Kind13", "lib:Kind13"),
         (f"{dotted}.CODE_899", LONG_NAME),

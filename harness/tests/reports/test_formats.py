@@ -1,3 +1,4 @@
+import json
 import re
 from urllib.parse import unquote
 from xml.etree import ElementTree
@@ -142,6 +143,11 @@ def test_a_subjects_text_stays_code_in_markdown(hostile_report):
     assert prose.count("<details>") == prose.count("</details>")
     # No cell has moved: each ratio is still in the fourth column.
     assert prose.count("<td></td>\n<td></td>\n<td>1.500x [1.250, 1.750]</td>") == 36
+
+
+def test_a_run_records_the_members_that_the_page_filters_by(project):
+    run = project.run("check", "uuid:SafeUUID", "--suite", "equality", "--format", "json")
+    assert json.loads(run.stdout)["members"] == {"uuid:SafeUUID": ["safe", "unsafe", "unknown"]}
 
 
 def test_a_saved_run_is_shown_again_in_any_format(project):

@@ -18,6 +18,19 @@ function namesAndMessage(result) {
   return searchable(subject, check.id, operation, message, facts, spelt);
 }
 
+const membersBySubject = new Map(
+  data.subjects.map((subject, at) => [
+    subject,
+    searchable(Array.from(data.members[at], (name) => spellings(subject, name))),
+  ]),
+);
+
+// A result that names no members speaks for all of its subject's.
+function mentions(result, word) {
+  if ((result.brief ??= namesAndMessage(result)).includes(word)) return true;
+  return !result.members && membersBySubject.get(result.subject).includes(word);
+}
+
 function explanation(result) {
   const { check, law = check.law, remedy, repro } = result;
   return isFinding(result) ? searchable(result.status, law, check.why, remedy, repro) : "";
@@ -26,9 +39,8 @@ function explanation(result) {
 function applyFilter() {
   const words = (filter.words = searchable(byId("search").value).split(/\s+/).filter(Boolean));
   const chosen = results.filter((each) => !filter.statuses.size || filter.statuses.has(each.status));
-  const inBrief = (result, word) => (result.brief ??= namesAndMessage(result)).includes(word);
   const inFull = (result, word) =>
-    inBrief(result, word) || (result.full ??= explanation(result)).includes(word);
+    mentions(result, word) || (result.full ??= explanation(result)).includes(word);
   const matching = (has, sought) => {
     const found = chosen.filter((result) => sought.every((word) => has(result, word)));
     return found.length ? found : null;
@@ -36,8 +48,8 @@ function applyFilter() {
   // The words as a phrase, or else in any order. Explanations mention torch, pickle and the like in
   // passing, so they are the last resort.
   filter.visible = new Set(
-    matching(inBrief, words.length > 1 ? [words.join(" ")] : words) ??
-      matching(inBrief, words) ??
+    matching(mentions, words.length > 1 ? [words.join(" ")] : words) ??
+      matching(mentions, words) ??
       matching(inFull, words),
   );
 }
