@@ -14,6 +14,7 @@ from dtypegate.engine.plan import Pair, choose_checks, has_own_runs, make_plan
 from dtypegate.engine.runner import OnProgress, Runner, choose_representatives
 from dtypegate.engine.staleness import Staleness
 from dtypegate.model.errors import UsageError
+from dtypegate.model.evidence import failure_kind
 from dtypegate.model.results import Result, Status, merge_by_cause
 from dtypegate.model.spec import SubjectInfo
 from dtypegate.registry import registry
@@ -115,7 +116,7 @@ def judge(
     """Apply the waivers and `strict`, and merge what shares a cause."""
     # Waive before merging, so that the remaining message is about a member that is not waived.
     waived = apply_waivers(found, settings.waiver_index, subjects)
-    return _under_strict(merge_by_cause(waived), settings)
+    return _under_strict(merge_by_cause(waived, apart=failure_kind), settings)
 
 
 def _under_strict(results: Iterable[Result], settings: Settings) -> list[Result]:

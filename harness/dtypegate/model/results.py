@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -143,11 +143,18 @@ def by_suite(results: Iterable[Result]) -> dict[str, list[Result]]:
     return groups
 
 
-def merge_by_cause(results: Iterable[Result]) -> list[Result]:
-    """Fold the results of one check and subject that share a cause into the first of them."""
+def merge_by_cause(
+    results: Iterable[Result], apart: Callable[[Result], str] = lambda _: ""
+) -> list[Result]:
+    """Fold the results of one check and subject that share a cause into the first of them.
+
+    Those for which `apart` differs stay separate.
+    """
     merged: dict[tuple[object, ...], tuple[Result, dict[str, None]]] = {}
     for result in results:
         cause = result.cause or result.message
         key = (result.check, result.subject, result.status, cause, result.waiver, result.operation)
-        merged.setdefault(key, (result, {}))[1].update(dict.fromkeys(result.members))
+        merged.setdefault((key, apart(result)), (result, {}))[1].update(
+            dict.fromkeys(result.members)
+        )
     return [dataclasses.replace(first, members=tuple(names)) for first, names in merged.values()]

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from dtypegate.authoring import Check
+from dtypegate.model.evidence import evidence
 from dtypegate.model.results import FAULTS, IDENTITY, LAW, REMEDY, Report, Result, Status
 from dtypegate.model.wording import count, listing
 from dtypegate.registry import registry
-from dtypegate.reports.evidence import evidence
 
 _GRAVITY = {status: place for place, status in enumerate(Status)}
 _TALLIES = {

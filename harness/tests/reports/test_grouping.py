@@ -4,6 +4,8 @@ import dataclasses
 
 import pytest
 
+from dtypegate.config.settings import Settings
+from dtypegate.engine.run import judge
 from dtypegate.model.results import Report, Result, Status
 from dtypegate.reports import render
 from dtypegate.reports.digest import entries
@@ -77,6 +79,12 @@ def test_a_member_that_is_named_like_an_exception_is_none(template):
     names = ["Warn", "FatalError", "levelError"]
     results = [failure(f"lib:K{name}", template.format(name), members=(name,)) for name in names]
     assert len(entries(results)) == 1
+
+
+def test_members_that_raise_different_exceptions_are_different_results():
+    raised = {"A": "KeyError: 1", "B": "TypeError: no", "C": "KeyError: 'c'"}
+    found = [failure("lib:K", f"it raises {why}", members=(name,)) for name, why in raised.items()]
+    assert [each.members for each in judge(found, [], Settings())] == [("A", "C"), ("B",)]
 
 
 def test_a_word_of_the_exception_may_be_one_subjects_name():

@@ -47,10 +47,21 @@ def evidence(results: Sequence[Result]) -> list[str]:
     ]
 
 
+def failure_kind(result: Result) -> str:
+    """The type of the exception in the message, or how the process ended; else empty."""
+    found = _first_failure(result)
+    return found[0] if found else ""
+
+
+def _first_failure(result: Result) -> re.Match[str] | None:
+    found = (each for each in _FAILURE.finditer(result.message) if each[0] not in _names(result))
+    return next(found, None)
+
+
 def _quotation(result: Result) -> str:
     """The message from its first exception or crash on, and the sides that tell more of it."""
-    found = (each for each in _FAILURE.finditer(result.message) if each[0] not in _names(result))
-    quoted = next((result.message[each.start() :] for each in found), "")
+    found = _first_failure(result)
+    quoted = found and result.message[found.start() :]
     return "\n".join(filter(None, [quoted, *map(result.sides.get, _TELLING_SIDES)]))
 
 
