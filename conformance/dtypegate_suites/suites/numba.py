@@ -77,11 +77,15 @@ def _probe(subject: EnumSubject, snippet: Snippet, context: Context) -> ProbeFai
         try:
             got = names["call"](compiled, member.obj)
         except Exception as error:
+            # An unknown type raises a different error in each form, but is one fault.
+            is_known = _is_known_to_numba(type(member.obj))
+            why = _reason(error) if is_known else "Numba does not know the type as an enum"
             return ProbeFailure(
                 Status.FAIL,
-                f"`{label}` does not compile under numba.njit: {_reason(error)}",
+                f"`{label}` does not compile under numba.njit: {why}",
                 cause="does-not-compile",
                 repro=repro([member]),
+                sides={} if is_known else {"Numba": _reason(error)},
             )
         if not got == wanted:  # noqa: SIM201 - a broken `!=` is for the equality suite
             return ProbeFailure(
@@ -95,6 +99,16 @@ def _probe(subject: EnumSubject, snippet: Snippet, context: Context) -> ProbeFai
         if not snippet.thorough:
             break
     return None
+
+
+def _is_known_to_numba(kind: type) -> bool:
+    import numba
+
+    try:
+        numba.typeof(kind)
+    except Exception:
+        return False
+    return True
 
 
 def _members_for(subject: EnumSubject, snippet: Snippet) -> list[Member]:

@@ -97,6 +97,13 @@ def test_every_numba_check_has_a_subject_that_trips_it_and_one_that_does_not(jit
     assert jitted.of("sound:Plain", check, "pass")
 
 
+def test_a_type_that_numba_does_not_know_is_one_entry(jitted):
+    (entry,) = entries(jitted.of("unjittable:Light", status="fail"))
+    assert len(entry.checks) > 1
+    assert "does not know the type" in entry.example.message
+    assert "Error" in entry.facts["Numba"]
+
+
 def test_numba_is_held_to_pythons_values(jitted, exit_status, mended):
     (result,) = jitted.of("unjittable:Saturating", "numba.arithmetic", "fail")
     assert result.sides == {"Python": "(1, 2, True)", "Numba": "(2, 2, True)"}

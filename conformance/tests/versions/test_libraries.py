@@ -50,12 +50,9 @@ def test_cuda_bindings_13_2(versions, tmp_path, monkeypatch):
         suites=["members", "numba"],
     )
     found = [each for each in entries(results) if each.needs_attention]
-    # Numba raises three different exceptions, and each is one entry for all the enums.
-    numba = [each for each in found if each.example.suite == "numba"]
-    assert [(each.example.status, len(each.subjects) > 80) for each in numba] == [
-        ("fail", True)
-    ] * 3
-    assert sum(each.example.cause == "changed:str(m)" for each in found) == 1
+    (numba,) = (each for each in found if each.example.suite == "numba")
+    assert numba.example.status == "fail"
+    assert len(numba.subjects) > 80
     assert {each.example.cause for each in found} >= {
         'now-raises:T["NAME"]',
         "changed:str(m)",
