@@ -52,6 +52,13 @@ def faults_in(done):
     }
 
 
+def test_a_checkpoint_that_the_configs_suites_leave_out_is_reported(project):
+    (project / "pyproject.toml").write_text(f'{CONFIG}suites = ["sync"]\n')
+    done = run("check", "./out")
+    assert done.returncode == 2
+    assert "no suite in the config's `suites` applies to a checkpoint" in done.stdout
+
+
 def test_the_command_needs_no_torch(project):
     (project / "torch.py").write_text("raise SystemExit('torch was imported')")
     env = {**os.environ, "PYTHONPATH": str(project)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from dtypegate.authoring import Check, Finding, SubjectInfo, SubjectKind, Suite
@@ -92,6 +92,23 @@ def make_plan(
         else:
             plan.unrun.extend(own.unrun)
     return plan
+
+
+def unplanned(plan: Plan, subjects: Iterable[SubjectInfo]) -> list[Result]:
+    """A skip for each subject that the plan does not mention, which would else vanish unchecked."""
+    mentioned = {pair.subject.name for pair in plan.pairs} | {each.subject for each in plan.unrun}
+    kinds = registry().kinds
+    return [
+        Result(
+            check="run.*",
+            suite="run",
+            subject=subject.name,
+            status=Status.SKIP,
+            message=f"no suite in the config's `suites` applies to {kinds[subject.kind].noun}",
+        )
+        for subject in subjects
+        if subject.name not in mentioned
+    ]
 
 
 def _is_unrelated(subject: SubjectInfo, checks: list[Check]) -> bool:

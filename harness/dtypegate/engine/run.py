@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from dtypegate.config.settings import Settings
 from dtypegate.config.waivers import Waiver, apply_waivers
 from dtypegate.engine.interrupts import unfinished
-from dtypegate.engine.plan import Pair, choose_checks, has_own_runs, make_plan
+from dtypegate.engine.plan import Pair, choose_checks, has_own_runs, make_plan, unplanned
 from dtypegate.engine.runner import OnProgress, Runner, choose_representatives
 from dtypegate.engine.staleness import Staleness
 from dtypegate.model.errors import UsageError
@@ -50,6 +50,7 @@ class CheckRun:
         # Chosen from the whole plan, so that no result depends on which parts run together.
         self._representatives = choose_representatives(self.plan.pairs)
         settled = [*runner.load_errors, *runner.left_out, *self.plan.unrun]
+        settled += unplanned(self.plan, runner.subjects.values())
         self._staleness = Staleness(self.settings, runner.subjects, settled)
         under: dict[Waiver, list[Pair]] = {each: [] for each in self.settings.waivers}
         waived_whole: dict[tuple[str, str], list[Pair]] = defaultdict(list)
