@@ -29,7 +29,7 @@ def uv(*arguments, **options):
 
 def environment_with(folder, *requirements, **options):
     uv("venv", "--python", sys.executable, folder)
-    uv("pip", "install", "--compile-bytecode", "--python", folder, *requirements, **options)
+    uv("pip", "install", "--python", folder, *requirements, **options)
     return folder / "bin"
 
 
@@ -68,13 +68,33 @@ def test_the_installed_reference_passes(wheel, tmp_path):
     run(bin / "dtypegate", "check", "--profile", "refquant", *suites, cwd=tmp_path)
 
 
-def test_the_harness_alone_needs_no_compiler_and_no_torch(tracked, tmp_path):
+@pytest.fixture(scope="module")
+def checkpoints(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkpoints")
+    run(sys.executable, ROOT / "examples" / "plant_fault.py", folder)
+    return folder
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_harness_alone_needs_no_compiler_and_no_torch(
+    tracked, checkpoints, tmp_path, request, source
+):
     no_compiler = {**os.environ, "CXX": "/bin/false"}
     url = f"dtypegate @ git+{ROOT.as_uri()}"
-    bin = environment_with(tmp_path / "env", url, "cuda-bindings==13.1.1", env=no_compiler)
-    done = run(bin / "dtypegate", "check", "cuda.bindings.nvrtc", "--format", "json", cwd=tmp_path)
-    report = json.loads(done.stdout)
-    assert "torch" not in report["environment"]["packages"]
-    assert "pass" in {result["status"] for result in report["results"]}
+    requirement = request.getfixturevalue("wheel") if source == "wheel" else url
+    bin = environment_with(tmp_path / "env", requirement, "cuda-bindings==13.1.1", env=no_compiler)
+
+    def check(*arguments):
+        command = [bin / "dtypegate", "check", *arguments, "--format", "json"]
+        done = run(*command, check=False, cwd=checkpoints)
+        report = json.loads(done.stdout)
+        assert "torch" not in report["environment"]["packages"]
+        assert "pass" in {each["status"] for each in report["results"]}
+        failed = {each["check"] for each in report["results"] if each["status"] == "fail"}
+        return done.returncode, failed
+
+    assert check("cuda.bindings.nvrtc") == (0, set())
+    assert check("./sound", "--base", "original") == (0, set())
+    assert check("./faulty", "--base", "original") == (1, {"checkpoint.accuracy"})
     refusal = run(bin / "python", "-c", "import refquant", check=False, cwd=tmp_path)
     assert "torch" in refusal.stderr.splitlines()[-1]
