@@ -184,7 +184,10 @@ def test_a_type_can_be_required_to_pair(checked):
         return [each.message for each in results if each.status == "error"]
 
     assert errors("Kind") == []
-    assert errors("*")[0] == "`must_pair` requires a counterpart, but no single type in theirs has its members"
+    assert (
+        errors("*")[0]
+        == "`must_pair` requires a counterpart, but no single type in theirs has its members"
+    )
     assert errors("Knid") == ["`must_pair` names Knid, but ours has no such enum"]
 
 
