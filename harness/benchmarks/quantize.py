@@ -1,19 +1,24 @@
 """What a quantizer's call costs on the host, and its kernels on a GPU."""
 
+import dataclasses
+
 import torch
 
 from .support import quantizers, timing
 
 SHAPE = (16384, 8192)  # Five times an H100's L2 cache.
+_PLAIN_FP8 = "(x * (448 / x.abs().amax())).clamp(-448, 448).to(torch.float8_e4m3fn)"
 
 
 class Host:
     params = (quantizers.RECIPES,)
     param_names = ("recipe",)
 
-    @timing.benchmark("call on a tiny CPU tensor")
+    @timing.benchmark("call on a tiny CPU tensor", timing.times("FP8 in plain torch"))
     def track_call(self, recipe):
-        return timing.sample(timing.operations(quantizers.target(recipe))["quantize"])
+        call = timing.operations(quantizers.target(recipe))["quantize"]
+        control = dataclasses.replace(call, statement=_PLAIN_FP8)
+        return timing.ratios(timing.timer(call), timing.timer(control))
 
 
 class Gpu:
@@ -24,7 +29,7 @@ class Gpu:
         if not torch.cuda.is_available():
             raise NotImplementedError("no GPU")  # asv's way to skip
 
-    @timing.benchmark("GPU kernel time")
+    @timing.benchmark("GPU kernel time", "seconds")
     def track_kernels(self, recipe, backend):
         quantize = quantizers.build(recipe, backend)
         if isinstance(quantize, torch.nn.Module):

@@ -1,6 +1,7 @@
 """Time DType beside its peers in one interleaved run: python -m harness.benchmarks.side_by_side"""
 
 import argparse
+import random
 import sys
 
 from .support import peers, timing
@@ -13,9 +14,19 @@ def measure(rounds):
     """Seconds by operation, then by enum."""
     by_enum = {name: peers.enum_operations(name) for name in peers.ENUMS}
     return {
-        operation: timing.interleaved({name: by_enum[name][operation] for name in by_enum}, rounds)
+        operation: fastest({name: by_enum[name][operation] for name in by_enum}, rounds)
         for operation in peers.OPERATIONS
     }
+
+
+def fastest(operations, rounds):
+    """The fastest block of each operation. Every round runs them all, in another order."""
+    timers = {name: timing.timer(operation) for name, operation in operations.items()}
+    seconds, order = dict.fromkeys(timers, float("inf")), random.Random(0)
+    for _ in range(rounds):
+        for name in order.sample(list(timers), len(timers)):
+            seconds[name] = min(seconds[name], timers[name]())
+    return seconds
 
 
 def ratio(seconds):
@@ -35,7 +46,7 @@ def table(measured):
 
 def main():
     parser = argparse.ArgumentParser(prog=f"python -m {__spec__.name}", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=60, help="default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=300, help="default: %(default)s")
     measured = measure(max(parser.parse_args().rounds, 1))
     print(table(measured))
     if missed := [name for name, goal in GOALS.items() if ratio(measured[name]) > goal]:

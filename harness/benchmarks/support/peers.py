@@ -41,7 +41,6 @@ _ENUMS = {
     "py::native_enum": ("stock_enums:Native", "stock_enums:native_identity"),
 }
 ENUMS = ["DType", "IntEnum", "Python __eq__", "native.DType", "py::enum_"]
-NATIVE_ENUMS = [name for name, (_, identity) in _ENUMS.items() if identity]
 OPERATIONS = [
     "eq",
     "hash",

@@ -42,7 +42,7 @@ def history(
         str | None, option("--machine", "NAME", "Default: the processor and core count.")
     ] = None,
     samples: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Keep the fastest of this many fresh processes.")
+        int, typer.Option(metavar="N", min=1, help="Take the median of this many fresh processes.")
     ] = 5,
     results: Results = None,
     **given: Any,
@@ -84,12 +84,13 @@ def dashboard(
     ] = None,
 ) -> None:
     """Publish recorded results as an asv site that needs no network."""
+    from dtypegate.dashboard.gpu import GpuRun
     from dtypegate.dashboard.project import Project
     from dtypegate.dashboard.server import LOOPBACK, listen
     from dtypegate.dashboard.site import publish
 
     project = Project.here(results)
-    if not (all_series := project.series()):
+    if not (recorded := project.recorded()):
         raise UsageError(
             f"{project.results} holds no results. Record some with `dtypegate history`, "
             "or name their folder with --results."
@@ -99,11 +100,15 @@ def dashboard(
         raise UsageError(
             f"publishing would replace {project.results}. Name another folder with -o."
         )
-    publish(all_series, folder)
-    for series in all_series:
-        sizes = count(len(series.benchmarks), "benchmark"), count(len(series.labels), series.axis)
-        typer.echo(f"{printable(series.name)}: {', '.join(sizes)}")
-        if outdated := printable(listing(series.outdated)):
+    publish(recorded, folder)
+    for each in recorded:
+        if isinstance(each, GpuRun):
+            cases = {case.name for case in each.device_time}
+            typer.echo(f"{printable(each.name)}: {count(len(cases), 'case')}")
+            continue
+        sizes = count(len(each.benchmarks), "benchmark"), count(len(each.labels), each.axis)
+        typer.echo(f"{printable(each.name)}: {', '.join(sizes)}")
+        if outdated := printable(listing(each.outdated)):
             typer.echo(f"  left out: results from before a change to the code of {outdated}")
     typer.echo(f"Published {folder / 'index.html'}")
     if serve or port is not None:

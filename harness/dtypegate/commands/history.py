@@ -9,13 +9,14 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from dtypegate.commands.bench.timing import time_operations
+from dtypegate.commands.bench.listing import list_operations, plan_operations, statements
 from dtypegate.commands.versions.provenance import require_own_code
 from dtypegate.commands.versions.tracing import trace
 from dtypegate.config.settings import Settings
 from dtypegate.dashboard import points
 from dtypegate.dashboard.machine import describe_machine
-from dtypegate.dashboard.project import Project
+from dtypegate.dashboard.project import Project, package_name
+from dtypegate.dashboard.sampling import take_readings
 from dtypegate.dashboard.series import plain_name, read_series
 from dtypegate.dashboard.store import Slot, unwritable
 from dtypegate.engine.runner import Runner, interpreter_for
@@ -78,7 +79,13 @@ class History:
                 "itself, add a dependency with --with, or put them on one axis with --name."
             )
         modules = [spec.target.partition(":")[0].split(".")[0] for spec in self._settings.subjects]
-        return canonicalize_name([*packages, *modules, self._project.root.name][0])
+        if named := [*packages, *modules]:
+            return canonicalize_name(named[0])
+        # Release 0.1.0 named a history of statements after the folder. Such a history goes on.
+        released = plain_name(canonicalize_name(self._project.root.name))
+        if self._project.history(released).exists():
+            return released
+        return canonicalize_name(package_name(self._project.root) or "statements")
 
     def _record(self, source: Source) -> Recorded:
         point = points.fixed_point(source, self._python)
@@ -93,23 +100,27 @@ class History:
         if _is_empty(settings := _missing(slot, environment.settings)):
             return Recorded(source)
 
-        def on_loaded(runners: Sequence[Runner]) -> None:
-            require_own_code([trace(environment, each, settings.stmt) for each in runners])
-
-        timings = time_operations(settings, environment.interpreter, self._samples, on_loaded)
-        problems = [f"{each.subject}: {each.message}" for each in timings.errors]
-        if not timings.seconds:
+        with Runner(settings, environment.interpreter) as runner:
+            require_own_code([trace(environment, runner, settings.stmt)])
+            pairs = plan_operations(runner, runner.subjects.values()).pairs
+            operations = [*list_operations(runner, pairs), *statements(settings)]
+        readings, errors = take_readings(
+            operations, environment.interpreter, self._samples, settings.timeout
+        )
+        errors = [*runner.load_errors, *errors]
+        problems = [f"{each.subject}: {each.message}" for each in errors]
+        if not readings:
             return Recorded(source, problems=problems or ["no operation could be timed."])
         # What met an error is tried again next time.
         covers = [
             _subject_key(spec)
             for spec in settings.subjects
-            if not any(each.subject.startswith(spec.label) for each in timings.errors)
+            if not any(each.subject.startswith(spec.label) for each in errors)
         ]
-        timed = {listed.operation.statement for listed in timings.seconds}
+        timed = {listed.operation.statement for listed in readings}
         covers += [_statement_key(each) for each in settings.stmt if each in timed]
-        slot.add({listed: min(samples) for listed, samples in timings.seconds.items()}, covers)
-        return Recorded(source, len(timings.seconds), problems)
+        slot.add(readings, covers)
+        return Recorded(source, len(readings), problems)
 
     def _slot(self, source: Source, point: points.Point) -> Slot:
         python = installation_of(source.value if source.kind == "python" else self._python)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from dtypegate.dashboard.series import MACHINE_FORMAT, RESULT_FORMAT, Json
 
@@ -11,9 +11,7 @@ from dtypegate.dashboard.series import MACHINE_FORMAT, RESULT_FORMAT, Json
 RESULT_COLUMNS = ["result", "params"]
 
 
-def benchmark_entry(
-    name: str, title: str, code: str, params: Mapping[str, Sequence[str]] | None = None
-) -> Json:
+def benchmark_entry(name: str, title: str, code: str) -> Json:
     """An entry of `benchmarks.json`, for a time in seconds."""
     return {
         "name": name,
@@ -21,8 +19,8 @@ def benchmark_entry(
         "code": code,
         "type": "time",
         "unit": "seconds",
-        "param_names": list(params or {}),
-        "params": [[repr(value) for value in values] for values in (params or {}).values()],
+        "param_names": [],
+        "params": [],
         "version": "1",
     }
 

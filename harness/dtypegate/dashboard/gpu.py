@@ -1,65 +1,82 @@
-"""The figures of a GPU benchmark run, as a series. They are converted at each publishing."""
+"""Reading the output of refquant's GPU benchmark."""
 
 from __future__ import annotations
 
 import datetime
-import itertools
 import math
-from collections import defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from dtypegate.dashboard import documents
-from dtypegate.dashboard.series import Json, Run, Series, damaged, plain_name, read_json
+from dtypegate.dashboard.series import Json, damaged, read_json
 from dtypegate.model.wording import describe
 
+#: refquant's backends. Every other implementation is a peer.
+BACKENDS = ("cuda", "triton")
+
 _SCHEMA = 1
-_TABLES = {"device_time": "device time", "host_time": "host time"}
 
 
-def read_gpu_series(path: Path, commit_url: str | None = None) -> Series:
+@dataclass
+class Case:
+    """One recipe on one shape. Times are in seconds."""
+
+    name: str
+    shape: str
+    #: What moving its bytes takes. The host's time has no floor.
+    floor: float | None = None
+    #: By implementation.
+    times: dict[str, float] = field(default_factory=dict)
+
+    def share_of_floor(self, backend: str) -> float | None:
+        return self.floor / self.times[backend] if self.floor and backend in self.times else None
+
+    def speedup_over(self, peer: str) -> float | None:
+        """How many times as fast as a peer refquant's faster backend is."""
+        own = [self.times[each] for each in BACKENDS if each in self.times]
+        return self.times[peer] / min(own) if own and peer in self.times else None
+
+
+@dataclass(frozen=True)
+class GpuRun:
+    #: The GPU's.
+    name: str
+    commit: str | None
+    date: datetime.date
+    versions: dict[str, str]
+    device_time: list[Case]
+    host_time: list[Case]
+    commit_url: str = ""
+
+
+def read_gpu_run(path: Path, commit_url: str = "") -> GpuRun:
     figures = read_json(path, "schema", _SCHEMA)
     try:
-        return _series(figures, commit_url)
+        versions = {key: str(value) for key, value in figures["environment"].items() if value}
+        return GpuRun(
+            name=versions.pop("device"),
+            commit=str(figures["commit"]) if figures["commit"] else None,
+            date=datetime.datetime.fromisoformat(figures["date"]).date(),
+            versions=versions,
+            device_time=_cases(figures["device_time"]),
+            host_time=_cases(figures["host_time"]),
+            commit_url=commit_url,
+        )
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise damaged(path, f"it is not a GPU benchmark's output ({describe(error)})") from None
 
 
-def _series(figures: Json, commit_url: str | None) -> Series:
-    benchmarks, results = {}, {}
-    for (table, shape), times in _times(figures).items():
-        cases, implementations = (list(dict.fromkeys(each)) for each in zip(*times, strict=True))
-        name = f"{table}.{shape}"
-        benchmarks[name] = documents.benchmark_entry(
-            name,
-            title=f"{_TABLES[table]}, {shape}",
-            code=f"Median {_TABLES[table]} of one call on a {shape} matrix.",
-            params={"case": cases, "implementation": implementations},
-        )
-        cells = itertools.product(cases, implementations)
-        results[name] = [[times.get(cell, math.nan) for cell in cells], benchmarks[name]["params"]]
-
-    versions = {key: value for key, value in figures["environment"].items() if value}
-    device, python = versions.pop("device"), versions.pop("python")
-    machine = {"machine": plain_name(device), "gpu": device}
-    document = documents.result_document(
-        commit=figures["commit"] or "latest",
-        date=datetime.datetime.fromisoformat(figures["date"]).timestamp(),
-        machine=machine,
-        python=python,
-        requirements=versions,
-        results=results,
-    )
-    machines = {machine["machine"]: documents.machine_document(machine)}
-    return Series(device, benchmarks, machines, [Run(document)], commit_url)
+def _cases(rows: list[Json]) -> list[Case]:
+    cases: dict[tuple[str, str], Case] = {}
+    for row in rows:
+        key = str(row["case"]), "x".join(str(int(size)) for size in row["shape"])
+        case = cases.setdefault(key, Case(*key))
+        case.times[str(row["implementation"])] = _seconds(row["median_us"])
+        if row.get("floor_us"):  # that of a single row can round to zero
+            case.floor = _seconds(row["floor_us"])
+    return list(cases.values())
 
 
-def _times(figures: Json) -> dict[tuple[str, str], dict[tuple[str, str], float]]:
-    """Seconds by table and shape, then by case and implementation."""
-    times: dict[tuple[str, str], dict[tuple[str, str], float]] = defaultdict(dict)
-    for table in _TABLES:
-        for row in figures[table]:
-            cells = times[table, "x".join(str(int(size)) for size in row["shape"])]
-            if "floor_us" in row:
-                cells[row["case"], "floor"] = row["floor_us"] * 1e-6
-            cells[row["case"], row["implementation"]] = row["median_us"] * 1e-6
-    return times
+def _seconds(microseconds: float) -> float:
+    if not 0 < microseconds < math.inf:
+        raise ValueError(f"{microseconds} is not a time")
+    return microseconds * 1e-6

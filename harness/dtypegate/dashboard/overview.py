@@ -1,4 +1,4 @@
-"""The site's first page: each series' latest figures, with links into its asv pages."""
+"""The site's first page: each series' slowdowns and figures, with links into its asv pages."""
 
 from __future__ import annotations
 
@@ -7,144 +7,198 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from urllib.parse import quote, urlencode
 
+from dtypegate.dashboard import markup
+from dtypegate.dashboard.gpu import GpuRun
+from dtypegate.dashboard.gpu_page import gpu_section, title_of
+from dtypegate.dashboard.markup import TIMES, digits, link
 from dtypegate.dashboard.series import Json, Run, Series
+from dtypegate.dashboard.steps import MOST_DRIFT, THRESHOLD, Line, Step, lines_of
 from dtypegate.model.wording import count
 
-#: Stored timings drift from run to run, so only a large change is marked.
-MARKED_RATIO = 1.3
-_MOST_COLUMNS = 8
+_TITLE = "Benchmark dashboard"
+_COLUMNS = 8
 _MOST_OPEN_TABLES = 8
-_SPARK_WIDTH, _SPARK_HEIGHT = 90, 16
+_MOST_LISTED = 8
+_SPARK_WIDTH, _SPARK_HEIGHT = 64, 16
 
 
-def overview_page(sites: Mapping[str, Series]) -> str:
-    """`sites` has each series under the name of its folder."""
-    sections = "\n".join(part for each in sites.items() for part in _section(*each))
-    return f"""<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Benchmark dashboard</title>
-<link rel="icon" href="data:,">
-<link rel="stylesheet" href="assets/overview.css">
-<h1>Benchmark dashboard</h1>
-<p>Lower is better. A coloured figure differs from the previous result by a factor of
-{MARKED_RATIO} or more. Each name opens its graph.</p>
-{sections}
-</html>
-"""
+def overview_page(sections: Mapping[str, GpuRun | Series]) -> str:
+    """`sections` has each under the name of its folder in the site."""
+    contents, parts = [], []
+    for folder, each in sections.items():
+        site = f"{quote(folder)}/index.html"
+        title = title_of(each) if isinstance(each, GpuRun) else each.name
+        body = gpu_section(each, site) if isinstance(each, GpuRun) else _section(each, site)
+        contents.append(link(f"#{quote(folder)}", title))
+        parts += [f'<section id="{escape(folder)}">', *body, "</section>"]
+    nav = f"<nav>{''.join(contents)}</nav>" if len(contents) > 1 else ""
+    return markup.page(_TITLE, [f"<h1>{_TITLE}</h1>", nav, *parts])
 
 
-def _section(folder: str, series: Series) -> Iterator[str]:
-    site = f"{quote(folder)}/index.html"
-    yield f'<h2><a href="{site}">{escape(series.name)}</a></h2>'
-    by_place = defaultdict(list)
-    for run in series.runs:
-        by_place[run.place].append(run)
-    for (machine, environment), runs in by_place.items():
+def _section(series: Series, site: str) -> Iterator[str]:
+    yield f"<h2>{link(site, series.name)}</h2>"
+    yield (
+        f'<p>Lower is better. A figure is <span class="worse">red</span> or <span class="better">'
+        f"green</span> where it differs by {THRESHOLD:.0%} or more from the figures before it. "
+        "Each name opens its graph.</p>"
+    )
+    for (machine, environment), runs in series.by_place().items():
         span = " to ".join(dict.fromkeys([runs[0].label, runs[-1].label]))
         facts = f"{count(len(runs), series.axis)}, {span} · {machine} · {environment}"
-        yield f'<p>{escape(facts)} · <a href="{site}#/regressions">regressions</a></p>'
-        for number, (title, table) in enumerate(_tables(site, series, runs)):
-            state = " open" if number < _MOST_OPEN_TABLES else ""
-            yield f"<details{state}><summary>{escape(title)}</summary>{table}</details>"
+        yield f'<p class="facts">{escape(facts)}</p>'
+        lines = list(lines_of(series, runs))
+        if len(runs) > 1:
+            yield from _regressions(series, site, lines)
+        yield from _tables(series, site, runs, lines)
 
 
-def _tables(site: str, series: Series, runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
+def _regressions(series: Series, site: str, lines: Sequence[Line]) -> Iterator[str]:
+    found = [(line, step) for line in lines for step in line.regressions]
+    if not found:
+        yield "<h3>No regressions</h3>"
+        return
+    page = f"{site}#/regressions"
+    yield f'<h3>{link(page, count(len(found), "regression"))}</h3><ul class="regressions">'
+    for line, step in found[:_MOST_LISTED]:
+        title = ": ".join(dict.fromkeys([_group(line.benchmark), _name(line)]))
+        before, after = (_figure(each, line.benchmark) for each in (step.before, step.after))
+        yield (
+            f'<li><span class="worse">{_change(step)}</span> {link(_graph(site, line), title)} '
+            f"<small>at {_label(series, step.run)}, from {before} to {after}</small>"
+        )
+    if len(found) > _MOST_LISTED:
+        yield f"<li>{link(page, f'{len(found) - _MOST_LISTED} more')}"
+    yield "</ul>"
+
+
+def _tables(series: Series, site: str, runs: Sequence[Run], lines: Sequence[Line]) -> Iterator[str]:
     groups = defaultdict(list)
-    for name, benchmark in series.benchmarks.items():
-        measured = [run for run in runs if run.values(benchmark)]
-        if measured and len(benchmark.get("params", ())) > 1:
-            yield benchmark.get("pretty_name") or name, _side_by_side(site, benchmark, measured[-1])
-        elif measured:
-            groups[benchmark.get("group") or name.rpartition(".")[0]].append(benchmark)
-    for group, benchmarks in groups.items():
-        yield group, _over_time(site, benchmarks, runs)
+    for line in lines:
+        groups[_group(line.benchmark)].append(line)
+    for number, (title, group) in enumerate(groups.items()):
+        own = [line for line in group if not line.is_peer]
+        content = _over_time(series, site, runs, own) if own else ""
+        if len(own) < len(group):
+            content += _beside_peers(group)
+        is_zero = not any(line.latest for line in group)  # as a count of faults should be
+        is_open = any(line.steps for line in own) or (number < _MOST_OPEN_TABLES and not is_zero)
+        note = "all 0" if is_zero else _unit(group)
+        yield markup.folded(title, content, is_open=is_open, note_text=note)
 
 
-def _side_by_side(site: str, benchmark: Json, run: Run) -> str:
-    """One run, with a column for each value of the last parameter."""
-    values, columns = run.values(benchmark), benchmark["params"][-1]
-    rows = []
-    for key in dict.fromkeys(each[:-1] for each in values):
-        cells = (_cell(values.get((*key, column)), None, benchmark) for column in columns)
-        link = _link(site, benchmark, key, x_axis=benchmark["param_names"][-1])
-        rows.append(f'<th><a href="{link}">{escape(_words(key))}</a></th>{"".join(cells)}')
-    return _table([f"at {run.label}", *(_words([column]) for column in columns)], rows)
+def _unit(lines: Sequence[Line]) -> str:
+    units = {line.benchmark.get("unit") or "unit" for line in lines} - {"seconds", "unit"}
+    return ", ".join(sorted(each.replace(TIMES, "relative to") for each in units))
 
 
-def _over_time(site: str, benchmarks: Sequence[Json], runs: Sequence[Run]) -> str:
-    lines = []
-    for benchmark in benchmarks:
-        history = [run.values(benchmark) for run in runs]
-        for key in dict.fromkeys(key for values in history for key in values):
-            lines.append((benchmark, key, [values.get(key) for values in history]))
-    shown = _columns([line for *_, line in lines])
-    rows = []
-    for benchmark, key, line in lines:
-        title = benchmark.get("pretty_name") or benchmark["name"].rpartition(".")[2]
-        name = escape(f"{title}: {_words(key)}" if key else title)
-        cells = (_cell(line[at], line[at - 1] if at else None, benchmark) for at in shown)
-        head = f'<th><a href="{_link(site, benchmark, key)}">{name}</a></th>'
-        rows.append(f"{head}<td>{_sparkline(line)}</td>{''.join(cells)}")
-    return _table(["", "", *(runs[at].label for at in shown)], rows)
+def _group(benchmark: Json) -> str:
+    """A benchmark with parameters has a table to itself."""
+    if benchmark.get("params"):
+        return str(benchmark.get("pretty_name") or benchmark["name"])
+    return str(benchmark.get("group") or benchmark["name"].rpartition(".")[0])
 
 
-def _columns(lines: Sequence[Sequence[float | None]]) -> list[int]:
-    """The runs that fit: both ends, both sides of each marked step, then the latest."""
-    latest_first = range(len(lines[0]) - 1, 0, -1)
-    steps = (at for at in latest_first if any(_is_step(line[at - 1], line[at]) for line in lines))
-    wanted = [0, len(lines[0]) - 1, *(side for at in steps for side in (at, at - 1)), *latest_first]
-    return sorted(list(dict.fromkeys(wanted))[:_MOST_COLUMNS])
+def _over_time(series: Series, site: str, runs: Sequence[Run], lines: Sequence[Line]) -> str:
+    shown = _columns(runs, lines)
+    names = {line.benchmark["name"] for line in lines}
+    controlled = {run for run in runs if names & run.controls.keys()}
+    uncontrolled = set(shown) - controlled if controlled else set()
+    heads = [_label(series, run) + ("*" if run in uncontrolled else "") for run in shown]
+    rows = [
+        (
+            link(_graph(site, line), _name(line)),
+            [*(_cell(line, run) for run in shown), f"<td>{_sparkline(line, runs)}</td>"],
+        )
+        for line in lines
+    ]
+    table = markup.table(["", *heads, "trend"], rows, kind="latest-in-view")
+    if uncontrolled:
+        table += (
+            '<p class="facts">* Recorded without a control, so the machine\'s drift is in it. '
+            f"Beside a result that has one, a factor of {MOST_DRIFT} is allowed for that.</p>"
+        )
+    return table
 
 
-def _is_step(before: float | None, after: float | None) -> bool:
-    if before is None or after is None or before == after:
-        return False
-    return max(before, after) >= MARKED_RATIO * min(before, after)
+def _columns(runs: Sequence[Run], lines: Sequence[Line]) -> list[Run]:
+    """Both ends, both sides of every step, and as many of the latest as there is room for."""
+    measured = [run for run in runs if any(run in line.values for line in lines)]
+    steps = [step for line in lines for step in line.steps]
+    shown = {measured[0], measured[-1], *(run for s in steps for run in (s.previous, s.run))}
+    for run in reversed(measured):
+        if len(shown) < _COLUMNS:
+            shown.add(run)
+    return [run for run in measured if run in shown]
 
 
-def _table(heads: Sequence[str], rows: Sequence[str]) -> str:
-    head = "".join(f"<th>{escape(each)}</th>" for each in heads)
-    body = "\n".join(f"<tr>{row}</tr>" for row in rows)
-    return f"<table><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>"
+def _beside_peers(lines: Sequence[Line]) -> str:
+    """The latest figures, with a column for each value of the last parameter."""
+    rows: dict[str, dict[str, Line]] = defaultdict(dict)
+    for line in lines:
+        rows[_words(line.key[:-1]) or _group(line.benchmark)][_words(line.key[-1:])] = line
+    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+
+    def cell(line: Line | None) -> str:
+        return f"<td>{_figure(line.latest, line.benchmark) if line else ''}</td>"
+
+    return markup.table(
+        ["latest, with the peers", *map(escape, columns)],
+        [(escape(name), [cell(row.get(each)) for each in columns]) for name, row in rows.items()],
+    )
 
 
-def _link(site: str, benchmark: Json, key: Sequence[str], x_axis: str = "commit") -> str:
-    names = benchmark.get("param_names", ())
-    chosen = {f"p-{name}": value for name, value in zip(names, key, strict=False)}
-    query = urlencode({**chosen, "x-axis": x_axis})
-    return escape(f"{site}#{quote(benchmark['name'])}?{query}")
+def _name(line: Line) -> str:
+    """Within its table."""
+    title = line.benchmark.get("pretty_name") or line.benchmark["name"].rpartition(".")[2]
+    return _words(line.key) or str(title)
 
 
 def _words(params: Sequence[str]) -> str:
     return ", ".join(param.strip("'") for param in params)
 
 
-def _cell(value: float | None, before: float | None, benchmark: Json) -> str:
-    if value is None:
+def _label(series: Series, run: Run) -> str:
+    return link(series.address_of(run), run.label)
+
+
+def _graph(site: str, line: Line) -> str:
+    names = line.benchmark.get("param_names", ())
+    chosen = {f"p-{name}": value for name, value in zip(names, line.key, strict=False)}
+    return f"{site}#{quote(line.benchmark['name'])}?{urlencode({**chosen, 'x-axis': 'commit'})}"
+
+
+def _cell(line: Line, run: Run) -> str:
+    if run not in line.values:
         return "<td></td>"
-    text = _figure(value, benchmark.get("unit"))
-    if before is None or not _is_step(before, value):
-        return f"<td>{text}</td>"
-    ratio = f"<small>{value / before:.2f}&times;</small>" if before else ""
-    return f'<td class="{"better" if value < before else "worse"}">{ratio}{text}</td>'
+    text = _figure(line.values[run], line.benchmark)
+    for step in line.steps:
+        if step.run is run:
+            kind = "worse" if step.is_worse else "better"
+            return f'<td class="{kind}"><small>{_change(step)}</small> {text}</td>'
+    return f"<td>{text}</td>"
 
 
-def _figure(value: float, unit: str | None) -> str:
-    if unit != "seconds":
-        return f"{value:g}"
-    scales = (("ns", 1e-9), ("µs", 1e-6), ("ms", 1e-3))
-    name, size = next((each for each in scales if value < 999.5 * each[1]), ("s", 1))
-    return f"{f'{value / size:#.3g}'.rstrip('.')} {name}"
+def _change(step: Step) -> str:
+    difference = step.after - step.before
+    return f"{difference / step.before:+.0%}" if step.before > 0 else f"{difference:+g}"
 
 
-def _sparkline(line: Sequence[float | None]) -> str:
+def _figure(value: float, benchmark: Json) -> str:
+    unit = benchmark.get("unit") or ""
+    if unit == "seconds":
+        return markup.duration(value)
+    return f"{digits(value)}{TIMES}" if unit.startswith(TIMES) else f"{value:g}"
+
+
+def _sparkline(line: Line, runs: Sequence[Run]) -> str:
     """The whole line, on a scale that starts at zero."""
-    known = [(place, value) for place, value in enumerate(line) if value is not None]
-    if len(known) < 2:
+    if len(line.values) < 2:
         return ""
-    across, top = _SPARK_WIDTH / (len(line) - 1), max(value for _, value in known) or 1
-    points = (f"{x * across:.1f},{_SPARK_HEIGHT * (1 - y / top):.1f}" for x, y in known)
+    across, top = _SPARK_WIDTH / (len(runs) - 1), 1.3 * max(line.values.values()) or 1
+    points = (
+        f"{place * across:.1f},{_SPARK_HEIGHT * (1 - line.values[run] / top):.1f}"
+        for place, run in enumerate(runs)
+        if run in line.values
+    )
     size = f'width="{_SPARK_WIDTH}" height="{_SPARK_HEIGHT}"'
-    return f'<svg {size}><polyline points="{" ".join(points)}"/></svg>'
+    return f'<svg {size} aria-hidden="true"><polyline points="{" ".join(points)}"/></svg>'

@@ -7,7 +7,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,9 +28,11 @@ _FILE_BYTES = 64 * MIB
 _SHORT_HASH = 8
 
 Json = dict[str, Any]
+#: A value of each of a benchmark's parameters, as its `repr`.
+Key = tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     """One result file: one release or commit, on one machine, in one environment."""
 
@@ -40,6 +42,12 @@ class Run:
     def origin(self) -> Json:
         origin: Json = self.document.get(ORIGIN, {})
         return origin
+
+    @property
+    def controls(self) -> dict[str, float]:
+        """By benchmark, the seconds of the control timed beside it. Release 0.1.0 timed none."""
+        controls: dict[str, float] = self.origin.get("controls", {})
+        return controls
 
     @property
     def label(self) -> str:
@@ -54,12 +62,16 @@ class Run:
         """Only runs in one place can be compared."""
         return self.document["params"]["machine"], self.document["env_name"]
 
-    def values(self, benchmark: Mapping[str, Any]) -> dict[tuple[str, ...], float]:
+    def values(self, benchmark: Mapping[str, Any]) -> dict[Key, float]:
         """Results by parameters. As in asv, none if the benchmark has changed since."""
         row = {} if self.predates(benchmark) else self._row(benchmark["name"])
         keys = itertools.product(*(row.get("params") or ()))
         pairs = zip(keys, row.get("result") or (), strict=False)
         return {key: value for key, value in pairs if value is not None and math.isfinite(value)}
+
+    def scale(self, name: str, factor: float) -> None:
+        if results := self._row(name).get("result"):
+            results[:] = [each and each * factor for each in results]
 
     def predates(self, benchmark: Mapping[str, Any]) -> bool:
         """Whether its result is of another version of the benchmark's code."""
@@ -79,7 +91,17 @@ class Series:
     #: Oldest first.
     runs: list[Run]
     #: The address that a commit's hash completes.
-    commit_url: str | None = None
+    commit_url: str = ""
+    #: Patterns for the benchmarks that time other people's code.
+    peers: Sequence[re.Pattern[str]] = ()
+
+    def by_place(self) -> dict[tuple[str, str], list[Run]]:
+        places = dict.fromkeys(run.place for run in self.runs)
+        return {place: [run for run in self.runs if run.place == place] for place in places}
+
+    def address_of(self, run: Run) -> str | None:
+        has_one = self.commit_url and run.is_commit
+        return self.commit_url + run.document["commit_hash"] if has_one else None
 
     @property
     def labels(self) -> list[str]:
@@ -101,14 +123,14 @@ def plain_name(text: str) -> str:
     return re.sub(r"[^\w.+-]+", "_", text).strip("._") or "_"
 
 
-def read_series(folder: Path, name: str, commit_url: str | None = None) -> Series:
+def read_series(folder: Path, name: str) -> Series:
     benchmarks = read_benchmarks(folder)
     machines, runs = {}, []
     for path in sorted(folder.glob(f"*/{MACHINE_FILE}")):
         machine = read_json(path, "version", MACHINE_FORMAT, needs={"machine": str})
         machines[machine["machine"]] = machine
         runs += [read_run(each) for each in sorted(path.parent.glob("*.json")) if each != path]
-    return Series(name, benchmarks, machines, _oldest_first(runs), commit_url)
+    return Series(name, benchmarks, machines, _oldest_first(runs))
 
 
 def read_benchmarks(folder: Path) -> dict[str, Json]:
@@ -129,7 +151,13 @@ def read_run(path: Path) -> Run:
         raise damaged(path, "a result is not a number") from None
     if run.origin:
         _require_format(path, run.origin.get("schema"), ORIGIN_SCHEMA)
+    if not isinstance(run.controls, dict) or not all(map(_is_time, run.controls.values())):
+        raise damaged(path, "a control's time is not a positive number")
     return run
+
+
+def _is_time(value: object) -> bool:
+    return isinstance(value, int | float) and 0 < value < math.inf
 
 
 def read_json(

@@ -1,4 +1,4 @@
-"""Publishing the site: an overview, and asv's pages for each series."""
+"""Publishing the site: an overview, a page for each GPU, and asv's pages for each series."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dtypegate.dashboard.asv_bridge import publish_series
-from dtypegate.dashboard.offline import ASSETS, make_offline
+from dtypegate.dashboard.asv_pages import ASSETS, adapt_pages
+from dtypegate.dashboard.gpu import GpuRun
+from dtypegate.dashboard.gpu_page import gpu_page
 from dtypegate.dashboard.overview import overview_page
 from dtypegate.dashboard.series import Series, plain_name
 from dtypegate.model.errors import UsageError
@@ -17,7 +19,7 @@ from dtypegate.model.errors import UsageError
 _SIGNS_OF_A_SITE = ("assets/offline.js", "swallow.ico")
 
 
-def publish(all_series: Sequence[Series], folder: Path) -> None:
+def publish(recorded: Sequence[GpuRun | Series], folder: Path) -> None:
     """Replace `folder` with the site, once the whole of it is written."""
     folder = folder.resolve()
     try:
@@ -25,7 +27,7 @@ def publish(all_series: Sequence[Series], folder: Path) -> None:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
             draft, old = Path(scratch, "draft"), Path(scratch, "old")
-            _write_site(all_series, draft)
+            _write_site(recorded, draft)
             try:
                 if folder.exists():
                     folder.rename(old)
@@ -50,17 +52,25 @@ def _require_replaceable(folder: Path) -> None:
         )
 
 
-def _write_site(all_series: Sequence[Series], folder: Path) -> None:
+def _write_site(recorded: Sequence[GpuRun | Series], folder: Path) -> None:
     for asset in filter(Path.is_file, ASSETS.rglob("*")):
         copy = folder / "assets" / asset.relative_to(ASSETS)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(asset, copy)  # without its mode: the installed files may be read-only
-    sites = {}
-    for series in all_series:
-        name = plain_name(series.name).lower()
+    sections = {}
+    for each in recorded:
+        name = plain_name(each.name).lower()
         while (folder / name).exists() or name == "index.html":
             name += "_"
-        publish_series(series, folder / name)
-        make_offline(folder / name)
-        sites[name] = series
-    (folder / "index.html").write_text(overview_page(sites), "utf-8", "backslashreplace")
+        if isinstance(each, GpuRun):
+            _write_page(folder / name, gpu_page(each))
+        else:
+            publish_series(each, folder / name)
+            adapt_pages(each, folder / name)
+        sections[name] = each
+    _write_page(folder, overview_page(sections))
+
+
+def _write_page(folder: Path, page: str) -> None:
+    folder.mkdir(exist_ok=True)
+    (folder / "index.html").write_text(page, "utf-8", "backslashreplace")

@@ -10,6 +10,7 @@ from pathlib import Path
 from dtypegate.commands.bench.listing import Listed
 from dtypegate.dashboard import documents
 from dtypegate.dashboard.points import Point, digest
+from dtypegate.dashboard.sampling import Reading
 from dtypegate.dashboard.series import (
     BENCHMARKS_FILE,
     MACHINE_FILE,
@@ -44,18 +45,20 @@ class Slot:
         run = self._recorded()
         return set(run.origin.get("covers", ())) if run else set()
 
-    def add(self, seconds: Mapping[Listed, float], covers: Collection[str]) -> None:
+    def add(self, readings: Mapping[Listed, Reading], covers: Collection[str]) -> None:
         """Figures that are there already stay. The result file is written last, in one step."""
-        entries = {listed: _benchmark(listed) for listed in seconds}
-        rows = {entries[listed]["name"]: [[float(f"{s:.4g}")], []] for listed, s in seconds.items()}
         run = self._recorded()
         document = run.document if run else self._new_document()
-        document["results"] = {**rows, **document["results"]}
-        document[ORIGIN]["covers"] = sorted({*covers, *document[ORIGIN].get("covers", ())})
-
+        results, origin = document["results"], document[ORIGIN]
+        origin["covers"] = sorted({*covers, *origin.get("covers", ())})
         benchmarks = read_benchmarks(self.folder)
-        for entry in entries.values():
-            benchmarks.setdefault(entry["name"], entry)
+        for listed, reading in readings.items():
+            entry = _benchmark(listed)
+            benchmarks.setdefault(name := entry["name"], entry)
+            if name not in results:
+                results[name] = [[_rounded(reading.seconds)], []]
+                origin.setdefault("controls", {})[name] = _rounded(reading.control)
+
         path = self._path()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -108,6 +111,10 @@ class Slot:
 
 def unwritable(folder: Path, why: str | None) -> UsageError:
     return UsageError(f"cannot write {folder}: {why}. Name another folder with --results.")
+
+
+def _rounded(seconds: float) -> float:
+    return float(f"{seconds:.4g}")
 
 
 def _benchmark(listed: Listed) -> Json:

@@ -8,6 +8,7 @@ from dtypegate.authoring import Operation
 from dtypegate.commands.bench.listing import Listed
 from dtypegate.dashboard.machine import describe_machine
 from dtypegate.dashboard.points import Point, digest
+from dtypegate.dashboard.sampling import Reading
 from dtypegate.dashboard.store import Slot
 
 
@@ -38,17 +39,18 @@ def dtypegate(folder, monkeypatch, capsys):
 
 @pytest.fixture
 def record(folder):
-    """Stores a made-up timing for a release of `lib`."""
+    """Stores a made-up timing for a release of `lib`, on a machine slowed by `drift`."""
 
-    def store(release, seconds=1e-8, subject="lib:Kind", **point):
+    def store(release, seconds=1e-8, subject="lib:Kind", drift=1, machine="box", **point):
         point = {"kind": "release", "label": release, "release": release, **point}
         slot = Slot(
             folder=folder / "results/history/lib",
             point=Point(commit=digest(point["label"]), **point),
-            machine=describe_machine("box"),
+            machine=describe_machine(machine),
             python="3.11",
             requirements={},
         )
-        slot.add({Listed("overhead.eq", subject, Operation("eq", "a == b")): seconds}, ())
+        listed = Listed("overhead.eq", subject, Operation("eq", "a == b"))
+        slot.add({listed: Reading(drift * seconds, control=drift * 2e-8)}, ())
 
     return store

@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from dtypegate.commands import history
+from dtypegate.config.settings import Settings
+from dtypegate.dashboard.project import Project
 from dtypegate.dashboard.series import read_series
 
 LIBRARY = """
@@ -57,6 +59,10 @@ def test_folders_are_recorded_in_order_and_only_once(dtypegate, folder):
     assert series(folder).labels == ["v9", "v10"]
     before, after = line(series(folder), "lib_Kind.hash")
     assert after > 5 * before
+    # The control is Python's own IntEnum, which the slow method leaves alone.
+    v9, v10 = series(folder).runs
+    assert v9.controls.keys() == v10.controls.keys() == series(folder).benchmarks.keys()
+    assert after > 5 * v10.controls["lib_Kind.hash"]
 
     # What is new is added to the same point, and leaves the old figures alone.
     statement = f"len({str(folder)!r})"
@@ -91,6 +97,21 @@ def test_commits_of_one_second_keep_their_order(dtypegate, folder):
     assert commits == git("rev-list", "--reverse", "HEAD").split()
 
 
+@pytest.mark.parametrize(
+    ("files", "name"),
+    [
+        ({}, "statements"),
+        ({"pyproject.toml": "[project]\nname = 'My_Lib'"}, "my-lib"),
+        ({"results/history/mon_projét/.keep": ""}, "mon_projét"),  # as release 0.1.0 named it
+    ],
+)
+def test_a_history_of_statements_is_named_after_the_project(folder, files, name):
+    for path, text in files.items():
+        write(folder / path, text)
+    found = history.History(["."], Settings(stmt=("1",)), Project.here(), samples=1)
+    assert found.folder.name == name
+
+
 def test_a_recorded_release_is_not_installed_again(dtypegate, folder, monkeypatch):
     write(folder / "files/lib.py", LIBRARY)
     prepare, prepared = history.prepare, []
@@ -120,9 +141,10 @@ def test_an_interpreter_is_placed_by_its_packages_version(dtypegate, folder):
 def test_a_source_that_fails_is_an_error_and_spares_the_others(dtypegate, folder):
     write(folder / "old/lib.py", "import os; os._exit(0)")
     write(folder / "new/lib.py", LIBRARY)
-    run = dtypegate("history", "old", "new", *TARGET)
+    run = dtypegate("history", "old", "new", *TARGET, "--stmt", "1 / 0")
     assert run.status == 2
     assert "error: old: lib:Kind" in run.err
+    assert "new: statements: `1 / 0` was not measured: the statement or its setup" in run.err
     assert series(folder).labels == ["new"]
 
 

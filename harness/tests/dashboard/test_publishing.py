@@ -1,5 +1,7 @@
+import html
 import http.client
 import json
+import re
 import socket
 import sys
 import threading
@@ -11,15 +13,36 @@ pytest.importorskip("asv")
 from dtypegate.dashboard import site
 from dtypegate.dashboard.server import listen
 
-ROW = {"case": "mxfp4", "shape": [16, 32], "implementation": "cuda", "median_us": 5.0}
+
+def row(case, implementation, median):
+    return {"case": case, "shape": [16, 32], "implementation": implementation, "median_us": median}
+
+
 GPU_FIGURES = {
     "schema": 1,
     "commit": None,
     "date": "2024-01-01T00:00:00+00:00",
     "environment": {"device": "Some GPU", "python": "3.12.1", "torch": "2.13.0", "torchao": None},
-    "device_time": [{**ROW, "floor_us": 4.0}, {**ROW, "case": "nvfp4", "implementation": "triton"}],
-    "host_time": [ROW],
+    "device_time": [
+        row("mxfp4", "cuda", 5) | {"floor_us": 3},
+        row("mxfp4", "triton", 4),
+        row("mxfp4", "vllm", 10),
+        row("mxfp4", "<newcomer>", 40),
+        row("rmsnorm", "cuda", 8),
+        row("rmsnorm", "vllm", 6),
+    ],
+    "host_time": [row("mxfp4", "cuda", 12)],
 }
+
+
+def write_gpu_figures(folder, figures):
+    (folder / "results/gpu").mkdir(parents=True)
+    (folder / "results/gpu/some.json").write_text(json.dumps(figures))
+
+
+def text_of(page):
+    text = html.unescape(re.sub("<[^>]*>", " ", page.read_text()))
+    return " ".join(text.split()).replace("\N{MULTIPLICATION SIGN}", "x")
 
 
 def load(path):
@@ -36,9 +59,7 @@ def test_releases_are_the_x_axis_and_a_slowdown_is_a_regression(dtypegate, recor
     assert load(pages / "lib/index.json")["tags"] == {f"1.{7 + n}": n for n in range(6)}
     (regression,) = load(pages / "lib/regressions.json")["regressions"]
     assert regression[-1] == [[None, 3, 1e-8, 3e-8]]
-    overview = (pages / "index.html").read_text()
-    assert overview.count('class="worse"') == 1
-    assert "3.00&times;</small>30.0 ns" in overview
+    assert "+200% lib:Kind: eq at 1.10, from 10.0 ns to 30.0 ns" in text_of(pages / "index.html")
 
 
 def test_results_that_asv_drops_are_named(dtypegate, record, folder):
@@ -52,17 +73,40 @@ def test_results_that_asv_drops_are_named(dtypegate, record, folder):
     assert "a change to the code of lib_Kind.eq" in dtypegate("dashboard").out
 
 
-def test_gpu_figures_are_converted_as_they_stand(dtypegate, folder):
-    (folder / "results/gpu").mkdir(parents=True)
-    (folder / "results/gpu/some.json").write_text(json.dumps(GPU_FIGURES))
-    assert dtypegate("dashboard", "-o", "site").status == 0
-    index = load(folder / "site/some_gpu/index.json")
-    assert index["benchmarks"]["device_time.16x32"]["params"] == [
-        ["'mxfp4'", "'nvfp4'"],
-        ["'floor'", "'cuda'", "'triton'"],
-    ]
-    (graph,) = folder.glob("site/some_gpu/graphs/branch*/**/device_time.16x32.json")
-    assert load(graph) == [[0, pytest.approx([4e-6, 5e-6, None, None, None, 5e-6])]]
+@pytest.mark.parametrize(
+    ("files", "name"),
+    [
+        ({}, "benchmarks"),
+        ({"pyproject.toml": "[project]\nname = 'theirs'"}, "theirs"),
+        ({"asv.conf.json": '{"project": "theirs"}'}, "theirs"),
+    ],
+)
+def test_asvs_results_are_named_by_their_own_project(dtypegate, record, folder, files, name):
+    record("1.0")
+    (folder / "asv.conf.json").write_text('{"project": "ours"}')
+    (other := folder.with_name("other")).mkdir()
+    (folder / "results/history/lib").rename(other / "results")
+    for path, text in files.items():
+        (other / path).write_text(text)
+    assert dtypegate("dashboard", "--results", other / "results").out.startswith(f"{name}: ")
+
+
+def test_a_gpus_page_has_whatever_cases_and_peers_were_measured(dtypegate, folder):
+    write_gpu_figures(folder, GPU_FIGURES)
+    assert dtypegate("dashboard", "-o", "site").out.startswith("Some GPU: 2 cases\n")
+    overview, page = (text_of(folder / "site" / each / "index.html") for each in ("", "some_gpu"))
+    assert "vLLM 1.62x 0.750 to 2.50x; ahead in 1, behind in 1" in overview
+    assert "<newcomer> 10.0x " in overview
+    assert "case floor refquant cuda refquant triton vLLM <newcomer>" in page
+    assert "mxfp4 3.00 µs 5.00 µs 60% 4.00 µs 75% 10.0 µs 2.50x 40.0 µs 10.0x" in page
+
+
+@pytest.mark.parametrize("median", [0, None, "fast"])
+def test_damaged_gpu_figures_are_named(dtypegate, folder, median):
+    write_gpu_figures(folder, {**GPU_FIGURES, "host_time": [row("mxfp4", "cuda", median)]})
+    run = dtypegate("dashboard")
+    assert run.status == 2
+    assert "some.json: it is not a GPU benchmark's output" in run.err
 
 
 def test_an_interrupted_publishing_leaves_the_old_site(dtypegate, record, folder, monkeypatch):
@@ -70,11 +114,11 @@ def test_an_interrupted_publishing_leaves_the_old_site(dtypegate, record, folder
     assert dtypegate("dashboard").status == 0
     record("1.1")
 
-    def interrupt(folder):
+    def interrupt(*arguments):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(site, "make_offline", interrupt)
+        patch.setattr(site, "adapt_pages", interrupt)
         assert dtypegate("dashboard").status != 0
     assert [path.name for path in (folder / ".asv").iterdir()] == ["html"]
     assert list(load(folder / ".asv/html/lib/index.json")["tags"]) == ["1.0"]
@@ -100,6 +144,7 @@ def test_only_a_site_is_replaced(dtypegate, record, folder, output):
         (lambda text: text.replace('"date"', '"day"'), "no valid 'date'"),
         (lambda text: text.replace('"machine"', '"host"'), "names no machine"),
         (lambda text: text.replace("1e-08", '"fast"'), "not a number"),
+        (lambda text: text.replace("2e-08", "0"), "not a positive number"),
         (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade dtypegate"),
         (lambda text: text.replace('"schema": 1', '"schema": 2'), "Upgrade dtypegate"),
     ],

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from dtypegate.dashboard.series import read_series
+from dtypegate.dashboard.project import Project
+from dtypegate.dashboard.series import Series, read_series
+from dtypegate.dashboard.steps import THRESHOLD, lines_of
 
 pytest.importorskip("asv")
 
@@ -59,6 +61,27 @@ def test_every_benchmark_has_a_current_result():
     assert series.benchmarks.keys() == BENCHMARKS
     for name in BENCHMARKS - {"quantize.Gpu.track_kernels"}:
         assert any(each.values(series.benchmarks[name]) for each in series.runs), name
+
+
+def test_asv_and_the_dashboard_have_one_threshold():
+    config = json.loads((ROOT / "asv.conf.json").read_text())
+    assert config["regressions_thresholds"] == {".*": THRESHOLD}
+
+
+def recorded_lines(name):
+    found = Project(ROOT, ROOT / "results").recorded()
+    (series,) = (each for each in found if isinstance(each, Series) and each.name == name)
+    return [line for runs in series.by_place().values() for line in lines_of(series, runs)]
+
+
+def test_only_other_peoples_enums_are_peers():
+    peers = {line.key[-1] for line in recorded_lines("dtypegate") if line.is_peer}
+    assert peers == {"'Python __eq__'", "'py::enum_'", "'py::native_enum'"}
+
+
+def test_the_enum_of_cuda_bindings_steps_only_where_it_was_rewritten():
+    lines = [line for line in recorded_lines("cuda-bindings") if "Round" in line.benchmark["name"]]
+    assert {step.run.label for line in lines for step in line.steps} == {"13.2.0"}
 
 
 def test_asv_runs_and_publishes_in_a_clone_that_lacks_the_recorded_commits(tmp_path, monkeypatch):

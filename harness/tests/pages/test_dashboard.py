@@ -1,7 +1,6 @@
-"""The dashboard of this repository's results, in a browser that has no network."""
+"""The dashboard of this repository's results, under real keys and clicks, with no network."""
 
 import json
-import os
 import shutil
 import threading
 from pathlib import Path
@@ -9,16 +8,18 @@ from pathlib import Path
 import pytest
 
 pytest.importorskip("asv")
+expect = pytest.importorskip("playwright.sync_api").expect
 
-from dtypegate.dashboard import documents
-from dtypegate.dashboard.project import Project
-from dtypegate.dashboard.series import Run, Series
-from dtypegate.dashboard.server import listen
-from dtypegate.dashboard.site import publish
+from dtypegate.dashboard import documents  # noqa: E402
+from dtypegate.dashboard.project import Project  # noqa: E402
+from dtypegate.dashboard.series import Run, Series  # noqa: E402
+from dtypegate.dashboard.server import listen  # noqa: E402
+from dtypegate.dashboard.site import publish  # noqa: E402
 
 ROOT = Path(__file__).parents[3]
 PLOT = "$('#main-graph').data('plot')"
 MARKUP = "<img src=x onerror=console.error(1)>"
+COMMITS = "https://example.invalid/commit/"
 
 
 @pytest.fixture(scope="module")
@@ -27,84 +28,175 @@ def site(tmp_path_factory):
     project = tmp_path_factory.mktemp("project")
     shutil.copytree(ROOT / "results", project / "results")
     shutil.copy(ROOT / "asv.conf.json", project)
-    publish(Project(project, project / "results").series(), project / "site")
+    publish(Project(project, project / "results").recorded(), project / "site")
     return project / "site"
 
 
-@pytest.fixture
-def served(site):
-    with listen(site, 0) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield "http://{}:{}".format(*server.server_address)
-        server.shutdown()
-
-
-def assert_sound(browser, home):
-    assert browser.errors == []
-    assert [url for url in browser.requests if not url.startswith((home, "data:"))] == []
-
-
-def test_the_overview_leads_to_the_step_in_cuda_bindings(browser, served):
-    browser.open(f"{served}/", width=1180, height=800)
-    titles = browser.evaluate("[...document.querySelectorAll('h2')].map(h => h.textContent)")
-    assert titles[:2] == ["cuda-bindings", "dtypegate"]
-    browser.click("a[href*='cudaRoundMode.lookup_by_value']")
-    browser.wait_for(f"window.$ && {PLOT}")
-
-    labels = browser.evaluate("$.asv.main_json.revision_to_hash")
-    seconds = {labels[str(x)]: y for x, y in browser.evaluate(f"{PLOT}.getData()[0].data")}
-    releases, line = list(seconds), list(seconds.values())
-    assert (releases[0], releases[-1][:4]) == ("13.0.0", "13.5")
-    step = releases.index("13.2.0")
-    assert max(line[step:]) < 0.7 * min(line[:step])
-    assert_sound(browser, served)
-    if picture := os.environ.get("DASHBOARD_SCREENSHOT"):
-        Path(picture).write_bytes(browser.screenshot())
-
-
-def test_every_page_renders_from_plain_files(browser, site):
-    home = site.as_uri()
-    folders = [index.parent for index in site.glob("*/index.json")]
-    assert len(folders) == 2 + len(list(ROOT.glob("results/gpu/*.json")))
-    for folder in folders:
-        benchmark = next(iter(json.loads((folder / "index.json").read_text())["benchmarks"]))
-        browser.open((folder / "index.html").as_uri())
-        browser.wait_for("document.querySelector('.benchmark-plot canvas')")
-        for page, drawn in [
-            ("/summarylist", "$('#summarylist-body tbody tr').length"),
-            ("/regressions", "$('#regressions-body table').length"),
-            (benchmark, f"{PLOT} && {PLOT}.getData().length"),
-        ]:
-            browser.evaluate(f"location.hash = {json.dumps(page)}")
-            browser.wait_for(drawn)
-        assert_sound(browser, home)
-
-
-def test_a_subjects_text_stays_text(browser, tmp_path):
+@pytest.fixture(scope="module")
+def made_up(tmp_path_factory):
+    """A release, then a slower commit and a slower release. Every text in it is markup."""
     machine = {"machine": "box", "cpu": MARKUP}
     entry = {**documents.benchmark_entry("lib.eq", MARKUP, MARKUP), "group": MARKUP}
-    document = documents.result_document(
-        commit="0" * 40,
-        date=0,
-        machine=machine,
-        python="3.11",
-        requirements={},
-        results={"lib.eq": [[1e-8], []]},
-    )
-    document["dtypegate"] = {"kind": "local", "label": MARKUP}
+    origins = [
+        {"kind": "local", "label": MARKUP},
+        {"kind": "commit"},
+        {"kind": "release", "label": "2.0"},
+    ]
+    runs = []
+    for number, origin in enumerate(origins, 1):
+        document = documents.result_document(
+            commit=str(number) * 40,
+            date=number,
+            machine=machine,
+            python="3.11",
+            requirements={},
+            results={"lib.eq": [[number * 1e-8], []]},
+        )
+        runs.append(Run({**document, "dtypegate": origin}))
     machines = {"box": documents.machine_document(machine)}
-    publish([Series(MARKUP, {"lib.eq": entry}, machines, [Run(document)])], tmp_path)
+    folder = tmp_path_factory.mktemp("made-up")
+    publish([Series(MARKUP, {"lib.eq": entry}, machines, runs, COMMITS)], folder)
+    return (folder / "index.html").as_uri()
 
-    browser.open((tmp_path / "index.html").as_uri())
-    assert browser.evaluate("document.querySelector('tbody a').textContent") == MARKUP
-    browser.click("tbody a")
-    browser.wait_for(f"window.$ && {PLOT}")
-    for page in ("/summarylist", "/"):
-        browser.evaluate(f"location.hash = '{page}'")
-    browser.wait_for("$('.benchmark-plot canvas').length")
-    browser.evaluate(
-        "void $('a, li, div').filter((_, e) => $(e).data('bs.tooltip')).tooltip('show')"
-    )
-    assert browser.evaluate("$('.benchmark-text').text()") == MARKUP
-    assert browser.evaluate("$('img[src=x]').length") == 0
-    assert_sound(browser, tmp_path.as_uri())
+
+def assert_fits(page, width):
+    assert page.evaluate("[innerWidth, document.documentElement.scrollWidth]") == [width, width]
+
+
+def assert_names_stay(page, scroller):
+    """Wherever a table is scrolled to, its first row's name is on top and in view."""
+    name = scroller.locator("tbody tr > :first-child").first
+    name.scroll_into_view_if_needed()
+    name.hover()
+    for distance in (2000, -2000, 2000):
+        page.mouse.wheel(distance, 0)
+        page.evaluate("new Promise(done => setTimeout(done, 100))")
+        expect(name).to_be_in_viewport(ratio=0.99)
+
+
+def tab_to(page, target):
+    for _ in range(40):
+        page.keyboard.press("Tab")
+        if target.evaluate("each => each === document.activeElement"):
+            return
+    pytest.fail(f"Tab does not reach {target}")
+
+
+def wait_for_graph(page):
+    page.wait_for_function(f"Boolean(window.$ && {PLOT}?.getData().length)")
+
+
+def test_refquant_is_set_beside_each_peer_at_once(visit, site, width):
+    figures = json.loads((ROOT / "results/gpu/h100.json").read_text())["device_time"]
+    peers = {row["implementation"] for row in figures} - {"cuda", "triton"}
+    page = visit((site / "index.html").as_uri(), width=width)
+    assert_fits(page, width)
+    expect(page.locator(".peer strong")).to_have_count(len(peers))
+    expect(page.locator(".peer strong").nth(2)).to_be_in_viewport()
+
+    tab_to(page, page.locator("h2 a").first)
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("are refquant's two GPU backends")).to_contain_text("The floor is")
+    expect(page.locator("h1")).to_contain_text("refquant on NVIDIA H100")
+    assert_fits(page, width)
+    # However slow a peer is, refquant's bars fill the room that they have.
+    own = page.locator(".own .bar").first
+    assert own.locator("i").bounding_box()["width"] > 0.9 * own.bounding_box()["width"]
+
+    second = page.locator("details").nth(1)
+    expect(second.locator("table")).to_be_hidden()
+    tab_to(page, second.locator("summary"))
+    page.keyboard.press("Enter")
+    expect(second.locator("table")).to_be_visible()
+    assert_names_stay(page, page.locator(".scroller").first)
+
+
+def test_the_overview_leads_to_the_step_in_cuda_bindings(visit, site, width):
+    with listen(site, 0) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        page = visit("http://{}:{}/".format(*server.server_address), width=width)
+        page.click("nav a:text-is('cuda-bindings')")
+        table = page.locator("#cuda-bindings .scroller").first
+        table.scroll_into_view_if_needed()
+        expect(table.locator("thead th:text-is('13.5.1')")).to_be_in_viewport(ratio=0.99)
+        assert_names_stay(page, table)
+        table.get_by_text("lookup_by_value").click()
+        wait_for_graph(page)
+        server.shutdown()
+    assert_fits(page, width)
+    expect(page.locator("#main-graph")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#main-graph > div:text-is('13.5.1')")).to_be_visible()
+    labels = page.evaluate("$.asv.main_json.revision_to_hash")
+    seconds = {labels[str(x)]: y for x, y in page.evaluate(f"{PLOT}.getData()[0].data")}
+    step, line = list(seconds).index("13.2.0"), list(seconds.values())
+    assert max(line[step:]) < 0.7 * min(line[:step])
+
+
+def test_asvs_pages_work_from_plain_files(visit, site, width):
+    page = visit((site / "dtypegate/index.html").as_uri(), width=width)
+    expect(page.locator(".benchmark-plot canvas").first).to_be_visible()
+    assert_fits(page, width)
+
+    page.click("text=Regressions")
+    expect(page.locator("#rule")).to_contain_text("20% or more")
+    assert_fits(page, width)
+
+    page.click("text=Benchmark list")
+    page.locator("#summarylist-body tbody tr").first.wait_for()
+    assert_fits(page, width)
+    assert_names_stay(page, page.locator("#summarylist-body"))
+    page.locator("#summarylist-body a:text-is('enum operations')").first.click()
+    wait_for_graph(page)
+    assert page.evaluate(f"{PLOT}.getAxes().yaxis.min") == 0
+
+    lines = page.evaluate(f"{PLOT}.getData().length")
+    peer = page.locator("#graphdisplay-navigation-params a:text-is('py::enum_')")
+    tab_to(page, peer)
+    page.keyboard.press("Space")
+    page.wait_for_function(f"{PLOT}.getData().length > {lines}")
+    expect(peer).to_be_focused()
+
+    page.click("nav >> text=Overview")
+    expect(page.locator("h1")).to_have_text("Benchmark dashboard")
+
+
+def test_a_commit_is_a_link_and_a_release_is_not(visit, made_up, width):
+    page = visit(made_up, width=width)
+    address = COMMITS + "2" * 40
+    expect(page.locator("thead a")).to_have_attribute("href", address)
+    page.click("text=2 regressions")
+    commits = page.locator("#regressions-body tbody td:nth-child(3)")
+    expect(commits).to_have_text(["22222222", "2.0"])
+    expect(commits.locator("a")).to_have_attribute("href", address)
+    assert_fits(page, width)
+    assert_names_stay(page, page.locator("#regressions-body"))
+
+    page.locator("#regressions-body tbody a").first.click()
+    wait_for_graph(page)
+    opened = []
+    page.context.route(f"{COMMITS}*", lambda route: route.fulfill(body=""))
+    page.context.on("page", lambda each: opened.append(each))
+    for x in (2, 1):
+        at = page.evaluate(f"{PLOT}.pointOffset({{x: {x}, y: {x + 1}e-8}})")
+        page.click("#main-graph", position={"x": at["left"] - 2, "y": at["top"]})
+    expect(page.locator(".tooltip")).to_have_text("20.000ns @ 22222222")
+    while not opened:
+        page.context.wait_for_event("page")
+    expect(opened[0]).to_have_url(address)
+    assert len(opened) == 1
+
+
+def test_a_subjects_text_stays_text(visit, made_up):
+    page = visit(made_up)
+    expect(page.locator("tbody a")).to_have_text(MARKUP)
+    page.click("tbody a")
+    wait_for_graph(page)
+    page.hover("#graphdisplay-state-params a")
+    expect(page.locator(".tooltip")).to_contain_text(MARKUP)
+    page.click("text=Benchmark list")
+    page.locator("#summarylist-body tbody tr").wait_for()
+    page.click("text=Benchmark grid")
+    page.hover(".benchmark-plot")
+    expect(page.locator(".tooltip")).to_have_text(MARKUP)
+    expect(page.locator(".benchmark-text")).to_have_text(MARKUP)
+    expect(page.locator("img[src=x]")).to_have_count(0)
