@@ -139,8 +139,8 @@ def _against_peers(cases: Sequence[Case]) -> Iterator[str]:
     labels = "".join(f"<small {left(each)}>{each:g}{TIMES}</small>" for each in ticks)
     yield f'<div class="peer"><div class="strip axis">{labels}</div></div></div>'
     yield (
-        '<p class="facts">The large figure is the median, and each dot is one case on one shape. '
-        f"refquant is taken at its faster backend, and is level within {_TIE:.0%}.</p>"
+        '<p class="facts">The large figure is the median; a dot is one case on one shape. '
+        f"The faster backend counts. Level is within {_TIE:.0%}.</p>"
     )
 
 

@@ -64,7 +64,8 @@ def _regressions(series: Series, site: str, lines: Sequence[Line]) -> Iterator[s
         before, after = (_figure(each, line.benchmark) for each in (step.before, step.after))
         yield (
             f'<li><span class="worse">{_change(step)}</span> {link(_graph(site, line), title)} '
-            f"<small>at {_label(series, step.run)}, from {before} to {after}</small>"
+            f"<small>between {_label(series, step.previous)} and {_label(series, step.run)}, "
+            f"from {before} to {after}</small>"
         )
     if len(found) > _MOST_LISTED:
         yield f"<li>{link(page, f'{len(found) - _MOST_LISTED} more')}"

@@ -59,7 +59,8 @@ def test_releases_are_the_x_axis_and_a_slowdown_is_a_regression(dtypegate, recor
     assert load(pages / "lib/index.json")["tags"] == {f"1.{7 + n}": n for n in range(6)}
     (regression,) = load(pages / "lib/regressions.json")["regressions"]
     assert regression[-1] == [[None, 3, 1e-8, 3e-8]]
-    assert "+200% lib:Kind: eq at 1.10, from 10.0 ns to 30.0 ns" in text_of(pages / "index.html")
+    overview = text_of(pages / "index.html")
+    assert "+200% lib:Kind: eq between 1.9 and 1.10, from 10.0 ns to 30.0 ns" in overview
 
 
 def test_results_that_asv_drops_are_named(dtypegate, record, folder):

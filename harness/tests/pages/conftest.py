@@ -59,19 +59,3 @@ def visit(chromium, request):
             page.screenshot(path=Path(folder, f"{request.node.name}-{number}.png"))
         page.close()
     assert faults == []
-
-
-@pytest.fixture
-def browser(visit):
-    """The interface that the tests of the dashboard use."""
-
-    class Tab:
-        errors, requests = [], []  # `visit` asserts on both
-
-        def open(self, url, **window):
-            page = visit(url, **window)
-            self.evaluate, self.screenshot = page.evaluate, page.screenshot
-            self.click = page.click
-            self.wait_for = lambda condition: page.wait_for_function(f"Boolean({condition})")
-
-    return Tab()
