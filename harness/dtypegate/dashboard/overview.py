@@ -38,9 +38,9 @@ def overview_page(sections: Mapping[str, GpuRun | Series]) -> str:
 def _section(series: Series, site: str) -> Iterator[str]:
     yield f"<h2>{link(site, series.name)}</h2>"
     yield (
-        f'<p>Lower is better. A figure is <span class="worse">red</span> or <span class="better">'
-        f"green</span> where it differs by {THRESHOLD:.0%} or more from the figures before it. "
-        "Each name opens its graph.</p>"
+        "<p>Lower is better. Against the figures before it, a figure is "
+        f'<span class="worse">red</span> from {THRESHOLD:+.0%} and <span class="better">green'
+        f"</span> from {1 / (1 + THRESHOLD) - 1:+.0%}. Each name opens its graph.</p>"
     )
     for (machine, environment), runs in series.by_place().items():
         span = " to ".join(dict.fromkeys([runs[0].label, runs[-1].label]))

@@ -18,10 +18,10 @@ MOST_DRIFT = 2
 
 @dataclass(frozen=True)
 class Step:
-    #: The last run before the step, and the first after it.
+    #: The last run that is a whole step away from `run`, so the cause lies between the two.
     previous: Run
     run: Run
-    #: The median of the figures since the step before.
+    #: The median of the figures since the step before or, if they crept, the first of them.
     before: float
     after: float
 
@@ -32,6 +32,10 @@ class Step:
     def is_undone_by(self, later: Step) -> bool:
         is_back = later.after < self.before or not _differ(self.before, later.after)
         return is_back and not later.is_worse
+
+    def has_faded_to(self, figure: float) -> bool:
+        """A spike that only just counts can pass with no step down."""
+        return figure < (self.before + self.after) / 2 and not _differ(self.before, figure)
 
 
 @dataclass(frozen=True)
@@ -52,11 +56,13 @@ class Line:
 
     @property
     def regressions(self) -> list[Step]:
-        """The steps for the worse, less those that later steps have undone."""
+        """The steps for the worse, less those that are undone or have faded."""
         return [
             step
             for place, step in enumerate(self.steps)
-            if step.is_worse and not any(step.is_undone_by(each) for each in self.steps[place:])
+            if step.is_worse
+            and not step.has_faded_to(self.latest)
+            and not any(step.is_undone_by(each) for each in self.steps[place:])
         ]
 
 
@@ -91,14 +97,25 @@ def _steps(name: str, values: dict[Run, float]) -> Iterator[Step]:
     level: list[Run] = []
     for run, value in values.items():
         if level:
-            previous, before = level[-1], statistics.median(values[each] for each in level)
-            is_alike = (name in run.controls) == (name in previous.controls)
-            if _differ(before, value, allowance=1 if is_alike else MOST_DRIFT):
-                yield Step(previous, run, before, value)
+            is_alike = (name in run.controls) == (name in level[-1].controls)
+            allowance = 1 if is_alike else MOST_DRIFT
+            before = _level_left([values[each] for each in level], value, allowance)
+            if before is not None:
+                far = [each for each in level if _differ(values[each], value, allowance)]
+                yield Step(far[-1], run, before, value)
                 level = []
             elif not is_alike:
                 level = []
         level.append(run)
+
+
+def _level_left(figures: Sequence[float], value: float, allowance: float) -> float | None:
+    """What `value` is a step away from, if anything. `figures` are those since the last step."""
+    if _differ(median := statistics.median(figures), value, allowance):
+        return median
+    # The median follows a slow creep, and the first figure does not. Noise seldom strays twice.
+    has_crept = all(_differ(figures[0], each, allowance) for each in (figures[-1], value))
+    return figures[0] if has_crept else None
 
 
 def _differ(one: float, other: float, allowance: float = 1) -> bool:

@@ -72,7 +72,10 @@ def test_a_slowdown_is_seen_through_drift_from_one_threshold(record, publish, ma
         ([10, 20, 10, 20], ["1.1", "1.2", "1.3"], ["1.3"]),
         ([20, 10, 15], ["1.1", "1.2"], ["1.2"]),
         ([10, 11, 9.5, 11.5, 10], [], []),
-        ([10, 11, 12, 13, 15], ["1.4"], ["1.4"]),  # no two neighbours are far apart
+        ([10, 11, 11.8, 13, 15], ["1.4"], ["1.4"]),  # no two neighbours are far apart
+        ([10, 11.8, 12.8, 13.3, 14], ["1.3"], ["1.3"]),  # nor is any far from the median
+        ([10, 11, 11, 12.5, 11], [], []),
+        ([10, 10, 12.2, 10.3, 10.3], ["1.2"], []),
     ],
 )
 def test_steps(record, nanoseconds, steps, regressions):
@@ -81,6 +84,13 @@ def test_steps(record, nanoseconds, steps, regressions):
     line = only_line()
     assert [step.run.label for step in line.steps] == steps
     assert [step.run.label for step in line.regressions] == regressions
+
+
+def test_a_regression_spans_the_release_that_did_most_of_it(record, publish, folder):
+    for minor, each in enumerate([10, 10, 11.9, 12.1]):
+        record(f"1.{minor}", each * 1e-9)
+    assert publish() == (["+21%"], [("lib_Kind.eq", "1.3")])
+    assert "between 1.1 and 1.3" in (folder / "site/index.html").read_text()
 
 
 def test_asvs_own_benchmarks_are_coloured_and_a_peer_never_is(publish, folder):
