@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
@@ -49,6 +50,7 @@ def _section(series: Series, site: str) -> Iterator[str]:
         lines = list(lines_of(series, runs))
         if len(runs) > 1:
             yield from _regressions(series, site, lines)
+            yield from _ended(series, site, runs, lines)
         yield from _tables(series, site, runs, lines)
 
 
@@ -57,19 +59,54 @@ def _regressions(series: Series, site: str, lines: Sequence[Line]) -> Iterator[s
     if not found:
         yield "<h3>No regressions</h3>"
         return
+    found.sort(key=lambda each: -_factor(each[1]))
     page = f"{site}#/regressions"
     yield f'<h3>{link(page, count(len(found), "regression"))}</h3><ul class="regressions">'
     for line, step in found[:_MOST_LISTED]:
-        title = ": ".join(dict.fromkeys([_group(line.benchmark), _name(line)]))
         before, after = (_figure(each, line.benchmark) for each in (step.before, step.after))
         yield (
-            f'<li><span class="worse">{_change(step)}</span> {link(_graph(site, line), title)} '
+            f'<li><span class="worse">{_change(step)}</span> {_titled(site, line)} '
             f"<small>between {_label(series, step.previous)} and {_label(series, step.run)}, "
             f"from {before} to {after}</small>"
         )
     if len(found) > _MOST_LISTED:
         yield f"<li>{link(page, f'{len(found) - _MOST_LISTED} more')}"
     yield "</ul>"
+
+
+def _ended(series: Series, site: str, runs: Sequence[Run], lines: Sequence[Line]) -> Iterator[str]:
+    """An operation that starts to raise has no time, so it could never be a regression."""
+    groups = defaultdict(set)
+    for line in lines:
+        groups[_group(line.benchmark)].update(line.values)
+    ended = []
+    for line in lines:
+        # A run that has nothing of the group was not asked to time it.
+        tried = [run for run in runs if run in groups[_group(line.benchmark)]]
+        if tried[-1] not in line.values and not line.is_peer:
+            last = tried.index(next(reversed(line.values)))
+            ended.append((line, tried[last + 1]))
+    if not ended:
+        return
+    items = "".join(
+        f"<li>{_titled(site, line)} <small>since {_label(series, run)}</small>"
+        for line, run in ended
+    )
+    yield markup.folded(
+        f"{count(len(ended), 'operation')} no longer timed",
+        f'<ul class="regressions">{items}</ul>',
+        is_open=len(ended) <= _MOST_LISTED,
+        note_text="each raises, or was left out",
+    )
+
+
+def _titled(site: str, line: Line) -> str:
+    title = ": ".join(dict.fromkeys([_group(line.benchmark), _name(line)]))
+    return link(_graph(site, line), title)
+
+
+def _factor(step: Step) -> float:
+    return step.after / step.before if step.before > 0 else math.inf
 
 
 def _tables(series: Series, site: str, runs: Sequence[Run], lines: Sequence[Line]) -> Iterator[str]:
@@ -102,8 +139,7 @@ def _group(benchmark: Json) -> str:
 def _over_time(series: Series, site: str, runs: Sequence[Run], lines: Sequence[Line]) -> str:
     shown = _columns(runs, lines)
     names = {line.benchmark["name"] for line in lines}
-    controlled = {run for run in runs if names & run.controls.keys()}
-    uncontrolled = set(shown) - controlled if controlled else set()
+    uncontrolled = {run for run in shown if run.origin and not names & run.controls.keys()}
     heads = [_label(series, run) + ("*" if run in uncontrolled else "") for run in shown]
     rows = [
         (

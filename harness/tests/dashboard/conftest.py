@@ -41,7 +41,7 @@ def dtypegate(folder, monkeypatch, capsys):
 def record(folder):
     """Stores a made-up timing for a release of `lib`, on a machine slowed by `drift`."""
 
-    def store(release, seconds=1e-8, subject="lib:Kind", drift=1, machine="box", **point):
+    def store(release, seconds=1e-8, subject="lib:Kind", drift=1, machine="box", op="eq", **point):
         point = {"kind": "release", "label": release, "release": release, **point}
         slot = Slot(
             folder=folder / "results/history/lib",
@@ -50,7 +50,7 @@ def record(folder):
             python="3.11",
             requirements={},
         )
-        listed = Listed("overhead.eq", subject, Operation("eq", "a == b"))
+        listed = Listed("overhead.eq", subject, Operation(op, "a == b"))
         slot.add({listed: Reading(drift * seconds, control=drift * 2e-8)}, ())
 
     return store

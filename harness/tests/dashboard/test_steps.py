@@ -93,6 +93,32 @@ def test_a_regression_spans_the_release_that_did_most_of_it(record, publish, fol
     assert "between 1.1 and 1.3" in (folder / "site/index.html").read_text()
 
 
+def test_the_largest_regression_is_listed_first(record, publish, folder):
+    for number in range(10):
+        record("1.0", 1, op=f"op{number}")
+        record("1.1", 2 + number, op=f"op{number}")
+    publish()
+    listed = re.findall('<li><span class="worse">(.*?)<', (folder / "site/index.html").read_text())
+    assert listed[:2] == ["+1000%", "+900%"]
+
+
+def test_an_operation_that_stops_working_is_listed(record, publish, folder):
+    record("1.0", op="int")
+    record("1.0", subject="lib:NotAskedForAgain")
+    for release in ("1.0", "1.1", "1.2"):
+        record(release)
+    publish()
+    page = (folder / "site/index.html").read_text()
+    assert "1 operation no longer timed" in page
+    assert "lib:Kind: int</a> <small>since 1.1<" in page
+
+
+def test_released_results_alone_say_that_they_hold_drift(publish, folder):
+    shutil.copytree(RELEASED, folder / "results")
+    publish("oldlib")
+    assert "Recorded without a control" in (folder / "site/index.html").read_text()
+
+
 def test_asvs_own_benchmarks_are_coloured_and_a_peer_never_is(publish, folder):
     params = [["'eq'", "'hash'"], ["'Ours'", "'IntEnum'"]]
     entry = documents.benchmark_entry("enums.time", "enums", "")
