@@ -132,6 +132,19 @@ def test_the_overview_leads_to_the_step_in_cuda_bindings(visit, site, width):
     assert max(line[step:]) < 0.7 * min(line[:step])
 
 
+def test_no_figure_is_cut_in_half_on_a_phone(visit, site):
+    page = visit((site / "index.html").as_uri(), width=390)
+    cut = """() => [...document.querySelectorAll("details[open] td")].filter((cell) => {
+        const box = cell.getBoundingClientRect();
+        const edges = [cell.parentNode.cells[0], cell.closest(".scroller")]
+            .map((each) => each.getBoundingClientRect().right);
+        return edges.some((edge) => box.left < edge - 2 && edge + 2 < box.right);
+    }).length"""
+    assert page.evaluate(cut) == 0
+    page.eval_on_selector_all(".scroller", "all => all.forEach((each) => each.scrollBy(-100, 0))")
+    assert page.evaluate(cut) == 0
+
+
 def test_asvs_pages_work_from_plain_files(visit, site, width):
     page = visit((site / "dtypegate/index.html").as_uri(), width=width)
     expect(page.locator(".benchmark-plot canvas").first).to_be_visible()
