@@ -76,7 +76,7 @@ def _regressions(series: Series, site: str, lines: Sequence[Line]) -> Iterator[s
 
 def _ended(series: Series, site: str, runs: Sequence[Run], lines: Sequence[Line]) -> Iterator[str]:
     """An operation that starts to raise has no time, so it could never be a regression."""
-    groups = defaultdict(set)
+    groups: dict[str, set[Run]] = defaultdict(set)
     for line in lines:
         groups[_group(line.benchmark)].update(line.values)
     ended = []
