@@ -10,7 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from dtypegate.authoring import Context
+from dtypegate_suites.quantizers.calling import Quantizer
 from dtypegate_suites.suites import tensor
+from dtypegate_suites.suites.tensor.steps import Step
+from dtypegate_suites.suites.tensor.twins import Setup, Twins
 
 ROOT = Path(__file__).parents[3]
 CASES = ROOT.parent / "shared" / "cases" / "reports"
@@ -39,6 +43,12 @@ def test_a_sound_subclass_passes_and_what_raises_is_noted(run, load, faults):
     (note,) = run("tensor.views", load("toy_tensors:rows()"))
     assert "slice(columns)" in note.message
     assert "slice(rows)" not in note.message
+
+
+def test_a_step_that_may_round_can_give_an_empty_tensor(load):
+    setup = Setup(Quantizer(load("toy_tensors:rows()"), Context()))
+    twins = Twins(setup)
+    assert twins.run(Step("none", "{t}[:0]", may_round=True)) is None
 
 
 @pytest.mark.parametrize("target", ["rows('after_a_norm')", "rounded"])

@@ -214,7 +214,7 @@ class Twins:
                 not torch.equal(old, wanted) or (not result and self._owner(operand) == name)
             )
             may_round = step.may_round if name == result else is_written
-            if may_round and self._owner(name) == name:
+            if may_round and self._owner(name) == name and wanted.numel():
                 difference = self._beyond_rounding(name, got, wanted if old is None else old)
             else:
                 difference = self._differs(name, got)
