@@ -64,6 +64,8 @@ def history(
             typer.echo(f"{label}: recorded {count(recorded.timed, 'operation')}")
         elif not recorded.problems:
             typer.echo(f"{label}: already recorded")
+        if recorded.skipped:
+            typer.echo(f"  not timed, because it fails: {printable(listing(recorded.skipped))}")
         for problem in recorded.problems:
             failed = True
             typer.echo(f"dtypegate: error: {label}: {printable(problem, multiline=True)}", err=True)

@@ -25,6 +25,7 @@ from dtypegate.environments.building import parse_extra
 from dtypegate.environments.installed import installation_of, name_of
 from dtypegate.files import try_writing_in
 from dtypegate.model.errors import UsageError
+from dtypegate.model.results import Status
 from dtypegate.model.spec import SubjectSpec
 
 
@@ -34,6 +35,8 @@ class Recorded:
     #: The number of operations timed: 0, with no problems, if all had been recorded before.
     timed: int = 0
     problems: Sequence[str] = ()
+    #: Built-in operations that fail, as `int` does on a plain `Enum`.
+    skipped: Sequence[str] = ()
 
 
 class History:
@@ -104,10 +107,10 @@ class History:
             require_own_code([trace(environment, runner, settings.stmt)])
             pairs = plan_operations(runner, runner.subjects.values()).pairs
             operations = [*list_operations(runner, pairs), *statements(settings)]
-        readings, errors = take_readings(
+        readings, untimed = take_readings(
             operations, environment.interpreter, self._samples, settings.timeout
         )
-        errors = [*runner.load_errors, *errors]
+        errors = [*runner.load_errors, *(each for each in untimed if each.status is Status.ERROR)]
         problems = [f"{each.subject}: {each.message}" for each in errors]
         if not readings:
             return Recorded(source, problems=problems or ["no operation could be timed."])
@@ -120,7 +123,8 @@ class History:
         timed = {listed.operation.statement for listed in readings}
         covers += [_statement_key(each) for each in settings.stmt if each in timed]
         slot.add(readings, covers)
-        return Recorded(source, len(readings), problems)
+        skipped = [f"{each.subject} {each.operation}" for each in untimed if each not in errors]
+        return Recorded(source, len(readings), problems, skipped)
 
     def _slot(self, source: Source, point: points.Point) -> Slot:
         python = installation_of(source.value if source.kind == "python" else self._python)

@@ -16,7 +16,7 @@ from dtypegate.commands.bench.listing import Listed
 from dtypegate.commands.bench.processes import Bench
 from dtypegate.commands.bench.timing import Timing
 from dtypegate.commands.bench.verdicts import unmeasured
-from dtypegate.model.results import Result, Status
+from dtypegate.model.results import Result
 from dtypegate.worker.interpreter import Interpreter
 
 # Stored results hold the times of these two controls, so they must never change.
@@ -59,15 +59,14 @@ class Reading:
 def take_readings(
     operations: Sequence[Listed], interpreter: Interpreter, samples: int, timeout: float
 ) -> tuple[dict[Listed, Reading], list[Result]]:
-    """A reading of each operation from this many fresh processes, and the errors."""
+    """A reading of each operation from this many fresh processes, or why there is none."""
     cases = {listed: _case(listed) for listed in operations}
     with tempfile.TemporaryDirectory(prefix="dtypegate-") as scratch:
         bench = dry_run(Bench([interpreter] * 2, Path(scratch), timeout), list(cases.values()))
         while wanted := [c for c in cases.values() if not c.problems and len(c.samples) < samples]:
             Timing().sample(bench, wanted, 0)
     readings = {listed: _reading(case) for listed, case in cases.items() if not case.problems}
-    problems = [_problem(case) for case in cases.values() if case.problems]
-    return readings, [each for each in problems if each.status is Status.ERROR]
+    return readings, [_problem(case) for case in cases.values() if case.problems]
 
 
 def _case(listed: Listed) -> Case:

@@ -77,6 +77,13 @@ def test_folders_are_recorded_in_order_and_only_once(dtypegate, folder):
     assert line(series(folder), "lib_Kind.hash")[1] < after / 5
 
 
+def test_an_operation_that_raises_is_named(dtypegate, folder):
+    write(folder / "v1/lib.py", LIBRARY + "\n    def __int__(self):\n        raise TypeError\n")
+    done = dtypegate("history", "./v1", *TARGET)
+    assert done.status == 0
+    assert "not timed, because it fails: lib:Kind int\n" in done.out
+
+
 def test_commits_of_one_second_keep_their_order(dtypegate, folder):
     def git(*arguments):
         date = "2024-01-01T00:00:00Z"
