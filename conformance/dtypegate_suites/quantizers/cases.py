@@ -176,8 +176,7 @@ class Case:
         return lines
 
     def _packed(self, torch_dtype: str = "") -> list[str]:
-        data = (self._bits() if torch_dtype else self.values).tobytes()
-        packed = base64.b64encode(zlib.compress(data, 1)).decode()
+        packed = _compressed((self._bits() if torch_dtype else self.values).tobytes())
         array = f'numpy.frombuffer(data, "f4").reshape{self.shape}'
         if torch_dtype:
             array = f"torch.frombuffer(data, dtype=torch.{torch_dtype}).view{self.shape}.clone()"
@@ -186,6 +185,11 @@ class Case:
             f'data = bytearray(zlib.decompress(base64.b64decode("{packed}")))',
             f"x = {array}",
         ]
+
+
+@lru_cache(maxsize=1)  # each call of a subject gets a repro, and most inputs are used twice
+def _compressed(data: bytes) -> str:
+    return base64.b64encode(zlib.compress(data, 1)).decode()
 
 
 def _run(x: Any, lines: list[str], kind: str) -> Any:

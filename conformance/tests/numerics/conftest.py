@@ -76,11 +76,13 @@ def run():
 def statuses(run):
     """For each numerics check that has something to say, its statuses."""
 
-    def statuses(subject):
+    def statuses(subject, only=None):
         own = [c for c in CHECKS.values() if c.suite == "numerics" and c.run and not c.device]
         names = [check.id.removeprefix("numerics.") for check in own]
-        found = {name: {str(f.status) for f in run(name, subject)} - {"pass"} for name in names}
-        for optional in ("dequantize", "ranks", "guards"):
+        found = {
+            name: {str(f.status) for f in run(name, subject)} - {"pass"} for name in only or names
+        }
+        for optional in found.keys() & {"dequantize", "ranks", "guards"}:
             found[optional] -= {"skip"}
         return {name: each for name, each in found.items() if each}
 
