@@ -17,7 +17,7 @@ def failures(run):
 @pytest.mark.parametrize(
     ("recipe", "trait", "cause", "words"),
     [
-        ("fp8-block:pow2_scales=true", "rounds_scale_late", "scale-rounded-late", "before it"),
+        ("fp8-block:pow2_scales=true", "rounds_scale_late", "scale-rounded-late", "before the"),
         ("fp8-block:block=1x512", "reaches_256", "amax-overlooks", "the first 256 columns"),
         ("fp8-block:block=1x512", "reaches_200", "wrong-scale", "a scale is wrong"),
         ("nvfp4", "misreads_small_scales", "wrong-code", "a code is wrong"),

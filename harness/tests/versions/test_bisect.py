@@ -50,7 +50,7 @@ def test_bad_input(shop):
     old, new = history(shop, "", "pass")
     for arguments, said in {
         (old, new, "mylib", "--check", "equality.hsah"): "Did you mean 'equality.hash'",
-        (new, old, "mylib", "--check", "equality.hash"): "older one first",
+        (new, old, "mylib", "--check", "equality.hash"): "older first",
         (old, ".", "mylib", "--check", "equality.hash"): "nothing lies between",
         (old, new, "mylib", "--check", "equality.hash"): "cannot compare",
     }.items():

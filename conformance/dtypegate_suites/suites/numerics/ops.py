@@ -54,7 +54,7 @@ def arguments(judged: Judged) -> Iterator[Finding]:
 @kernel_check(
     "writes",
     why="The next layer reads the residual, and the next call reads the weights and the scale.",
-    remedy="Store the sum to every element of the residual, and write to no other argument.",
+    remedy="Write only to the outputs. If the op adds a residual, store all of the sum there too.",
     skip_reason=lambda subject: None if subject.spec.op else FOR_OTHER_OPS,
 )
 def writes(quantizer: Quantizer) -> Iterator[Finding]:
