@@ -1,19 +1,41 @@
-"""A Hypothesis state machine that takes a quantized tensor and its plain twin through steps."""
+"""Sequences of steps on a quantized tensor and its plain twin: fixed pairs, then random ones."""
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from collections.abc import Sequence
 
 from hypothesis import stateful, strategies
 
 from dtypegate_suites.search import Counterexample, run_machine
-from dtypegate_suites.suites.tensor.steps import Step
+from dtypegate_suites.suites.tensor.steps import AFTER_A_VIEW, VIEWS, Step
 from dtypegate_suites.suites.tensor.twins import InvalidStep, Setup, StepFault, StepRefused, Twins
 
 _RUNS, _MOST_STEPS = 40, 8
 
 
 def shortest_fault(setup: Setup, steps: Sequence[Step]) -> StepFault | None:
+    return _fault_after_a_view(setup, steps) or _fault_at_random(setup, steps)
+
+
+def _fault_after_a_view(setup: Setup, steps: Sequence[Step]) -> StepFault | None:
+    """A forgotten offset or stride is the commonest fault, and a random search can miss it."""
+    for view, then in itertools.product(VIEWS, AFTER_A_VIEW):
+        if view in steps and then in steps and setup.attempt(((view, "t"), (then, "u"))):
+            twins = Twins(setup)
+            with contextlib.suppress(InvalidStep, StepRefused):
+                twins.run(view)
+                if _is_harm(fault := twins.run(then, "u")):
+                    return fault
+    return None
+
+
+def _is_harm(fault: StepFault | None) -> bool:
+    return fault is not None and fault.cause != "lost-subclass"
+
+
+def _fault_at_random(setup: Setup, steps: Sequence[Step]) -> StepFault | None:
     found: list[StepFault] = []
 
     class Machine(stateful.RuleBasedStateMachine):
@@ -37,7 +59,7 @@ def shortest_fault(setup: Setup, steps: Sequence[Step]) -> StepFault | None:
                     self.twins.run(*earlier)
                 return
             self.done.append((step, operand))
-            if fault and fault.cause != "lost-subclass":
+            if fault and _is_harm(fault):
                 found.append(fault)
                 raise Counterexample
 

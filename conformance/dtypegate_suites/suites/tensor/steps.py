@@ -58,6 +58,7 @@ CONVERSIONS = (
     Step("to(float16)", "{t}.to(torch.float16)"),
     Step("new_empty", "{t}.new_empty({t}.shape)", "empty", True),
 )
+LATER_ROWS = Step("slice(rows)", "{t}[len({t}) // 2 :]", keeps_subclass=True)
 VIEWS = (
     Step("view", "{t}.view(2, -1, {t}.shape[-1])", keeps_subclass=True),
     Step("view(flat)", "{t}.view(-1)"),
@@ -66,7 +67,7 @@ VIEWS = (
     Step("transpose", "{t}.transpose(0, -1)"),
     Step("t", "{t}.t()"),
     Step("select", "{t}[1]"),
-    Step("slice(rows)", "{t}[len({t}) // 2 :]", keeps_subclass=True),
+    LATER_ROWS,
     Step("slice(odd rows)", "{t}[3:8]"),
     Step("slice(step)", "{t}[1::2]"),
     Step("slice(columns)", "{t}[..., {t}.shape[-1] // 2 :]"),
@@ -74,6 +75,7 @@ VIEWS = (
     Step("chunk", "{t}.chunk(2)[1]", keeps_subclass=True),
     Step("chunk(columns)", "{t}.chunk(2, -1)[1]"),
 )
+AFTER_A_VIEW = (*COPIES, DETACH, LATER_ROWS)
 GATHERS = (
     Step("index", "{t}[torch.tensor([-1, 0])]"),
     Step("cat", "torch.cat([{t}, {other}])", keeps_subclass=True, may_round=True),
