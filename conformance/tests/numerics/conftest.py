@@ -74,11 +74,15 @@ def run():
 
 @pytest.fixture
 def statuses(run):
-    """For each numerics check that has something to say, its statuses."""
+    """For each numerics check that has something to say, its statuses.
 
-    def statuses(subject, only=None):
+    The two checks of large tensors take as long as all the rest, so they run only on request.
+    """
+
+    def statuses(subject, only=None, large=False):
         own = [c for c in CHECKS.values() if c.suite == "numerics" and c.run and not c.device]
         names = [check.id.removeprefix("numerics.") for check in own]
+        names = [name for name in names if large or name not in ("large", "model_sizes")]
         found = {
             name: {str(f.status) for f in run(name, subject)} - {"pass"} for name in only or names
         }

@@ -26,7 +26,7 @@ def faults(findings):
 
 
 def test_a_fused_kernel_that_rounds_twice_passes_every_check(kernel, statuses):
-    assert statuses(kernel("rmsnorm('', True)", "rmsnorm")) == {}
+    assert statuses(kernel("rmsnorm('', True)", "rmsnorm"), large=True) == {}
 
 
 @pytest.mark.parametrize(

@@ -49,10 +49,12 @@ ON_A_CPU = {
 # These meet every check. Each of the rest handles views, modes and sizes by the same code as one of
 # these, so only its arithmetic is judged.
 IN_FULL = {
-    "compressed-tensors:fp8-block",
     "compressed-tensors:int4-zero-points",
     "compressed-tensors:nvfp4",
-    *(name for name in ON_A_CPU if name.startswith("modelopt:")),
+    "modelopt:fp8-block",
+    "modelopt:mxfp4",
+    "modelopt:mxfp8",
+    "modelopt:nvfp4",
     "torchao:Float8Tensor-row",
     "torchao:Int8Tensor-row-zero-points",
     "torchao:int4",
@@ -108,7 +110,7 @@ def test_every_subject_has_a_verdict():
 @pytest.mark.parametrize("name", ON_A_CPU)
 def test_on_a_cpu(load, statuses, run, repro_fails, name):
     subject = load(target_of(name))
-    found = statuses(subject, only=None if name in IN_FULL else ARITHMETIC)
+    found = statuses(subject, only=None if name in IN_FULL else ARITHMETIC, large="int4" in name)
     assert not [check for check, seen in found.items() if "error" in seen]
     assert {check for check, seen in found.items() if "fail" in seen} == ON_A_CPU[name]
     for check in ON_A_CPU[name]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+AT_MODEL_SIZES = {"fp8-row", "mxfp8"}
 NAN_POLICY = {"nan", "infinity", "input_dtypes"}
 
 
@@ -22,7 +23,7 @@ NAN_POLICY = {"nan", "infinity", "input_dtypes"}
     ],
 )
 def test_a_sound_quantizer_passes_every_check(statuses, toy, recipe, trait):
-    assert statuses(toy(recipe, trait)) == {}
+    assert statuses(toy(recipe, trait), large=recipe in AT_MODEL_SIZES) == {}
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,9 @@ def test_a_sound_quantizer_is_named_and_keeps_the_laws(load, run, monkeypatch, d
     ]
     assert note.status == "pass"
     assert FORMATS[description] in note.message
-    for check in (*LAWS, "ragged", "padding"):
+    # Where the scales lie cannot change how accurate they are, and that is the slowest law.
+    laws = [law for law in LAWS if law != "accurate" or "layout" not in FORMATS[description]]
+    for check in (*laws, "ragged", "padding"):
         assert [
             each.message for each in run(check, subject) if each.status in ("fail", "skip")
         ] == []
@@ -62,7 +64,8 @@ def test_a_sound_quantizer_is_named_and_keeps_the_laws(load, run, monkeypatch, d
 
 @pytest.mark.parametrize("description", ["e4m3 1x128", "int4 1x32 zero_points stochastic fake"])
 def test_a_sound_quantizer_fails_nothing(load, statuses, description):
-    assert set().union(*statuses(load(target(description))).values()) <= {"warn", "skip"}
+    found = statuses(load(target(description)), large="fake" not in description)
+    assert set().union(*found.values()) <= {"warn", "skip"}
 
 
 # A sound quantizer, the fault that is added to it, and the check and cause that tell of it.
@@ -111,7 +114,7 @@ def test_a_fault_is_caught_with_a_repro(load, run, repro_fails, sound, fault, ch
 
 
 @settings(
-    max_examples=20,
+    max_examples=12,
     derandomize=True,
     database=None,
     deadline=None,

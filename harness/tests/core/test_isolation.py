@@ -40,7 +40,8 @@ THREAD = "threading.Thread(target=time.sleep, args=[600]).start()"
 def test_a_bad_import_is_an_error_and_other_subjects_still_run(project, source, expected):
     project.write("bad.py", source)
     timeout = "3" if "sleep" in source else "60"
-    status, results = project.results("mylib", "bad", "http:HTTPStatus", "--timeout", timeout)
+    options = ["--suite", "equality", "--timeout", timeout]
+    status, results = project.results("mylib", "bad", "http:HTTPStatus", *options)
     (error,) = [each for each in results if each["status"] == "error"]
     assert (status, error["subject"]) == (2, "bad")
     assert expected in error["message"]

@@ -30,7 +30,7 @@ def run(project, command):
         ("check --config gate.conf", "link"),
         ("check mylib", "mylib.py"),
         ("check broken", "broken.py"),
-        ("check data --suite pickle", "kinds.json"),
+        ("check data --suite equality", "kinds.json"),
         ("snapshot data --suite members", "kinds.json"),
         ("report run.json", "run.json"),
         ("mirror mylib:Kind", "mylib.py"),
@@ -83,7 +83,7 @@ def test_a_twin_that_its_package_imports_is_written_again(project):
 
 
 def in_shell(project, redirection, *arguments):
-    command = project.command("check", "mylib", "--suite", "pickle", *arguments)
+    command = project.command("check", "mylib", "--suite", "equality", *arguments)
     script = ["sh", "-c", f'exec "$@" {redirection}', "sh"]
     return subprocess.run([*script, *command], capture_output=True, text=True)
 
@@ -108,7 +108,7 @@ def test_a_report_that_cannot_be_printed_is_a_plain_error(project, format):
 def test_a_reader_that_has_left_changes_no_verdict(project):
     reading, writing = os.pipe()
     os.close(reading)
-    command = project.command("check", "mylib", "--suite", "pickle")
+    command = project.command("check", "mylib", "--suite", "equality")
     done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert (done.returncode, done.stderr) == (0, b"")
@@ -118,7 +118,7 @@ def test_a_config_names_the_same_files_under_an_ascii_locale(project):
     project.write("größe/lib.py", "from mylib import Kind")
     project.write("pyproject.toml", '[tool.dtypegate]\npath = "größe"\noutput = "größe/ü.txt"')
     ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    assert project.run("check", "lib", "--suite", "pickle", env=ascii_only).returncode == 0
+    assert project.run("check", "lib", "--suite", "equality", env=ascii_only).returncode == 0
     assert "passed" in Path("größe/ü.txt").read_text()
     call = "import dtypegate; assert dtypegate.check('lib', suites='sync')"
     subprocess.run([sys.executable, "-c", call], env=ascii_only, check=True)

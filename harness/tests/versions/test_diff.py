@@ -22,7 +22,7 @@ def test_a_fault_is_a_failure_only_where_it_is_new(shop):
     assert [report["environment"][side]["source"] for side in ("old", "new")] == ["old", "new"]
     assert report["environment"]["python"] == report["environment"]["new"]["python"]
 
-    status, faults = shop.faults("diff", "new", "new", "mylib")
+    status, faults = shop.faults("diff", "new", "new", "mylib", "--suite", "equality")
     assert (status, faults) == (0, {each["check"]: "warn" for each in failures})
     shop.write("old/mylib.py", shop.enum("A B", UNEQUAL))
     wider = shop.run(*COMPARE, "mylib", "--suite", "equality")

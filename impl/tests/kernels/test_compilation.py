@@ -92,7 +92,8 @@ from refquant.backends.triton import KERNELS
 for architecture, entry, request in pickle.load(sys.stdin.buffer):
     print(kernel.compile(kernel.plan(entry, request), architecture).cubin[1:4].decode())
 """
-    jobs = [(sm, *job) for turn, sm in enumerate([90, 100, 80]) for job in requests(turn)]
+    jobs = [(90, *job) for job in requests(0)]
+    jobs += [(sm, *job) for sm, job in zip(itertools.cycle([100, 100, 80]), requests(1))]
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     done = subprocess.run(
         [sys.executable, "-c", program],

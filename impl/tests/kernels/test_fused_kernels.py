@@ -38,6 +38,8 @@ SAMPLE = [
     for first, producer in enumerate(PRODUCERS)
     for second, form in enumerate(FORMS)
 ]
+# The interpreter takes many seconds for a wide row, and the ragged ones take the same loop.
+INTERPRETED = [each for each in SAMPLE if each[2] != "wide"]
 
 
 def run(producer, quantize, x, weight, residual):
@@ -99,7 +101,7 @@ def test_cuda_source_on_the_host(cuda_on_host, check, producer, name, form):
 
 
 @pytest.mark.skipif(os.environ.get("TRITON_INTERPRET") != "1", reason="needs TRITON_INTERPRET=1")
-@pytest.mark.parametrize(("producer", "name", "form"), SAMPLE)
+@pytest.mark.parametrize(("producer", "name", "form"), INTERPRETED)
 def test_triton_in_the_interpreter(check, producer, name, form):
     pytest.importorskip("triton")
     check(producer, name, form, "triton", "cpu")

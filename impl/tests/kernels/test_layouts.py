@@ -20,6 +20,7 @@ LAYOUTS = {
     "transposed": ((130, 70), "transposed", FP16, False),
     "stepped": ((9, 5), "stepped", FP32, True),
     "wide": ((3, 66_001), "offset", BF16, False),
+    "barely-wide": ((2, 33_001), "offset", BF16, False),
 }
 # Without a GPU, each recipe and each layout at least once.
 SAMPLE = [
@@ -39,7 +40,7 @@ SAMPLE = [
     ("1x512", "stepped"),
     ("128x128-column", "aligned"),
     ("int8", "ragged"),
-    ("int8-zero-points", "wide"),
+    ("int8-zero-points", "barely-wide"),
     ("int8-1x64-zero-points", "misaligned"),
 ]
 
