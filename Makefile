@@ -26,9 +26,8 @@ QUICK := harness/tests/reports conformance/tests/oracle conformance/tests/overhe
 check: bytecode
 	$(BIN)/dtypegate check --profile refquant
 
-# One worker more than there are cores, as many tests wait for a timeout or a download.
 test: bytecode
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n $$(($$(nproc) + 1)) --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile
 
 quick: bytecode
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile $(QUICK)

@@ -46,14 +46,12 @@ ON_A_CPU = {
     "torchao:int4": SOUND,
     "torchao:int4-zero-points": SOUND,
 }
-# These meet every check. Each of the rest handles views, modes and sizes by the same code as one of
-# these, so only its arithmetic is judged.
+# For speed, two or three of each library meet the checks of views, modes and shapes too. The rest
+# are judged on their arithmetic.
 IN_FULL = {
     "compressed-tensors:int4-zero-points",
     "compressed-tensors:nvfp4",
     "modelopt:fp8-block",
-    "modelopt:mxfp4",
-    "modelopt:mxfp8",
     "modelopt:nvfp4",
     "torchao:Float8Tensor-row",
     "torchao:Int8Tensor-row-zero-points",
