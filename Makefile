@@ -14,11 +14,11 @@ QUICK := harness/tests/reports conformance/tests/oracle conformance/tests/overhe
 	$(call tests,harness/tests/init,proposal writing) \
 	$(call tests,harness/tests/project,release) \
 	$(call tests,conformance/tests/checkpoints,bad_input faults sound) \
-	$(call tests,conformance/tests/enums,dtypes) \
-	$(call tests,conformance/tests/numerics,broken variants) \
+	$(call tests,conformance/tests/enums,sampling) \
+	$(call tests,conformance/tests/numerics,diagnoses variants) \
 	$(call tests,conformance/tests/sync,functions_and_maps headers mirrors) \
 	$(call tests,conformance/tests/versions,restricted) \
-	$(call tests,impl/tests/core,checkpoint delayed dtype gemm inference_recipes known_answers) \
+	$(call tests,impl/tests/core,checkpoint delayed dtype gemm known_answers) \
 	$(call tests,impl/tests/core,quantizers recipes tensor tensor_views)
 
 .PHONY: check test quick lint catalogue setup bytecode
