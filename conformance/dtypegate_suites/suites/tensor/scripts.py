@@ -78,7 +78,7 @@ def finding(setup: Setup, fault: StepFault, steps: Sequence[str] = ()) -> Findin
     """`steps` names all those that have this fault."""
     law, remedy = _ADVICE[fault.cause]
     return Finding(
-        Status.WARN if fault.cause == "lost-subclass" else Status.FAIL,
+        Status.FAIL if fault.is_harmful else Status.WARN,
         fault.message,
         members=steps,
         cause=f"{fault.cause}:{', '.join(steps) or 'sequence'}",
@@ -99,8 +99,8 @@ class StepResults:
 
     def is_sound(self, step: Step) -> bool:
         """Whether it ran, and did no harm."""
-        causes = {fault.cause for fault in self.faults.get(step.name, ())}
-        return step.name in self.ran and causes <= {"lost-subclass"}
+        faults = self.faults.get(step.name, ())
+        return step.name in self.ran and not any(fault.is_harmful for fault in faults)
 
     def add(self, step: Step, fault: StepFault | None) -> None:
         self.ran.add(step.name)

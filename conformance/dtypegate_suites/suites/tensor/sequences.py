@@ -26,13 +26,9 @@ def _fault_after_a_view(setup: Setup, steps: Sequence[Step]) -> StepFault | None
             twins = Twins(setup)
             with contextlib.suppress(InvalidStep, StepRefused):
                 twins.run(view)
-                if _is_harm(fault := twins.run(then, "u")):
+                if (fault := twins.run(then, "u")) and fault.is_harmful:
                     return fault
     return None
-
-
-def _is_harm(fault: StepFault | None) -> bool:
-    return fault is not None and fault.cause != "lost-subclass"
 
 
 def _fault_at_random(setup: Setup, steps: Sequence[Step]) -> StepFault | None:
@@ -59,7 +55,7 @@ def _fault_at_random(setup: Setup, steps: Sequence[Step]) -> StepFault | None:
                     self.twins.run(*earlier)
                 return
             self.done.append((step, operand))
-            if fault and _is_harm(fault):
+            if fault and fault.is_harmful:
                 found.append(fault)
                 raise Counterexample
 

@@ -35,6 +35,11 @@ class StepFault:
     #: Statements that end in a failing assertion.
     lines: tuple[str, ...]
 
+    @property
+    def is_harmful(self) -> bool:
+        """A plain tensor in place of a quantized one still holds the right values."""
+        return self.cause != "lost-subclass"
+
 
 class StepRefused(Exception):
     """The quantized tensor raised, which is allowed. Do not use it again."""
