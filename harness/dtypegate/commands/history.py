@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from dtypegate.commands.bench.listing import list_operations, plan_operations, statements
+from dtypegate.commands.bench.listing import all_operations
 from dtypegate.commands.versions.provenance import require_own_code
 from dtypegate.commands.versions.tracing import trace
 from dtypegate.config.settings import Settings
@@ -105,8 +105,7 @@ class History:
 
         with Runner(settings, environment.interpreter) as runner:
             require_own_code([trace(environment, runner, settings.stmt)])
-            pairs = plan_operations(runner, runner.subjects.values()).pairs
-            operations = [*list_operations(runner, pairs), *statements(settings)]
+            operations = all_operations(runner)
         readings, untimed = take_readings(
             operations, environment.interpreter, self._samples, settings.timeout
         )

@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from dtypegate.authoring import Operation
-from dtypegate.commands.bench.listing import Listed, list_operations, plan_operations, statements
+from dtypegate.commands.bench.listing import Listed, all_operations
 from dtypegate.engine.runner import Runner
 from dtypegate.model.errors import UsageError
 from dtypegate.model.wording import describe, printable
@@ -33,8 +33,7 @@ def benchmark_items(parent: pytest.Collector, runner: Runner) -> Iterator[pytest
     for error in runner.load_failures.values():
         raise UsageError(str(error))
     runner.pool.reopen()
-    plan = plan_operations(runner, runner.subjects.values())
-    for listed in (*list_operations(runner, plan.pairs), *statements(runner.settings)):
+    for listed in all_operations(runner):
         suite = listed.check.partition(".")[0]
         name = name_for(f"{suite}.{listed.operation.name}", listed.subject)
         test = _test(listed, runner.pool.interpreter.paths)

@@ -10,8 +10,10 @@ from typer.testing import CliRunner
 from dtypegate import UsageError
 from dtypegate.cli import app
 from dtypegate.commands.bench.command import compare_overhead
-from dtypegate.commands.bench.timing import time_operations
+from dtypegate.commands.bench.listing import all_operations
 from dtypegate.config.settings import Settings
+from dtypegate.dashboard import sampling
+from dtypegate.engine.runner import Runner
 from dtypegate.model.spec import SubjectSpec
 
 OLD = """
@@ -158,15 +160,20 @@ def test_an_unknown_operation_is_refused(version):
         compare_overhead(Settings(stmt=("1",)), side, side, only="overhead.hash")
 
 
-def test_one_interpreter_is_timed_for_the_record(version):
+def test_one_interpreter_is_timed_for_the_record(version, monkeypatch):
     side = version(lib="import enum\nKind = enum.Enum('Kind', 'A B')")
     settings = Settings(subjects=MYLIB, stmt=("time.sleep(0.002)", "1 / 0"), setup=("import time",))
-    timings = time_operations(settings, side, samples=2)
-    seconds = {listed.operation.name: samples for listed, samples in timings.seconds.items()}
+    with Runner(settings, side) as runner:
+        operations = all_operations(runner)
+    # Every sample of the subject, in place of the one figure that is made of them.
+    monkeypatch.setattr(sampling, "_reading", lambda case: [own for _, own in case.samples])
+    readings, untimed = sampling.take_readings(operations, side, 2, settings.timeout)
+    seconds = {listed.operation.name: samples for listed, samples in readings.items()}
     assert {len(samples) for samples in seconds.values()} == {2}
     assert min(seconds["time.sleep(0.002)"]) > 0.001 > max(seconds["eq"])
     assert "import" in seconds and "int" not in seconds
-    assert [error.operation for error in timings.errors] == ["1 / 0"]
+    errors = [*runner.load_errors, *(each for each in untimed if each.status == "error")]
+    assert [error.operation for error in errors] == ["1 / 0"]
 
 
 @pytest.mark.skipif(not shutil.which("valgrind"), reason="needs valgrind")

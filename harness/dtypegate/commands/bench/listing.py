@@ -58,6 +58,12 @@ def list_operations(
     return list(listed.values())
 
 
+def all_operations(runner: Runner) -> list[Listed]:
+    """Those of every subject, and then the user's statements."""
+    pairs = plan_operations(runner, runner.subjects.values()).pairs
+    return [*list_operations(runner, pairs), *statements(runner.settings)]
+
+
 def statements(settings: Settings) -> list[Listed]:
     """The user's own operations, each named by its text."""
     setup = "\n".join(settings.setup)

@@ -4,24 +4,11 @@ from __future__ import annotations
 
 import os
 import random
-import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 from dtypegate.commands.bench import statistics
-from dtypegate.commands.bench.cases import Case
-from dtypegate.commands.bench.dry_run import dry_run
-from dtypegate.commands.bench.listing import Listed, list_operations, plan_operations, statements
-from dtypegate.commands.bench.matching import OnLoaded
 from dtypegate.commands.bench.method import Block, Method, prepare, read, record
 from dtypegate.commands.bench.processes import Bench, Group
-from dtypegate.commands.bench.verdicts import unmeasured
-from dtypegate.config.settings import Settings
-from dtypegate.engine.runner import Runner
-from dtypegate.model.results import Result, Status
-from dtypegate.worker.interpreter import Interpreter
 from dtypegate.worker.timing import sampler
 
 _COPIES = 7
@@ -82,39 +69,3 @@ def _rounds(group: Group, blocks: Sequence[Block], most: int) -> list[list[float
         if once and not all(worker.forked for worker in group.workers):
             break  # a thread prevented the fork, so the module is now imported
     return rounds
-
-
-@dataclass(frozen=True)
-class Timings:
-    environment: dict[str, Any]
-    #: The subjects that did not load, and the statements that did not run.
-    errors: list[Result]
-    #: What one call took in each fresh process.
-    seconds: dict[Listed, list[float]]
-
-
-def time_operations(
-    settings: Settings,
-    interpreter: Interpreter,
-    samples: int = 5,
-    on_loaded: OnLoaded | None = None,
-) -> Timings:
-    """Time the subjects' operations and the statements in one interpreter, for `history`.
-
-    Figures from separate runs drift with the machine, so nothing should be gated on these.
-    """
-    with Runner(settings, interpreter) as runner:
-        if on_loaded:
-            on_loaded([runner])
-        listed = list_operations(runner, plan_operations(runner, runner.subjects.values()).pairs)
-    cases = [Case((each,)) for each in (*listed, *statements(settings))]
-    with tempfile.TemporaryDirectory(prefix="dtypegate-") as scratch:
-        bench = dry_run(Bench([interpreter], Path(scratch), settings.timeout), cases)
-        while wanted := [c for c in cases if not c.problems and len(c.samples) < samples]:
-            Timing().sample(bench, wanted, 0)
-    problems = [unmeasured(case) for case in cases if case.problems]
-    return Timings(
-        runner.environment,
-        [*runner.load_errors, *(each for each in problems if each.status is Status.ERROR)],
-        {c.listed[0]: [cost for (cost,) in c.samples] for c in cases if not c.problems},
-    )
