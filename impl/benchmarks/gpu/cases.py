@@ -12,6 +12,7 @@ E4M3, E2M1 = rq.DType.kFloat8E4M3, rq.DType.kFloat4E2M1
 LARGE, MEDIUM, RAGGED, TINY = (16384, 8192), (4096, 4096), (16383, 8191), (16, 4096)
 # The hidden sizes of common models, and the batches of decoding.
 WIDTHS = (16384, 5120), (16384, 7168)
+WIDE = (2048, 65536)  # A row that no thread block can hold.
 FEW_ROWS = (1, 8192), (32, 8192), (256, 8192)
 EPS = 1e-6
 # What delayed scaling and "amax given" know in advance about Gaussian input.
@@ -104,7 +105,7 @@ def stored_parts(result):
 _block = partial(rq.Float8BlockQuantizer, E4M3)
 _mxfp8, _mxfp4 = partial(rq.MXQuantizer, E4M3), partial(rq.MXQuantizer, E2M1)
 _row, _int8 = partial(_block, block="row"), partial(rq.IntQuantizer, rq.DType.kInt8)
-_INFERENCE = (LARGE, *WIDTHS, RAGGED, *FEW_ROWS)
+_INFERENCE = (LARGE, *WIDTHS, WIDE, RAGGED, *FEW_ROWS)
 
 
 def _dequantizing(make):
@@ -132,7 +133,7 @@ CASES = {
     "rmsnorm-fp8-1x128": _fused_case("rms_norm", _block),
     "rmsnorm-fp8-static": _fused_case("rms_norm", _static, (LARGE, *FEW_ROWS)),
     "rmsnorm-int8-row": _fused_case("rms_norm", _int8, (LARGE, *FEW_ROWS)),
-    "add-rmsnorm-fp8-row": _fused_case("residual", _row, (LARGE, *WIDTHS, *FEW_ROWS)),
+    "add-rmsnorm-fp8-row": _fused_case("residual", _row),
     "silu-mul-fp8-row": _fused_case("silu_mul", _row),
     "silu-mul-fp8-1x128": _fused_case("silu_mul", _block),
     "silu-mul-fp8-static": _fused_case("silu_mul", _static, (LARGE, *FEW_ROWS)),

@@ -31,6 +31,7 @@ FORMS = {
     "strided": ((9, 70), "stepped", FP32, FP16),
     "wide": ((2, 65_536), "dense", BF16, BF16),
     "wide-ragged": ((2, 33_001), "offset", FP32, FP32),
+    "odd": ((9, 1203), "dense", BF16, BF16),  # Only the weight is aligned.
 }
 # Without a GPU, each recipe and each form of each producer at least once.
 SAMPLE = [
@@ -38,8 +39,8 @@ SAMPLE = [
     for first, producer in enumerate(PRODUCERS)
     for second, form in enumerate(FORMS)
 ]
-# The interpreter takes many seconds for a wide row, and the ragged ones take the same loop.
-INTERPRETED = [each for each in SAMPLE if each[2] != "wide"]
+# In Triton these two take the paths of the ragged ones, and the interpreter is slow.
+INTERPRETED = [each for each in SAMPLE if each[2] not in ("wide", "odd")]
 
 
 def run(producer, quantize, x, weight, residual):

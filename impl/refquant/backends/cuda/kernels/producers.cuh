@@ -7,6 +7,7 @@
 
 constexpr int kWeightBits = V::weight == Wide::float32 ? 32 : 16;
 using WeightUnit = Unsigned<kWeightBits>::type;
+using WeightRun = Run<kWeightBits>;
 
 struct Input {
   const WideUnit* x;
@@ -61,7 +62,7 @@ class RmsNorm {
     FOR_EACH_PASS(pass) factors_[pass] = 0;
     sweep(first, [&](const Tile& tile) {
       load_tile(rows_, in.x, in.row_stride, in.col_stride, tile);
-      if constexpr (!V::sweeps) load_tile(weights_, in.weight, 0, 1, tile);
+      if constexpr (!V::sweeps) load_weights(tile);
       if constexpr (V::residual) add_residual(tile);
       FOR_EACH_PASS(pass) {
 #pragma unroll
@@ -79,7 +80,7 @@ class RmsNorm {
     if constexpr (V::sweeps) {
       if constexpr (V::residual) load_tile(rows_, in_.residual, tile.cols, 1, tile);
       else load_tile(rows_, in_.x, in_.row_stride, in_.col_stride, tile);
-      load_tile(weights_, in_.weight, 0, 1, tile);
+      load_weights(tile);
     }
     FOR_EACH_PASS(pass) {
       compute(runs[pass], [&](int i) {
@@ -90,6 +91,24 @@ class RmsNorm {
   }
 
  private:
+  // Weights nearly always start aligned, also where the rows do not.
+  __device__ void load_weights(const Tile& tile) {
+    if constexpr (V::access == Access::aligned) return load_tile(weights_, in_.weight, 0, 1, tile);
+    const bool aligned = reinterpret_cast<u64>(in_.weight) % alignof(WeightRun) == 0;
+    const auto is_whole = [&](int pass) { return aligned && tile.remaining(pass) >= V::run; };
+    FOR_EACH_PASS(pass) {
+      const WeightUnit* first = in_.weight + tile.col(pass);
+      weights_[pass] = WeightRun{};
+      if (is_whole(pass)) weights_[pass] = *reinterpret_cast<const WeightRun*>(first);
+    }
+    FOR_EACH_PASS(pass) {
+      if (is_whole(pass) || !tile.holds(pass)) continue;
+      Gathered<WeightRun, WeightUnit> units;
+      units.load(in_.weight + tile.col(pass), sizeof(WeightUnit), tile.remaining(pass));
+      weights_[pass] = units.packed();
+    }
+  }
+
   __device__ void add_residual(const Tile& tile) {
     Runs earlier;
     load_tile(earlier, in_.residual, tile.cols, 1, tile);
@@ -113,7 +132,7 @@ class RmsNorm {
 
   const Input& in_;
   Runs rows_;
-  Run<kWeightBits> weights_[kPasses];
+  WeightRun weights_[kPasses];
   float factors_[kPasses];
 };
 
