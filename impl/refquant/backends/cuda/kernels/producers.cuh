@@ -2,8 +2,8 @@
 #pragma once
 
 #include "formats.cuh"
-#include "load.cuh"
 #include "rows.cuh"
+#include "store.cuh"
 
 constexpr int kWeightBits = V::weight == Wide::float32 ? 32 : 16;
 using WeightUnit = Unsigned<kWeightBits>::type;
@@ -93,7 +93,7 @@ class RmsNorm {
  private:
   // Weights nearly always start aligned, also where the rows do not.
   __device__ void load_weights(const Tile& tile) {
-    if constexpr (V::access == Access::aligned) return load_tile(weights_, in_.weight, 0, 1, tile);
+    if constexpr (kIsAligned) return load_tile(weights_, in_.weight, 0, 1, tile);
     const bool aligned = reinterpret_cast<u64>(in_.weight) % alignof(WeightRun) == 0;
     const auto is_whole = [&](int pass) { return aligned && tile.remaining(pass) >= V::run; };
     FOR_EACH_PASS(pass) {
@@ -117,18 +117,12 @@ class RmsNorm {
       compute(run, [&](int i) { return widen(run.words, i) + widen(earlier[pass].words, i); });
       // These sectors were just read, so parts of them cost no more than whole ones.
       WideUnit* target = in_.residual + tile.row(pass) * tile.cols + tile.col(pass);
-      if constexpr (V::access == Access::aligned) {
-        if (tile.holds(pass)) *reinterpret_cast<WideRun*>(target) = run;
-      } else {
-        constexpr int kPerWord = 32 / kWideBits;
-#pragma unroll
-        for (int i = 0; i < V::run; ++i) {
-          if (i < tile.remaining(pass))
-            target[i] = run.words[i / kPerWord] >> (i % kPerWord * kWideBits);
-        }
-      }
+      if (kIsAligned && tile.holds(pass)) *reinterpret_cast<WideRun*>(target) = run;
     }
+    if constexpr (!kIsAligned) store_tile(reinterpret_cast<u8*>(in_.residual), rows_, tile, false);
   }
+
+  static constexpr bool kIsAligned = V::access == Access::aligned;
 
   const Input& in_;
   Runs rows_;

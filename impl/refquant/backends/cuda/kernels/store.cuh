@@ -27,12 +27,12 @@ __device__ inline int lag_of(const u8* address) {
 // A row of a patch in shared memory. Negative indices reach a sector back, into the tile before.
 template <class R>
 struct StagedRow {
-  static constexpr int kRunsBefore = kSector / R::kBytes;
+  static constexpr int kRunsBefore = ceil_div(kSector, R::kBytes);
   R runs[kRunsBefore + kLanesPerRow];
 
   __device__ R& run(int index) { return runs[kRunsBefore + index]; }
   __device__ const u8* byte(int index) const {
-    return reinterpret_cast<const u8*>(runs) + (int(kSector) + index);
+    return reinterpret_cast<const u8*>(runs) + (kRunsBefore * R::kBytes + index);
   }
 };
 
