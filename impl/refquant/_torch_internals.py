@@ -37,11 +37,21 @@ tree_map_only = _find("torch.utils._pytree", "tree_map_only")
 
 def written_arguments(operator: Operator, args: Any, kwargs: dict[str, Any]) -> list[Any]:
     """The arguments that an operator writes to."""
+    schema = operator._schema
+    given = dict(zip((each.name for each in schema.arguments), args, strict=False)) | kwargs
+    # Batch norm updates its statistics without declaring it.
+    updates = given.get("training", "_stats" in schema.name)
     return [
-        args[position] if position < len(args) else kwargs.get(argument.name)
-        for position, argument in enumerate(operator._schema.arguments)
-        if argument.alias_info is not None and argument.alias_info.is_write
+        given.get(each.name)
+        for each in schema.arguments
+        if (each.alias_info is not None and each.alias_info.is_write)
+        or (each.name in ("running_mean", "running_var") and updates)
     ]
+
+
+def version_of(tensor: torch.Tensor) -> int:
+    """Autograd's count of the writes to a tensor and its views. Inference tensors have none."""
+    return 0 if tensor.is_inference() else tensor._version
 
 
 def is_coalescing() -> bool:

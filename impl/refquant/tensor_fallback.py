@@ -20,11 +20,22 @@ from refquant._torch_internals import (
     never_compiled,
     no_torch_function,
     tree_map_only,
+    version_of,
     written_arguments,
 )
 
 # A write counter for each storage of codes that has had a view taken of it.
 _writes: weakref.WeakKeyDictionary[torch.UntypedStorage, int] = weakref.WeakKeyDictionary()
+
+
+def _on_a_copy(name: str) -> Any:
+    """Wrap a method that writes to a tensor's memory without going through the dispatcher."""
+
+    def write(self: Any, *args: Any) -> Tensor:
+        values, *others = tree_map_only(_SUBCLASSES, lambda t: t.dequantize(), (self, *args))
+        return cast(Tensor, self.copy_(getattr(values, name)(*others)))
+
+    return write
 
 
 class Encoded(Tensor):
@@ -33,6 +44,7 @@ class Encoded(Tensor):
     codes: Tensor
 
     __torch_function__ = no_torch_function
+    apply_, map_, map2_ = map(_on_a_copy, ("apply_", "map_", "map2_"))
 
     def _dequantized(self, dtype: torch.dtype) -> Tensor:
         raise NotImplementedError
@@ -52,17 +64,21 @@ def note_write(tensor: Encoded) -> None:
             _writes[storage] += 1
 
 
+def _writes_to(tensor: Encoded, view: Tensor) -> tuple[int, int]:
+    """Our count, and autograd's, which alone sees the writes of a compiled function."""
+    return _writes.setdefault(tensor.codes.untyped_storage(), 0), version_of(view)
+
+
 @dataclass(eq=False)
 class _Base:
     """A quantized tensor, and the dequantized copy that its views look into."""
 
     tensor: Encoded
     values: Tensor
-    writes_seen: int
+    writes_seen: tuple[int, int] = (0, 0)
 
-    def refresh(self) -> None:
-        writes = _writes.setdefault(self.tensor.codes.untyped_storage(), 0)
-        if writes != self.writes_seen:
+    def refresh(self, view: Tensor) -> None:
+        if (writes := _writes_to(self.tensor, view)) != self.writes_seen:
             with torch.inference_mode():  # The copy may have been made in that mode.
                 self.values.copy_(self.tensor._dequantized(self.tensor.dtype))
             self.writes_seen = writes
@@ -79,6 +95,7 @@ class DequantizedView(Tensor):
     _of: _Base | None
 
     __torch_function__ = no_torch_function
+    apply_, map_, map2_ = Encoded.apply_, Encoded.map_, Encoded.map2_
 
     def dequantize(self, dtype: torch.dtype | None = None) -> Tensor:
         """A plain copy."""
@@ -89,7 +106,7 @@ class DequantizedView(Tensor):
             return self._plain
         if not ops.is_eager(self._plain):  # A trace cannot count writes.
             return self._into(self._of.tensor._dequantized(self._of.tensor.dtype))
-        self._of.refresh()
+        self._of.refresh(self)
         return self._plain
 
     def _into(self, values: Tensor) -> Tensor:
@@ -195,40 +212,48 @@ def take_view(func: Operator, tensor: Any, *args: Any, **kwargs: Any) -> Any:
     else:
         values = tensor._dequantized(tensor.dtype)
         if ops.is_eager(values):
-            writes = _writes.setdefault(tensor.codes.untyped_storage(), 0)
-            base = _Base(tensor._alias(), values, writes)
+            base = _Base(tensor._alias(), values, _writes_to(tensor, tensor))
         elif tensor.requires_grad and torch.is_grad_enabled():
             # A compiled backward takes no plain gradient for an output that is a subclass.
             return func(values, *args, **kwargs)
         else:
-            base = _Base(tensor, values, 0)
+            base = _Base(tensor, values)
     result = func(values, *args, **kwargs)
     if isinstance(result, Tensor):
         return _view(result, base)
     return [_view(each, base) for each in result]
 
 
+class _Copies:
+    """Dequantized copies to write into. A tensor's views share one, so that no write is undone."""
+
+    def __init__(self) -> None:
+        self._copies: dict[Hashable, tuple[Encoded, Tensor]] = {}
+
+    def of(self, target: Encoded | DequantizedView) -> Tensor:
+        tensor = _base_tensor(target)
+        storage = tensor.codes.untyped_storage() if ops.is_eager(tensor.codes) else tensor
+        if (key := (id(storage), tensor.dtype)) not in self._copies:
+            self._copies[key] = tensor, tensor._dequantized(tensor.dtype)
+        values = self._copies[key][1]
+        if isinstance(target, DequantizedView):
+            return target._into(values)
+        return values if values.shape == target.shape else values.view(target.shape)
+
+    def store(self, *, keep_scale: bool) -> None:
+        for tensor, values in self._copies.values():
+            tensor._requantize(values, keep_scale=keep_scale)
+
+
 def _run_dequantized(func: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
     """Run on dequantized values, then requantize whatever the operator wrote to."""
     is_collective = tensor_collectives.is_collective(func)
     find_targets = tensor_collectives.outputs if is_collective else written_arguments
-    targets = find_targets(func, args, kwargs)
-    # Views of one tensor write into one copy of it, so that none undoes another's write.
-    copies: dict[Hashable, tuple[Encoded, Tensor]] = {}
-    plain: dict[int, Tensor] = {}
-    written: dict[int, Tensor] = {}
+    copies, plain, written = _Copies(), dict[int, Tensor](), dict[int, Any]()
 
     def writable(target: Encoded | DequantizedView) -> None:
-        tensor = _base_tensor(target)
-        key = id(tensor.codes.untyped_storage() if ops.is_eager(tensor.codes) else tensor)
-        if (key, tensor.dtype) not in copies:
-            copies[key, tensor.dtype] = tensor, tensor._dequantized(tensor.dtype)
-        values = copies[key, tensor.dtype][1]
-        if isinstance(target, DequantizedView):
-            values = target._into(values)
-        elif values.shape != target.shape:
-            values = values.view(target.shape)
-        plain[id(target)], written[id(values)] = values, target
+        values = plain[id(target)] = copies.of(target)
+        written[id(values)] = target
 
     def readable(tensor: Encoded | DequantizedView) -> Tensor:
         if id(tensor) in plain:
@@ -237,22 +262,25 @@ def _run_dequantized(func: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
             return tensor._current()
         return plain.setdefault(id(tensor), tensor._dequantized(tensor.dtype))
 
-    def store() -> None:
-        if any(plain[id(target)].shape != target.shape for target in written.values()):
-            raise NotImplementedError(f"{func} would resize a QuantizedTensor, or a view of one")
-        for tensor, values in copies.values():
-            tensor._requantize(values, keep_scale=not is_collective)
+    def store_received() -> None:
+        # The rest of the tensor may have been written while a receive was pending.
+        current = _Copies()
+        for target in written.values():
+            current.of(target).copy_(plain[id(target)])
+        current.store(keep_scale=False)
 
-    if targets:
+    if targets := find_targets(func, args, kwargs):
         tree_map_only(_SUBCLASSES, writable, targets)
     plain_args, plain_kwargs = tree_map_only(_SUBCLASSES, readable, (args, kwargs))
-    if not copies:
+    if not written:
         return func(*plain_args, **plain_kwargs)
     if is_collective:
-        result = tensor_collectives.run(func, plain_args, plain_kwargs, then=store)
+        result = tensor_collectives.run(func, plain_args, plain_kwargs, then=store_received)
     else:
         result = func(*plain_args, **plain_kwargs)
-        store()
+        if any(plain[id(target)].shape != target.shape for target in written.values()):
+            raise NotImplementedError(f"{func} would resize a QuantizedTensor, or a view of one")
+        copies.store(keep_scale=True)
     return tree_map_only(Tensor, lambda output: written.get(id(output), output), result)
 
 

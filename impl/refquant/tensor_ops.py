@@ -34,8 +34,8 @@ def _view(tensor: QuantizedTensor, size: Sequence[int]) -> Tensor:
         kept = "last two dimensions" if recipe.stacked else "last dimension"
         warnings.warn(
             f"reshaping {tuple(tensor.shape)} to {tuple(shape)} would cut or move the blocks of "
-            f"{recipe}, so the result is a dequantized copy. Keep the {kept} to stay "
-            "quantized, or call dequantize() first.",
+            f"{recipe}, so the result is a dequantized copy, and writes to it do not reach the "
+            f"tensor. Keep the {kept} to stay quantized, or call dequantize() first.",
             stacklevel=5,
         )
         return tensor._dequantized(tensor.dtype).view(shape)
@@ -84,6 +84,17 @@ def _to_copy(tensor: QuantizedTensor, dtype: torch.dtype | None = None, **option
         return aten._to_copy.default(tensor._dequantized(torch.float32), dtype=dtype, **options)
     options.pop("memory_format", None)
     return tensor._map(lambda part: aten._to_copy.default(part, **options), dtype)
+
+
+def _new_empty(tensor: QuantizedTensor, size: Sequence[int], **options: Any) -> Tensor:
+    """A plain tensor, which holds the values if it has the same shape.
+
+    `distributed.checkpoint.async_save` saves a subclass's `new_empty` without filling it.
+    """
+    dtype = options.pop("dtype", None) or tensor.dtype
+    new: Tensor = aten.new_empty.default(tensor.codes, size, dtype=dtype, **options)
+    is_alike = ops.is_eager(new) and (new.shape, dtype) == (tensor.shape, tensor.dtype)
+    return new.copy_(tensor._dequantized(dtype)) if is_alike and not tensor.is_meta else new
 
 
 def _record_stream(tensor: QuantizedTensor, stream: torch.Stream) -> None:
@@ -158,5 +169,6 @@ QUANTIZED_OPS |= {
     aten.clone.default: _clone,
     aten._to_copy.default: _to_copy,
     aten.copy_.default: _copy,
+    aten.new_empty.default: _new_empty,
     aten.record_stream.default: _record_stream,
 }

@@ -20,6 +20,7 @@ WRITES = {
     "view of a view": lambda t: t.T[3:70][::2].add_(1),
     "item of a view": lambda t: t[2].__setitem__(5, 7.0),
     "out": lambda t: torch.ones(128, device=t.device, out=t[4]),
+    "batch norm": lambda t: torch.nn.functional.batch_norm(t[2:] + 9, t[0], t[1], training=True),
     "two views at once": lambda t: torch._foreach_mul_([t[0], t[7]], 3.0),
 }
 
@@ -32,6 +33,13 @@ def test_a_write_through_a_view_reaches_the_tensor(make, x, write, stored):
     write(values)
     write(t)
     assert stored(t) == stored(q(values))
+
+
+def test_methods_that_bypass_the_dispatcher():
+    t = rq.MXQuantizer(rq.DType.kFloat8E4M3)(torch.ones(2, 32))
+    t.apply_(lambda value: value + 1)
+    t[1].map_(t[0], lambda own, other: own * other)
+    assert t[:, 0].tolist() == [2, 4]
 
 
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
@@ -70,8 +78,9 @@ def test_views_under_compile(makers, x):
     t = makers["1x128"]()(x)
     values = t.dequantize()
     assert torch.equal(compiled(lambda v: v * 2, dynamic=True)(t[1:].detach()), values[1:] * 2)
+    row = t[1]
     compiled(lambda t: t[1].zero_().sum())(t)
-    assert not t.dequantize()[1].any()
+    assert not t.dequantize()[1].any() and not row.any()
     with pytest.raises(NotImplementedError, match="read-only"):
         compiled(lambda x: makers["1x128"]()(x)[1])(x).zero_()
 

@@ -63,6 +63,13 @@ def receiving_before_sending(rank, folder):
         assert same(t, MX(data(3)))
 
 
+def pending_receives_into_one_tensor(rank, folder):
+    start, t = dist.irecv if rank else dist.isend, MX(data(rank))
+    for work in [start(half, 1 - rank) for half in t.chunk(2)]:
+        work.wait()
+    assert same(t, MX(data(0)))
+
+
 def ranks_agree_whatever_their_scales(rank, folder):
     delayed = rq.Float8DelayedScalingQuantizer(E4M3)
     delayed(data(rank))
@@ -111,6 +118,17 @@ def checkpoints(rank, folder):
     assert all(same(each.to_local(), saved["shards"].to_local()) for each in loaded.values())
 
 
+def asynchronous_checkpoints(rank, folder):
+    mesh, whole, half = dist.init_device_mesh("cpu", (2,)), MX(data(0)), MX(data(0).chunk(2)[rank])
+    saved = {"whole": whole, "view": whole[:], "shards": DTensor.from_local(half, mesh, [Shard(0)])}
+    saving = checkpoint.async_save(saved, checkpoint_id=f"{folder}/asynchronous")
+    whole.zero_(), half.zero_()
+    saving.result()
+    loaded = {name: MX(data(1)) for name in saved}
+    checkpoint.load(loaded, checkpoint_id=f"{folder}/asynchronous")
+    assert all(same(each, MX(data(0))) for each in loaded.values())
+
+
 def fully_shard_raises(rank, folder):
     mesh, layer = dist.init_device_mesh("cpu", (2,)), linear(MX, 0, True)
     with pytest.raises(NotImplementedError, match="ignored_params"):
@@ -125,9 +143,11 @@ def main(rank, folder):
     for test in (
         collectives,
         receiving_before_sending,
+        pending_receives_into_one_tensor,
         ranks_agree_whatever_their_scales,
         ddp,
         checkpoints,
+        asynchronous_checkpoints,
         fully_shard_raises,
     ):
         test(rank, folder)
