@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor
 
 from refquant.checkpoint import FORMAT_VERSION, require_known_version
-from refquant.interchange import layers, schemes
+from refquant.interchange import layers, modules, schemes
 from refquant.tensor import QuantizedTensor
 
 WEIGHTS, INDEX, CONFIG = "model.safetensors", "model.safetensors.index.json", "config.json"
@@ -34,6 +34,8 @@ def save_safetensors(
     if config is None:
         config = _read_json(folder / CONFIG) if (folder / CONFIG).exists() else {}
     elif not isinstance(config, Mapping):
+        quantized = [name for name, each in state_dict.items() if isinstance(each, QuantizedTensor)]
+        modules.require_loadable([name.removesuffix(".weight") for name in quantized], config)
         config = json.loads(config.to_json_string())
 
     tensors, by_layer, notes = dict[str, Tensor](), dict[str, Any](), dict[str, Any]()

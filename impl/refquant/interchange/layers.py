@@ -14,7 +14,7 @@ from refquant.backends.torch import codes as layout
 from refquant.backends.torch.scales import divide, tensor_scale
 from refquant.dtype import DType
 from refquant.formats import E4M3, INPUT_DTYPES, INT4, NVFP4_RANGE
-from refquant.granularity import cdiv
+from refquant.granularity import Shape, cdiv
 from refquant.interchange.schemes import Scheme, recipe_of, scheme_of
 from refquant.recipe import Recipe
 from refquant.tensor import QuantizedTensor
@@ -114,15 +114,17 @@ def _load_as(
         if zero_points.float().any():
             raise ValueError("it has zero points, but its scheme is symmetric")
         zero_points = None  # Older writers stored them.
-    codes = parts["weight_packed" if recipe.packed or "weight_packed" in parts else "weight"]
-    shape = tensor_parts.shape_of(codes, recipe)
-    if recipe.integer and "weight_packed" in parts:
-        shape = tuple(parts["weight_shape"].tolist())
-        codes = _unpack(codes, recipe.element, shape[-1])
-        if recipe.packed:
-            codes = layout.pack_nibbles(codes.view(torch.uint8) & 0xF)
-        if zero_points is not None and zero_points.dtype is torch.int32:
+    if recipe.integer:
+        codes, shape = _integer_codes(parts, recipe)
+        if (
+            zero_points is not None
+            and zero_points.dtype is torch.int32
+            and "weight_packed" in parts
+        ):
             zero_points = _unpack(zero_points.T, recipe.element, shape[0]).T
+    else:
+        codes = parts["weight_packed" if recipe.packed else "weight"]
+        shape = tensor_parts.shape_of(codes, recipe)
     if recipe.per_row and scales.numel() == 1:
         scales = scales.expand(shape[0], 1)
         zero_points = None if zero_points is None else zero_points.expand(shape[0], 1)
@@ -134,6 +136,18 @@ def _load_as(
     if recipe.swizzled:
         conforming["scales"] = layout.swizzle(conforming["scales"])
     return QuantizedTensor.__tensor_unflatten__(conforming, (recipe.text, "auto", dtype), shape)
+
+
+def _integer_codes(parts: Mapping[str, Tensor], recipe: Recipe) -> tuple[Tensor, Shape]:
+    """The codes as refquant stores them, and the weight's shape. INT4 may come one to a byte."""
+    if "weight_packed" in parts:
+        shape = tuple(parts["weight_shape"].tolist())
+        codes = _unpack(parts["weight_packed"], recipe.element, shape[-1])
+    else:
+        codes, shape = parts["weight"], tuple(parts["weight"].shape)
+        if recipe.packed and (codes.dtype is not torch.int8 or (codes.clamp(-8, 7) != codes).any()):
+            raise ValueError("its four-bit codes must be int8, from -8 to 7")
+    return layout.pack_nibbles(codes.view(torch.uint8) & 0xF) if recipe.packed else codes, shape
 
 
 def _amax(global_scale: Tensor, noted: float | None) -> Tensor:

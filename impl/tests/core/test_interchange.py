@@ -102,6 +102,33 @@ def test_dtypegate_passes_it(llama, tmp_path, python, names):
     assert "pass" in statuses and not statuses & {"fail", "error"}
 
 
+@pytest.mark.parametrize(
+    ("architecture", "layer", "module"),
+    [
+        ("gpt2", "transformer.h.0.attn.c_proj", "Conv1D"),
+        ("qwen3_moe", "model.layers.0.mlp.gate", "Qwen3MoeTopKRouter"),
+    ],
+)
+def test_a_layer_that_transformers_would_misread(tmp_path, architecture, layer, module):
+    config = pytest.importorskip("transformers").AutoConfig.for_model(architecture)
+    state = {f"{layer}.weight": QUANTIZERS["row"](torch.ones(8, 8))}
+    with pytest.raises(ValueError, match=f"{layer} is a {module}"):
+        rq.save_safetensors(state, tmp_path, config)
+    assert not list(tmp_path.iterdir())
+    rq.save_safetensors(state, tmp_path, config.to_dict())
+    assert rq.load_safetensors(tmp_path).keys() == state.keys()
+
+
+def test_int4_that_is_stored_one_to_a_byte(tmp_path):
+    rq.save_safetensors({"a.weight": QUANTIZERS["int4"](torch.ones(2, 128))}, tmp_path)
+    codes, scales = (torch.arange(256).view(2, 128) % 16 - 8).char(), torch.tensor([[1.0], [2.0]])
+    save_file({"a.weight": codes, "a.weight_scale": scales}, tmp_path / "model.safetensors")
+    assert torch.equal(rq.load_safetensors(tmp_path)["a.weight"], codes * scales)
+    rewrite(tmp_path, lambda tensors: tensors["a.weight"].add_(1))
+    with pytest.raises(ValueError, match="from -8 to 7"):
+        rq.load_safetensors(tmp_path)
+
+
 @pytest.mark.skipif(not SAMPLES.exists(), reason="needs the sample checkpoints")
 @pytest.mark.parametrize(
     ("name", "error"), [("ct-fp8-block", 0.027), ("ct-nvfp4", 0.096), ("ct-int4", 0.110)]
