@@ -25,8 +25,6 @@ _INTERLEAVED = ("gpt_oss",)
 _OLD_PARTS = {"gamma": "weight", "beta": "bias"}
 # Learned tensors of a module that holds layers. Others there are buffers, which need not be saved.
 _PARAMETERS = ("sinks", "A_log", "D", "dt_bias")
-# GPT-2's Conv1D holds inputs by outputs.
-_CONV1D = ("c_attn", "c_fc", "c_proj")
 
 
 class Source(NamedTuple):
@@ -57,6 +55,15 @@ class Source(NamedTuple):
                 return reading.floats(stored(a, b), weights.dtype)
 
         return lambda a, b: rows(first + a * step, first + (b - 1) * step + 1)[::step]
+
+
+def _stack_of(layer: str) -> str | None:
+    """The name of the stack that would hold an expert's layer."""
+    if not (expert := names.expert(layer)):
+        return None
+    module, _, own = expert
+    own = next((name for name, number in _NUMBERED.items() if number == own), own)
+    return f"{module}.{_IN_STACKS.get(own, (own,))[0]}"
 
 
 class Base:
@@ -113,7 +120,7 @@ class Base:
             if weights.is_readable and (weights.stack, weights.shape) == (stack, shape):
                 return Source(weights, *place, ((shape, False),))
             return f"its {weights.name} is quantized, and has another shape or cannot be read"
-        may_turn = bool(stack) or names.leaf(layer.name) in _CONV1D
+        may_turn = bool(stack) or names.may_be_conv1d(layer.name)
         ways = [(shape, False), *([(shape[::-1], True)] if may_turn else [])]
         readings = tuple((shape, turned) for own, turned in ways if weights.shape == (*stack, *own))
         if not readings or weights.dtype not in reading.FLOATS:
@@ -142,12 +149,17 @@ class Base:
             split(tensor.name)[0]
             for (layer, part), tensor in self._tensors.items()
             if part == "weight" and layer not in held
-            if layer.rpartition(".")[0] not in stacks
+            if layer.rpartition(".")[0] not in stacks and _stack_of(layer) not in held
             if not (names.is_head(layer) and (is_tied or has_head))
             if not (layer == "embed_tokens" and is_tied and has_head)
             # Old T5 files have a table of positions there, which nothing reads.
             if not (names.is_cross_attention(layer) and names.is_embedding(layer))
         ]
+
+    def restacked_in(self, model: Model) -> list[str]:
+        """The checkpoint's unquantized stacks of experts that the base stores one by one."""
+        stacks = {_stack_of(layer) for layer, _ in self._tensors}
+        return [name for name in model.plain if self._bare(name) in stacks]
 
     def parts_lost_in(self, model: Model) -> list[Tensor]:
         """The base's biases and other parameters that are missing from the checkpoint's modules."""

@@ -13,6 +13,8 @@ _EMBEDDING = re.compile(r"(.*embed\w*|.*_emb|emb|wte|wpe|shared|relative_attenti
 _CROSS_ATTENTION = re.compile(r".*(attn2|cross_?att\w*|encoder_attn|EncDecAttention)")
 # transformers adds, drops and reorders these between its classes and their files.
 _WRAPPERS = {"model", "transformer", "language_model"}
+# transformers renames these as it loads a file.
+_RENAMED = {"block_sparse_moe": "mlp"}
 
 FUSED = (
     ("q_proj", "k_proj", "v_proj"),
@@ -54,7 +56,7 @@ def expert(name: str) -> tuple[str, int, str] | None:
 
 
 def unwrapped(name: str) -> str:
-    return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
+    return ".".join(_RENAMED.get(part, part) for part in name.split(".") if part not in _WRAPPERS)
 
 
 def is_embedding(name: str) -> bool:
@@ -67,6 +69,11 @@ def is_head(layer: str) -> bool:
 
 def is_router(layer: str) -> bool:
     return leaf(layer) in ("gate", "router", "shared_expert_gate")
+
+
+def may_be_conv1d(layer: str) -> bool:
+    """Whether it has a name of GPT-2's Conv1D, which holds inputs by outputs."""
+    return leaf(layer) in ("c_attn", "c_fc", "c_proj")
 
 
 def is_in_tower(name: str) -> bool:

@@ -152,6 +152,8 @@ class Declaration:
     demands: Callable[[str, Tensor], bool | None] = lambda name, weight: None
     #: Loaders convert every linear layer of a block that is not excluded.
     covers_every_linear: bool = False
+    #: transformers gives scales to linear layers and embeddings, and drops any others.
+    needs_linear_layers: bool = False
     adjustments: Adjustment = Adjustment.NONE
     #: False where the config does not tell whether a method such as GPTQ chose the codes.
     names_its_method: bool = True

@@ -147,6 +147,9 @@ def lost(model: Model, base: Base, label: str) -> Iterator[Fault]:
         is_optional &= not (names.is_head(name) and is_same_class)
         text = f"the base {label} has {name}, and the checkpoint lacks it"
         yield Fault("lost-layer", [name], text, Status.WARN if is_optional else Status.FAIL)
+    for name in base.restacked_in(model):
+        text = f"the unquantized {name} was not compared, as the base stores its experts apart"
+        yield Fault("restacked", [name], text, Status.SKIP)
     for part in base.parts_lost_in(model):
         if part.dtype in reading.FLOATS and part.size and _rms(part):
             text = f"the base {label} has {part.name}, and the checkpoint's layer lacks it"

@@ -355,3 +355,37 @@ def test_a_rotated_layer_keeps_its_size(base, faults):
     assert faults(toy, base) == {}
     toy.change(f"{Q}.weight_scale", lambda it: it * 4)
     assert faults(toy, base) == {"accuracy/resized": ("warn", Q)}
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "gpt_bigcode"])
+def test_a_conv1d_is_no_linear_layer(architecture, base, faults):
+    toy = renamed(quantized(base, "ct-fp8-row"), "o_proj", "c_proj")
+    toy.config["model_type"] = architecture
+    found = faults(toy).get("config/quantized-conv1d", ("pass",))
+    assert found[0] == ("fail" if architecture == "gpt2" else "pass")
+
+
+@pytest.mark.parametrize("experts", [0, 2])
+def test_a_quantized_router(experts, faults):
+    toy, router = quantized(decoder(experts=experts), "ct-fp8-row"), f"{BLOCK}.mlp.gate"
+    for part in ("weight", "weight_scale"):
+        toy.tensors[f"{router}.{part}"] = toy.tensors[f"{Q}.{part}"][:2]
+    assert faults(toy) == ({"config/quantized-router": ("warn", router)} if experts else {})
+
+
+@pytest.mark.parametrize("mixtral", [False, True])
+def test_unquantized_stacks_against_experts_apart(mixtral, findings, faults):
+    base = decoder(blocks=1, experts=2)
+    toy, module = quantized(base, "ct-fp8-row"), "model.layers.0.mlp.experts"
+    toy.tensors = {name: each for name, each in toy.tensors.items() if module not in name}
+    toy.config["quantization_config"]["ignore"] = ["lm_head", "re:.*experts.*"]
+    for name, parts in (("gate_up_proj", ("gate", "up")), ("down_proj", ("down",))):
+        each = [[base.tensors[f"{module}.{n}.{p}_proj.weight"] for p in parts] for n in range(2)]
+        toy.tensors[f"{module}.{name}"] = np.stack(list(map(np.concatenate, each)))
+    old = {"mlp": "block_sparse_moe", "gate_proj": "w1", "down_proj": "w2", "up_proj": "w3"}
+    for names in old.items() if mixtral else ():
+        base = renamed(base, *names)
+    assert faults(toy, base) == {}
+    assert findings(toy, base)["accuracy/restacked"].status == "skip"
+    del toy.tensors[f"{module}.down_proj"]
+    assert faults(toy, base)["accuracy/lost-layer"][0] == "fail"

@@ -66,6 +66,7 @@ def read(config: dict[str, Any]) -> Declaration:
         scheme_of=scheme_of,
         excluded=Patterns(strings(config, "ignore")),
         demands=demands,
+        needs_linear_layers=True,
         adjustments=adjustments
         | (Adjustment.ROTATION if config.get("transform_config") else Adjustment.NONE),
         names_its_method=False,

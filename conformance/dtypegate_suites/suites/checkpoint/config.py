@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _PLAIN_LINEAR = re.compile(r"self_attn\.[qkvo]_proj|mlp\.(gate|up|down)_proj")
 # Engines' names for the layers that they fuse, which a list of exclusions may use.
 _FUSED_NAMES = {"qkv_proj": names.FUSED[0], "gate_up_proj": names.FUSED[1]}
+# Other architectures give the names of GPT-2's Conv1D to linear layers.
+_WITH_CONV1D = ("gpt2", "gpt-sw3", "openai-gpt", "imagegpt", "decision_transformer")
 
 
 @check(
@@ -36,6 +38,7 @@ def config(subject: Checkpoint, context: Context) -> Iterator[Finding]:
         yield from findings(Fault("conflict", [], text) for text in declared.conflicts)
         yield from findings(_undeclared(model, declared))
         yield from findings(_unquantized(model, declared))
+        yield from findings(_not_linear(model) if declared.needs_linear_layers else ())
     elif model.layers:
         yield _without_settings(model)
     if model.files.is_whole:
@@ -85,6 +88,20 @@ def _unquantized(model: Model, declared: Declaration) -> Iterator[Fault]:
         if demanded:
             text = f"{weight.name} is {weight.dtype}, but the config does not exclude it"
             yield Fault("not-excluded", [name], f"{text}, so loaders expect it quantized")
+
+
+def _not_linear(model: Model) -> Iterator[Fault]:
+    remedy = "Leave the layer unquantized, and exclude it in the config."
+    with_experts = {name.partition(".experts.")[0] for name in model.files.tensors}
+    for name in model.layers:
+        parent, _, own = name.rpartition(".")
+        if model.config.get("model_type") in _WITH_CONV1D and names.may_be_conv1d(name):
+            text = f"{name} is a quantized Conv1D, which transformers loads without its scales"
+            yield Fault("quantized-conv1d", [name], text, remedy=remedy)
+        elif own in ("gate", "router") and parent in with_experts:
+            # Only a warning: in some architectures and engines, a router is a linear layer.
+            text = f"the router {name} is quantized; transformers 5 drops most routers' scales"
+            yield Fault("quantized-router", [name], text, Status.WARN, remedy=remedy)
 
 
 @check(
