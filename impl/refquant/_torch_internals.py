@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import traceback
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
@@ -64,16 +65,10 @@ def wait_tensor(tensor: torch.Tensor) -> None:
     torch.ops._c10d_functional.wait_tensor(tensor)
 
 
-def refuse_fully_shard(cls: type[torch.Tensor], message: str) -> None:
-    """Make `fully_shard` raise.
-
-    FSDP has no hook for that, but sets this attribute on each parameter.
-    """
-
-    def refuse(tensor: torch.Tensor, mark: object) -> None:
-        raise NotImplementedError(message)
-
-    cls._fsdp_orig_uid = property(fset=refuse)  # type: ignore[attr-defined]
+def is_called_by_fully_shard() -> bool:
+    """Whether FSDP is cutting a parameter into shards. It has no hook for that."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return any(frame.f_code.co_name == "_init_sharded_param" for frame in frames)
 
 
 def never_compiled(function: F) -> F:

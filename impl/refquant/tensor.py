@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from refquant import executor, ops, tensor_parts
-from refquant._torch_internals import Operator, make_wrapper_subclass, refuse_fully_shard
+from refquant._torch_internals import Operator, make_wrapper_subclass
 from refquant.dtype import DType
 from refquant.granularity import Shape
 from refquant.kernel import MAX_ALIGNMENT, Outputs
@@ -250,13 +250,6 @@ class QuantizedTensor(Encoded):
     @property
     def __cuda_array_interface__(self) -> Any:
         raise AttributeError(_NO_MEMORY)
-
-
-refuse_fully_shard(
-    QuantizedTensor,
-    "fully_shard would turn a QuantizedTensor into plain shards; leave it out with ignored_params, "
-    "or shard its dequantize()",
-)
 
 
 def _is_symbolic(shape: Sequence[object]) -> bool:

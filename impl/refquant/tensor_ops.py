@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from refquant import ops
-from refquant._torch_internals import infer_size
+from refquant._torch_internals import infer_size, is_called_by_fully_shard
 from refquant.backends.torch.scales import divide
 from refquant.formats import INPUT_DTYPES
 from refquant.granularity import matrix_shape
@@ -97,6 +97,17 @@ def _new_empty(tensor: QuantizedTensor, size: Sequence[int], **options: Any) -> 
     return new.copy_(tensor._dequantized(dtype)) if is_alike and not tensor.is_meta else new
 
 
+def _new_zeros(tensor: QuantizedTensor, size: Sequence[int], **options: Any) -> Tensor:
+    if is_called_by_fully_shard():
+        raise NotImplementedError(
+            "fully_shard would turn a QuantizedTensor into plain shards; leave it out with "
+            "ignored_params, or shard its dequantize()"
+        )
+    dtype = options.pop("dtype", None) or tensor.dtype
+    new: Tensor = aten.new_zeros.default(tensor.codes, size, dtype=dtype, **options)
+    return new
+
+
 def _record_stream(tensor: QuantizedTensor, stream: torch.Stream) -> None:
     for part in tensor._parts().values():
         part.record_stream(stream)
@@ -170,5 +181,6 @@ QUANTIZED_OPS |= {
     aten._to_copy.default: _to_copy,
     aten.copy_.default: _copy,
     aten.new_empty.default: _new_empty,
+    aten.new_zeros.default: _new_zeros,
     aten.record_stream.default: _record_stream,
 }
