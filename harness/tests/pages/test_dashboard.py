@@ -111,18 +111,24 @@ def test_refquant_is_set_beside_each_peer_at_once(visit, site, width):
     assert_names_stay(page, page.locator(".scroller").first)
 
 
-def test_the_overview_leads_to_the_step_in_cuda_bindings(visit, site, width):
+@pytest.fixture(scope="module")
+def address(site):
+    """The server outlives the windows, which may still be loading when a test ends."""
     with listen(site, 0) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        page = visit("http://{}:{}/".format(*server.server_address), width=width)
-        page.click("nav a:text-is('cuda-bindings')")
-        table = page.locator("#cuda-bindings .scroller").first
-        table.scroll_into_view_if_needed()
-        expect(table.locator("thead th:text-is('13.5.1')")).to_be_in_viewport(ratio=0.99)
-        assert_names_stay(page, table)
-        table.get_by_text("lookup_by_value").click()
-        wait_for_graph(page)
+        yield "http://{}:{}/".format(*server.server_address)
         server.shutdown()
+
+
+def test_the_overview_leads_to_the_step_in_cuda_bindings(visit, address, width):
+    page = visit(address, width=width)
+    page.click("nav a:text-is('cuda-bindings')")
+    table = page.locator("#cuda-bindings .scroller").first
+    table.scroll_into_view_if_needed()
+    expect(table.locator("thead th:text-is('13.5.1')")).to_be_in_viewport(ratio=0.99)
+    assert_names_stay(page, table)
+    table.get_by_text("lookup_by_value").click()
+    wait_for_graph(page)
     assert_fits(page, width)
     expect(page.locator("#main-graph")).to_be_in_viewport(ratio=1)
     expect(page.locator("#main-graph > div:text-is('13.5.1')")).to_be_visible()
