@@ -10,7 +10,6 @@ import torch
 WARM_UP_SECONDS = 0.25
 SAMPLES = 21
 HOST_CALLS = 200  # Few enough for the launch queue, so that the host never waits for the GPU.
-HOST_SECONDS = 0.5  # A virtual machine's CPU can run at half speed for a tenth of a second.
 
 
 def _summary(microseconds: Sequence[float]) -> dict[str, float]:
@@ -50,8 +49,8 @@ def device_time(function: Callable, inputs: Sequence[tuple]) -> dict[str, float]
 
 def host_time(function: Callable, arguments: tuple) -> dict[str, float]:
     """Time until a call returns, including the release of its outputs."""
-    samples, deadline = [], time.perf_counter() + HOST_SECONDS
-    while len(samples) < SAMPLES + 2 or time.perf_counter() < deadline:
+    samples = []
+    for _ in range(SAMPLES + 2):
         torch.cuda.synchronize()
         start = time.perf_counter()
         for _ in range(HOST_CALLS):
