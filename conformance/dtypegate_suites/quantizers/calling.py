@@ -7,7 +7,7 @@ import copy
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -111,7 +111,8 @@ class Quantizer:
 
     def result(self, case: Case, then: Callable[[Any], Any] = lambda result: result) -> Any:
         """Call the subject, with new memory full of junk so that unwritten outputs show."""
-        repro, doing = self.program(case, "quantize(x)"), f"quantizing {case}{self.binding.text}"
+        repro = partial(self.program, case, "quantize(x)")
+        doing = f"quantizing {case}{self.binding.text}"
         if doing in self._crashed or not self.context.attempt(doing, repro, cause="quantizing"):
             self._crashed.add(doing)
             raise Crashed
@@ -128,7 +129,7 @@ class Quantizer:
         except Malformed:
             raise
         except (Exception, SystemExit) as error:
-            self.require_device(error, doing, f"{repro}torch.cuda.synchronize()\n")
+            self.require_device(error, doing, f"{repro()}torch.cuda.synchronize()\n")
             if self._fills_empty and "deterministic" in str(error):
                 self._fills_empty = False  # torch has no junk for some of its dtypes
                 return self.result(case, then)

@@ -111,7 +111,12 @@ class Case:
 
     def tensor(self, device: str, kind: str = "torch") -> Any:
         if kind == "torch":
-            x = torch.tensor(self._bits()).view(getattr(torch, self.dtype.name)).to(device)
+            x = (
+                torch.from_numpy(self._bits())
+                .clone()
+                .view(getattr(torch, self.dtype.name))
+                .to(device)
+            )
             return self.viewed(x)
         return _run(self.values.copy(), [self._conversion(kind), *self.view_source(kind)], kind)
 

@@ -18,20 +18,29 @@ class Context:
     #: How many processes a `serial` check may keep busy.
     jobs: int = 1
     _crashed: Collection[str] = ()
-    _announce: Callable[[dict[str, Any]], None] = lambda attempt: None
+    _announce: Callable[[dict[str, Any]], None] | None = None
 
     def attempt(
-        self, doing: str, repro: str, *, members: Sequence[str] = (), cause: str = ""
+        self,
+        doing: str,
+        repro: str | Callable[[], str],
+        *,
+        members: Sequence[str] = (),
+        cause: str = "",
     ) -> bool:
         """Announce a step that could crash or hang. Skip the step if this returns false.
 
         If the process dies before the next attempt, the harness reports the failure "{doing} aborts
         the process" with this repro. It then runs the check again and returns false for this step,
         so that the other steps still run. Each attempt also restarts the time limit.
+
+        A repro that is costly to write may be a function, which only a worker calls.
         """
         if doing in self._crashed:
             return False
-        self._announce({"doing": doing, "repro": repro, "members": list(members), "cause": cause})
+        if self._announce:
+            text = repro() if callable(repro) else repro
+            self._announce({"doing": doing, "repro": text, "members": [*members], "cause": cause})
         return True
 
     def in_fresh_interpreter(
