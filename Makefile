@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PACKAGES := harness/dtypegate conformance/dtypegate_suites impl/refquant
+# Without bytecode, each worker would compile the packages that a test installed.
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile
 
 # Some tests of every part, chosen from those that start few processes and compile nothing.
 tests = $(patsubst %,$(1)/test_%.py,$(2))
@@ -27,10 +29,10 @@ check: bytecode
 	$(BIN)/dtypegate check --profile refquant
 
 test: bytecode
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile
+	$(PYTEST)
 
 quick: bytecode
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile $(QUICK)
+	$(PYTEST) $(QUICK)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -43,8 +45,7 @@ catalogue: $(READY)
 
 setup: $(READY)
 
-# The tests start thousands of processes. Where PYTHONDONTWRITEBYTECODE is set, each would compile
-# the sources again.
+# Workers write no bytecode in a working tree, so each would compile the sources again.
 bytecode: $(READY)
 	$(BIN)/python -m compileall -q --invalidation-mode checked-hash $(PACKAGES)
 

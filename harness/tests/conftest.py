@@ -1,7 +1,9 @@
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 import venv
 
@@ -25,8 +27,45 @@ def bare_python(tmp_path_factory):
     return str(folder / "bin" / "python")
 
 
+# Starting Python and importing the command takes longer than most of these runs, so they start
+# from a process that has done both.
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
+    [
+        *("pydantic.type_adapter", "annotated_types", "rich.console", "tomlkit"),
+        *("dtypegate_suites", "dtypegate.cli", "dtypegate.reports.text"),
+        *(f"dtypegate.commands.{name}" for name in ("check", "versions.diff", "versions.bisect")),
+    ]
+)
+AS_THE_COMMAND = """
+import os, sys
+from dtypegate.cli import main
+
+os.chdir(folder)
+os.environ.clear()
+os.environ.update(variables)
+for descriptor, path in enumerate(outputs, 1):
+    os.dup2(os.open(path, os.O_WRONLY), descriptor)
+sys.argv[:] = arguments
+main()
+"""
+
+
+def run_in_a_fork(command, folder):
+    """As `subprocess.run`, for a command that starts with `python -m dtypegate`."""
+    with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
+        names = {"arguments": command[2:], "folder": folder, "variables": dict(os.environ)}
+        names["outputs"] = out.name, err.name
+        process = FORKS.Process(target=exec, args=(AS_THE_COMMAND, names))
+        process.start()
+        process.join()
+        return subprocess.CompletedProcess(command, process.exitcode, out.read(), err.read())
+
+
 class Project:
     """A user's folder, and the command run inside it."""
+
+    jobs = 1
 
     def __init__(self, folder, python):
         self.folder, self.python = folder, python
@@ -41,13 +80,17 @@ class Project:
     def command(self, *arguments):
         is_check = arguments[0] == "check" and "--python" not in arguments
         python = ["--python", self.python] if is_check else []
-        jobs = ["--jobs", "2"] if python and "--jobs" not in arguments else []
+        jobs = ["--jobs", str(self.jobs)] if python and "--jobs" not in arguments else []
         return [sys.executable, "-m", "dtypegate", *arguments, *python, *jobs]
 
     def run(self, *arguments, **options):
-        done = subprocess.run(
-            self.command(*arguments), cwd=self.folder, capture_output=True, text=True, **options
-        )
+        command = list(map(str, self.command(*arguments)))
+        if options or "PYTHONPATH" in os.environ:  # these need a new interpreter
+            done = subprocess.run(
+                command, cwd=self.folder, capture_output=True, text=True, **options
+            )
+        else:
+            done = run_in_a_fork(command, self.folder)
         done.text = done.stdout + done.stderr
         assert "Traceback" not in done.text
         assert "internal error" not in done.text

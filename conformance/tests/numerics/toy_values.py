@@ -30,7 +30,9 @@ def to_nearest_even(inside, element):
 
 
 def rounded_otherwise(inside, grid, traits):
-    above = torch.bucketize(inside, grid).clamp(1, len(grid) - 1)
+    is_integer = bool((grid.diff() == 1).all())
+    above = (inside.ceil() - grid[0]).long() if is_integer else torch.bucketize(inside, grid)
+    above = above.clamp(1, len(grid) - 1)
     low, high = grid[above - 1], grid[above]
     share = (inside - low) / (high - low)
     goes_up = (share > 0.5) | ((share == 0.5) & (inside > 0))

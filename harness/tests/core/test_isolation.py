@@ -24,6 +24,12 @@ class Kind(enum.IntEnum):
 THREAD = "threading.Thread(target=time.sleep, args=[600]).start()"
 
 
+@pytest.fixture
+def project(project):
+    project.jobs = 2
+    return project
+
+
 @pytest.mark.parametrize(
     ("source", "expected"),
     [

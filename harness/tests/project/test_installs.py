@@ -13,6 +13,11 @@ import pytest
 
 ROOT = Path(__file__).parents[3]
 PACKAGES = ("harness/dtypegate", "conformance/dtypegate_suites", "impl/refquant")
+# This builds sooner. The other tests use the optimized module.
+UNOPTIMIZED = {
+    "SKBUILD_CMAKE_BUILD_TYPE": "None",
+    "SKBUILD_CMAKE_DEFINE": "CMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF",
+}
 
 pytestmark = pytest.mark.registry
 
@@ -46,7 +51,7 @@ def wheel(tmp_path_factory):
     if not shutil.which("c++"):
         pytest.skip("there is no C++ compiler")
     folder = tmp_path_factory.mktemp("dist")
-    uv("build", "--python", sys.executable, "--out-dir", folder, ROOT)
+    uv("build", "--python", sys.executable, "--out-dir", folder, ROOT, env=os.environ | UNOPTIMIZED)
     return next(folder.glob("*.whl"))
 
 
