@@ -13,7 +13,7 @@ from dtypegate_suites.enums.repros import listed
 from dtypegate_suites.enums.sampling import by_value, sample
 from dtypegate_suites.suites.compile import dynamo
 
-# Dynamo compiles once per member, at about 30 ms each.
+# Dynamo compiles once per member.
 _MOST_MEMBERS = 32
 _MOST_WITH_OWN_OPERATORS = 512
 _FEW_MEMBERS = 4
