@@ -7,7 +7,7 @@ import copy
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -111,7 +111,7 @@ class Quantizer:
 
     def result(self, case: Case, then: Callable[[Any], Any] = lambda result: result) -> Any:
         """Call the subject, with new memory full of junk so that unwritten outputs show."""
-        repro = partial(self.program, case, "quantize(x)")
+        repro = cache(partial(self.program, case, "quantize(x)"))
         doing = f"quantizing {case}{self.binding.text}"
         if doing in self._crashed or not self.context.attempt(doing, repro, cause="quantizing"):
             self._crashed.add(doing)
