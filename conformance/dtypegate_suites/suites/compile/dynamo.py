@@ -58,27 +58,20 @@ def _require_compiling() -> None:
 @contextlib.contextmanager
 def clean_slate() -> Iterator[None]:
     """Clear the cached graphs, and allow one graph per member."""
+    from unittest import mock
+
     import torch
     import torch._dynamo
 
     torch.compiler.reset()
     config = torch._dynamo.config
     limits = ("recompile_limit", "accumulated_recompile_limit")
-    with config.patch({name: 2048 for name in limits if hasattr(config, name)}), _untimed_guards():
+    with (
+        config.patch({name: 2048 for name in limits if hasattr(config, name)}),
+        # Dynamo flushes the CPU's caches to time each graph's guards: most of a small compilation.
+        mock.patch("torch._dynamo.guards.profile_guard_manager", lambda *_: 0.0, create=True),
+    ):
         yield
-
-
-@contextlib.contextmanager
-def _untimed_guards() -> Iterator[None]:
-    """Dynamo flushes the CPU's caches to time each graph's guards: most of a small compilation."""
-    from torch._dynamo import guards
-
-    names = vars(guards)
-    timer, names["profile_guard_manager"] = names.get("profile_guard_manager"), lambda *_: 0.0
-    try:
-        yield
-    finally:
-        names["profile_guard_manager"] = timer
 
 
 def reason_for(error: Exception) -> tuple[str, str]:
