@@ -250,6 +250,17 @@ def test_the_layer_chart_shows_the_worst_and_finds_any_layer(show, width):
     assert page.locator(".layer:not(.faded)").count() == 1
 
 
+def test_a_tensors_name_finds_its_layer(show):
+    page = show(checkpoint())
+    search(page, f"{LONG_LAYER}.weight_scale")
+    assert texts(page, ".worst .name") == [LONG_LAYER]
+    assert texts(page, "#details .message") == ["the scale is inverted"]
+    search(page, "model.layers.4321.proj.qweight")
+    assert texts(page, ".worst .name") == ["model.layers.4321.proj"]
+    search(page, "model.layers.4321.other.weight")
+    expect(page.locator("#matches")).to_have_text("No result matches the filter.")
+
+
 def test_thousands_of_subjects_are_drawn_in_part_and_all_found(show):
     results = [result("fail", "a.b", f"lib:Kind{n}", message=f"fault {n}") for n in range(3000)]
     page = show(Report("check", results, {}))

@@ -36,8 +36,22 @@ function explanation(result) {
   return isFinding(result) ? searchable(result.status, law, check.why, remedy, repro) : "";
 }
 
+const layerNames = new Set(
+  results
+    .filter((result) => result.check.id.startsWith("checkpoint."))
+    .flatMap(({ members = [], layers = [] }) => [...members, ...layers.map(([name]) => name)])
+    .map((name) => searchable(name)),
+);
+
+// A tensor's name, such as `LAYER.weight_scale`, stands for its layer unless a result names it.
+function layerFor(word) {
+  const layer = word.replace(/\.[^.]+$/, "");
+  return layerNames.has(layer) && !results.some((result) => mentions(result, word)) ? layer : word;
+}
+
 function applyFilter() {
-  const words = (filter.words = searchable(byId("search").value).split(/\s+/).filter(Boolean));
+  const typed = searchable(byId("search").value).split(/\s+/).filter(Boolean);
+  const words = (filter.words = typed.map(layerFor));
   const chosen = results.filter((each) => !filter.statuses.size || filter.statuses.has(each.status));
   const inFull = (result, word) =>
     mentions(result, word) || (result.full ??= explanation(result)).includes(word);
