@@ -128,13 +128,17 @@ class GivesUnhashableTensors(Sound):
 _traced = []
 
 
-@torch.compiler.assume_constant_result
 def _first_traced_dtype(dtype):
     _traced.append(dtype)
     return _traced[0]
 
 
 class GoesStale(Sound):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        # Not as a decorator: this imports Dynamo, which would slow every user of the module.
+        torch.compiler.assume_constant_result(_first_traced_dtype)
+
     def __call__(self, x):
         dtype = _first_traced_dtype(self.dtype) if torch.compiler.is_compiling() else self.dtype
         return Result(*plain(x, getattr(torch, dtype)))
