@@ -17,6 +17,7 @@ TRIPS = {
     "equality.foreign": "NeedsValue",
     "equality.tensors": "ChokesOnTensors",
     "equality.generated": "ChokesOnComplex",
+    "equality.integer": "CountsFromOne",
 }
 CONFIG = """
 [tool.dtypegate]
@@ -24,6 +25,7 @@ subject = [
     { target = "unequal" },
     { target = "unequal:HashedByName", mirror = "unequal:Native" },
     { target = "unequal:ForgetsZero", mirror = "unequal:Native" },
+    { target = "unequal:ConvertsToWidth", mirror = "unequal:Native", name = "mirrored" },
     { target = "sound" },
     { target = "sound:MODE_*" },
     { target = "sound:Plain", mirror = "sound:Plain" },
@@ -53,7 +55,8 @@ def test_a_broken_law_fails_with_a_repro_that_a_fix_turns_green(
 
 
 @pytest.mark.parametrize(
-    "name", ["Plain", "Named", "Optional", "Usage", "Single", "Format", "MODE_*"]
+    "name",
+    ["Plain", "Named", "Optional", "Usage", "Converted", "Masks", "Single", "Format", "MODE_*"],
 )
 def test_a_sound_enum_neither_fails_nor_warns(checked, name):
     assert {result.status for result in checked.of(f"sound:{name}")} <= {"pass", "skip"}
@@ -72,6 +75,33 @@ def test_another_hash_fails_beside_an_integer_and_warns_beside_a_string(checked)
     assert checked.of("unequal:HashedByName", "equality.foreign", "fail")
     assert checked.of("unequal:EqualsItsName", "equality.foreign", "warn")
     assert not checked.failing("unequal:EqualsItsName")
+
+
+def test_equality_with_any_string_fails(checked, exit_status):
+    (result,) = checked.of("unequal:EqualsAnyText", "equality.foreign", "fail")
+    assert result.cause.startswith("equals-unrelated")
+    assert exit_status(result.repro) != 0
+
+
+def test_a_flag_that_equals_its_combinations_fails(checked, exit_status):
+    assert checked.failing("unequal:EqualsOverlapping") == {"equality.distinct"}
+    (result,) = checked.of("unequal:EqualsOverlapping", "equality.distinct")
+    assert "(EqualsOverlapping.A | EqualsOverlapping.B) == EqualsOverlapping.A" in result.message
+    assert exit_status(result.repro) != 0
+
+
+@pytest.mark.parametrize(
+    ("subject", "status"),
+    [
+        ("unequal:IndexesByWidth", "fail"),
+        ("unequal:ConvertsToWidth", "warn"),
+        ("mirrored", "fail"),
+        ("sound:Converted", "pass"),
+        ("sound:Named", "skip"),
+    ],
+)
+def test_converting_to_another_number_fails_where_native_code_gets_it(checked, subject, status):
+    assert [result.status for result in checked.of(subject, "equality.integer")] == [status]
 
 
 def test_hypothesis_shrinks_the_operand(checked):

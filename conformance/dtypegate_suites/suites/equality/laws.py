@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from dtypegate.authoring import (
     Check,
@@ -21,9 +21,11 @@ from dtypegate_suites.enums.repros import program
 from dtypegate_suites.enums.roles import status_of_refusal
 from dtypegate_suites.suites.equality.operands import (
     BrokenLaw,
+    Pair,
     Reported,
     attempt_on_all,
     equal,
+    flag_pairs,
     hash_or_none,
     operands_of,
     ordered_pairs,
@@ -43,9 +45,16 @@ def _over_pairs(subject: EnumSubject, context: Context, judge: _Law) -> Iterator
     if not attempt_on_all(subject, context):
         return
     operands, reported = operands_of(subject), Reported()
-    for a, b in ordered_pairs(operands):
-        if (broken := judge(a, b)) and reported.is_new(broken.cause, a, b):
-            yield broken.finding(subject, a, b)
+
+    def findings(pairs: Iterable[Pair]) -> list[Finding]:
+        return [
+            broken.finding(subject, a, b)
+            for a, b in pairs
+            if (broken := judge(a, b)) and reported.is_new(broken.cause, a, b)
+        ]
+
+    # If the members break a law, their combinations would only repeat it.
+    yield from findings(ordered_pairs(operands)) or findings(flag_pairs(subject))
     yield from sampling_note(operands)
 
 

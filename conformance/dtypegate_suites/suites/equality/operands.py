@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from dtypegate.authoring import Context, EnumSubject, Finding, Member, Status, count
+from dtypegate_suites.enums.flags import flag_values
 from dtypegate_suites.enums.repros import members_source, program
 from dtypegate_suites.enums.sampling import by_value
 
@@ -71,6 +72,14 @@ def operands_of(subject: EnumSubject) -> list[Member]:
 
 def ordered_pairs(operands: Sequence[Member]) -> Iterator[Pair]:
     return (each for pair in _pairs(operands) for each in (pair, pair[::-1]))
+
+
+def flag_pairs(subject: EnumSubject) -> Iterator[Pair]:
+    """A combined and an empty flag, each with itself and with every member, in both orders."""
+    for value in flag_values(subject):
+        if all(value.identity != member.identity for member in subject.members):
+            for other in (value, *subject.distinct):
+                yield from ((value, other), (other, value))
 
 
 def _pairs(operands: Sequence[Member]) -> Iterator[Pair]:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
-import functools
-import operator
 from contextlib import suppress
 from typing import Any
 
 from dtypegate.authoring import EnumSubject, Member, integer_of, show
 from dtypegate_suites.enums.aliases import is_separate_alias
+from dtypegate_suites.enums.flags import flag_values
 from dtypegate_suites.enums.repros import value_source
 
 #: A copy must have each of these that the member has.
@@ -28,19 +26,7 @@ DIFFERENCES = {
 
 def values_to_store(subject: EnumSubject) -> list[Member]:
     """The members, and for a flag the empty and a combined value, which users store too."""
-    members = list(subject.members)
-    if subject.family == "flag":
-        some = subject.distinct[:3]
-        with suppress(Exception):
-            combined = functools.reduce(operator.or_, (member.obj for member in some))
-            name, expr = (" | ".join(getattr(m, key) for m in some) for key in ("name", "expr"))
-            members.append(_derived(some[0], name, combined, f"({expr})"))
-            members.append(_derived(some[0], "0", subject.obj(0), f"{subject.expr}(0)"))
-    return members
-
-
-def _derived(like: Member, name: str, obj: object, expr: str) -> Member:
-    return dataclasses.replace(like, name=name, obj=obj, expr=expr, value=integer_of(obj))
+    return [*subject.members, *flag_values(subject)]
 
 
 def difference(member: Member, back: Any) -> str | None:

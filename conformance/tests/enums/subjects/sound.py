@@ -21,6 +21,17 @@ class Usage(enum.Flag):
     ROWS, COLUMNS, AMAX = 1, 2, 4
 
 
+class Converted(enum.Enum):
+    E4M3, E5M2 = 7, 8
+
+    def __int__(self):
+        return self.value
+
+
+class Masks(enum.IntFlag):
+    NONE, ROWS, COLUMNS, ALL = 0, 1, 2, -1
+
+
 class Single(enum.IntEnum):
     ONLY = 3
 

@@ -125,6 +125,47 @@ class EqualsItsName(enum.Enum):
         return self.value
 
 
+class EqualsAnyText(enum.Enum):
+    A, B = 0, 1
+
+    def __eq__(self, other):
+        return self is other or isinstance(other, str)
+
+    __hash__ = enum.Enum.__hash__
+
+
+class EqualsOverlapping(enum.Flag):
+    A, B = 1, 2
+
+    def __eq__(self, other):
+        is_flag = isinstance(other, EqualsOverlapping)
+        return self is other or (is_flag and bool(self.value & other.value))
+
+    def __hash__(self):
+        return 0
+
+
+class CountsFromOne(enum.IntEnum):
+    A, B = 0, 1
+
+    def __int__(self):
+        return self.value + 1
+
+
+class IndexesByWidth(enum.Enum):
+    A, B = 0, 1
+
+    def __index__(self):
+        return 8 << self.value
+
+
+class ConvertsToWidth(enum.Enum):
+    A, B = 0, 1
+
+    def __int__(self):
+        return 8 << self.value
+
+
 class ChokesOnTensors(enum.Enum):
     A, B = 0, 1
 
