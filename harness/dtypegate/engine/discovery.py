@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 from dtypegate.authoring import Finding, Status, SubjectSpec
 from dtypegate.engine.pool import LoadError, Pool
-from dtypegate.engine.walk import MOST_MODULES, Walk, is_private, walk_public
+from dtypegate.engine.walk import MOST_MODULES, Walk, walk_public
 from dtypegate.model.dtype_names import is_dtype_class_name, number_types
 from dtypegate.model.errors import UsageError
-from dtypegate.model.target import is_identifier, last_name
+from dtypegate.model.target import is_identifier, is_private, last_name
 from dtypegate.model.wording import count, listing
 from dtypegate.registry import registry
 from dtypegate.worker.discovery import FoundEnum
@@ -125,8 +125,9 @@ def names_by_type(found: Iterable[FoundEnum], packages: Sequence[str]) -> list[l
 
     def preference(enum: FoundEnum) -> tuple[object, ...]:
         return (
-            enum.module not in packages,
+            enum.module not in packages or enum.is_in_attribute,
             is_private(enum.module),
+            enum.is_in_attribute,
             not enum.is_offered,
             -len(enum.members),
             enum.target.endswith("*"),

@@ -12,6 +12,7 @@ from typing import Any
 from dtypegate.engine.jobs import Job, run_jobs
 from dtypegate.engine.pool import Pool, load_errors
 from dtypegate.model.spec import SubjectSpec
+from dtypegate.model.target import is_private
 from dtypegate.worker import discovery
 from dtypegate.worker.client import TaskFailed, WorkerDied
 from dtypegate.worker.discovery import FoundEnum
@@ -47,12 +48,6 @@ class Walk:
         self.quantizers += other.quantizers
         self.modules += other.modules
         self.failures.update(other.failures)
-
-
-def is_private(module: str, package: str = "") -> bool:
-    """Whether any part of the name below `package` starts with an underscore."""
-    below = module.removeprefix(f"{package}.") if module != package else ""
-    return any(part.startswith("_") for part in below.split("."))
 
 
 def walk_all(pool: Pool, package: str, on_progress: Callable[[int, int, str], None]) -> Walk:

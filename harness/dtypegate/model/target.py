@@ -30,6 +30,12 @@ def is_identifier(name: str) -> bool:
     return name.isidentifier() and not keyword.iskeyword(name)
 
 
+def is_private(module: str, package: str = "") -> bool:
+    """Whether any part of the name below `package` starts with an underscore."""
+    below = module.removeprefix(f"{package}.") if module != package else ""
+    return any(part.startswith("_") for part in below.split("."))
+
+
 def last_name(target: str) -> str:
     """`Kind` for `pkg.mod:Outer.Kind`."""
     return target.rpartition(":")[2].rpartition(".")[2]
@@ -58,7 +64,8 @@ class Target:
                 f"the target {text!r} names a file. Name the module as you would import it, "
                 "and give its folder with --path."
             )
-        if not all(map(is_identifier, (*module.split("."), *(() if rest == "*" else path)))):
+        named = path[:-1] if rest == "*" or rest.endswith(".*") else path
+        if not all(map(is_identifier, (*module.split("."), *named))):
             raise UsageError(f"{text!r} is not a target. Write pkg.mod or pkg.mod:Name.")
         if not parenthesis:
             return cls(module, path, is_prefix=name.endswith("*"))

@@ -17,7 +17,7 @@ from dtypegate.model.dtype_names import are_dtypes, is_dtype_class_name
 from dtypegate.model.errors import UsageError
 from dtypegate.model.spec import SubjectSpec
 from dtypegate.model.subjects import EnumSubject
-from dtypegate.model.target import is_identifier
+from dtypegate.model.target import is_identifier, is_private
 from dtypegate.worker.subjects.dtypes import parametric_on, shared_classes
 from dtypegate.worker.subjects.enums import load_enums
 from dtypegate.worker.subjects.holders import held_by
@@ -34,6 +34,7 @@ _NOT_LIBRARY = re.compile(
     r"|(\w*_)?(test|example|demo|benchmark)s?|_*(tests?|example|demo|bench(mark)?)_\w*"
 )
 _DEEPEST_PACKAGE = 12  # a link can make a loop of folders
+_DEEPEST_ATTRIBUTE = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +51,8 @@ class FoundEnum:
     is_own: bool
     #: False where the module seems to import the type only for its own use.
     is_offered: bool
+    #: It lies in a private module that `module` offers as an attribute, as in `pkg:types.Name`.
+    is_in_attribute: bool = False
     is_dtype: bool = False
     #: Its members are plain integers or classes, related only by their names.
     is_bare: bool = False
@@ -72,6 +75,34 @@ class FoundEnum:
         return self.origin, self.family, self.is_native, members
 
 
+@dataclass
+class _Types:
+    """What one module offers, by target."""
+
+    enums: list[FoundEnum] = dataclasses.field(default_factory=list)
+    left_out: dict[str, str] = dataclasses.field(default_factory=dict)
+    failures: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def read(self, module: ModuleType, prefix: str, package: str) -> None:
+        """Add a module's types. `prefix` starts their targets: `pkg:`, or `pkg:attribute.`."""
+        found, is_top = scan(module), prefix == f"{package}:"
+        known = {each.identity for each in self.enums}
+        for name in found.names:
+            try:
+                (subject,) = load_enums(SubjectSpec(target=prefix + name))
+            except UsageError as error:
+                self.failures[prefix + name] = str(error)
+                continue
+            described = _described(subject, module, name, package)
+            if not is_top and not described.is_dtype and _are_presets(subject):
+                found.left_out[name] = "presets"
+            elif described.identity not in known:
+                self.enums.append(described)
+        for name, reason in found.left_out.items():
+            if is_top or offers(module, name):
+                self.left_out[prefix + name] = reason
+
+
 def read_module(name: str, package: str) -> dict[str, Any]:
     """What one module offers, as JSON data.
 
@@ -81,28 +112,14 @@ def read_module(name: str, package: str) -> dict[str, Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a scan touches deprecated names too
         module = import_module(name)
-        found, enums, failures = scan(module), [], {}
-        for each in found.names:
-            try:
-                (subject,) = load_enums(SubjectSpec(target=f"{name}:{each}"))
-            except UsageError as error:
-                failures[f"{name}:{each}"] = str(error)
-                continue
-            described = _described(subject, module, package)
-            if name != package and not described.is_dtype and _are_presets(subject):
-                found.left_out[each] = "presets"
-            else:
-                enums.append(dataclasses.asdict(described))
+        types = _Types()
+        inner = {} if is_private(name, package) else _modules_as_attributes(module, package)
+        for path, each in {"": module, **inner}.items():
+            types.read(each, f"{name}:{path}", package)
         # `vars`, because a lazy module answers to any attribute.
         folders = vars(module).get("__path__", ()) if module.__name__ == name == package else ()
         return {
-            "enums": enums,
-            "left_out": {
-                f"{name}:{each}": reason
-                for each, reason in found.left_out.items()
-                if name == package or offers(module, each)
-            },
-            "failures": failures,
+            **dataclasses.asdict(types),
             "loaded": [
                 m for m in list(sys.modules) if name == package and m.startswith(f"{name}.")
             ],
@@ -155,8 +172,31 @@ def _native_submodules(name: str, module: ModuleType, package: str) -> Iterator[
                 yield other
 
 
-def _described(subject: EnumSubject, module: ModuleType, package: str) -> FoundEnum:
-    obj, name = subject.obj, subject.name.partition(":")[2]
+def _modules_as_attributes(
+    module: ModuleType, package: str, depth: int = 0
+) -> dict[str, ModuleType]:
+    """The modules that this one exports but that have no public name to import, by `attribute.`."""
+    names = vars(module)
+    is_facade = depth or "__path__" in names or is_native(module.__name__)
+    exported = names.get("__all__") or (names if is_facade else ())
+    found: dict[str, ModuleType] = {}
+    for name in list(exported) if depth < _DEEPEST_ATTRIBUTE else ():
+        if type(inner := names.get(name)) is not ModuleType or inner is module:
+            continue
+        is_public = (
+            is_identifier(name) and not is_private(name) and not _NOT_LIBRARY.fullmatch(name)
+        )
+        home = inner.__name__
+        is_hidden = sys.modules.get(home) is not inner or is_private(home, package)
+        if is_public and is_hidden and is_own(home, package):
+            below = {"": inner, **_modules_as_attributes(inner, package, depth + 1)}
+            found |= {f"{name}.{path}": each for path, each in below.items()}
+    return found
+
+
+def _described(subject: EnumSubject, module: ModuleType, name: str, package: str) -> FoundEnum:
+    """`name` is the type's name in `module`."""
+    obj = subject.obj
     members = {member.name: member.value for member in subject.members}
     if obj is module or held_by(obj):  # dtypes whose type has no name here
         shared = shared_classes(member.obj for member in subject.members)
@@ -178,6 +218,7 @@ def _described(subject: EnumSubject, module: ModuleType, package: str) -> FoundE
         is_native=is_native(home) or any(mark in vars(obj) for mark in _BINDING_MARKS),
         is_own=is_own(home, package),
         is_offered=holds_members or (name != "*" and offers(module, name)),
+        is_in_attribute=subject.name.partition(":")[2] != name,
         is_dtype=are_dtypes(members) or is_dtype_class_name(name) or is_made,
         is_bare=name == "*" and all(type(each.obj) in (int, type) for each in subject.members),
         bases=list(map(_origin, obj.__mro__[1:])) if isinstance(obj, type) else [],

@@ -106,6 +106,42 @@ def test_dtypes_that_a_namespace_holds_are_found_once(project, source, found, na
     assert loaded(project, named)[0] == {named: ["int8", "int16"]}
 
 
+EXPORTED = {
+    "_core/__init__": "from . import codes, kinds, unlisted\n",
+    "_core/codes": ENUM.format("Code") + ENUM.format("Shared") + "from . import inner\n",
+    "_core/inner": "DT_FLOAT32, DT_INT8 = 0, 1\n",
+    "_core/kinds": ENUM.format("Kind"),
+    "_core/unlisted": ENUM.format("Unlisted"),
+    "kinds_again": "from pkg._core.kinds import Kind\n__all__ = ['Kind']",
+    "helper": "from pkg._core import unlisted\n",
+    "__init__": "from ._core import codes, kinds, unlisted\nfrom ._core.codes import Shared\n"
+    "__all__ = ['Shared', 'codes', 'kinds']",
+}
+
+
+def test_a_private_module_that_is_exported_is_searched_and_renames_nothing(project):
+    write(project, EXPORTED)
+    assert loaded(project, "pkg")[0].keys() == {
+        "pkg:Shared",
+        "pkg:codes.Code",
+        "pkg:codes.inner.*",
+        "pkg.kinds_again:Kind",
+    }
+
+
+@pytest.mark.parametrize("target", ["pkg.codes:Code", "pkg:codes"])
+def test_an_exported_module_gets_the_spelling_that_works(project, target):
+    write(project, EXPORTED)
+    (error,) = loaded(project, target, "pkg:Shared")[2]
+    assert "pkg:codes.Name" in error
+
+
+def test_only_a_module_has_unnamed_dtypes(project):
+    write(project, EXPORTED)
+    (error,) = loaded(project, "pkg:Shared.*", "pkg:Shared")[2]
+    assert "pkg:Shared is not a module" in error
+
+
 def test_a_function_beside_dtype_classes_is_no_parametric_dtype(project):
     more = "class List(ScalarType):\n    def __init__(self, item): ...\ndef date(year): ...\n"
     write(project, {"__init__": PACKAGE["classes"] + more})

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dtypegate.engine.discovery import choose
-from dtypegate.engine.walk import Walk, is_private
+from dtypegate.engine.walk import Walk
 from dtypegate.model.spec import SubjectSpec
-from dtypegate.model.target import last_name
+from dtypegate.model.target import is_private, last_name
 from dtypegate.worker.discovery import FoundEnum
 
 # A module with more types than this becomes one subject, which also covers types added later.

@@ -154,6 +154,8 @@ def _enum(text: str, spec: SubjectSpec, alias: str, *, may_be_empty: bool = Fals
     parent = resolve(f"{target.module}:{'.'.join(outer)}" if outer else target.module, alias)
     family: Family
     if not last:
+        if not isinstance(parent.obj, ModuleType):
+            raise UsageError(f"{parent.name} is not a module. Leave out the `.*`.")
         named = holder = parent
         family, found = unnamed_dtypes(parent.obj)
     elif target.is_prefix or (last.endswith("_") and not hasattr(parent.obj, last)):
@@ -163,12 +165,11 @@ def _enum(text: str, spec: SubjectSpec, alias: str, *, may_be_empty: bool = Fals
         named = resolve(text, alias)
         holder, family, found = _members_of(named, parent, alias)
     if not found and not may_be_empty:
-        is_function = callable(named.obj) and not isinstance(named.obj, type)
-        step = (
-            "A function has no mirror or header."
-            if is_function
-            else "Name an enum, or make values of the type with --value."
-        )
+        step = "Name an enum, or make values of the type with --value."
+        if isinstance(named.obj, ModuleType) and named is not parent:
+            step = f"It is a module: name a type in it, as {text}.Name."
+        elif callable(named.obj) and not isinstance(named.obj, type):
+            step = "A function has no mirror or header."
         raise UsageError(f"{text} has no members, so it is not an enum-like type. {step}")
     return EnumSubject(
         name=text,

@@ -43,13 +43,23 @@ def import_module(name: str) -> ModuleType:
         ) from None
     except BaseException as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
-            raise NoSuchModule(
-                f"there is no module named {error.name!r}. Install it, give its folder with "
-                "--path, or name the interpreter that has it with --python."
-            ) from None
+            raise NoSuchModule(_missing(str(error.name))) from None
         raise UsageError(
             f"importing {name} raises {describe(error)}. `python -c 'import {name}'` shows more."
         ) from None
+
+
+def _missing(name: str) -> str:
+    parent, _, last = name.rpartition(".")
+    if last in getattr(sys.modules.get(parent), "__dict__", ()):
+        return (
+            f"there is no module named {name!r}, but {parent} has that attribute. Write it after "
+            f"the colon, as in {parent}:{last} or {parent}:{last}.Name."
+        )
+    return (
+        f"there is no module named {name!r}. Install it, give its folder with --path, or name the "
+        "interpreter that has it with --python."
+    )
 
 
 def resolve(text: str, alias: str = "Subject") -> Reference:
