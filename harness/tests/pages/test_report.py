@@ -261,6 +261,24 @@ def test_a_tensors_name_finds_its_layer(show):
     expect(page.locator("#matches")).to_have_text("No result matches the filter.")
 
 
+def test_a_sound_layer_shows_no_other_layers_failure(show):
+    errors = {"blocks.0.up": [0.1, 0.1], "blocks.1.up": [9.0, 0.1]}
+    fault = {"message": "it is inverted", "members": ("blocks.1.up",), "layer_errors": errors}
+    results = [
+        result("pass", "checkpoint.structure", "./model"),
+        result("fail", "checkpoint.accuracy", "./model", **fault),
+    ]
+    page = show(Report("check", results, {}, details={"members": {"./model": list(errors)}}))
+    page.keyboard.press("Escape")
+    page.click(".worst:has-text('blocks.0.up')")
+    expect(page.locator("#details")).to_be_hidden()
+    for name in ("blocks.0.up", "blocks.0.up.weight_scale"):
+        search(page, name)
+        assert texts(page, ".worst .name") == ["blocks.0.up"]
+        expect(page.locator("#matches")).to_have_text("1 of 2 results")
+        expect(page.locator(".finding")).to_have_count(0)
+
+
 def test_thousands_of_subjects_are_drawn_in_part_and_all_found(show):
     results = [result("fail", "a.b", f"lib:Kind{n}", message=f"fault {n}") for n in range(3000)]
     page = show(Report("check", results, {}))

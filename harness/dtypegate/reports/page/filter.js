@@ -13,7 +13,8 @@ function spellings(subject, member) {
 
 function namesAndMessage(result) {
   const { subject, check, operation, message, facts = [], members = [], layers = [] } = result;
-  const names = [...members, ...layers.map(([name]) => name)];
+  // One finding may carry the errors of all layers, but it speaks only of its members.
+  const names = isFinding(result) ? members : [...members, ...layers.map(([name]) => name)];
   const spelt = names.map((name) => spellings(subject, name));
   return searchable(subject, check.id, operation, message, facts, spelt);
 }

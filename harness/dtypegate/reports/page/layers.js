@@ -13,7 +13,7 @@ function errorText(error) {
 
 const charts = results.filter((result) => result.layers).map(chartOf);
 
-// Each layer has the status of the gravest result that names it.
+// Each layer has the status of the gravest result that names it. A sound one opens no finding.
 function chartOf(measured) {
   const own = results.filter((each) => each.subject === measured.subject);
   const faults = new Map();
@@ -23,15 +23,18 @@ function chartOf(measured) {
   const layers = measured.layers
     .toSorted(([a], [b]) => byName(a, b))
     .map(([name, error, least], place) => {
-      const result = faults.get(name) ?? measured;
+      const result = faults.get(name) ?? (isFinding(measured) ? null : measured);
       const status = faults.get(name)?.status ?? "pass";
-      return { name, error: error ?? Infinity, least, status, id: `${result.index}-${place}` };
+      return { name, error: error ?? Infinity, least, status, id: `${result?.index ?? "sound" + measured.index}-${place}` };
     });
   return { measured, layers, results: unique([measured, ...faults.values()]) };
 }
 
 function drawLayers() {
-  const drawn = charts.filter((chart) => chart.results.some((each) => filter.visible.has(each)));
+  const isWanted = ({ measured, layers, results }) =>
+    results.some((each) => filter.visible.has(each)) ||
+    namesAskedFor(measured.subject, layers.map((layer) => layer.name)).length;
+  const drawn = charts.filter(isWanted);
   showSection("layers", drawn.length && make("div", {}, drawn.map(layerChart)));
 }
 
