@@ -28,6 +28,8 @@ _TERMS = (
 _MOST_TICKS = 6
 #: Times that are closer than this count as level.
 _TIE = 0.03
+#: Below this share of the floor, a case's time is that of its launch, so the share is left out.
+_LEAST_SHARE = 0.1
 
 
 def gpu_section(run: GpuRun, address: str) -> Iterator[str]:
@@ -89,7 +91,7 @@ def _by_shape(cases: Sequence[Case]) -> dict[str, list[Case]]:
 
 def _implementations(cases: Sequence[Case]) -> list[str]:
     found = dict.fromkeys(name for case in cases for name in case.times)
-    return sorted(found, key=lambda name: name not in BACKENDS)
+    return sorted(found, key=lambda name: (name not in BACKENDS, name))
 
 
 def _name(implementation: str) -> str:
@@ -177,7 +179,7 @@ def _cell(case: Case, implementation: str) -> str:
     kind = note = ""
     if implementation in BACKENDS:
         share = case.share_of_floor(implementation)
-        kind, note = "own", f"{share:.0%}" if share else ""
+        kind, note = "own", f"{share:.0%}" if share and share >= _LEAST_SHARE else ""
     elif ratio := case.speedup_over(implementation):
         kind, note = _standing(ratio), f"{digits(ratio)}{TIMES}"
     bar = f'<div class="bar"><i style="width: {min(case.times.values()) / seconds:.1%}"></i></div>'

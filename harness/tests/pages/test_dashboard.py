@@ -163,6 +163,7 @@ def test_asvs_pages_work_from_plain_files(visit, site, width):
     page.click("text=Benchmark list")
     page.locator("#summarylist-body tbody tr").first.wait_for()
     assert_fits(page, width)
+    expect(page.locator("th:text-is('Recent change')")).to_be_in_viewport(ratio=0.99)
     assert_names_stay(page, page.locator("#summarylist-body"))
     page.locator("#summarylist-body a:text-is('enum operations')").first.click()
     wait_for_graph(page)
@@ -179,6 +180,19 @@ def test_asvs_pages_work_from_plain_files(visit, site, width):
     expect(page.locator("h1")).to_have_text("Benchmark dashboard")
 
 
+@pytest.mark.parametrize("name", ["Regressions", "Benchmark list"])
+def test_back_leaves_a_sorted_table(visit, made_up, name):
+    page = visit(made_up)
+    page.click("tbody a")
+    wait_for_graph(page)
+    page.click(f"text={name}")
+    page.wait_for_url("**sort=*")
+    page.locator("th[data-sort]:visible").nth(1).click()
+    page.wait_for_url("**sort=1*")
+    page.go_back()
+    expect(page.locator("#main-graph")).to_be_visible()
+
+
 def test_a_commit_is_a_link_and_a_release_is_not(visit, made_up, width):
     page = visit(made_up, width=width)
     address = COMMITS + "2" * 40
@@ -188,6 +202,9 @@ def test_a_commit_is_a_link_and_a_release_is_not(visit, made_up, width):
     expect(commits).to_have_text(["22222222", "2.0"])
     expect(commits.locator("a")).to_have_attribute("href", address)
     assert_fits(page, width)
+    expect(page.locator("#regressions-body th:text-is('After')").first).to_be_in_viewport(
+        ratio=0.99
+    )
     assert_names_stay(page, page.locator("#regressions-body"))
 
     page.locator("#regressions-body tbody a").first.click()

@@ -66,7 +66,19 @@ $.plot.plugins.push({
   },
 });
 
+// asv sorts a table as it opens and then goes to the sorted address, which would trap Back.
+function keepSortsOutOfHistory() {
+  const { format_hash_string: format, parse_hash_string: parse } = $.asv;
+  const unsorted = ({ location, params: { sort, dir, ...params } }) => format({ location, params });
+  $.asv.format_hash_string = (address) => {
+    const isSort = address.params.sort && unsorted(address) === unsorted(parse(location.hash));
+    if (isSort) history.replaceState(null, "", format(address));
+    return format(address);
+  };
+}
+
 $(() => {
+  keepSortsOutOfHistory();
   $("#nav .navbar-text").html("<a href='../index.html'>Overview</a> / <b id='project-name'></b>");
   $("#regressions-display").prepend(
     $("<p id='rule'>").text(
