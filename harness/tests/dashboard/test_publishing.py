@@ -98,8 +98,8 @@ def test_a_gpus_page_has_whatever_cases_and_peers_were_measured(dtypegate, folde
     overview, page = (text_of(folder / "site" / each / "index.html") for each in ("", "some_gpu"))
     assert "vLLM 1.62x 0.750 to 2.50x; ahead in 1, behind in 1" in overview
     assert "<newcomer> 10.0x " in overview
-    assert "case floor refquant cuda refquant triton vLLM <newcomer>" in page
-    assert "mxfp4 3.00 µs 5.00 µs 60% 4.00 µs 75% 10.0 µs 2.50x 40.0 µs 10.0x" in page
+    assert "case floor refquant cuda refquant triton <newcomer> vLLM" in page
+    assert "mxfp4 3.00 µs 5.00 µs 60% 4.00 µs 75% 40.0 µs 10.0x 10.0 µs 2.50x" in page
 
 
 @pytest.mark.parametrize("median", [0, None, "fast"])
