@@ -11,10 +11,15 @@ function spellings(subject, member) {
   return `${subject}.${member}\n${subject.split(":")[0]}.${member}`;
 }
 
+const membersAndLayers = ({ members = [], layers = [] }) => [
+  ...members,
+  ...layers.map(([name]) => name),
+];
+
 function namesAndMessage(result) {
-  const { subject, check, operation, message, facts = [], members = [], layers = [] } = result;
+  const { subject, check, operation, message, facts = [], members = [] } = result;
   // One finding may carry the errors of all layers, but it speaks only of its members.
-  const names = isFinding(result) ? members : [...members, ...layers.map(([name]) => name)];
+  const names = isFinding(result) ? members : membersAndLayers(result);
   const spelt = names.map((name) => spellings(subject, name));
   return searchable(subject, check.id, operation, message, facts, spelt);
 }
@@ -40,7 +45,7 @@ function explanation(result) {
 const layerNames = new Set(
   results
     .filter((result) => result.check.id.startsWith("checkpoint."))
-    .flatMap(({ members = [], layers = [] }) => [...members, ...layers.map(([name]) => name)])
+    .flatMap(membersAndLayers)
     .map((name) => searchable(name)),
 );
 

@@ -20,26 +20,29 @@ function chartOf(measured) {
   for (const result of own.filter(isFinding).sort(gravestFirst).reverse()) {
     for (const name of result.members ?? []) faults.set(name, result);
   }
+  const sound = { index: (isFinding(measured) ? "sound" : "") + measured.index, status: "pass" };
   const layers = measured.layers
     .toSorted(([a], [b]) => byName(a, b))
     .map(([name, error, least], place) => {
-      const result = faults.get(name) ?? (isFinding(measured) ? null : measured);
-      const status = faults.get(name)?.status ?? "pass";
-      return { name, error: error ?? Infinity, least, status, id: `${result?.index ?? "sound" + measured.index}-${place}` };
+      const { index, status } = faults.get(name) ?? sound;
+      return { name, error: error ?? Infinity, least, status, id: `${index}-${place}` };
     });
   return { measured, layers, results: unique([measured, ...faults.values()]) };
 }
 
+const layersAskedFor = ({ measured, layers }) =>
+  namesAskedFor(measured.subject, layers.map((layer) => layer.name));
+
 function drawLayers() {
-  const isWanted = ({ measured, layers, results }) =>
-    results.some((each) => filter.visible.has(each)) ||
-    namesAskedFor(measured.subject, layers.map((layer) => layer.name)).length;
+  const isWanted = (chart) =>
+    chart.results.some((each) => filter.visible.has(each)) || layersAskedFor(chart).length;
   const drawn = charts.filter(isWanted);
   showSection("layers", drawn.length && make("div", {}, drawn.map(layerChart)));
 }
 
-function layerChart({ measured: { subject, index }, layers }) {
-  const asked = new Set(namesAskedFor(subject, layers.map((layer) => layer.name)));
+function layerChart(chart) {
+  const { measured: { subject, index }, layers } = chart;
+  const asked = new Set(layersAskedFor(chart));
   const isAsked = (layer) => !asked.size || asked.has(layer.name);
   const worst = layers.filter(isAsked).sort(worstFirst);
   const [listed, more] = firstOf(worst, `layers-${index}`, LAYERS_AT_FIRST);
